@@ -17,14 +17,10 @@ pub fn open(file: File) -> Result<Opened> {
     let metadata = reader.metadata();
     for group in metadata.row_groups() {
         ensure!(group.total_byte_size().unsigned_abs() <= MAX_UNPACKED, PAST_MAX_UNPACKED);
-        for column in group.columns() {
-            let codec = column.compression();
-            ensure!(
-                matches!(codec, Compression::UNCOMPRESSED | Compression::SNAPPY | Compression::ZSTD(_)),
-                "it is Parquet compressed with {}; write it with snappy or zstd",
-                codec.to_string().split('(').next().unwrap_or_default()
-            );
-        }
+        ensure!(
+            group.columns().iter().all(|column| column.compression() != Compression::LZO),
+            "it is Parquet compressed with LZO; write it with snappy or zstd"
+        );
     }
     let fields = metadata.file_metadata().schema().get_fields();
     let header = fields.iter().map(|field| field.name().trim().to_owned()).collect();

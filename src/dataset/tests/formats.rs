@@ -102,6 +102,9 @@ fn parquet() {
     let bytes = include_bytes!("../../../tests/fixtures/table.parquet");
     reads(bytes, "id¦text¦label¦tags¦day / 7¦příliš\nžluťoučký¦1¦[\"a\",\"b\"]¦2024-03-01 / 8¦¦¦[]¦", "");
     refuses(&bytes[..500], "damaged or incomplete");
+    // Written by pyarrow, each column with the codec that it is named after.
+    let codecs = include_bytes!("../../../tests/fixtures/codecs.parquet");
+    reads(codecs, "gzip¦lz4¦brotli¦snappy¦zstd / ž¦ž¦ž¦ž¦ž", "");
 }
 
 #[test]
