@@ -6,12 +6,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use labelmill_providers::{Client, Endpoint, Env, Model, Settings};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use tracing::{info, warn};
 
+use crate::json::Object;
 use crate::paths;
-
-type Object = Map<String, Value>;
 
 const MODELS: &str = "window.MODEL_CATALOG";
 const PRICES: &str = "window.MODEL_PRICING_CATALOG";

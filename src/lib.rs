@@ -11,9 +11,11 @@ mod control;
 mod dataset;
 mod engine;
 mod experiment;
+mod figures;
 #[cfg(any(test, fuzzing))]
 mod fuzz;
 mod inference;
+mod json;
 mod loopback;
 mod metrics;
 mod paths;

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
+use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 /// The label of a row that has no usable one.
 pub const UNCLASSIFIED: &str = "unclassified";
@@ -32,6 +33,21 @@ pub const SAMPLE_COLUMN: &str = "sampleIndex";
 pub const GRADE_COLUMNS: [&str; 2] = ["correct", "score"];
 /// Follows the result columns in a cascade.
 pub const TIER_COLUMN: &str = "answeredBy";
+
+/// The form in which labels are compared, and named in the metrics.
+pub fn nfc(text: &str) -> Cow<'_, str> {
+    if text.is_ascii() || is_nfc(text) { text.into() } else { text.nfc().collect::<String>().into() }
+}
+
+/// A confidence in 0..=1 from a bare number. Above 1 and up to 10, that could be a percentage or a mark out
+/// of 5 or 10, so it gives none.
+pub fn confidence_of(number: f64) -> Option<f64> {
+    if (0.0..=1.0).contains(&number) {
+        Some(number.abs())
+    } else {
+        (number > 10.0 && number <= 100.0).then(|| number / 100.0)
+    }
+}
 
 /// What the model is asked to do with a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
+use crate::figures::hex;
 use crate::paths::names;
 
 pub const MANIFEST: &str = "manifest.json";
@@ -137,5 +138,5 @@ pub fn pour(mut source: impl Read, mut sink: impl FnMut(&[u8]) -> Result<()>) ->
         size += piece.len() as u64;
         sink(piece)?;
     }
-    Ok(Digest { size, sha256: hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect() })
+    Ok(Digest { size, sha256: hex(&hash.finalize()) })
 }

@@ -12,7 +12,7 @@ use tracing::info;
 
 use super::destination::Destination;
 use super::reading::Reading;
-use crate::report::figures::counted;
+use crate::figures::counted;
 use crate::report::{Document, Grid};
 use crate::{bundle, paths, results, run};
 

@@ -9,7 +9,8 @@ use clap::error::ErrorKind;
 
 use super::destination::{Destination, spare};
 use super::reading::{Reading, files_of};
-use crate::report::{comparison, figures::counted};
+use crate::figures::counted;
+use crate::report::comparison;
 use crate::results::Comparison;
 
 const EXAMPLES: &str = "Examples:

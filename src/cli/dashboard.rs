@@ -10,10 +10,10 @@ use tracing::{info, warn};
 
 use super::destination::spare;
 use super::reading::files_of;
-use crate::metrics::object;
+use crate::figures::counted;
+use crate::json::object;
 use crate::prices::{self, Prices};
 use crate::report::dashboard;
-use crate::report::figures::counted;
 use crate::results::{Overview, Run, find_runs};
 use crate::store::History;
 use crate::{paths, platform};

@@ -10,7 +10,7 @@ use labelmill_providers::{Client, Endpoint, Env, Settings};
 use serde_json::{Map, Value, json};
 
 use super::destination::Destination;
-use crate::report::figures::counted;
+use crate::figures::counted;
 use crate::report::{Document, Grid};
 use crate::sandbox::{self, Sandbox, find_program};
 use crate::spec::{Connection, SandboxKind};

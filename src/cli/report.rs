@@ -9,7 +9,7 @@ use tracing::{info, warn};
 
 use super::destination::Destination;
 use super::reading::{Reading, files_of};
-use crate::metrics::Object;
+use crate::json::Object;
 use crate::report::{metrics_grid, run_report, runs_report};
 use crate::results::{self, Run};
 use crate::{bundle, paths};

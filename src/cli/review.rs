@@ -10,9 +10,10 @@ use tracing::{info, warn};
 
 use super::destination::spare;
 use super::reading::{Reading, files_of};
+use crate::figures::{count, counted};
+use crate::metrics::stored::is_stopped;
 use crate::paths::{self, expand_home};
 use crate::platform::shell_word;
-use crate::report::figures::{at, count, counted};
 use crate::results::{Applied, Run, Sheet, Strategy, apply};
 
 const EXAMPLES: &str = "Examples:
@@ -76,7 +77,7 @@ impl Review {
             "{} exists, and may hold a person's work; choose another name, or add --overwrite",
             output.display()
         );
-        if runs.iter().any(|run| at(&run.metrics, "state") == "stopped") {
+        if runs.iter().any(|run| is_stopped(&run.metrics)) {
             warn!("the run is not finished, so only the rows labelled so far are used");
         }
         match (&runs[..], self.rows) {

@@ -10,9 +10,10 @@ use tracing::info;
 
 use super::destination::Destination;
 use crate::control::{self, Request, State};
+use crate::figures::{count, dollars};
+use crate::json::{members, plain};
 use crate::paths::{self, Artifacts};
 use crate::platform::command_line;
-use crate::report::figures::{count, dollars, members, plain};
 use crate::report::{Document, Grid};
 use crate::store::human_duration;
 

@@ -13,6 +13,7 @@ use tokio::sync::oneshot;
 
 use super::answer::Share;
 use super::{Answer, Answerer, Call, Local, Policy, Stop, attempt};
+use crate::figures::hex;
 use crate::prompt::{Prompt, estimate_tokens};
 use crate::record::{Example, Slot};
 use crate::store::{Attempt, Packed, Response, Store};
@@ -102,8 +103,7 @@ impl Packer {
     fn seal(&self, sample: u32) {
         let Some(mut members) = self.state.filling.borrow_mut().remove(&sample) else { return };
         let ids: Vec<&str> = members.iter().map(|member| &*member.example.id).collect();
-        let digest: String =
-            Sha1::digest(ids.join("\0")).iter().take(5).map(|byte| format!("{byte:02x}")).collect();
+        let digest = hex(&Sha1::digest(ids.join("\0"))[..5]);
         self.state.count.update(|count| count + 1);
         let id = format!("batch-{:06}-{digest}", self.state.count.get());
         let Some(leader) = members.first_mut() else { return };

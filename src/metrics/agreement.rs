@@ -5,7 +5,8 @@ use std::num::NonZero;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{FastMap, Object, object, ratio};
+use super::{FastMap, ratio};
+use crate::json::{Object, object};
 
 /// With fewer shared items, alpha is marked as resting on too little.
 const FEW_ITEMS: u64 = 20;

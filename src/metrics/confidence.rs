@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::interval::wilson;
-use super::{FastMap, Interval, Object, object, ratio};
+use super::{FastMap, Interval, ratio};
+use crate::json::{Object, object};
 
 const BINS: usize = 10;
 /// The curve keeps the first cut past each of this many equal steps of coverage.

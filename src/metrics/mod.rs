@@ -10,32 +10,20 @@ mod samples;
 mod scores;
 #[cfg(test)]
 mod simulation;
+pub mod stored;
 mod tally;
 mod units;
 mod warnings;
 
-use serde_json::Value;
-
 pub use interval::Z;
 pub use names::{Names, same_label};
 pub use tally::{Design, Observation, Tally, Unit};
-
-/// A JSON object, such as the metrics of a run.
-pub type Object = serde_json::Map<String, Value>;
 
 /// A map with a hash that is quick on short keys. Its order is random, so sort what comes out of it.
 pub type FastMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;
 
 /// The ends of a 95% interval; `None` where the data define none.
 type Interval = Option<[f64; 2]>;
-
-/// The members of a `json!({…})`.
-pub fn object(value: Value) -> Object {
-    match value {
-        Value::Object(members) => members,
-        _ => Object::new(),
-    }
-}
 
 fn ratio(part: f64, whole: f64) -> Option<f64> {
     (whole > 0.0).then(|| part / whole)

@@ -3,6 +3,7 @@
 use unicode_normalization::UnicodeNormalization;
 
 use super::FastMap;
+use crate::record::nfc;
 
 /// Numbers each distinct text. Spellings that are equal after NFC share a number.
 pub struct Names {
@@ -27,7 +28,7 @@ impl Names {
         if let Some(&number) = self.numbers.get(text) {
             return number;
         }
-        let normal: Box<str> = text.nfc().collect::<String>().into();
+        let normal: Box<str> = nfc(text).into();
         let number = *self.numbers.entry(normal).or_insert_with_key(|normal| {
             self.texts.push(normal.clone());
             (self.texts.len() - 1) as u32

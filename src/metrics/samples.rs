@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::interval::{Mean, Sums};
-use super::{Object, object};
+use crate::json::{Object, object};
 
 /// The samples of one task.
 #[derive(Clone, Copy, Default)]

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use super::confidence::Confidences;
 use super::samples::{self, Task};
 use super::units::{Cell, Units, UnitsBuilder};
-use super::{FastMap, Names, Object, bootstrap, object, warnings};
+use super::{FastMap, Names, bootstrap, warnings};
+use crate::json::{Object, object};
 use crate::record::{Status, UNCLASSIFIED};
 
 /// Past this many labels the confusion matrix is stored sparsely.

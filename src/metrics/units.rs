@@ -6,7 +6,8 @@ use serde_json::json;
 
 use super::interval::{Mean, Sums};
 use super::scores::{self, Margin, average};
-use super::{Object, bootstrap, object, ratio};
+use super::{bootstrap, ratio};
+use crate::json::{Object, object};
 
 /// Rows of one unit that are alike.
 #[derive(Clone, Copy)]

@@ -3,8 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::LabelSet;
-use super::labels::nfc;
-use crate::record::{Example, text_hash};
+use crate::record::{Example, nfc, text_hash};
 
 /// A request for several rows may hold many demonstrations at once, and the first spares too.
 const SPARES: usize = 64;

@@ -1,12 +1,10 @@
 //! The closed set of labels that a run allows.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 
 use anyhow::{Result, bail, ensure};
-use unicode_normalization::{UnicodeNormalization, is_nfc};
 
-use crate::record::UNCLASSIFIED;
+use crate::record::{UNCLASSIFIED, nfc};
 
 /// The allowed labels, in the user's order and spelling, and `unclassified`.
 #[derive(Clone, Debug, Default)]
@@ -94,8 +92,4 @@ fn loose_key(label: &str) -> String {
 /// Labels such as `.` and `...` keep theirs.
 fn without_stop(label: &str) -> &str {
     label.strip_suffix(['.', '。']).filter(|rest| !rest.is_empty() && !rest.ends_with('.')).unwrap_or(label)
-}
-
-pub(super) fn nfc(text: &str) -> Cow<'_, str> {
-    if text.is_ascii() || is_nfc(text) { text.into() } else { text.nfc().collect::<String>().into() }
 }

@@ -7,10 +7,9 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::json::{End, Excess, Form, Object, Scalar, Value};
-use super::labels::nfc;
 use super::scan::scan;
 use super::{Contract, LabelSet, confidence, logprob, problem, target, wording};
-use crate::record::{Example, Prediction, Status, TaskKind};
+use crate::record::{Example, Prediction, Status, TaskKind, confidence_of, nfc};
 
 /// The most of a reply that a reason quotes.
 const QUOTED_CHARS: usize = 200;
@@ -196,7 +195,7 @@ fn clean(text: &str) -> Option<Found> {
     let prediction = Prediction {
         label: trimmed(clean.label),
         explanation: trimmed(clean.explanation),
-        confidence: clean.confidence.and_then(confidence::from_number),
+        confidence: clean.confidence.and_then(confidence_of),
         node_echo: trimmed(clean.node_echo),
         span_source: trimmed(clean.span_source),
         label_logprob: None,

@@ -2,9 +2,10 @@
 
 use serde_json::Value;
 
-use super::figures::{at, count, counted, dollars, interval, items, plain, score, whole};
 use super::{Document, Grid};
-use crate::metrics::Object;
+use crate::figures::{count, counted, dollars, interval, score, whole};
+use crate::json::{Object, at, items, plain};
+use crate::metrics::stored::is_graded;
 
 /// The report on what `results::compare` found.
 pub fn comparison(found: Object) -> Document {
@@ -20,7 +21,7 @@ pub fn comparison(found: Object) -> Document {
     let brief = |name: &Value| number(name).map_or_else(|| plain(name), |place| format!("({})", place + 1));
     let full = |name: &Value| if numbered { format!("{} {}", brief(name), plain(name)) } else { plain(name) };
     // A scorer's right answers need not equal the gold text, which F1 and kappa go by.
-    let by_label = at(&found, "scored_by") != "scorer";
+    let by_label = !is_graded(&found);
     let any = |holds: fn(&Value) -> bool| runs.iter().any(holds);
     if rows > 0 {
         document.table(grid(

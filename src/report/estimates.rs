@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::figures::{count, items, members, plain, whole};
 use super::{Document, Grid};
-use crate::metrics::Object;
+use crate::figures::{count, whole};
+use crate::json::{Object, items, members, plain};
 
 /// The report on what `results::estimate` found.
 pub fn estimates(found: Object) -> Document {

@@ -5,7 +5,6 @@ mod comparison;
 pub mod dashboard;
 mod document;
 mod estimates;
-pub mod figures;
 mod run;
 mod summary;
 

@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::figures::{at, counted, dollars, interval, items, members, models, plain, score, whole};
-use super::summary::{is_graded, overview};
+use super::summary::overview;
 use super::{Document, Grid};
-use crate::metrics::Object;
+use crate::figures::{counted, dollars, interval, score, whole};
+use crate::json::{Object, at, items, members, plain};
+use crate::metrics::stored::{is_graded, is_stopped, models};
 
 /// Longer tables show their largest rows; JSON and CSV hold all.
 const LONGEST_TABLE: usize = 100;
@@ -181,19 +182,19 @@ pub fn metrics_grid(metrics: &Object) -> Grid {
 
 /// A line for each run, by task and then from best to worst. Each holds `name` and `task` beside its metrics.
 pub fn runs_report(mut runs: Vec<Object>) -> Document {
-    let stopped = |run: &Object| at(run, "state") == "stopped";
     runs.sort_by(|a, b| {
-        let [x, y] = [a, b]
-            .map(|run| (plain(at(run, "task")), stopped(run), -at(run, "accuracy").as_f64().unwrap_or(-1.0)));
+        let [x, y] = [a, b].map(|run| {
+            (plain(at(run, "task")), is_stopped(run), -at(run, "accuracy").as_f64().unwrap_or(-1.0))
+        });
         x.partial_cmp(&y).unwrap_or(std::cmp::Ordering::Equal)
     });
     let mut document = Document::default();
     document.heading(counted(runs.len() as u64, "run"));
-    for alike in runs.chunk_by(|a, b| (at(a, "task"), stopped(a)) == (at(b, "task"), stopped(b))) {
+    for alike in runs.chunk_by(|a, b| (at(a, "task"), is_stopped(a)) == (at(b, "task"), is_stopped(b))) {
         let heading = format!(
             "{}{}",
             plain(at(&alike[0], "task")),
-            if stopped(&alike[0]) { " (unfinished)" } else { "" }
+            if is_stopped(&alike[0]) { " (unfinished)" } else { "" }
         );
         document.section(heading, runs_table(alike));
     }

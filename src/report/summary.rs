@@ -2,9 +2,10 @@
 
 use serde_json::Value;
 
-use super::figures::{at, count, counted, dollars, interval, items, members, percent, plain, score, whole};
 use super::{Document, Grid};
-use crate::metrics::Object;
+use crate::figures::{count, counted, dollars, interval, percent, score, whole};
+use crate::json::{Object, at, items, members, plain};
+use crate::metrics::stored::{answers, is_graded, is_stopped};
 use crate::platform::shell_word;
 use crate::record::Status;
 
@@ -39,17 +40,13 @@ fn number(metrics: &Object, path: &str) -> u64 {
     at(metrics, path).as_u64().unwrap_or(0)
 }
 
-pub(super) fn is_graded(metrics: &Object) -> bool {
-    at(metrics, "scored_by") == "scorer"
-}
-
 fn title(metrics: &Object) -> String {
-    let rows = at(metrics, "outcomes.total").as_u64().unwrap_or_else(|| number(metrics, "prediction_count"));
+    let rows = answers(metrics).unwrap_or(0);
     let scored = number(metrics, "evaluated_example_count");
     let sampled = number(metrics, "samples.k").max(number(metrics, "run_config.num_samples")) > 1;
     let noun = if sampled { "sample" } else { "row" };
     let mut title = match at(metrics, "rows_total").as_u64() {
-        Some(all) if at(metrics, "state") == "stopped" => {
+        Some(all) if is_stopped(metrics) => {
             format!("Stopped: {} of {}", count(rows), counted(all, noun))
         }
         _ => counted(rows, noun),
@@ -121,7 +118,7 @@ fn cascade(metrics: &Object) -> Vec<String> {
 pub fn guarantee(metrics: &Object) -> Option<String> {
     let agreement = at(metrics, "cascade.bound.agreement").as_f64()?;
     let probability = percent(at(metrics, "cascade.bound.probability").as_f64()?);
-    (agreement < 1.0 && at(metrics, "state") != "stopped").then(|| {
+    (agreement < 1.0 && !is_stopped(metrics)).then(|| {
         format!(
             "With {probability} probability, at least {}% of the labels are what {} would have said.",
             (agreement * 1e6).round() / 1e4,
@@ -279,7 +276,7 @@ fn facts(metrics: &Object) -> Grid {
 
 fn next_step(metrics: &Object) -> Option<Grid> {
     let output = shell_word(at(metrics, "source_output_csv").as_str()?);
-    let (purpose, command) = if at(metrics, "state") == "stopped" {
+    let (purpose, command) = if is_stopped(metrics) {
         // A resumed run keeps its budget, so this command could stop again at once.
         let budget = at(metrics, "run_config.max_cost").as_f64();
         let purpose = budget.map_or("To go on:", |_| "To go on (--max_cost raises the budget):");

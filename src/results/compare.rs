@@ -10,10 +10,11 @@ use super::agreement::rating;
 use super::score::{Observer, replaced_note};
 use super::{Rows, Run};
 use crate::dataset::write_table;
+use crate::figures::counted;
+use crate::json::{Object, at, object};
 use crate::metrics::agreement::Agreement;
-use crate::metrics::{Design, FastMap, Names, Object, Observation, Tally, object, paired};
+use crate::metrics::{Design, FastMap, Names, Observation, Tally, paired};
 use crate::record::{TaskKind, text_hash};
-use crate::report::figures::{at, counted};
 
 /// What `runs` repeats of the stored metrics.
 const STORED: [&str; 7] = [

@@ -1,21 +1,21 @@
 //! The corrected share of each label in one or more runs, as the JSON that `estimate` prints.
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 use super::Run;
 use super::review::{each_first_sample, some_of, unknown_labels};
 use crate::dataset::PROBABILITY_COLUMN;
+use crate::figures::counted;
 use crate::inference::shares::{FEWEST_GOLD, RARE, Share, Tally};
-use crate::metrics::{Object, paired::holm};
+use crate::json::{Object, at, items, members};
+use crate::metrics::paired::holm;
+use crate::metrics::stored::is_stopped;
 use crate::paths;
 use crate::platform::shell_word;
-use crate::record::UNCLASSIFIED;
-use crate::report::figures::{at, counted, items, members};
+use crate::record::{UNCLASSIFIED, nfc};
 
 /// Pairs of groups grow with the square of this.
 const MOST_GROUPS: usize = 100;
@@ -77,7 +77,7 @@ impl<'a> Corpus<'a> {
             if is_gold && record.chance().is_none() && without_chance.len() < 9 {
                 without_chance.push(record.id().to_owned());
             }
-            let (predicted, truth) = (composed(record.prediction()), composed(record.truth()));
+            let (predicted, truth) = (nfc(record.prediction()), nfc(record.truth()));
             let gold = is_gold.then(|| (&*truth, record.chance().unwrap_or(1.0)));
             corpus.all.add(&predicted, gold);
             if let Some(group) = group_column.filter(|_| corpus.groups.len() <= MOST_GROUPS) {
@@ -220,15 +220,11 @@ impl<'a> Corpus<'a> {
                 "The model gave no label to {rows}. The estimates allow for that; the counts do not."
             ));
         }
-        if at(&self.run.metrics, "state") == "stopped" {
+        if is_stopped(&self.run.metrics) {
             warnings.push("The run is not finished, so this describes only the rows labelled so far.".into());
         }
         warnings
     }
-}
-
-fn composed(label: &str) -> Cow<'_, str> {
-    if label.is_ascii() || is_nfc(label) { label.into() } else { label.nfc().collect::<String>().into() }
 }
 
 /// `labelled`, `unlabelled` and `shares`. What too few gold rows cannot give is null.

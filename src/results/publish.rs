@@ -7,7 +7,7 @@ use anyhow::Result;
 use tracing::warn;
 
 use super::{agreement, run, vote};
-use crate::metrics::Object;
+use crate::json::Object;
 use crate::paths::{self, Artifacts};
 use crate::report::charts;
 

@@ -8,10 +8,10 @@ use tracing::{info, warn};
 
 use super::{Record, Rows, Run};
 use crate::dataset::{Layout, PROBABILITY_COLUMN, write_table, write_table_with};
+use crate::figures::{count, counted};
 use crate::inference::draw::{self, Drawn};
 use crate::metrics::{FastMap, same_label};
 use crate::record::{TaskKind, UNCLASSIFIED};
-use crate::report::figures::{count, counted};
 
 /// How the rows of a sheet are drawn.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]

@@ -10,7 +10,9 @@ use super::ScoreOptions;
 use super::vote::VOTES_COLUMN;
 use crate::dataset::{self, Gold, Layout, Row, Table, TableOptions};
 use crate::metrics::{FastMap, same_label};
-use crate::record::{ConfidenceFrom, GRADE_COLUMNS, RESULT_COLUMNS, SAMPLE_COLUMN, Status};
+use crate::record::{
+    ConfidenceFrom, GRADE_COLUMNS, RESULT_COLUMNS, SAMPLE_COLUMN, Status, UNCLASSIFIED, confidence_of,
+};
 
 const PREDICTION_NAMES: [&str; 5] = ["prediction", "predicted", "pred", "predictedLabel", "y_pred"];
 
@@ -308,14 +310,12 @@ impl<'a> Record<'a> {
         self.optional(self.columns.explanation)
     }
 
-    /// In 0..=1. As in a model's reply, 85 means 0.85, and 7 could be a mark out of 10.
+    /// In 0..=1. As in a model's reply, 85 means 0.85.
     pub fn confidence(&self) -> Option<f64> {
         let cell = Some(self.optional(self.columns.confidence)).filter(|cell| !cell.is_empty())?;
-        match dataset::number(cell)? {
-            share @ 0.0..=1.0 => Some(share),
-            percent @ ..=100.0 if percent > 10.0 && !cell.ends_with('%') => Some(percent / 100.0),
-            _ => None,
-        }
+        // A percentage is scaled already, and must not be again.
+        let number = dataset::number(cell).filter(|number| *number <= 1.0 || !cell.ends_with('%'))?;
+        confidence_of(number)
     }
 
     pub fn status(&self) -> Option<Status> {
@@ -325,7 +325,7 @@ impl<'a> Record<'a> {
         status.filter(|status| {
             !status.is_plumbing()
                 || self.prediction().is_empty()
-                || self.prediction().eq_ignore_ascii_case(crate::record::UNCLASSIFIED)
+                || self.prediction().eq_ignore_ascii_case(UNCLASSIFIED)
         })
     }
 

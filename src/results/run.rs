@@ -11,10 +11,9 @@ use tracing::warn;
 use super::{Rows, ScoreOptions, rescored, score};
 use crate::bundle::{Bundle, Member};
 use crate::dataset::{ColumnChoice, TableOptions};
-use crate::metrics::Object;
+use crate::json::{Object, at, plain};
 use crate::paths::{self, Artifacts};
 use crate::record::{ConfidenceFrom, DEFAULT_SEED};
-use crate::report::figures::{at, plain};
 
 /// How the name of every metrics file ends. Ours have another `_` before it.
 pub(super) const METRICS_SUFFIX: &str = "_metrics.json";

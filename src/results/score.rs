@@ -9,9 +9,10 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::rows::{Record, Rows, repeats};
 use super::vote::VOTES_COLUMN;
 use crate::dataset::{ColumnChoice, TableOptions};
-use crate::metrics::{Design, Names, Object, Observation, Tally, Unit};
+use crate::figures::counted;
+use crate::json::{Object, at};
+use crate::metrics::{Design, Names, Observation, Tally, Unit};
 use crate::record::ConfidenceFrom;
-use crate::report::figures::{at, counted};
 
 /// Every key that [`score`] can give, in the order of the metrics file.
 const KEYS: [&str; 44] = [

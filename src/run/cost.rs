@@ -13,9 +13,9 @@ use super::gemini::GeminiCache;
 use super::preview::{self, Estimate};
 use super::{Context, Model, Plan};
 use crate::engine::{Budget, Ledger, Stop};
+use crate::figures::{counted, dollars};
 use crate::prices::{self, Price, Prices};
 use crate::record::TaskKind;
-use crate::report::figures::{counted, dollars};
 use crate::spec::{RunSpec, usage};
 use crate::store::Store;
 

@@ -11,8 +11,9 @@ use tracing::{error, info, warn};
 
 use super::{Context, Ending, Model, Plan, execute, interrupt, probe, score_again, shard};
 use crate::experiment::{Experiment, NoCopy};
+use crate::figures::{counted, dollars};
+use crate::json::Object;
 use crate::paths::{self, Artifacts};
-use crate::report::figures::{counted, dollars};
 use crate::report::{self, Format};
 use crate::results::{Comparison, Run};
 use crate::spec::{RunSpec, Settings};
@@ -241,7 +242,7 @@ fn compare(matrix: &[Experiment]) -> Result<()> {
     Ok(())
 }
 
-fn listed(run: Run) -> crate::metrics::Object {
+fn listed(run: Run) -> Object {
     let names = [("name", run.artifacts.stem.clone()), ("task", run.task())];
     names.into_iter().map(|(key, name)| (key.to_owned(), name.into())).chain(run.metrics).collect()
 }

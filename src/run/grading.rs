@@ -8,10 +8,10 @@ use serde_json::{Map, Value};
 
 use super::{Model, Plan, Session, isolation};
 use crate::engine::{Answerer, Grader, Job, NOT_SCORED, Nobody, Policy, Rules};
+use crate::figures::counted;
 use crate::paths::{self, Artifacts};
 use crate::platform::command_line;
 use crate::record::{Slot, UNCLASSIFIED};
-use crate::report::figures::counted;
 use crate::scorer::{Judge, Program, Rule};
 use crate::spec::{Grading, LogDetail, RunSpec, Scorer};
 use crate::store::{Answers, State, Stored};

@@ -6,10 +6,10 @@ use anyhow::Result;
 
 use super::{Model, Plan, cost, naming};
 use crate::console::printable;
+use crate::figures::{count, counted};
 use crate::prices::Price;
 use crate::prompt::estimate_tokens;
 use crate::record::Slot;
-use crate::report::figures::{count, counted};
 use crate::store::Survey;
 
 /// How many rows the estimate measures, from the top.

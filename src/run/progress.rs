@@ -10,8 +10,8 @@ use super::Session;
 use crate::console;
 use crate::control::Figures;
 use crate::engine::Reason;
+use crate::figures::{count, counted, dollars, percent};
 use crate::record::{Example, Outcome, Status};
-use crate::report::figures::{count, counted, dollars, percent};
 use crate::store::{State, human_duration};
 
 const LINE_EVERY: Duration = Duration::from_secs(10);

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use serde_json::{Map, Value};
 
+use crate::json::at;
 use crate::paths::{self, Artifacts};
-use crate::report::figures::at;
 use crate::results::Run;
 use crate::spec::{RunSpec, Settings, usage};
 use crate::store::History;

@@ -10,10 +10,9 @@ use serde_json::json;
 use super::{Context, Finished, Model, Plan, Session, cost, facts, naming};
 use crate::dataset::{CellWriter, Form};
 use crate::engine::{Grader, NOT_SCORED};
-use crate::metrics::Object;
+use crate::json::{Object, at, items};
 use crate::paths::{self, Artifacts};
 use crate::record::{GRADE_COLUMNS, Grade, RESULT_COLUMNS, SAMPLE_COLUMN, TIER_COLUMN};
-use crate::report::figures::at;
 use crate::results::Run;
 use crate::spec::{Grading, Harnessing, RunSpec, Scorer, Settings, usage};
 use crate::store::{self, History, Lock};
@@ -91,7 +90,7 @@ pub async fn regrade(source: &Run, given: &Settings, context: &Context) -> Resul
     let mut neutral = spec.clone();
     (neutral.connection.provider, neutral.orders.resume) = (Some("none".to_owned()), true);
     let mut plan = Plan::new(&neutral, &tasks, &model)?;
-    let had_harness = !crate::report::figures::items(at(&config, "agent_command")).is_empty();
+    let had_harness = !items(at(&config, "agent_command")).is_empty();
     if let (Some(Grader::Program(program)), Some(folder)) = (plan.grader.as_deref(), source.workspaces()) {
         program.look_in(&folder);
     }
@@ -129,7 +128,7 @@ pub async fn regrade(source: &Run, given: &Settings, context: &Context) -> Resul
 fn settings(config: &Object, given: &Settings) -> Settings {
     let keeps_scorer = !given.has("scorer");
     let mut stored = config.clone();
-    let had_harness = !crate::report::figures::items(at(config, "agent_command")).is_empty();
+    let had_harness = !items(at(config, "agent_command")).is_empty();
     // A scorer that runs code gets the run's sandbox, but not the network that a harness had.
     let runs_code = keeps_scorer && at(config, "scorer_executes_code") == true
         || ["scorer_executes_code", "acknowledge_code_execution"].iter().any(|name| given.has(name));

@@ -1,17 +1,16 @@
 //! Writes an output's metrics, at the end of a run or for `--metrics_only`.
 
 use anyhow::Result;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::{Plan, facts};
+use crate::json::Object;
 use crate::paths::{self, Artifacts};
 use crate::prices::{self, Prices};
 use crate::report;
 use crate::results::{self, Charts, Run};
 use crate::spec::{RunSpec, Settings};
 use crate::store::History;
-
-type Object = Map<String, Value>;
 
 /// The settings that `--metrics_only` may change in a stored `run_config`.
 const RENAMED: [&str; 3] = ["task_name", "task_description", "tags"];

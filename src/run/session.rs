@@ -16,9 +16,9 @@ use super::{
 };
 use crate::control::Beacon;
 use crate::engine::{self, Answerer, Job, Pass, Policy, Reason, Rules, Stop, Tier};
+use crate::figures::counted;
 use crate::paths::Artifacts;
 use crate::record::{Example, Slot, Status, UNCLASSIFIED};
-use crate::report::figures::counted;
 use crate::spec::{Configuration, LogDetail};
 use crate::store::{Heading, History, Lock, State, States, Store, Survey};
 

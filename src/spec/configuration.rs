@@ -3,8 +3,10 @@
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
-/// The keys of `run_config` that name the model, the prompt and the sampling.
-const KEYS: [&str; 31] = [
+use crate::figures::hex;
+
+/// The keys of `run_config` that name the model and the prompt.
+const ASKING: [&str; 14] = [
     "provider",
     "model",
     "system_prompt",
@@ -19,6 +21,10 @@ const KEYS: [&str; 31] = [
     "prompt_layout",
     "enable_cot",
     "no_explanation",
+];
+
+/// The controls that can change an answer.
+pub const CONTROLS: [&str; 10] = [
     "temperature",
     "top_p",
     "top_k",
@@ -29,6 +35,10 @@ const KEYS: [&str; 31] = [
     "effort",
     "enable_thinking",
     "verbosity",
+];
+
+/// The other keys that can.
+const OTHERS: [&str; 7] = [
     "extra_body_json",
     "agent_command",
     "escalate_provider",
@@ -37,6 +47,11 @@ const KEYS: [&str; 31] = [
     "escalate_below",
     "target_agreement",
 ];
+
+/// Their order is part of the fingerprint.
+fn keys() -> impl Iterator<Item = &'static &'static str> {
+    ASKING.iter().chain(&CONTROLS).chain(&OTHERS)
+}
 
 /// The model, prompt and sampling settings that differ from their defaults. Leaving defaults out
 /// keeps a fingerprint the same when a later release adds a setting.
@@ -47,7 +62,7 @@ impl Configuration {
     /// Reads a `run_config`, ours or dhAIBench's.
     pub fn of(config: &Map<String, Value>) -> Self {
         let set = |key: &str| config.get(key).filter(|value| !is_default(key, value)).cloned();
-        Self(KEYS.iter().filter_map(|key| Some(((*key).to_owned(), set(key)?))).collect())
+        Self(keys().filter_map(|key| Some(((*key).to_owned(), set(key)?))).collect())
     }
 
     /// 16 hex digits. Logs store it, so the formula is fixed.
@@ -58,7 +73,7 @@ impl Configuration {
             let value = if is_file(key, value) { &Value::Null } else { value };
             hash.update(format!("{key}={value}\n"));
         }
-        hash.finalize().iter().take(8).map(|byte| format!("{byte:02x}")).collect()
+        hex(&hash.finalize()[..8])
     }
 
     pub fn settings(&self) -> &Map<String, Value> {
@@ -74,7 +89,7 @@ impl Configuration {
             _ if *key == "few_shot_digest" => Some("the examples in --few_shot_file".to_owned()),
             (old, new) => Some(format!("{key} from {} to {}", shown(old), shown(new))),
         };
-        KEYS.iter().filter_map(change).collect()
+        keys().filter_map(change).collect()
     }
 }
 

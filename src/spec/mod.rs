@@ -21,7 +21,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 pub use asking::{Exhausted, LogDetail, Logging, Pacing, Prompting, Validation};
-pub use configuration::Configuration;
+pub use configuration::{CONTROLS, Configuration};
 pub use escalation::Escalation;
 pub use files::{Files, Rows, Scoring};
 pub use grading::{Experimenting, Grading, Keys, Scorer};

@@ -11,7 +11,7 @@ use super::canvas::{
     BELOW_HEADING, BLUE, Canvas, GRID, INK, MARGIN, MUTED, ORANGE, Point, Type, WHITE, tint,
 };
 use super::{font, run_name};
-use crate::report::figures;
+use crate::figures;
 
 /// More names than this cannot be read on a page.
 const MOST_NAMED: usize = 100;

@@ -11,6 +11,8 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::{Map, Value};
 
+use crate::metrics::stored::models;
+
 /// Draws the confusion matrix, unless no row had a gold label.
 pub fn heatmap(metrics: &Map<String, Value>, png: &Path) -> Result<()> {
     heatmap::draw(metrics).map_or(Ok(()), |canvas| canvas.save(png))
@@ -33,7 +35,7 @@ pub fn shares(found: &Value, png: &Path) -> Result<()> {
 /// "model on task", or as much of that as the metrics know.
 fn run_name(metrics: &Map<String, Value>) -> Option<String> {
     let text = |group: &str, key: &str| metrics.get(group)?[key].as_str().filter(|text| !text.is_empty());
-    let models = super::figures::models(metrics).join(" and ");
+    let models = models(metrics).join(" and ");
     match (Some(&*models).filter(|models| !models.is_empty()), text("run_config", "task_name")) {
         (Some(model), Some(task)) => Some(format!("{model} on {task}")),
         (model, task) => model.or(task).map(str::to_owned),

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::canvas::{BELOW_HEADING, BLUE, Canvas, GRID, INK, MARGIN, MUTED, Point, Type, WHITE, tint};
 use super::run_name;
-use crate::report::figures;
+use crate::figures;
 
 const LEFT: i32 = MARGIN + 130;
 const SIDE: i32 = 860;

@@ -10,12 +10,12 @@ use flate2::read::DeflateDecoder;
 use flate2::write::DeflateEncoder;
 use serde::Serialize;
 use sha2::{Digest as _, Sha256};
-use unicode_normalization::UnicodeNormalization;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::facts::Facts;
+use crate::figures::hex;
 use crate::metrics::agreement::Rating;
-use crate::record::UNCLASSIFIED;
+use crate::record::{UNCLASSIFIED, nfc};
 use crate::results::Rows;
 
 /// Row lines are sorted in memory up to this many bytes, and through temporary files past it.
@@ -71,12 +71,7 @@ pub fn rating(label: &str) -> Rating {
     if label.is_empty() || label.eq_ignore_ascii_case(UNCLASSIFIED) {
         return None;
     }
-    let hash = if label.is_ascii() {
-        xxh3_64(label.as_bytes())
-    } else {
-        xxh3_64(label.nfc().collect::<String>().as_bytes())
-    };
-    std::num::NonZero::new(hash)
+    std::num::NonZero::new(xxh3_64(nfc(label).as_bytes()))
 }
 
 /// The ratings of [`Digest::ratings`].
@@ -87,10 +82,6 @@ pub fn unpack(packed: &[u8]) -> impl Iterator<Item = Rating> {
         reader.read_exact(&mut bytes).ok()?;
         Some(std::num::NonZero::new(u64::from_le_bytes(bytes)))
     })
-}
-
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// Sorts JSON lines in bounded memory.

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::dataset::{ColumnChoice, TableOptions};
-use crate::metrics::Object;
+use crate::json::{Object, at, items, plain};
+use crate::metrics::stored::{answers, models};
 use crate::paths::Artifacts;
-use crate::report::figures::{at, items, models, plain};
 use crate::results::ScoreOptions;
 
 /// Says who made the model, not what the task is.
@@ -84,7 +84,7 @@ impl Facts {
             },
             task_name: setting("task_name").unwrap_or_else(|| parts[0].into()),
             tags: tags.split(';').map(str::trim).filter(is_new).map(str::to_owned).collect(),
-            rows: at(metrics, "outcomes.total").as_u64().or(at(metrics, "prediction_count").as_u64()),
+            rows: answers(metrics),
             stored_csv: plain(at(metrics, "source_output_csv")),
             columns: ["columns.text", "columns.truth", "columns.template"]
                 .map(|path| at(metrics, path).as_str().filter(|text| !text.is_empty()).map(Into::into)),

@@ -8,10 +8,10 @@ use sha2::{Digest, Sha256};
 use tracing::warn;
 
 use super::cache::Cache;
-use super::digest::hex;
 use super::facts::{Facts, fold};
+use crate::figures::hex;
+use crate::json::{Object, object};
 use crate::metrics::agreement::Agreement;
-use crate::metrics::{Object, object};
 
 const POLICIES: [&str; 2] = ["latest", "best_accuracy"];
 

@@ -15,7 +15,7 @@ use tracing::warn;
 use self::cache::Cache;
 use super::publish::write_json;
 use super::run::{Run, is_metrics_file, locate_output};
-use crate::metrics::Object;
+use crate::json::Object;
 use crate::paths::Artifacts;
 
 pub(super) use self::digest::rating;

@@ -10,9 +10,10 @@ use tracing::warn;
 
 use super::{methods, verify};
 use crate::bundle::{self, Content, Manifest, Member, Secret};
+use crate::figures::counted;
+use crate::json::{at, items};
 use crate::paths::{self, names};
 use crate::platform::command_line;
-use crate::report::figures::{at, counted, items};
 use crate::results::Run;
 use crate::store::{History, Lock};
 

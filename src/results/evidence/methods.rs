@@ -3,24 +3,12 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use crate::metrics::Object;
-use crate::report::figures::{at, count, counted, interval, items, members, plain, score};
+use crate::figures::{count, counted, interval, score};
+use crate::json::{Object, at, items, members, plain};
+use crate::metrics::stored::answers;
 use crate::report::{Document, Format, guarantee};
 use crate::results::Run;
-
-/// The controls that can change an answer.
-const CONTROLS: [&str; 10] = [
-    "temperature",
-    "top_p",
-    "top_k",
-    "seed",
-    "max_output_tokens",
-    "reasoning_effort",
-    "thinking_level",
-    "effort",
-    "enable_thinking",
-    "verbosity",
-];
+use crate::spec::CONTROLS;
 
 /// Each run comes with the name of its output in the bundle.
 pub fn markdown(runs: &[(String, Run)]) -> Result<Vec<u8>> {
@@ -49,10 +37,6 @@ fn text(metrics: &Object, paths: &[&str]) -> Option<String> {
 
 fn file_name(path: &str) -> &str {
     path.rsplit(['/', '\\']).next().unwrap_or(path)
-}
-
-fn answers(metrics: &Object) -> Option<u64> {
-    at(metrics, "outcomes.total").as_u64().or(at(metrics, "prediction_count").as_u64())
 }
 
 fn has_harness(metrics: &Object) -> bool {

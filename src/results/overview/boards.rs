@@ -6,9 +6,10 @@ use serde::Serialize;
 use serde_json::Value;
 use tracing::warn;
 
-use super::{Entry, is_graded};
+use super::Entry;
+use crate::json::{at, members};
 use crate::metrics::paired::{Pair, holm, mcnemar};
-use crate::report::figures::{at, members};
+use crate::metrics::stored::is_graded;
 use crate::results::Comparison;
 
 const WORST_CASE: &str = "McNemar’s exact test on the least favourable pairing, where rows cannot be matched";
@@ -62,7 +63,8 @@ fn comparable(a: &Entry, b: &Entry) -> bool {
         (Some(a), Some(b)) => a == b,
         _ => gold_rows(a) == gold_rows(b) && supports(a) == supports(b),
     };
-    let same_scorer = is_graded(&a.run) == is_graded(&b.run) && a.run.scorer() == b.run.scorer();
+    let same_scorer =
+        is_graded(&a.run.metrics) == is_graded(&b.run.metrics) && a.run.scorer() == b.run.scorer();
     a.task == b.task && same_rows && same_scorer
 }
 

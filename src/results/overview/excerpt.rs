@@ -4,13 +4,12 @@ use std::collections::{BTreeMap, HashSet};
 
 use anyhow::Result;
 use serde::Serialize;
-use unicode_normalization::UnicodeNormalization;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::is_graded;
+use crate::json::{at, items, plain};
 use crate::metrics::FastMap;
-use crate::record::Status;
-use crate::report::figures::{at, items, plain};
+use crate::metrics::stored::is_graded;
+use crate::record::{Status, nfc};
 use crate::results::{Record, Run};
 
 /// The waffle's bounds: a browser is slow with many more squares.
@@ -60,15 +59,14 @@ impl Excerpt {
     /// `run` has fresh metrics. Without `caps`, no text or ID is kept.
     pub fn read(run: &Run, caps: Option<Caps>) -> Result<Self> {
         let mut rows = run.rows()?;
-        let graded = is_graded(run);
+        let graded = is_graded(&run.metrics);
         let mut sample = caps.map(|caps| Sample::new(run, caps));
         let samples = at(&run.metrics, "samples.k").as_u64().unwrap_or(1) as usize;
         let mut trials = rows.columns.sample.map(|_| Trials::new(samples, caps.is_some()));
         let mut gold = 0_u64;
         while let Some(record) = rows.next()? {
             if record.sample() == 0 && (graded || !record.truth().is_empty()) {
-                gold =
-                    gold.wrapping_add(xxh3_64_with_seed(composed(record.truth()).as_bytes(), record.task()));
+                gold = gold.wrapping_add(xxh3_64_with_seed(nfc(record.truth()).as_bytes(), record.task()));
             }
             if let Some(sample) = &mut sample {
                 sample.offer(&record);
@@ -80,11 +78,6 @@ impl Excerpt {
         let rows = sample.into_iter().flat_map(|sample| sample.cells.into_values().flatten()).collect();
         Ok(Self { rows, trials, gold: Some(gold) })
     }
-}
-
-/// Labels are compared, and named in the metrics, in this form.
-fn composed(label: &str) -> String {
-    if label.is_ascii() { label.into() } else { label.nfc().collect() }
 }
 
 /// Which cells lose their last row first: the later ones.
@@ -110,7 +103,7 @@ impl Sample {
     fn new(run: &Run, caps: Caps) -> Self {
         let confusions = items(at(&run.metrics, "top_confusions")).iter();
         let common = confusions.map(|cell| [plain(&cell["truth"]), plain(&cell["prediction"])]).collect();
-        let graded = is_graded(run);
+        let graded = is_graded(&run.metrics);
         // A scorer's run has only three cells: right, wrong and unscored.
         let share = if graded { caps.run / 4 } else { caps.cell };
         Self { caps, graded, common, cells: BTreeMap::new(), share, kept: 0 }
@@ -119,8 +112,8 @@ impl Sample {
     fn offer(&mut self, record: &Record<'_>) {
         let right = record.correct();
         let by_label = right.is_some() && !self.graded;
-        let labels =
-            [record.truth(), record.prediction()].map(|label| composed(if by_label { label } else { "" }));
+        let labels = [record.truth(), record.prediction()]
+            .map(|label| nfc(if by_label { label } else { "" }).into_owned());
         let interest = match right {
             Some(false) if self.common.contains(&labels) => Interest::CommonConfusion,
             Some(false) => Interest::Wrong,
@@ -156,7 +149,7 @@ impl ShownRow {
             Some((start, _)) => format!("…{}", &text[start..]),
             None => text.to_owned(),
         };
-        let label = |text| if by_label { composed(text) } else { head(text) };
+        let label = |text| if by_label { nfc(text).into_owned() } else { head(text) };
         let mut scratch = String::new();
         let [left, node, right, info] = record.text(&mut scratch);
         Self {

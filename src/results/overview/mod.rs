@@ -16,8 +16,8 @@ use self::boards::Board;
 use self::excerpt::{Caps, Excerpt};
 use super::agreement::Facts;
 use super::{Run, agreement_of};
-use crate::metrics::{Object, object};
-use crate::report::figures::{at, items, plain};
+use crate::json::{Object, at, items, object, plain};
+use crate::metrics::stored::is_graded;
 
 /// The metrics that the page uses. Nothing else goes in, so a new key cannot leak into a published page.
 const SHOWN: &[&str] = &[
@@ -152,7 +152,7 @@ impl Entry {
                 value.is_number() || value.is_boolean() || PUBLIC_SETTINGS.contains(&&**key)
             });
         }
-        let labelled = !is_graded(&run);
+        let labelled = !is_graded(&run.metrics);
         // A warning may quote a label, and so an answer.
         let warnings = (labelled || caps.is_some()).then_some(&"warnings");
         let keys = SHOWN.iter().chain(OF_LABELS.iter().filter(|_| labelled)).chain(warnings);
@@ -177,10 +177,6 @@ impl Entry {
             run,
         })
     }
-}
-
-fn is_graded(run: &Run) -> bool {
-    at(&run.metrics, "scored_by") == "scorer"
 }
 
 /// In lower case, since runs whose tags differ only in case are taken to share them.

@@ -6,8 +6,8 @@ use anyhow::Result;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::dataset::{Row, Table, TableOptions};
+use crate::json::{at, items, members, plain};
 use crate::metrics::{Design, Names, Observation, Tally};
-use crate::report::figures::{at, items, members, plain};
 use crate::results::Run;
 
 /// A stored count beyond this is no run's, and would take too long to replay.

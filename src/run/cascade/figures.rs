@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 
 use super::Cascade;
 use super::ledger::Row;
+use crate::figures::{count, counted};
 use crate::inference::certify::{RISK, Test};
 use crate::record::Slot;
-use crate::report::figures::{count, counted};
 use crate::run::Plan;
 use crate::spec::Configuration;
 use crate::store::State;

@@ -20,9 +20,9 @@ use super::session::Rounds;
 use super::{Model, Plan, Selection, Session, plan};
 use crate::baseline::{MOST_ROWS, Trainer};
 use crate::engine::{Answerer, Policy, Tier};
+use crate::figures::{count, counted};
 use crate::inference::certify::{Curriculum, Test};
 use crate::record::{ConfidenceFrom, Outcome, Slot};
-use crate::report::figures::{count, counted};
 use crate::spec::Escalation;
 use crate::store::Spent;
 

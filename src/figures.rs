@@ -2,41 +2,7 @@
 
 use serde_json::Value;
 
-use crate::metrics::Object;
-
 const UNDEFINED: &str = "n/a";
-
-/// The value at a dotted path of keys, or null.
-pub fn at<'a>(metrics: &'a Object, path: &str) -> &'a Value {
-    let mut keys = path.split('.');
-    let first = keys.next().and_then(|key| metrics.get(key)).unwrap_or(&Value::Null);
-    keys.fold(first, |value, key| &value[key])
-}
-
-/// The members of an object; none for anything else.
-pub fn members(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    value.as_object().into_iter().flatten()
-}
-
-/// The items of an array; none for anything else.
-pub fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-/// The model that was asked, and after it a cascade's stronger one.
-pub fn models(metrics: &Object) -> Vec<&str> {
-    let names = ["model_details.model_requested", "run_config.escalate_model"];
-    names.into_iter().filter_map(|path| at(metrics, path).as_str()).filter(|name| !name.is_empty()).collect()
-}
-
-/// A text as it is, a number unrounded, and nothing for null.
-pub fn plain(value: &Value) -> String {
-    match value {
-        Value::Null => String::new(),
-        Value::String(text) => text.clone(),
-        other => other.to_string(),
-    }
-}
 
 /// `0.762`
 pub fn score(value: &Value) -> String {
@@ -83,4 +49,9 @@ pub fn dollars(value: &Value) -> String {
         Some(usd) if usd >= 0.001 => format!("${usd:.4}"),
         Some(usd) => format!("${usd:.6}"),
     }
+}
+
+/// `00ff`
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
