@@ -11,8 +11,8 @@ use serde_json::{Map, json};
 
 use crate::dataset::{CellWriter, Dataset, DatasetOptions, Form, Row, Table, TableOptions};
 use crate::paths::Artifacts;
-use crate::prompt::{LabelSet, Prompt, PromptSettings, Reading};
-use crate::record::{Example, Layout, TaskKind, UNCLASSIFIED};
+use crate::prompt::{Prompt, PromptSettings, Reading};
+use crate::record::{Example, TaskKind, UNCLASSIFIED};
 use crate::store::{self, Heading, History, LogReader};
 
 /// Panics if the parser named `target` goes wrong on `bytes`. It may write in `folder`.
@@ -105,18 +105,7 @@ fn reply(text: &str) {
 }
 
 fn prompt(kind: TaskKind, labels: Option<&str>) -> Prompt {
-    Prompt::new(PromptSettings {
-        kind,
-        system_prompt: None,
-        layout: Layout::Standard,
-        enable_cot: false,
-        explanation: true,
-        labels: labels.map(|list| LabelSet::from_list(list).unwrap()),
-        shots: 0,
-        demonstrations: Vec::new(),
-        pad_target_tokens: 0,
-    })
-    .unwrap()
+    Prompt::new(PromptSettings::plain(kind, labels)).unwrap()
 }
 
 /// No line spoils the next, and neither the encoding nor the line ends change a value.

@@ -50,6 +50,24 @@ pub struct PromptSettings {
     pub pad_target_tokens: u64,
 }
 
+#[cfg(any(test, fuzzing))]
+impl PromptSettings {
+    /// With no instructions, demonstrations or padding. `labels` is as in `a,b,c`.
+    pub fn plain(kind: TaskKind, labels: Option<&str>) -> Self {
+        Self {
+            kind,
+            system_prompt: None,
+            layout: Layout::Compact,
+            enable_cot: false,
+            explanation: true,
+            labels: labels.map(|list| LabelSet::from_list(list).expect("the list holds a label")),
+            shots: 0,
+            demonstrations: Vec::new(),
+            pad_target_tokens: 0,
+        }
+    }
+}
+
 /// A run's prompt, with its constant parts built once.
 #[derive(Debug)]
 pub struct Prompt {

@@ -7,22 +7,8 @@ use labelmill_providers::{Finish, Reply};
 use super::*;
 use crate::record::{Prediction, Status};
 
-fn settings(kind: TaskKind, labels: Option<&str>) -> PromptSettings {
-    PromptSettings {
-        kind,
-        system_prompt: None,
-        layout: Layout::Compact,
-        enable_cot: false,
-        explanation: true,
-        labels: labels.map(|list| LabelSet::from_list(list).unwrap()),
-        shots: 0,
-        demonstrations: Vec::new(),
-        pad_target_tokens: 0,
-    }
-}
-
 fn prompt(kind: TaskKind, labels: Option<&str>) -> Prompt {
-    Prompt::new(settings(kind, labels)).unwrap()
+    Prompt::new(PromptSettings::plain(kind, labels)).unwrap()
 }
 
 fn example(id: &str, node: &str, truth: &str) -> Example {

@@ -13,7 +13,10 @@ fn layouts_keep_their_keys_and_order() {
         prompt(TaskKind::Span, None).request(&row).row,
         r#"{"left_context":"At last she","node":"⟦gave⟧ it ⟦ up ⟧","right_context":"","classification_target":{"focus":"marked_subspan","text":"gave up"},"info":"x"}"#
     );
-    let standard = Prompt::new(PromptSettings { layout: Layout::Standard, ..settings(TaskKind::Span, None) });
+    let standard = Prompt::new(PromptSettings {
+        layout: Layout::Standard,
+        ..PromptSettings::plain(TaskKind::Span, None)
+    });
     let request = standard.unwrap().request(&Example { node: "ran".into(), right: "off".into(), ..row });
     let shown: serde_json::Map<String, Value> = serde_json::from_str(&request.row).unwrap();
     let keys = ["left_context", "node", "right_context", "info", "marked_example", "classification_target"];
@@ -31,7 +34,8 @@ fn a_label_set_is_named_and_sent_as_an_enum_while_it_fits() {
     let codebook =
         LabelSet::from_codebook("\u{feff}NOUN\tnames a thing\r\n\r\nVERB\rNOUN\tnames a thing").unwrap();
     let listed =
-        Prompt::new(PromptSettings { labels: Some(codebook), ..settings(TaskKind::Text, None) }).unwrap();
+        Prompt::new(PromptSettings { labels: Some(codebook), ..PromptSettings::plain(TaskKind::Text, None) })
+            .unwrap();
     let label_schema = |request: &Request| {
         serde_json::from_str::<Value>(request.schema.as_ref().unwrap().get()).unwrap()["properties"]["label"]
             .take()
@@ -72,8 +76,12 @@ fn labels_match_loosely_but_never_ambiguously() {
 fn with_demos(rows: &[Example], shots: usize, balanced: bool) -> Prompt {
     let mut picker = DemoPicker::new(shots, balanced);
     rows.iter().for_each(|row| picker.offer(row));
-    Prompt::new(PromptSettings { shots, demonstrations: picker.finish(), ..settings(TaskKind::Text, None) })
-        .unwrap()
+    Prompt::new(PromptSettings {
+        shots,
+        demonstrations: picker.finish(),
+        ..PromptSettings::plain(TaskKind::Text, None)
+    })
+    .unwrap()
 }
 
 fn demo_texts(request: &Request) -> Vec<String> {
@@ -99,7 +107,8 @@ fn no_row_is_shown_its_own_text() {
 fn padding_is_the_least_that_reaches_the_target() {
     assert_eq!(["", "ab", "ěščřžý", "abcdefghij"].map(estimate_tokens), [0, 0, 2, 2]);
     let padded = |pad_target_tokens| {
-        Prompt::new(PromptSettings { pad_target_tokens, ..settings(TaskKind::Span, None) }).unwrap()
+        Prompt::new(PromptSettings { pad_target_tokens, ..PromptSettings::plain(TaskKind::Span, None) })
+            .unwrap()
     };
     assert_eq!(padded(10).padding_units(), 0);
     assert_eq!(padded(u64::MAX).padding_units(), 200_000);
