@@ -80,6 +80,8 @@ mod tests {
             "999999999!".into(),
             "1e999999999".into(),
             "\\binom{10^9}{10^8}".into(),
+            "\\binom{\\ln 1}{4000000000}".into(),
+            "x_".repeat(45) + "1",
             "1+".repeat(100_000),
         ] {
             assert!(!equivalent("1", &answer, None), "{answer}");

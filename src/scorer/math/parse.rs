@@ -234,7 +234,8 @@ impl Parser {
         match self.tokens.pop()? {
             Token::Number(digits) => self.number(digits),
             Token::Letter(name) if self.eat('_') => {
-                Some(Expr::Symbol(format!("{name}_{:?}", self.argument()?)))
+                // A quote left in would be escaped anew by each subscript around it, doubling the name.
+                Some(Expr::Symbol(format!("{name}_{:?}", self.argument()?).replace(['"', '\\'], "")))
             }
             Token::Letter(name) => Some(Expr::Symbol(name)),
             Token::Word(word) => Some(Expr::Word(word)),

@@ -201,6 +201,8 @@ impl Calculator {
     fn falling(&mut self, top: &Value, count: i64, step: i64) -> Option<Value> {
         let mut product = Value::whole(1);
         for index in 0..count {
+            // Rounded factors cost nothing, and a product that has reached zero never overflows.
+            self.spend(0)?;
             let factor = self.add(top.clone(), Value::whole(-index * step))?;
             // A long number times a short one is linear work, which `multiply` would overcharge.
             product = match (&product, &factor) {
