@@ -2,7 +2,7 @@
 
 use serde_json::value::RawValue;
 
-use super::latex::{braced, unwrapped};
+use super::latex::{braced, marked_option, unwrapped};
 
 /// How the lines start with which a chat model takes its leave.
 const COURTESIES: [&str; 8] = [
@@ -15,6 +15,11 @@ const COURTESIES: [&str; 8] = [
     "if you ",
     "would you like",
 ];
+
+/// What leads from the word "answer" to the answer.
+const VERBS: [&str; 5] = ["is", "would be", "will be", "must be", "should be"];
+/// The same, but only in a caption, since in prose they start an aside. `-42` is a number.
+const DASHES: [&str; 9] = ["->", "-->", "=>", "→", "⇒", "- ", "-- ", "– ", "—"];
 
 /// The last `\boxed{}`, else what follows the last "answer is" or "Answer:", else the gist of the last line.
 pub fn final_answer(reply: &str) -> Option<&str> {
@@ -59,9 +64,13 @@ fn without_courtesies(mut reply: &str) -> &str {
     reply
 }
 
-/// Without the words that prose puts around a number or an option's letter.
+/// Without the words and marks that prose puts around a number or an option's letter.
 fn bare(answer: &str) -> &str {
-    let is_letter = |word: &str| matches!(word.trim_matches(['(', ')', '*', '.']).as_bytes(), [letter] if letter.is_ascii_uppercase());
+    let is_capital = |word: &str| matches!(word.as_bytes(), [letter] if letter.is_ascii_uppercase());
+    let is_letter = |word: &str| {
+        let word = word.trim_matches(['*', '.']);
+        is_capital(marked_option(word).unwrap_or(word))
+    };
     let answer = unwrapped(answer);
     let answer = match answer.split_once(' ') {
         Some(("approximately" | "about" | "roughly", rest)) if starts_as_number(rest) => rest,
@@ -73,13 +82,26 @@ fn bare(answer: &str) -> &str {
             && gloss.split(' ').all(|word| word.chars().count() > 1);
         is_words && (is_letter(head) || head.parse::<f64>().is_ok())
     });
-    // After a number or a variable, the mark may be a factorial.
-    let exclaimed = || {
-        answer
-            .strip_suffix('!')
-            .filter(|rest| rest.chars().rev().take_while(|c| c.is_alphabetic()).count() > 2)
+    let answer = glossed.map_or(answer, |(head, _)| head);
+    marked_option(unwrapped(answer)).filter(|letter| is_capital(letter)).unwrap_or(answer)
+}
+
+/// Without a closing `!`, unless it is a factorial: one between dollar signs, or at the end of a formula.
+fn unexclaimed(text: &str) -> &str {
+    let inside = text.strip_prefix("**").and_then(|rest| rest.strip_suffix("**"));
+    let Some(said) = inside.unwrap_or(text).strip_suffix(['!', '！']) else { return text };
+    let said = said.trim_end_matches('!');
+    let is_operator = |c: char| "!+*×·^\\".contains(c);
+    let mut words = said.rsplit(' ');
+    let (last, before) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
+    let is_formula = match last.as_bytes() {
+        [.., b'\\', b')'] => false,
+        [.., b')'] => last.contains(|c: char| c.is_ascii_digit() || c == '+' || c == '-'),
+        [b'a'..=b'z'] | [.., b'0'..=b'9', b'a'..=b'z'] => true,
+        [.., b'0'..=b'9'] => last.contains(is_operator) || before.starts_with(is_operator),
+        _ => false,
     };
-    glossed.map(|(head, _)| head).or_else(exclaimed).unwrap_or(answer)
+    if is_formula { text } else { said }
 }
 
 fn starts_as_number(text: &str) -> bool {
@@ -97,12 +119,18 @@ fn announced(reply: &str) -> Option<&str> {
             let mut values = serde_json::Deserializer::from_str(json).into_iter::<&RawValue>();
             return Some(values.next()?.ok()?.get());
         }
-        let is = || rest.strip_prefix("is").filter(|rest| !rest.starts_with(char::is_alphanumeric));
+        let verb = || {
+            let rest = VERBS.iter().find_map(|verb| rest.strip_prefix(verb));
+            rest.filter(|rest| !rest.starts_with(char::is_alphanumeric))
+        };
+        let dashed =
+            DASHES.iter().find_map(|dash| rest.strip_prefix(dash)).filter(|_| is_caption(&lower[..at]));
         let heading = || rest.strip_prefix(['\n', '\r']).filter(|_| marker.starts_with("final"));
-        let rest = rest.strip_prefix([':', '=', '：']).or_else(is).or_else(heading)?;
+        let rest = dashed.or(rest.strip_prefix([':', '=', '：'])).or_else(verb).or_else(heading)?;
         let start = rest.trim_start_matches([':', '*', ' ']);
         let is_emphasised = rest[..rest.len() - start.len()].ends_with('*');
-        first_statement(start).map(|said| if is_emphasised { said.trim_end_matches('*') } else { said })
+        let emphasis: &[char] = if is_emphasised { &['*'] } else { &[] };
+        Some(unexclaimed(first_statement(start)?.trim_end_matches(emphasis)).trim_end_matches(emphasis))
     };
     let last = |marker: &'static str| {
         lower.rmatch_indices(marker).take(64).find_map(|(at, _)| Some((at, after(marker, at)?)))
@@ -113,9 +141,17 @@ fn announced(reply: &str) -> Option<&str> {
     plain.filter(|(at, _)| opens_line(*at)).max(last("final answer")).or(plain).map(|(_, answer)| answer)
 }
 
+/// Whether the word "answer" heads its line or sentence, given the text `before` it in lower case.
+fn is_caption(before: &str) -> bool {
+    let start = before.rsplit(['\n', '.']).next().unwrap_or_default();
+    start.split(['*', '#', ' ']).all(|word| matches!(word, "" | "the" | "my" | "final" | "correct"))
+}
+
 /// Up to the end of the first sentence, on this line or the next that says anything.
 fn first_statement(text: &str) -> Option<&str> {
     let line = text.lines().map(str::trim).find(|line| has_content(line))?;
+    // On a line of its own, the answer may be the one item of a list.
+    let line = line.strip_prefix("- ").filter(|_| text.starts_with(['\n', '\r'])).unwrap_or(line);
     // A short word before the stop is more likely an abbreviation, as in "St. Louis".
     let ends_sentence = |&at: &usize| {
         let word = line[..at].rsplit(' ').next().unwrap_or_default();
@@ -124,7 +160,11 @@ fn first_statement(text: &str) -> Option<&str> {
     };
     let stop = line.match_indices(". ").map(|(at, _)| at).take(8).find(ends_sentence);
     let reason = [" because ", " since ", ", which ", ", as "].iter().filter_map(|word| line.find(word));
-    let statement = &line[..reason.chain(stop).min().unwrap_or(line.len())];
+    // A new sentence or an emoji follows an exclamation, and more of the formula a factorial.
+    let is_new = |c: char| c.is_uppercase() || c >= '☀';
+    let exclaimed =
+        line.match_indices("! ").map(|(at, _)| at + 1).find(|&at| line[at + 1..].starts_with(is_new));
+    let statement = &line[..reason.chain(stop).chain(exclaimed).min().unwrap_or(line.len())];
     Some(statement.trim_end_matches(['.', ',']).trim_end_matches("**"))
 }
 
@@ -133,7 +173,7 @@ fn has_content(line: &str) -> bool {
 }
 
 fn closing(reply: &str) -> Option<&str> {
-    let line = unwrapped(reply.lines().map(str::trim).rfind(|line| has_content(line))?);
+    let line = unwrapped(unexclaimed(reply.lines().map(str::trim).rfind(|line| has_content(line))?));
     if let Some(marked) = line.strip_prefix("#### ") {
         return Some(marked);
     }
@@ -143,7 +183,7 @@ fn closing(reply: &str) -> Option<&str> {
         caption.ends_with(char::is_alphabetic) && rest.starts_with([' ', '*']) && starts_as_number(rest)
     });
     let after_caption = after_caption.map(|(_, rest)| line.len() - rest.trim_start_matches("** ").len());
-    let gist = after_verb.max(after_caption).map_or(line, |at| &line[at..]);
+    let gist = after_verb.max(after_caption).map_or(line, |at| unexclaimed(&line[at..]));
     let words =
         gist.split(' ').filter(|word| word.len() > 1 && word.chars().all(char::is_alphabetic)).count();
     Some(if words >= 3 { quantities(gist).last().unwrap_or(gist) } else { gist })
@@ -206,7 +246,34 @@ mod tests {
             ("3 : 4", "3 : 4"),
             ("```json\n{\n  \"answer\": \"42\"\n}\n```", "42"),
             ("The capital of France is Paris!", "Paris"),
-            ("The answer is 5!", "5!"),
+            ("The answer is 42!", "42"),
+            ("42!", "42"),
+            ("6 times 7 is **42**!", "42"),
+            ("The answer is **42!**", "42"),
+            ("The answer is **42**!", "42"),
+            ("<answer>5!</answer>", "5!"),
+            ("6 times 7 is **42!**", "42"),
+            ("The answer is $x+1$! Well done.", "x+1"),
+            ("The answer is -3.5!! 🎉", "-3.5"),
+            ("The answer is (B)!", "B"),
+            ("The answer is $5!$.", "5!"),
+            ("$5!$", "5!"),
+            ("The number of ways to seat them all is then exactly this, $5!$, as we saw", "5!"),
+            ("The answer is 5! = 120.", "5! = 120"),
+            ("The answer is 2 * 5!", "2 * 5!"),
+            ("The answer is n!", "n!"),
+            ("The answer is (n + 1)!", "(n + 1)!"),
+            ("Answer - 42", "42"),
+            ("**Final answer** — Paris\nIt lies on the Seine.", "Paris"),
+            ("Answer -> -42", "-42"),
+            ("Answer => 42", "42"),
+            ("Answer:\n- 42", "42"),
+            ("The answer is 42. I checked my answer - it holds.", "42"),
+            ("The answer must be 42, as 6*7 is.", "42"),
+            ("[B]", "B"),
+            ("Answer: **[B]**", "B"),
+            ("The answer is option [B].", "B"),
+            ("Answer: [1, 2]", "[1, 2]"),
             ("The answer is *Paris*.", "Paris"),
             ("**Answer:** A*", "A*"),
             ("The answer is 'Paris'.", "Paris"),

@@ -32,6 +32,10 @@ const FENCES: [(&str, &str); 9] = [
     ("“", "”"),
 ];
 
+/// What may stand around an option's letter.
+const OPTION_MARKS: [(&str, &str); 8] =
+    [("(", ")"), ("[[", "]]"), ("[", "]"), ("<", ">"), ("（", "）"), ("【", "】"), ("", ")"), ("", ":")];
+
 /// Wrappers beyond this many stay on, which keeps the work linear.
 const MOST_WRAPPERS: usize = 16;
 
@@ -79,14 +83,22 @@ fn peel(text: &str) -> Option<&str> {
     fenced.or_else(styled).or_else(stopped).or_else(|| text.strip_prefix("\\displaystyle"))
 }
 
+/// The letter of an option that is marked as one: `(B)`, `[B]`, `B)` and the like.
+pub fn marked_option(word: &str) -> Option<&str> {
+    let mut inside =
+        OPTION_MARKS.iter().filter_map(|(open, close)| word.strip_prefix(open)?.strip_suffix(close));
+    inside.find_map(|inside| Some(unwrapped(inside)).filter(|inside| is_letter(inside)))
+}
+
+fn is_letter(text: &str) -> bool {
+    matches!(text.as_bytes(), [letter] if letter.is_ascii_alphabetic())
+}
+
 /// Whether two answers are the same text, apart from wrappers, spacing and the brackets of an option `(B)`.
 pub fn same_text(gold: &str, answer: &str, ignore_case: bool) -> bool {
     let plain = |text: &str| {
         let text = unwrapped(text);
-        let option = text.strip_prefix('(').unwrap_or(text).strip_suffix(')').map(unwrapped);
-        let text = option
-            .filter(|inner| matches!(inner.as_bytes(), [letter] if letter.is_ascii_alphabetic()))
-            .unwrap_or(text);
+        let text = marked_option(text).unwrap_or(text);
         let words = text.replace("\\ ", " ").split_whitespace().collect::<Vec<_>>().join(" ");
         if ignore_case { words.to_lowercase() } else { words }.nfc().collect::<String>()
     };
@@ -96,16 +108,12 @@ pub fn same_text(gold: &str, answer: &str, ignore_case: bool) -> bool {
 
 /// Whether `answer` is option `letter` with its text, as in `(B) the mitochondria`, and names no other.
 fn names_option(answer: &str, letter: &str) -> bool {
-    let option = |word: &str| match word.strip_prefix('(').unwrap_or(word).as_bytes() {
-        [letter, b')' | b'.'] if letter.is_ascii_alphabetic() => Some(*letter),
-        _ => None,
-    };
+    let option = |word| marked_option(word).or(word.strip_suffix('.').filter(|rest| is_letter(rest)));
     // As in `\text{(B) } 12`.
     let styled = STYLES.iter().find_map(|name| braced(answer.strip_prefix('\\')?.strip_prefix(name)?));
     let (start, rest) = styled.unwrap_or((answer, ""));
     let mut words = start.split([' ', ',']).chain(rest.split([' ', ',', '{', '}'])).map(option);
-    words.next().flatten().is_some_and(|first| [first] == letter.as_bytes())
-        && words.all(|other| other.is_none())
+    words.next().flatten() == Some(letter) && words.all(|other| other.is_none())
 }
 
 #[cfg(test)]
@@ -135,6 +143,12 @@ mod tests {
         assert!(same_text("B", "(B) the liver", true));
         assert!(same_text("B", "B. the liver", true));
         assert!(same_text("B", r"\text{(B) }\ 12", true));
+        for answer in
+            ["[B]", "[[B]]", "<B>", "（B）", "【B】", "B)", "[**B**]", "[B] the liver", "B: the liver"]
+        {
+            assert!(same_text("B", answer, false) && !same_text("C", answer, false), "{answer}");
+        }
+        assert!(!same_text("B", "[B] or [C]", true));
         assert!(!same_text("B", "(B) or (C)", true));
         assert!(!same_text("B", r"\text{(B)} or \text{(C)}", true));
         assert!(!same_text("paris", "Paris", false));
