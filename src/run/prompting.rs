@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::dataset::{self, ColumnChoice, Dataset, DatasetOptions};
+use crate::dataset::{self, ColumnChoice, Dataset, DatasetOptions, TableOptions};
 use crate::prompt::{DemoPicker, LabelSet, Prompt, PromptSettings};
 use crate::record::Example;
 use crate::spec::RunSpec;
@@ -94,10 +94,8 @@ fn demonstrations(spec: &RunSpec, input: &Dataset) -> Result<(usize, Vec<Example
 fn few_shot_table(file: &Path, spec: &RunSpec, input: &Dataset) -> Result<Dataset> {
     let open = |columns| {
         let columns = ColumnChoice { id_column: Some("none".to_owned()), ..columns };
-        Dataset::open(
-            file,
-            &DatasetOptions { columns, problems: spec.problems(), ..DatasetOptions::default() },
-        )
+        let table = TableOptions { sheet: None, ..spec.files.table_options() };
+        Dataset::open(file, &DatasetOptions { table, columns, labels: None, problems: spec.problems() })
     };
     let given = spec.files.column_choice();
     let table = open(given.clone()).or_else(|error| {

@@ -23,6 +23,40 @@ fn a_blank_row_is_skipped() {
 }
 
 #[test]
+fn a_table_from_r_is_read_with_its_row_names() {
+    let (endpoint, scratch) = (parrot(), Scratch::new());
+    scratch.write("in.txt", "\"text\" \"label\"\n\"1\" \"a b\" \"a b\"\n\"2\" \"c\" \"d\"\n");
+    scratch.run_against(&endpoint, ["--input", "in.txt"]).success().stderr_has("row name");
+    assert!(scratch.read(scratch.output()).contains("ID;column_1;text;label;prediction"));
+    assert_eq!(scratch.metrics()["accuracy"], 0.5);
+}
+
+#[test]
+fn an_output_with_a_rare_separator_is_read_again_without_the_flag() {
+    for delimiter in [":", " "] {
+        let (endpoint, scratch) = (parrot(), Scratch::new());
+        scratch.write("in.csv", "text,label\na b,a b\nc: d,e\n");
+        scratch
+            .run_against(&endpoint, ["--input", "in.csv", "--delimiter", delimiter, "--max_new", "1"])
+            .success();
+        let output = scratch.output();
+        scratch.run(["--resume", "--output", &output]).success();
+        assert_eq!(scratch.run(["report", &output, "--format", "json"]).success().json()["accuracy"], 0.5);
+        assert_eq!(endpoint.count(), 2);
+    }
+}
+
+#[test]
+fn the_encoding_flag_reaches_the_few_shot_file() {
+    let (endpoint, scratch) = (parrot(), Scratch::new());
+    scratch.write("in.csv", "text\na\n");
+    scratch.write("shots.csv", b"text,label\ntr\xe8s bon,x\n");
+    let args = ["--input", "in.csv", "--few_shot_file", "shots.csv", "--encoding", "cp1250"];
+    scratch.run_against(&endpoint, args).success().lacks("guessed");
+    assert!(endpoint.calls()[0].body.to_string().contains("trčs bon"));
+}
+
+#[test]
 fn a_bad_file_is_refused_before_any_request() {
     let endpoint = parrot();
     for (content, cause) in [

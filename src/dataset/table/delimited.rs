@@ -5,12 +5,13 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use encoding_rs::UTF_8;
 
+use super::encoding::NOT_TEXT;
 use super::header;
 use super::sniff::{self, Reading};
 use super::split::{NO_DELIMITER, Split, Splitter};
 use super::text::Text;
 use super::{Form, Opened, Row, Source, TableOptions};
-use crate::dataset::notice::Tally;
+use crate::dataset::notice::{self, Tally};
 
 struct Delimited {
     text: Text,
@@ -26,8 +27,8 @@ struct Delimited {
     long_quotes: Tally,
 }
 
-pub fn open(mut text: Text, packed: bool, options: &TableOptions) -> Result<Opened> {
-    let Reading { delimiter, rows, header: at } = sample(&mut text, options)?;
+pub fn open(mut text: Text, path: &Path, packed: bool, options: &TableOptions) -> Result<Opened> {
+    let Reading { delimiter, rows, header: at, row_names } = sample(&mut text, options)?;
     let splitter = Splitter { delimiter, quotes: true };
     let mut source = Delimited {
         text,
@@ -52,9 +53,20 @@ pub fn open(mut text: Text, packed: bool, options: &TableOptions) -> Result<Open
         }
     }
     let has_zeros = rows.iter().any(|row| row.cells().any(|cell| cell.contains('\0')));
+    ensure!(options.torn_tail || !has_zeros || header::usual_names(&row) > 0, NOT_TEXT);
+    let body = rows.get(at + 1..).unwrap_or_default();
+    if row_names {
+        notice::warn(path, "each row starts with a row name, as R writes it; that column is called column_1");
+        row.push_front();
+    }
+    let one_over = body.iter().all(|below| below.len() == row.len() + 1)
+        && body.iter().filter(|below| below.extent() > row.len()).count() > 1;
     ensure!(
-        options.torn_tail || !has_zeros || header::usual_names(&row) > 0,
-        "it is not text, nor a workbook or Parquet file; save it as CSV or XLSX"
+        !one_over,
+        "the rows have one cell more than the header on line {}. If they start with row names, as R's write.table \
+         writes them, put a name for that column first in the header, or write with row.names = FALSE; \
+         else put quotes around each text that holds the separator, or give the last column a name",
+        row.line
     );
     source.width = row.len();
     let delimiter = Some(delimiter).filter(|&delimiter| delimiter != NO_DELIMITER);
@@ -64,12 +76,13 @@ pub fn open(mut text: Text, packed: bool, options: &TableOptions) -> Result<Open
         crlf,
         appendable: source.text.encoding == UTF_8 && !packed && row.line == 1 && row.margin() == 0 && whole,
     };
-    let (margin, header) = header::names(&row, rows.get(at + 1..).unwrap_or_default());
+    let (margin, header) = header::names(&row, body);
     Ok(Opened {
         header,
         margin,
         titles: rows.into_iter().take(at).collect(),
-        delimiter,
+        // An output with spaces between its cells would suit no spreadsheet.
+        delimiter: delimiter.filter(|&delimiter| delimiter != b' '),
         form,
         is_workbook: false,
         source: Box::new(source),
@@ -85,7 +98,9 @@ fn sample(text: &mut Text, options: &TableOptions) -> Result<Reading> {
         text.extend()?;
     }
     let Some(delimiter) = sniff::declared(text.rest()) else {
-        return sniff::choose(text.rest(), text.is_last(), options.delimiter);
+        let (text, last) = (text.rest(), text.is_last());
+        return sniff::written_by_r(text, last)
+            .map_or_else(|| sniff::choose(text, last, options.delimiter), Ok);
     };
     let line = Splitter { delimiter, quotes: false }.split(text.rest(), true, &mut Row::default())?;
     text.consume(line.map_or(0, |line| line.len), 1);

@@ -9,10 +9,10 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 use super::TableOptions;
 use super::row::MAX_ROW;
-use super::unpack::take;
+use super::unpack::{CHUNK, take};
 use crate::dataset::notice;
 
-const CHUNK: usize = 1 << 16;
+pub const NOT_TEXT: &str = "it is not text, nor a workbook or Parquet file; save it as CSV or XLSX";
 
 /// The encoding of `bytes`, and whether a byte-order mark says so.
 ///
@@ -131,7 +131,7 @@ fn is_mostly_utf8(sample: &[u8], torn_tail: bool) -> bool {
 }
 
 fn guess(path: &Path, sample: &[u8]) -> Result<&'static Encoding> {
-    ensure!(!sample.contains(&0), "it is not text, nor a workbook or Parquet file; save it as CSV or XLSX");
+    ensure!(!sample.contains(&0), NOT_TEXT);
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     detector.feed(sample, false);
     let encoding = detector.guess(None, Utf8Detection::Deny);

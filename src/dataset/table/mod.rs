@@ -139,7 +139,7 @@ impl Table {
         self.opened.form
     }
 
-    /// The separator, if the file has one.
+    /// The separator, if the file has one that an output can take over.
     pub fn delimiter(&self) -> Option<u8> {
         self.opened.delimiter
     }
@@ -253,7 +253,7 @@ fn open_text(path: &Path, packed: bool, options: &TableOptions) -> Result<Opened
     if json::starts(text.rest()) {
         json::open(text, path, options)
     } else {
-        delimited::open(text, packed, options)
+        delimited::open(text, path, packed, options)
     }
 }
 

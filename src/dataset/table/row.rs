@@ -102,6 +102,11 @@ impl Row {
         Ok(())
     }
 
+    /// Adds an empty cell before the others.
+    pub(super) fn push_front(&mut self) {
+        self.cells.insert(0, 0..0);
+    }
+
     /// Adds a cell in which `escaped` stands for a quote.
     pub(super) fn push_unescaped(&mut self, cell: &str, escaped: &str) -> Result<()> {
         let start = self.text.len();

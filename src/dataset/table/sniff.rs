@@ -15,6 +15,8 @@ pub struct Reading {
     pub rows: Vec<Row>,
     /// The header's place in `rows`.
     pub header: usize,
+    /// Each row starts with a name of its own, for which the header has no cell.
+    pub row_names: bool,
 }
 
 impl Reading {
@@ -33,7 +35,7 @@ impl Reading {
                 rows.push(row.clone());
             }
         }
-        Self { delimiter, header: header::find(&rows), rows }
+        Self { delimiter, header: header::find(&rows), rows, row_names: false }
     }
 
     fn width(&self) -> usize {
@@ -68,6 +70,7 @@ impl Reading {
 /// Chooses how to split `text`. `wanted` wins wherever it finds a header that is as good as any.
 pub fn choose(text: &str, last: bool, wanted: Option<u8>) -> Result<Reading> {
     let unsplit = Reading::new(text, last, 1, NO_DELIMITER);
+    let wanted = of_output(text).or(wanted);
     let others = DELIMITERS.iter().map(|(delimiter, _)| *delimiter).filter(|&other| Some(other) != wanted);
     let mut tables: Vec<_> = (wanted.into_iter().chain(others))
         .filter(|&delimiter| text.as_bytes().contains(&delimiter))
@@ -90,6 +93,37 @@ pub fn choose(text: &str, last: bool, wanted: Option<u8>) -> Result<Reading> {
         );
     }
     Ok(best)
+}
+
+/// The separator of an output, which may be any that `--delimiter` takes.
+fn of_output(text: &str) -> Option<u8> {
+    let rest = text.lines().next()?.strip_prefix("ID")?;
+    let delimiter = rest.bytes().next().filter(|&byte| can_separate(byte))?;
+    rest.split(char::from(delimiter)).any(|name| name == "prediction").then_some(delimiter)
+}
+
+/// A table as R's `write.table` writes it unless told otherwise: all in quotes, with row names or with spaces
+/// between the cells. The quotes show that a row's extra cell does not come from a separator in its text.
+pub fn written_by_r(text: &str, last: bool) -> Option<Reading> {
+    let mut lines = text.lines();
+    let top = lines.next()?.strip_prefix('"')?.strip_suffix('"')?;
+    let starts_quoted = lines.next()?.starts_with('"');
+    DELIMITERS.iter().map(|(delimiter, _)| *delimiter).chain([b' ']).find_map(|delimiter| {
+        let names: Vec<_> = top.split(&format!("\"{}\"", char::from(delimiter))).collect();
+        if names.iter().any(|name| name.contains('"')) {
+            return None;
+        }
+        let reading = Reading::new(text, last, 1, delimiter);
+        let [header, body @ ..] = &reading.rows[..] else { return None };
+        let mostly = |width| 2 * body.iter().filter(|row| row.len() == width).count() > body.len();
+        // A title above a table that is one cell wider has the same shape.
+        let first = body.first()?;
+        let is_data = first.get(0).parse::<u64>().is_ok()
+            || (names.len() > 1 && header::usual_names(first) < header::usual_names(header));
+        let row_names = starts_quoted && is_data && mostly(names.len() + 1);
+        let is_spaced = delimiter == b' ' && names.len() > 1 && mostly(names.len());
+        (row_names || is_spaced).then_some(Reading { header: 0, row_names, ..reading })
+    })
 }
 
 /// The separator that a first line such as `sep=;` declares, as Excel reads it.

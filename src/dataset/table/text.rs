@@ -7,10 +7,8 @@ use anyhow::{Context, Result, bail};
 use encoding_rs::{Decoder, DecoderResult, Encoding};
 
 use super::split::line_breaks;
-use super::unpack::{self, Bytes};
+use super::unpack::{self, Bytes, CHUNK};
 use super::{TableOptions, encoding};
-
-const CHUNK: usize = 1 << 16;
 
 pub struct Text {
     bytes: Bytes,

@@ -10,6 +10,9 @@ use xxhash_rust::xxh3::Xxh3;
 pub const MAX_UNPACKED: u64 = 8 << 30;
 pub const PAST_MAX_UNPACKED: &str = "it unpacks past the limit of 8 GiB";
 
+/// How many bytes are read at a time.
+pub const CHUNK: usize = 1 << 16;
+
 pub type Bytes = Box<dyn Read + Send>;
 
 /// Opens a file, and tells whether it is compressed. The content decides that, not the name.
@@ -71,7 +74,7 @@ pub fn save_stdin(folder: &Path) -> Result<PathBuf> {
     let mut draft = tempfile::NamedTempFile::new_in(folder).with_context(cannot)?;
     let mut hash = Xxh3::new();
     loop {
-        let chunk = take(&mut stdin, 1 << 16).context("cannot read standard input")?;
+        let chunk = take(&mut stdin, CHUNK).context("cannot read standard input")?;
         if chunk.is_empty() {
             break;
         }

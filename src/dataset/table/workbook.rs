@@ -10,7 +10,7 @@ use calamine::{Reader, SheetType, SheetVisible, Sheets, open_workbook_from_rs};
 use super::header::{self, SAMPLE_ROWS};
 use super::row::MAX_CELL;
 use super::sheet::Sheet;
-use super::unpack::{self, MAX_UNPACKED, PAST_MAX_UNPACKED};
+use super::unpack::{self, CHUNK, MAX_UNPACKED, PAST_MAX_UNPACKED};
 use super::{Opened, Row, Source, TableOptions};
 use crate::dataset::notice::{self, list, quote};
 
@@ -45,7 +45,6 @@ pub fn open_xls(file: File) -> Result<Book> {
 
 /// calamine holds whole what it reads, and an archive can misstate its sizes; so it is unpacked once to nowhere.
 fn check_limits(archive: &mut zip::ZipArchive<BufReader<&File>>) -> Result<()> {
-    const CHUNK: usize = 1 << 16;
     let mut total = 0;
     for index in 0..archive.len() {
         let mut part = archive.by_index(index).context("it is a damaged workbook")?;

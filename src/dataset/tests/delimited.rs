@@ -74,6 +74,21 @@ fn ragged_rows() {
 }
 
 #[test]
+fn tables_as_r_writes_them() {
+    for delimiter in [" ", "\t", ",", ";"] {
+        let r = |text: &str| text.replace('_', delimiter).replace('\'', "\"");
+        let named = "column_1¦text¦n / 1¦a, \"b\"!¦7 / 2¦c¦NA";
+        reads(r("'text'_'n'\n'1'_'a, \\'b\\'!'_7\n'2'_'c'_NA\n"), named, "row name");
+        reads(r("'text'_'n'\r\n'first'_'a'_7\r\n"), "column_1¦text¦n / first¦a¦7", "row name");
+        reads(r("'text'\n'1'_'a b'\n"), "column_1¦text / 1¦a b", "row name");
+        reads(r("'n'_'text'\n7_'a b'\n"), "n¦text / 7¦a b", "");
+    }
+    reads("\"Text\"\n\"id\",\"text\"\n\"1\",\"a\"\n", "id¦text / 1¦a", "skipped as a title");
+    // Without quotes, the extra cell could as well be the end of a text.
+    refuses("text\tlabel\n1\ta\tx\n2\tb\ty\n", "row.names = FALSE");
+}
+
+#[test]
 fn stray_quotes_never_swallow_rows() {
     reads("id,text\n1,5\" disk\n2,b\n", "id¦text / 1¦5\" disk / 2¦b", "");
     reads("id,text\n1,\"Hi\" she said\n2,b\n", "id¦text / 1¦\"Hi\" she said / 2¦b", "line 2: a quote");
