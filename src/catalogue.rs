@@ -5,7 +5,7 @@ use std::io::{ErrorKind, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use labelmill_providers::{Client, Endpoint, Env, Model, Settings};
+use labelmill_providers::{Client, Controls, Endpoint, Env, Model, Settings};
 use serde_json::{Value, json};
 use tracing::{info, warn};
 
@@ -65,13 +65,18 @@ fn named(providers: &[String], base: &Settings) -> Vec<Settings> {
         .filter(|name| !name.is_empty())
         .collect();
     let unchosen = |name: &str| matches!(name, "" | "baseline");
+    let own = |provider| {
+        let mut settings = base.clone();
+        (settings.provider, settings.controls) = (provider, Controls::default());
+        settings
+    };
     if names.is_empty() && !unchosen(&base.provider) {
-        return vec![Settings { controls: Default::default(), ..base.clone() }];
+        return vec![own(base.provider.clone())];
     }
     // `openai` is also what --provider defaults to.
     let alone = names.len() == 1 && (unchosen(&base.provider) || base.provider == "openai");
     let settings = |provider: String| match alone || provider == base.provider {
-        true => Settings { provider, controls: Default::default(), ..base.clone() },
+        true => own(provider),
         false => shared(provider, base),
     };
     names.into_iter().map(settings).collect()
@@ -86,13 +91,12 @@ fn ready(base: &Settings, env: &Env) -> Result<Vec<Settings>> {
 }
 
 fn shared(provider: String, base: &Settings) -> Settings {
-    Settings {
-        provider,
-        providers_file: base.providers_file.clone(),
-        allow_insecure_http: base.allow_insecure_http,
-        vertex_auto_adc_login: base.vertex_auto_adc_login,
-        ..Settings::default()
-    }
+    let mut settings = Settings::default();
+    settings.provider = provider;
+    settings.providers_file = base.providers_file.clone();
+    settings.allow_insecure_http = base.allow_insecure_http;
+    settings.vertex_auto_adc_login = base.vertex_auto_adc_login;
+    settings
 }
 
 /// One provider's part of the catalogue. A list that cannot be had is recorded there, not returned as an error.

@@ -68,17 +68,9 @@ pub struct RateHints {
     pub tokens: Allowance,
 }
 
-impl RateHints {
-    /// Hints with both allowances.
-    pub fn new(requests: Allowance, tokens: Allowance) -> Self {
-        Self { requests, tokens }
-    }
-}
-
 /// One allowance of [`RateHints`]. Providers do not say what period `limit` covers.
-///
-/// Fields may be added, so build it with `..Default::default()`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Allowance {
     /// Its size.
     pub limit: Option<u64>,

@@ -3,6 +3,9 @@
 //! [`Settings`] and an [`Env`] resolve to an [`Endpoint`], which contacts nothing. A [`Client`] adds the
 //! credential and makes one HTTP request for each call; retries and pacing are the caller's.
 
+// What is public is promised for good, so it must be able to grow.
+#![warn(clippy::exhaustive_enums, clippy::exhaustive_structs)]
+
 mod address;
 mod classify;
 mod client;

@@ -100,12 +100,18 @@ impl Usage {
 }
 
 /// One generated token.
-///
-/// Fields may be added, so build it with `..Default::default()`.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct TokenLogprob {
     /// Its exact bytes where the provider gave them, else those of its text.
     pub bytes: Vec<u8>,
     /// The natural log of its probability; `None` for a provider's placeholder.
     pub logprob: Option<f64>,
+}
+
+impl TokenLogprob {
+    /// A token and the natural log of its probability.
+    pub fn new(bytes: Vec<u8>, logprob: Option<f64>) -> Self {
+        Self { bytes, logprob }
+    }
 }

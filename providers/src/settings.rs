@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use crate::Dialect;
 
-/// Whom to ask, and how. Build it with `..Default::default()`, since fields may be added.
-///
-/// Fields may be added, so build it with `..Default::default()`.
+/// Whom to ask, and how. Start from the default, and set fields.
 #[derive(Clone, Default)]
+#[non_exhaustive]
 pub struct Settings {
     /// A preset's name, or any other name for a provider given by its base URL.
     pub provider: String,
@@ -56,10 +55,9 @@ impl fmt::Debug for Settings {
     }
 }
 
-/// Optional fields of a request, each sent as its provider defines it. Build it with `..Default::default()`.
-///
-/// Fields may be added, so build it with `..Default::default()`.
+/// Optional fields of a request, each sent as its provider defines it. The default sends none.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Controls {
     /// The sampling temperature.
     pub temperature: Option<f64>,

@@ -43,9 +43,10 @@ impl Doctor {
         findings.proxies();
         findings.sandboxes();
         let is_well = self.check.as_ref().is_none_or(|provider| {
-            let (provider, model) =
-                (provider.to_lowercase(), self.connection.model.clone().unwrap_or_default());
-            findings.check(&Settings { provider, model, ..self.connection.settings() }, &env)
+            let mut settings = self.connection.settings();
+            settings.provider = provider.to_lowercase();
+            settings.model = self.connection.model.clone().unwrap_or_default();
+            findings.check(&settings, &env)
         });
         self.destination.write(&findings.finish())?;
         Ok(if is_well { ExitCode::SUCCESS } else { ExitCode::FAILURE })

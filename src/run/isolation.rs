@@ -20,7 +20,7 @@ pub fn agent(spec: &RunSpec, variables: Vec<(String, String)>, model: &Model) ->
     let options = &spec.harness;
     let mut grants = Grants { network: options.sandbox_network, ..grants(spec, &[])? };
     grants.guarded.extend(options.scorer_mount.iter().cloned());
-    let given = sandbox::words(&options.agent_command)?;
+    let given = words("--agent_command", &options.agent_command)?;
     let locate =
         |kind, grants: &mut _| Launcher::locate(&given, kind, grants).context("cannot start the harness");
     let (mut argv, mut sandbox) = (locate(options.sandbox, &mut grants)?, None);
@@ -48,7 +48,7 @@ pub fn agent(spec: &RunSpec, variables: Vec<(String, String)>, model: &Model) ->
 
 /// A scorer that runs the model's code never goes without its sandbox.
 pub fn scorer(spec: &RunSpec, model: &Model) -> Result<Launcher> {
-    let (options, mut argv) = (&spec.harness, sandbox::words(&spec.grading.scorer_command)?);
+    let (options, mut argv) = (&spec.harness, words("--scorer_command", &spec.grading.scorer_command)?);
     let kind = options.sandbox.filter(|_| options.scorer_executes_code);
     // The network is granted to the harness, if there is one.
     let network = options.sandbox_network && !options.is_on();
@@ -70,6 +70,10 @@ pub fn scorer(spec: &RunSpec, model: &Model) -> Result<Launcher> {
         );
     }
     Ok(launcher(argv, Some(spec.grading.timeout()), sandbox, Vec::new(), model))
+}
+
+fn words(flag: &str, command: &[String]) -> Result<Vec<String>, clap::Error> {
+    sandbox::words(command).map_err(|error| usage(format!("{flag}: {error}")))
 }
 
 fn launcher(

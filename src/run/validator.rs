@@ -52,19 +52,20 @@ impl Validator {
             Some(name) => bundled(name)?,
             None => (command.clone(), Vec::new()),
         };
-        args.extend(split_args(&options.validator_args).map_err(usage)?.into_iter().map(OsString::from));
+        let given = split_args(&options.validator_args)
+            .map_err(|error| usage(format!("--validator_args: {error}")))?;
+        args.extend(given.into_iter().map(OsString::from));
         let mut run: Map<_, _> =
             TOLD.iter().map(|key| ((*key).to_owned(), json!(plan.config.get(*key)))).collect();
         run.insert("include_explanation".to_owned(), json!(!plan.spec.prompting.no_explanation));
-        let settings = Settings {
-            program: program.into(),
-            args,
-            processes: options.validator_processes,
-            timeout: Some(options.timeout()),
-            debug: options.validator_debug,
-            run: run.into(),
-            hide_env: secret_variables(model),
-        };
+        let mut settings = Settings::default();
+        settings.program = program.into();
+        settings.args = args;
+        settings.processes = options.validator_processes;
+        settings.timeout = Some(options.timeout());
+        settings.debug = options.validator_debug;
+        settings.run = run.into();
+        settings.hide_env = secret_variables(model);
         let pool = Pool::start(settings).await.map_err(|mut error| {
             // A bundled validator goes by the name that the user gave, not by the path of this program.
             if let Error::Start { program, .. } = &mut error {
@@ -84,29 +85,25 @@ impl Validator {
     async fn judge(&self, question: Question<'_>, attempt: &mut Attempt) -> Result<Judgement> {
         let Question { example, answer, attempts } = question;
         let target = target(example);
-        let question = labelmill_validators::Question {
-            id: &example.id,
-            attempt: if attempt.batch_id.is_some() { attempt.attempt } else { attempts.0 },
-            max_attempts: attempts.1,
-            batch: attempt.batch_id.is_some(),
-            left_context: &example.left,
-            node: &example.node,
-            right_context: &example.right,
-            info: &example.info,
-            truth: &example.truth,
-            focus: target.focus,
-            target: &target.text,
-            label: &answer.label,
-            confidence: answer.confidence,
-            explanation: &answer.explanation,
-            node_echo: &answer.node_echo,
-            span_source: &answer.span_source,
-            raw_response: attempt
-                .response
-                .as_ref()
-                .and_then(|response| response.text.as_deref())
-                .unwrap_or(""),
-        };
+        let mut question = labelmill_validators::Question::default();
+        question.id = &example.id;
+        question.attempt = if attempt.batch_id.is_some() { attempt.attempt } else { attempts.0 };
+        question.max_attempts = attempts.1;
+        question.batch = attempt.batch_id.is_some();
+        question.left_context = &example.left;
+        question.node = &example.node;
+        question.right_context = &example.right;
+        question.info = &example.info;
+        question.truth = &example.truth;
+        question.focus = target.focus;
+        question.target = &target.text;
+        question.label = &answer.label;
+        question.confidence = answer.confidence;
+        question.explanation = &answer.explanation;
+        question.node_echo = &answer.node_echo;
+        question.span_source = &answer.span_source;
+        question.raw_response =
+            attempt.response.as_ref().and_then(|response| response.text.as_deref()).unwrap_or("");
         let verdict = self.pool.validate(&question).await?;
         attempt.validator_request = self.full_log.then(|| to_raw_value(&question).ok()).flatten();
         let brief = || to_raw_value(&json!({"action": verdict.action, "reason": verdict.reason}));

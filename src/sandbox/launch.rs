@@ -65,7 +65,7 @@ pub(super) fn last_words(complaints: &str) -> &str {
 }
 
 /// A command given as its words, or as one string to be split.
-pub fn words(given: &[String]) -> Result<Vec<String>> {
+pub fn words(given: &[String]) -> Result<Vec<String>, labelmill_validators::Error> {
     Ok(match given {
         [line] if !Path::new(line).exists() => labelmill_validators::split_args(line)?,
         words => words.to_vec(),

@@ -104,13 +104,12 @@ impl RunSpec {
 
     /// What the providers crate needs to reach the model.
     pub fn provider_settings(&self) -> labelmill_providers::Settings {
-        labelmill_providers::Settings {
-            timeout: self.pacing.timeout(),
-            api_key: self.experiment.keys.agent.clone(),
-            strict_controls: self.controls.strict_control_acceptance,
-            controls: self.controls.neutral(&self.spending),
-            ..self.connection.settings()
-        }
+        let mut settings = self.connection.settings();
+        settings.timeout = self.pacing.timeout();
+        settings.api_key = self.experiment.keys.agent.clone();
+        settings.strict_controls = self.controls.strict_control_acceptance;
+        settings.controls = self.controls.neutral(&self.spending);
+        settings
     }
 
     /// The rules that depend on values, which clap cannot declare.

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use clap::builder::PossibleValuesParser;
 use clap::{ArgAction, Args};
 use labelmill_providers::{Dialect, Settings};
 use serde::Serialize;
@@ -21,7 +22,7 @@ pub struct Connection {
     #[arg(long, value_name = "URL")]
     pub base_url: Option<String>,
     /// The API to speak [default: the provider's own]
-    #[arg(long, value_name = "API", value_parser = Dialect::NAMES)]
+    #[arg(long, value_name = "API", value_parser = PossibleValuesParser::new(Dialect::NAMES))]
     pub dialect: Option<String>,
     /// The variable that holds the key [default: <PROVIDER>_API_KEY]
     #[arg(long, value_name = "VARIABLE")]
@@ -67,21 +68,20 @@ impl Connection {
     }
 
     pub fn settings(&self) -> Settings {
-        Settings {
-            provider: self.provider().to_owned(),
-            model: self.model().to_owned(),
-            dialect: self.dialect.as_deref().and_then(|name| name.parse().ok()),
-            base_url: self.base_url.clone(),
-            api_key_var: self.api_key_var.clone(),
-            api_base_var: self.api_base_var.clone(),
-            api_key_file: self.api_key_file.clone(),
-            providers_file: self.providers.clone(),
-            no_auth: self.no_auth,
-            allow_insecure_http: self.allow_insecure_http,
-            vertex_auto_adc_login: self.vertex_auto_adc_login,
-            vertex_access_token_refresh_seconds: self.vertex_access_token_refresh_seconds,
-            ..Settings::default()
-        }
+        let mut settings = Settings::default();
+        settings.provider = self.provider().to_owned();
+        settings.model = self.model().to_owned();
+        settings.dialect = self.dialect.as_deref().and_then(|name| name.parse().ok());
+        settings.base_url = self.base_url.clone();
+        settings.api_key_var = self.api_key_var.clone();
+        settings.api_base_var = self.api_base_var.clone();
+        settings.api_key_file = self.api_key_file.clone();
+        settings.providers_file = self.providers.clone();
+        settings.no_auth = self.no_auth;
+        settings.allow_insecure_http = self.allow_insecure_http;
+        settings.vertex_auto_adc_login = self.vertex_auto_adc_login;
+        settings.vertex_access_token_refresh_seconds = self.vertex_access_token_refresh_seconds;
+        settings
     }
 }
 
@@ -137,26 +137,26 @@ pub struct Controls {
 
 impl Controls {
     pub(super) fn neutral(&self, caching: &Spending) -> labelmill_providers::Controls {
-        labelmill_providers::Controls {
-            temperature: self.temperature,
-            top_p: self.top_p,
-            top_k: self.top_k,
-            seed: self.seed,
-            max_output_tokens: self.max_output_tokens,
-            max_output_field: self.max_output_field.clone(),
-            reasoning_effort: self.reasoning_effort.clone(),
-            thinking_level: self.thinking_level.clone(),
-            effort: self.effort.clone(),
-            enable_thinking: self.enable_thinking,
-            verbosity: self.verbosity.clone(),
-            service_tier: Some(self.service_tier.clone()),
-            logprobs: self.logprobs,
-            extra_body_json: self.extra_body_json.clone(),
-            prompt_cache_key: caching.prompt_cache_key.clone(),
-            gemini_cached_content: caching.gemini_cached_content.clone(),
-            openai_cache_breakpoint: caching.openai_cache_breakpoint,
-            openrouter_cache_control: caching.openrouter_cache_control,
-            requesty_auto_cache: caching.requesty_auto_cache,
-        }
+        let mut controls = labelmill_providers::Controls::default();
+        controls.temperature = self.temperature;
+        controls.top_p = self.top_p;
+        controls.top_k = self.top_k;
+        controls.seed = self.seed;
+        controls.max_output_tokens = self.max_output_tokens;
+        controls.max_output_field = self.max_output_field.clone();
+        controls.reasoning_effort = self.reasoning_effort.clone();
+        controls.thinking_level = self.thinking_level.clone();
+        controls.effort = self.effort.clone();
+        controls.enable_thinking = self.enable_thinking;
+        controls.verbosity = self.verbosity.clone();
+        controls.service_tier = Some(self.service_tier.clone());
+        controls.logprobs = self.logprobs;
+        controls.extra_body_json = self.extra_body_json.clone();
+        controls.prompt_cache_key = caching.prompt_cache_key.clone();
+        controls.gemini_cached_content = caching.gemini_cached_content.clone();
+        controls.openai_cache_breakpoint = caching.openai_cache_breakpoint;
+        controls.openrouter_cache_control = caching.openrouter_cache_control;
+        controls.requesty_auto_cache = caching.requesty_auto_cache;
+        controls
     }
 }

@@ -69,7 +69,7 @@ impl ResponseCache {
         reply.usage.total = total;
         reply.cost_usd = Some(0.0);
         reply.logprobs =
-            stored.logprobs.into_iter().map(|(bytes, logprob)| TokenLogprob { bytes, logprob }).collect();
+            stored.logprobs.into_iter().map(|(bytes, logprob)| TokenLogprob::new(bytes, logprob)).collect();
         Some(reply)
     }
 

@@ -43,12 +43,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         let mut letters: Vec<char> = word.chars().collect();
         letters.insert(letters.len() / 2, 'q');
         let label = String::from_iter(letters);
-        lines.push(serde_json::to_string(&Question {
-            id: "1",
-            attempt: 1,
-            label: &label,
-            ..Question::default()
-        })?);
+        let mut question = Question::default();
+        (question.id, question.attempt, question.label) = ("1", 1, &label);
+        lines.push(serde_json::to_string(&question)?);
     }
     for (name, header) in [("lemma", ""), ("old-english", "lemma;pos\n"), ("modern-english", "")] {
         let lexicon = [header, &words.join("\n")].concat();

@@ -6,19 +6,22 @@
 #[expect(missing_docs, reason = "the messages say what each field is")]
 pub enum Error {
     /// The arguments cannot be split.
-    #[error("--validator_args opens a quotation with {0} and never closes it")]
+    #[error("a quotation opens with {0} and is never closed")]
     UnclosedQuote(char),
     /// The program did not start, or did not answer `init`.
     #[error("cannot start the validator {program}: {cause}{}", shown(stderr))]
+    #[non_exhaustive]
     Start { program: String, cause: String, stderr: String },
     /// The validator asked for the run to stop.
     #[error("the validator aborted the run at request {request_id}: {reason}{}", shown(stderr))]
+    #[non_exhaustive]
     Abort { request_id: String, reason: String, stderr: String },
     /// Restarts did not help.
     #[error(
         "the validator keeps failing at request {request_id}, even when restarted: {cause}{}",
         shown(stderr)
     )]
+    #[non_exhaustive]
     KeepsFailing { request_id: String, cause: String, stderr: String },
     /// The pool was closed before the answer came.
     #[error("the validator has been shut down")]

@@ -2,6 +2,9 @@
 //!
 //! [`Pool`] runs any such program. [`Builtin`] is the other end of the protocol for the three bundled ones.
 
+// What is public is promised for good, so it must be able to grow.
+#![warn(clippy::exhaustive_enums, clippy::exhaustive_structs)]
+
 mod args;
 mod builtin;
 mod error;

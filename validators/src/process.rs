@@ -23,10 +23,9 @@ const TAIL_BYTES: usize = 16 << 10;
 /// How long a child has to end after its input is closed, and again after it is asked to.
 const GRACE: Duration = Duration::from_secs(1);
 
-/// What to run, and how.
-///
-/// Fields may be added, so build it with `..Default::default()`.
+/// What to run, and how. Start from the default, and set fields.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Settings {
     /// The program. One whose name ends in `.py` is run by Python.
     pub program: OsString,

@@ -10,8 +10,9 @@ pub(crate) const VERSION: u8 = 1;
 
 /// A model's answer for one row, to be checked. It serialises as the `validate` message.
 ///
-/// Fields may be added, so build it with `..Default::default()`.
+/// Start from the default, and set fields.
 #[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
 pub struct Question<'a> {
     /// The row's ID.
     pub id: &'a str,

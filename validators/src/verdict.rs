@@ -27,11 +27,11 @@ pub struct Verdict {
     /// The corrected label, never blank.
     pub label: Option<String>,
     /// Labels for the model to choose from, best first.
-    pub allowed_labels: Vec<String>,
+    pub(crate) allowed_labels: Vec<String>,
     /// Advice for the model, used where there is no `message`.
-    pub instruction: Option<String>,
+    pub(crate) instruction: Option<String>,
     /// The validator's own words for the model.
-    pub message: Option<String>,
+    pub(crate) message: Option<String>,
 }
 
 impl Verdict {

@@ -15,13 +15,11 @@ struct Rig {
 impl Rig {
     async fn start(processes: usize, seconds: u64) -> Self {
         let folder = TempDir::new().unwrap();
-        let settings = Settings {
-            program: concat!(env!("CARGO_MANIFEST_DIR"), "/tests/scripted.py").into(),
-            args: vec![folder.path().into()],
-            timeout: Some(Duration::from_secs(seconds)),
-            processes,
-            ..Settings::default()
-        };
+        let mut settings = Settings::default();
+        settings.program = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/scripted.py").into();
+        settings.args = vec![folder.path().into()];
+        settings.timeout = Some(Duration::from_secs(seconds));
+        settings.processes = processes;
         Self { pool: Arc::new(Pool::start(settings).await.unwrap()), folder }
     }
 
@@ -30,7 +28,9 @@ impl Rig {
         let ask = |(place, label): (usize, &&str)| {
             let (pool, id, label) = (Arc::clone(&self.pool), (place % ids).to_string(), label.to_string());
             tokio::spawn(async move {
-                pool.validate(&Question { id: &id, label: &label, ..Default::default() }).await
+                let mut question = Question::default();
+                (question.id, question.label) = (&id, &label);
+                pool.validate(&question).await
             })
         };
         let mut answers = Vec::new();
@@ -93,8 +93,9 @@ async fn a_lasting_failure_names_its_request_and_shows_the_end_of_stderr() {
 #[tokio::test]
 async fn a_program_that_cannot_start_says_why() {
     for (program, cause) in [("no-such-validator", "no such program"), ("missing.py", "no such file")] {
-        let error =
-            Pool::start(Settings { program: program.into(), ..Settings::default() }).await.unwrap_err();
+        let mut settings = Settings::default();
+        settings.program = program.into();
+        let error = Pool::start(settings).await.unwrap_err();
         assert!(error.to_string().contains(cause), "{error}");
     }
 }

@@ -61,7 +61,7 @@ pub(crate) enum Miss {
 
 impl Dialect {
     /// The names that [`FromStr`] takes.
-    pub const NAMES: [&str; 4] = ["chat", "responses", "anthropic", "gemini"];
+    pub const NAMES: &[&str] = &["chat", "responses", "anthropic", "gemini"];
     const ALL: [Self; 4] = [Self::Chat, Self::Responses, Self::Anthropic, Self::Gemini];
 
     /// The usual dotted path of a control, or `""` if it has none.

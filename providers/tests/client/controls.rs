@@ -7,17 +7,16 @@ use serde_json::json;
 use super::*;
 
 fn everything() -> Controls {
-    Controls {
-        temperature: Some(0.5),
-        top_k: Some(4),
-        seed: Some(7),
-        max_output_tokens: Some(99),
-        logprobs: true,
-        reasoning_effort: Some("low".into()),
-        verbosity: Some("high".into()),
-        service_tier: Some("priority".into()),
-        ..Controls::default()
-    }
+    with(Controls::default(), |it| {
+        it.temperature = Some(0.5);
+        it.top_k = Some(4);
+        it.seed = Some(7);
+        it.max_output_tokens = Some(99);
+        it.logprobs = true;
+        it.reasoning_effort = Some("low".into());
+        it.verbosity = Some("high".into());
+        it.service_tier = Some("priority".into());
+    })
 }
 
 #[tokio::test]
@@ -66,12 +65,11 @@ async fn each_provider_gets_its_own_fields() {
 async fn presets_move_fields() {
     let server = Server::labelling("A");
     let extra = Some(r#"{"reasoning":{"exclude":true}}"#.to_owned());
-    let controls = Controls {
-        requesty_auto_cache: Some(false),
-        openrouter_cache_control: true,
-        extra_body_json: extra,
-        ..everything()
-    };
+    let controls = with(everything(), |it| {
+        it.requesty_auto_cache = Some(false);
+        it.openrouter_cache_control = true;
+        it.extra_body_json = extra;
+    });
     for (provider, pointer, value) in [
         ("mistral", "/random_seed", json!(7)),
         ("together", "/logprobs", json!(1)),
@@ -91,7 +89,8 @@ async fn presets_move_fields() {
 async fn anthropic_gets_the_version_and_schema_that_it_takes() {
     let server = Server::labelling("A");
     for (temperature, version) in [(None, "2026-10-21"), (Some(0.0), "2023-06-01")] {
-        let client = client(&server, DIALECTS[2], Controls { temperature, ..Controls::default() }).await;
+        let client =
+            client(&server, DIALECTS[2], with(Controls::default(), |it| it.temperature = temperature)).await;
         ask(&client, &with_schema()).await.unwrap();
         let call = server.calls().pop().unwrap();
         assert_eq!(call.header("anthropic-version"), Some(version));
@@ -219,9 +218,11 @@ fn extra_body_may_not_replace_the_question_or_hold_a_key() {
         "{a:1}",
         &secret,
     ] {
-        let controls = Controls { extra_body_json: Some(extra.into()), ..Controls::default() };
-        let error =
-            Endpoint::resolve(&Settings { controls, ..settings(&server, DIALECTS[0]) }, &Env::default());
+        let controls = with(Controls::default(), |it| it.extra_body_json = Some(extra.into()));
+        let error = Endpoint::resolve(
+            &with(settings(&server, DIALECTS[0]), |it| it.controls = controls),
+            &Env::default(),
+        );
         let error = error.unwrap_err().to_string();
         assert!(error.starts_with("--extra_body_json") && !error.contains("canary"), "{error}");
     }
@@ -239,8 +240,14 @@ fn an_effort_that_cannot_hold_is_refused_before_any_request() {
         ("openrouter", "google/gemini-3-pro", "low", Some("low"), Some("not both")),
     ] {
         let (reasoning_effort, thinking_level) = (Some(effort.into()), level.map(Into::into));
-        let controls = Controls { reasoning_effort, thinking_level, ..Controls::default() };
-        let settings = Settings { model: model.into(), controls, ..settings(&server, (provider, "chat")) };
+        let controls = with(Controls::default(), |it| {
+            it.reasoning_effort = reasoning_effort;
+            it.thinking_level = thinking_level;
+        });
+        let settings = with(settings(&server, (provider, "chat")), |it| {
+            it.model = model.into();
+            it.controls = controls;
+        });
         let error = Endpoint::resolve(&settings, &Env::default()).err().map(|error| error.to_string());
         assert_eq!(error.is_some(), complaint.is_some(), "{model}: {error:?}");
         assert!(error.unwrap_or_default().contains(complaint.unwrap_or_default()), "{model}");

@@ -6,7 +6,7 @@ use labelmill_endpoint::Response;
 use labelmill_providers::FaultKind::*;
 use serde_json::json;
 
-use super::{Controls, DIALECTS, Env, Fault, KEY, Settings, ask, client, connect, request, settings};
+use super::{Controls, DIALECTS, Env, Fault, KEY, ask, client, connect, request, settings, with};
 
 async fn fault_of(response: Response) -> Fault {
     let server = super::Server::start(move |_| response.clone());
@@ -93,7 +93,7 @@ async fn broken_and_endless_bodies_end() {
 #[tokio::test]
 async fn the_timeout_covers_the_body() {
     let server = super::Server::start(|_| Response::label("A").stalled());
-    let settings = Settings { timeout: Some(Duration::from_millis(100)), ..settings(&server, DIALECTS[0]) };
+    let settings = with(settings(&server, DIALECTS[0]), |it| it.timeout = Some(Duration::from_millis(100)));
     assert_eq!(
         ask(&connect(&settings, &Env::default()).await, &request("dog")).await.unwrap_err().kind,
         Timeout

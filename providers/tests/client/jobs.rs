@@ -60,7 +60,7 @@ async fn a_field_refused_in_a_job_is_dropped_for_the_next() {
             None => Response::text("ok"),
         });
         let client =
-            client(&server, *provider, Controls { temperature: Some(1.0), ..Controls::default() }).await;
+            client(&server, *provider, with(Controls::default(), |it| it.temperature = Some(1.0))).await;
         for expected in [Err(FaultKind::Adjusted), Ok("ok".to_owned())] {
             let outcomes = collect(&client, &submit(&client, &["a", "b"]).await).await;
             assert_eq!([&outcomes["a"], &outcomes["b"]], [&expected; 2]);
@@ -90,7 +90,7 @@ async fn a_cache_stands_in_for_the_system_message_while_it_lasts() {
         ),
     ] {
         let server = Server::labelling("A");
-        let settings = Settings { base_url: Some(server.origin() + path), ..settings(&server, provider) };
+        let settings = with(settings(&server, provider), |it| it.base_url = Some(server.origin() + path));
         let client = connect(&settings, &Env::default()).await;
         let name = client.create_cache("Label it.", hour).await.unwrap();
         let created = &server.requests()[0];

@@ -19,15 +19,19 @@ const KEY: &str = "sk-canary-0123456789abcdef";
 const DIALECTS: [(&str, &str); 4] =
     [("openai", "chat"), ("openai", "responses"), ("anthropic", "anthropic"), ("google", "gemini")];
 
+fn with<T>(mut value: T, change: impl FnOnce(&mut T)) -> T {
+    change(&mut value);
+    value
+}
+
 fn settings(server: &Server, (provider, dialect): (&str, &str)) -> Settings {
-    Settings {
-        provider: provider.into(),
-        model: "m".into(),
-        dialect: Some(dialect.parse().unwrap()),
-        base_url: Some(server.url()),
-        api_key: Some(KEY.into()),
-        ..Settings::default()
-    }
+    with(Settings::default(), |it| {
+        it.provider = provider.into();
+        it.model = "m".into();
+        it.dialect = Some(dialect.parse().unwrap());
+        it.base_url = Some(server.url());
+        it.api_key = Some(KEY.into());
+    })
 }
 
 async fn connect(settings: &Settings, env: &Env) -> Client {
@@ -35,7 +39,7 @@ async fn connect(settings: &Settings, env: &Env) -> Client {
 }
 
 async fn client(server: &Server, provider: (&str, &str), controls: Controls) -> Client {
-    connect(&Settings { controls, ..settings(server, provider) }, &Env::default()).await
+    connect(&with(settings(server, provider), |it| it.controls = controls), &Env::default()).await
 }
 
 fn request(text: &str) -> Request {

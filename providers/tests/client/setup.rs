@@ -7,7 +7,11 @@ use super::*;
 
 fn resolve(provider: &str, base_url: Option<&str>, env: &[(&str, &str)]) -> Result<Endpoint, SetupError> {
     let base_url = base_url.map(Into::into);
-    let settings = Settings { provider: provider.into(), model: "m".into(), base_url, ..Settings::default() };
+    let settings = with(Settings::default(), |it| {
+        it.provider = provider.into();
+        it.model = "m".into();
+        it.base_url = base_url;
+    });
     Endpoint::resolve(&settings, &env.iter().copied().collect())
 }
 
@@ -154,7 +158,7 @@ async fn a_missing_key_is_an_error_unless_none_is_needed() {
     let server = Server::labelling("A");
     let attempt = async |provider, value: &str| {
         let env = Env::from_iter([("OPENAI_API_KEY", value)]);
-        let settings = Settings { api_key: None, ..settings(&server, (provider, "chat")) };
+        let settings = with(settings(&server, (provider, "chat")), |it| it.api_key = None);
         Client::connect(Endpoint::resolve(&settings, &env).unwrap(), &env).await
     };
     for value in
@@ -176,8 +180,10 @@ async fn a_proxy_serves_other_hosts_but_never_loopback() {
     assert_eq!((server.count(), proxy.count()), (1, 0));
 
     // The name is never looked up: the request goes to the proxy, which answers it itself.
-    let far =
-        Settings { base_url: Some("http://provider.invalid".into()), allow_insecure_http: true, ..near };
+    let far = with(near, |it| {
+        it.base_url = Some("http://provider.invalid".into());
+        it.allow_insecure_http = true;
+    });
     assert_eq!(ask(&connect(&far, &env).await, &request("dog")).await.unwrap().text, "by proxy");
 }
 

@@ -12,12 +12,11 @@ use super::*;
 
 fn vertex(server: &Server) -> Settings {
     let base_url = Some(server.origin() + "/v1/projects/p/locations/l");
-    Settings {
-        base_url,
-        api_key: None,
-        vertex_auto_adc_login: Some(false),
-        ..settings(server, ("vertex", "gemini"))
-    }
+    with(settings(server, ("vertex", "gemini")), |it| {
+        it.base_url = base_url;
+        it.api_key = None;
+        it.vertex_auto_adc_login = Some(false);
+    })
 }
 
 /// A token service that issues `token-1`, `token-2`… with this lifetime.
@@ -118,8 +117,10 @@ async fn the_command_comes_first_and_a_fixed_token_backs_it_up() {
     for (command, used) in [("echo notice&& echo printed", "Bearer printed"), ("exit 3", "Bearer fixed")] {
         let env =
             Env::from_iter([("VERTEX_ACCESS_TOKEN_COMMAND", command), ("VERTEX_ACCESS_TOKEN", "fixed")]);
-        let controls = Controls { service_tier: Some("flex".into()), ..Controls::default() };
-        ask(&connect(&Settings { controls, ..vertex(&server) }, &env).await, &request("dog")).await.unwrap();
+        let controls = with(Controls::default(), |it| it.service_tier = Some("flex".into()));
+        ask(&connect(&with(vertex(&server), |it| it.controls = controls), &env).await, &request("dog"))
+            .await
+            .unwrap();
         let call = server.calls().pop().unwrap();
         assert_eq!(call.header("authorization"), Some(used));
         assert_eq!(call.header("x-vertex-ai-llm-shared-request-type"), Some("flex"));

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 use std::time::Duration;
 
-use labelmill_providers::{Allowance, RateHints};
+use labelmill_providers::RateHints;
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
@@ -198,12 +198,12 @@ impl Server {
             Limit::Random(share) => !self.random.random_bool(share),
         };
         self.since = now;
-        let requests = allowance.filter(|_| job.headers).map(|(size, reset)| Allowance {
-            limit: Some(size as u64),
-            remaining: Some((size - self.used) as u64),
-            reset: Some(Duration::from_secs_f64(reset)),
-        });
-        let hints = RateHints::new(requests.unwrap_or_default(), Allowance::default());
+        let mut hints = RateHints::default();
+        if let Some((size, reset)) = allowance.filter(|_| job.headers) {
+            hints.requests.limit = Some(size as u64);
+            hints.requests.remaining = Some((size - self.used) as u64);
+            hints.requests.reset = Some(Duration::from_secs_f64(reset));
+        }
         if !accepted {
             let retry_after = Some(Duration::from_secs_f64(wait));
             return (now + job.round_trip, Feedback::Refused { retry_after }, hints);

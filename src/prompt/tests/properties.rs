@@ -30,7 +30,7 @@ proptest! {
     fn any_text_is_read_without_a_panic(text in tricky(), token_size in 1..5usize) {
         let prompt = prompt(TaskKind::Text, Some("NOUN,VERB"));
         let mut reply = reply(&text, Finish::Stop);
-        let token = |bytes: &[u8]| TokenLogprob { bytes: bytes.to_vec(), logprob: Some(-1.0) };
+        let token = |bytes: &[u8]| TokenLogprob::new(bytes.to_vec(), Some(-1.0));
         reply.logprobs = text.as_bytes().chunks(token_size).map(token).collect();
         if let Ok(answer) = outcome(&prompt, &reply) {
             prop_assert!(answer.label == "NOUN" && text.contains("NOUN") && answer.label_logprob.is_some());

@@ -138,7 +138,7 @@ fn the_echo_must_name_the_target() {
 #[test]
 fn the_logprob_is_that_of_the_labels_own_tokens() {
     let logprob = |label: &[&[u8]], each: Option<f64>| {
-        let token = |bytes: &[u8], logprob| TokenLogprob { bytes: bytes.to_vec(), logprob };
+        let token = |bytes: &[u8], logprob| TokenLogprob::new(bytes.to_vec(), logprob);
         let mut reply = reply(r#"{"explanation":"kůň","label":"kůň"}"#, Finish::Stop);
         let before = "```json\n{\"explanation\":\"kůň\",\n \"label\" : \"";
         reply.logprobs = vec![token(b"\xff", None), token(before.as_bytes(), Some(-9.0))];
