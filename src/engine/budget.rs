@@ -11,8 +11,7 @@ use crate::prompt::estimate_tokens;
 
 /// Sums of dollars differ by less than this only through rounding.
 const ROUNDING: f64 = 1e-12;
-/// A guess at an answer's tokens, and how many times a guessed cost is reserved, since reasoning can dwarf it.
-const ANSWER_TOKENS: u64 = 80;
+/// How many times a guessed cost is reserved, since reasoning can dwarf it.
 const CAUTION: f64 = 20.0;
 
 /// The dollars of one command, whichever inputs and models they go to.
@@ -51,6 +50,8 @@ pub struct Budgeted {
     pub budget: Rc<Budget>,
     pub price: Price,
     pub stop: Stop,
+    /// A guess at the length of an answer.
+    pub answer_tokens: u64,
     /// The mean cost of the log's earlier requests, which may have gone to another model.
     pub earlier_mean: Option<f64>,
     /// Replies take hours, so requests cannot wait to see what the first one costs.
@@ -83,7 +84,8 @@ impl Budgeted {
         loop {
             let ((reserved, in_flight), (dollars, count)) = (budget.reserved.get(), self.seen.get());
             let mean = (count > 0).then(|| dollars / f64::from(count)).or(self.earlier_mean);
-            let share = mean.unwrap_or_else(|| self.price.of_tokens(call.tokens, ANSWER_TOKENS) * CAUTION);
+            let share =
+                mean.unwrap_or_else(|| self.price.of_tokens(call.tokens, self.answer_tokens) * CAUTION);
             let left = budget.limit - budget.spent.get() - reserved;
             let fits = match in_flight {
                 // With nothing to go by, one request finds out what a request costs.

@@ -1,6 +1,7 @@
 //! Joins the parts: checks the input, makes one or more passes over it, and scores the result.
 
 mod cascade;
+mod changes;
 mod cost;
 mod errors;
 mod experiments;
@@ -14,6 +15,7 @@ mod merge;
 mod model;
 mod naming;
 mod offline;
+mod passes;
 mod plan;
 mod preview;
 mod probe;

@@ -84,16 +84,12 @@ impl Model {
 
     /// The model of stored answers, which is asked nothing.
     pub fn absent(details: Map<String, Value>, spec: &RunSpec, context: &Context) -> Result<Self> {
-        Self {
-            details,
-            spec: spec.clone(),
-            stronger: None,
-            remote: None,
-            unchecked: Vec::new(),
-            judge: None,
-            harness: None,
-        }
-        .with_judge(spec, context)
+        Self::named(details, spec).with_judge(spec, context)
+    }
+
+    fn named(details: Map<String, Value>, spec: &RunSpec) -> Self {
+        let (stronger, remote, unchecked, judge, harness) = Default::default();
+        Self { details, spec: spec.clone(), stronger, remote, unchecked, judge, harness }
     }
 
     fn of_harness(spec: &RunSpec, context: &Context) -> Result<Self> {
@@ -134,15 +130,8 @@ impl Model {
         cost::check_provider(spec, &endpoint)?;
         let pricing = Pricing::new(spec)?;
         let pacer = context.pacers.get(&endpoint, spec);
-        Ok(Self {
-            details: endpoint.details(),
-            spec: spec.clone(),
-            stronger: None,
-            remote: Some(Remote { endpoint, pacer, client: None, pricing }),
-            unchecked: Vec::new(),
-            judge: None,
-            harness: None,
-        })
+        let named = Self::named(endpoint.details(), spec);
+        Ok(Self { remote: Some(Remote { endpoint, pacer, client: None, pricing }), ..named })
     }
 
     fn baseline(spec: &RunSpec) -> Result<Self> {
@@ -183,15 +172,7 @@ impl Model {
             .filter(|value| value.len() >= 8)
             .cloned()
             .collect();
-        Ok(Self {
-            details: details.into_iter().collect(),
-            spec: spec.clone(),
-            stronger: None,
-            remote: None,
-            unchecked,
-            judge: None,
-            harness: None,
-        })
+        Ok(Self { unchecked, ..Self::named(details.into_iter().collect(), spec) })
     }
 
     /// Finds the credential.

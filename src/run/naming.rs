@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Plan;
+use crate::engine::Ledger;
 use crate::paths::{self, Artifacts};
 use crate::platform::command_line;
 use crate::spec::{RunSpec, usage};
+use crate::store::{History, Lock};
 
 /// Endings that promise another format than the CSV that a run writes.
 const NOT_CSV: [&str; 8] = ["xlsx", "xls", "ods", "json", "jsonl", "parquet", "gz", "log"];
@@ -70,7 +72,7 @@ fn dated(plan: &Plan, folder: &Path) -> PathBuf {
     let stem = format!("{}__{}", subject(plan), jiff::Zoned::now().strftime("%Y-%m-%d-%H-%M"));
     let mut csv = folder.join(format!("{stem}.csv"));
     let mut number = 1;
-    while csv.exists() || crate::store::Lock::is_held(&csv) {
+    while csv.exists() || Lock::is_held(&csv) {
         number += 1;
         csv = folder.join(format!("{stem}-{number}.csv"));
     }
@@ -107,6 +109,14 @@ pub fn clear(files: &Artifacts, overwrite: bool) -> Result<()> {
         fs::rename(&files.log, &kept)
             .with_context(|| format!("cannot move {} aside", files.log.display()))?;
         tracing::info!("The earlier log is kept as {}", kept.display());
+        let jobs = History::read(&kept).map(|history| Ledger::left_by(&history)).unwrap_or_default();
+        if !jobs.is_empty() {
+            tracing::warn!(
+                "the earlier run left batch job {}, which is not collected now. The provider bills it unless you \
+                 cancel it there",
+                jobs.join(", ")
+            );
+        }
     }
     let charts = ["heatmap.png", "heatmap.svg", "calibration.png", "calibration.svg"]
         .map(|name| files.beside_metrics(name));

@@ -41,8 +41,7 @@ impl Estimate {
         let text = plan.dataset.text_chars() as f64 / 4.0 / plan.dataset.len() as f64;
         let shared = plan.prompt.shared_tokens() as f64 / model.spec.spending.prompt_batch_size.max(1) as f64;
         let each = shared + text + framing as f64 / f64::from(measured.max(1));
-        let answer = ANSWER_TOKENS[usize::from(!plan.spec.prompting.no_explanation)];
-        Ok(Self { input: (each * slots as f64) as u64, output: answer * slots as u64 })
+        Ok(Self { input: (each * slots as f64) as u64, output: answer_tokens(plan) * slots as u64 })
     }
 
     /// A judge reads the row and the reply, and gives a short verdict.
@@ -55,6 +54,10 @@ impl Estimate {
     pub fn cost(self, price: Price) -> f64 {
         price.of_tokens(self.input, self.output)
     }
+}
+
+pub fn answer_tokens(plan: &Plan) -> u64 {
+    ANSWER_TOKENS[usize::from(!plan.spec.prompting.no_explanation)]
 }
 
 /// The first slot that the run would ask, and how many it would.

@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 use tracing::Level;
 
-use super::Session;
+use super::{Plan, Session};
 use crate::console;
 use crate::control::Figures;
 use crate::engine::Reason;
 use crate::figures::{count, counted, dollars, percent};
 use crate::record::{Example, Outcome, Status};
-use crate::store::{State, human_duration};
+use crate::store::{Counts, States, human_duration};
 
 const LINE_EVERY: Duration = Duration::from_secs(10);
 
@@ -93,21 +93,35 @@ impl Progress {
     }
 }
 
+/// Where a run stood at its start. It changes only its own slots, so its progress needs no count of them all.
+#[derive(Clone, Copy)]
+pub struct Extent {
+    slots: u64,
+    own: Counts,
+    /// With the rows that `--limit` and the like leave out.
+    all: Counts,
+}
+
+impl Extent {
+    pub fn of(plan: &Plan, states: &States) -> Self {
+        let own = Counts::of(plan.slots().map(|slot| states.get(slot)));
+        Self { slots: plan.slots().count() as u64, own, all: states.counts() }
+    }
+}
+
 impl Session<'_> {
     /// Renews what `status` reads, and obeys `cancel`.
     pub fn keep_in_touch(&self, pass: &Progress) {
         self.beacon.renew(|| {
-            let (states, mut figures, mut total) = (self.states.borrow(), Figures::default(), 0);
-            self.plan.slots().map(|slot| states.get(slot)).for_each(|state| {
-                total += 1;
-                figures.done += u64::from(!matches!(state, State::Missing | State::Changed));
-                figures.errors += u64::from(state == State::Failed);
-            });
+            let Extent { slots, own, all } = self.extent;
+            let own = own.moved(all, self.states.borrow().counts());
             Figures {
-                total: Some(total),
+                done: own.done,
+                total: Some(slots),
+                errors: own.failed,
                 rows_per_second: Some(pass.rate()),
                 cost_usd: self.store.totals().cost(),
-                ..figures
+                updated: None,
             }
         });
         if self.beacon.is_cancelled() {

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::gemini::GeminiCache;
-use super::{Model, Plan, Session, facts};
+use super::{Model, Plan, Session, facts, preview};
 use crate::engine::{Answerer, BatchJobs, Budgeted, Cached, JobSettings, Ledger, Packer, Warmup};
 use crate::spec::RunSpec;
 use crate::store::ResponseCache;
@@ -64,6 +64,7 @@ impl Session<'_> {
             budget,
             price,
             stop: self.stop.clone(),
+            answer_tokens: preview::answer_tokens(self.plan),
             earlier_mean: self.store.totals().mean_cost(),
             is_slow: model.spec.spending.batch_api,
             seen: Default::default(),
@@ -103,7 +104,7 @@ impl Session<'_> {
             stop: self.stop.clone(),
             appetite: most_open(self.plan),
             patience: self.plan.spec.pacing.patience(),
-        })))
+        })?))
     }
 }
 

@@ -48,7 +48,7 @@ pub use self::pack::Packed;
 pub use self::reader::LogReader;
 use self::recover::{Pending, Unused};
 pub use self::responses::ResponseCache;
-pub use self::states::{State, States};
+pub use self::states::{Counts, State, States};
 pub use self::survey::Survey;
 pub use self::tiers::Spent;
 pub use self::totals::{Totals, human_duration};
@@ -96,10 +96,19 @@ struct Clock {
 }
 
 impl Store {
-    /// Opens an output, new or old, and mends what a crash left. The caller holds its [`Lock`].
-    pub fn open(files: &Artifacts, dataset: &Dataset, options: Options) -> Result<(Self, Survey)> {
+    /// Makes a log fit to go on with, and reads it. The caller holds the output's [`Lock`].
+    pub fn mend(files: &Artifacts) -> Result<History> {
         Journal::mend(&files.log)?;
-        let history = History::read(&files.log)?;
+        History::read(&files.log)
+    }
+
+    /// Opens an output, new or old, whose log is [mended](Self::mend).
+    pub fn open(
+        files: &Artifacts,
+        history: History,
+        dataset: &Dataset,
+        options: Options,
+    ) -> Result<(Self, Survey)> {
         let survey = Survey::take(files, dataset, options.samples, options.guard)?;
         if survey.loose_end {
             tracing::warn!("the last line of {} is torn or has no line end; mending it", files.csv.display());

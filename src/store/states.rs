@@ -57,6 +57,31 @@ pub struct States {
     states: Vec<State>,
     /// Samples past those now asked for, which stay as they are.
     surplus: HashSet<Place>,
+    counts: Counts,
+}
+
+/// How many slots have an answer, and how many of those failed.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Counts {
+    pub done: u64,
+    pub failed: u64,
+}
+
+impl Counts {
+    pub fn of(states: impl IntoIterator<Item = State>) -> Self {
+        states.into_iter().fold(Self::default(), |Self { done, failed }, state| Self {
+            done: done + u64::from(!matches!(state, State::Missing | State::Changed)),
+            failed: failed + u64::from(state == State::Failed),
+        })
+    }
+
+    /// These counts, after some of their slots have gone from `old` to `new`.
+    pub fn moved(self, old: Self, new: Self) -> Self {
+        Self {
+            done: (self.done + new.done).saturating_sub(old.done),
+            failed: (self.failed + new.failed).saturating_sub(old.failed),
+        }
+    }
 }
 
 impl States {
@@ -78,9 +103,16 @@ impl States {
 
     pub fn set(&mut self, row: usize, sample: u32, state: State) {
         match self.index(row, sample) {
-            Some(at) => self.states[at] = state,
+            Some(at) => {
+                let old = std::mem::replace(&mut self.states[at], state);
+                self.counts = self.counts.moved(Counts::of([old]), Counts::of([state]));
+            }
             None => drop(self.surplus.insert(Place::of(row, sample))),
         }
+    }
+
+    pub fn counts(&self) -> Counts {
+        self.counts
     }
 
     fn index(&self, row: usize, sample: u32) -> Option<usize> {

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use labelmill_endpoint::{Endpoint, Fate, Gate, Response};
+use labelmill_endpoint::{Endpoint, Fate, Gate, Response, wait_until};
 use serde_json::json;
 
 use crate::caches::validated;
@@ -49,6 +49,66 @@ fn a_resume_attaches_to_the_job_of_a_killed_run() {
     scratch.run(resume("--limit 5")).success().lacks("is left at the provider");
     assert_eq!((endpoint.jobs(), usd(&scratch)), (vec![5], json!(5.0)));
     assert_eq!(scratch.column("out.csv", "prediction"), scratch.column("out.csv", "node"));
+}
+
+#[test]
+fn a_job_whose_id_never_came_back_is_found_and_not_bought_again() {
+    for (dialect, instead) in
+        [("chat", Response::error(502, "bad gateway")), ("anthropic", Response::dropped())]
+    {
+        let (scratch, endpoint) = (with_rows(3), Endpoint::start(|call| Response::label(call.text())));
+        endpoint.set_fates([Fate::Unconfirmed(instead.into())]);
+        scratch.run_against(&endpoint, quickly(&format!("--batch_api --dialect {dialect}"))).success();
+        assert_eq!(endpoint.jobs(), [3], "{dialect}");
+        assert_eq!(scratch.column("out.csv", "prediction"), scratch.column("out.csv", "node"));
+    }
+}
+
+#[test]
+fn after_a_kill_during_submission_a_run_finds_its_own_job_and_not_its_twins() {
+    let endpoint = Endpoint::start(|call| Response::label(format!("ask{}", call.attempt)));
+    endpoint.set_fates([Fate::Done, Fate::Unconfirmed(Response::hang().into()), Fate::Done]);
+    let (before, scratch, after) = (with_rows(2), with_rows(2), with_rows(2));
+    before.run_against(&endpoint, quickly("--batch_api")).success();
+    let run = scratch.spawn_against(&endpoint, quickly("--batch_api"));
+    wait_until("the second job", || endpoint.jobs().len() == 2);
+    run.kill();
+    after.run_against(&endpoint, quickly("--batch_api")).success();
+    scratch.run(resume("")).success().lacks("is left at the provider");
+    assert_eq!(
+        (endpoint.jobs(), scratch.column("out.csv", "prediction")),
+        (vec![2; 3], vec!["ask2".to_owned(); 2])
+    );
+}
+
+#[test]
+fn a_submission_that_made_no_job_goes_again_unless_that_cannot_be_known() {
+    for has_list in [true, false] {
+        let (scratch, endpoint, failed) = (with_rows(2), Endpoint::labelling("NOUN"), AtomicBool::new(false));
+        endpoint.intercept(move |request| match (&*request.method, request.path.ends_with("/batches")) {
+            ("POST", true) if !failed.swap(true, Ordering::Relaxed) => Some(Response::error(500, "oops")),
+            ("GET", true) if !has_list => Some(Response::error(404, "no such route")),
+            _ => None,
+        });
+        let run = scratch.run_against(&endpoint, quickly("--batch_api"));
+        if has_list {
+            run.success();
+        } else {
+            run.exits(1).stderr_has("may have made a batch job of 2 requests");
+            scratch.run(resume("")).success();
+        }
+        assert_eq!(endpoint.jobs(), [2]);
+    }
+}
+
+#[test]
+fn starting_over_names_the_job_that_is_left_behind() {
+    let (scratch, endpoint) = (with_rows(2), Endpoint::labelling("NOUN"));
+    endpoint.set_fates([Fate::Held(Gate::new())]);
+    let run = scratch.spawn_against(&endpoint, quickly("--batch_api"));
+    run.wait_for_stderr("holds 2 requests");
+    run.kill();
+    scratch.run_against(&endpoint, quickly("--overwrite")).success().stderr_has("left batch job batch_1");
 }
 
 #[test]

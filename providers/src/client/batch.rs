@@ -17,7 +17,7 @@ use crate::plan::Template;
 use crate::transport::{self, Answer};
 use crate::{Dialect, Endpoint, Fault, FaultKind, Reply};
 
-const UPLOAD_TIME: Duration = Duration::from_secs(3600);
+pub(super) const UPLOAD_TIME: Duration = Duration::from_secs(3600);
 
 /// The longest silence while results are downloaded.
 const DOWNLOAD_PAUSE: Option<Duration> = Some(Duration::from_secs(120));
@@ -78,7 +78,7 @@ impl Endpoint {
 impl Client {
     /// Starts a job and returns its ID. Each item has a distinct ID of 1 to 64 letters, digits, `_` and `-`.
     ///
-    /// A fault in transport leaves it unknown whether the job was created.
+    /// A fault in transport leaves it unknown whether the job was created: [`Self::find_batches`] looks for it.
     pub async fn submit_batch(&self, items: &[(String, Prepared)]) -> Result<String, Fault> {
         let Some((_, first)) = items.first().filter(|_| self.endpoint.batch_limits().is_some()) else {
             return Err(Fault::new(

@@ -4,6 +4,7 @@ mod adjust;
 mod batch;
 mod cache;
 mod call;
+mod lost;
 mod models;
 mod renewal;
 

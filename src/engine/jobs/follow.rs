@@ -113,7 +113,8 @@ impl Desk {
             let ended = self.settings.stop.unless(self.results(job, None, Duration::ZERO)).await??;
             let receipt = self.receipt(job);
             let results = ended.inspect_err(|failure| warn!("{failure}")).unwrap_or_default();
-            let replies = results.into_iter().filter(|(_, result)| result.is_ok());
+            let replies =
+                results.into_iter().filter(|(item, result)| result.is_ok() && item.starts_with(&self.tag));
             self.spare.borrow_mut().extend(replies.map(|(item, reply)| (item, self.answer(reply, &receipt))));
             self.queue.take().into_iter().for_each(|item| self.enqueue(item));
         }
@@ -141,7 +142,10 @@ impl Desk {
             tokio::time::sleep(pause).await;
             pause = pause.mul_f64(1.5).clamp(FIRST_POLL, SLOWEST_POLL);
             let fault = match self.poll(job, like, &mut done).await {
-                Ok(Some(ended)) => return Some(ended),
+                Ok(Some(ended)) => {
+                    self.collected.borrow_mut().push(job.to_owned());
+                    return Some(ended);
+                }
                 Ok(None) => {
                     failing_since = None;
                     continue;

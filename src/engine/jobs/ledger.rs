@@ -1,15 +1,41 @@
 //! The batch jobs whose answers are not all in the log yet. It is a note in the log, so it outlives a crash.
 
 use std::rc::Rc;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
-use serde_json::{Map, Value};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+use xxhash_rust::xxh3::xxh3_64;
 
-use crate::store::Store;
+use crate::store::{History, Stamp, Store};
 
 const NOTE: &str = "batch_jobs";
 /// The most slots that a run has had while its jobs were open.
 const EXTENT: &str = "batch_jobs_extent";
+/// By owner: a job that the provider may have made, though its ID has not come back.
+const UNCONFIRMED: &str = "batch_jobs_unconfirmed";
+/// Sets this log's items apart from those of another run with the same settings.
+const SALT: &str = "batch_jobs_salt";
+
+/// A job about to be sent.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Submission {
+    /// Seconds since 1970.
+    begun: u32,
+    pub requests: usize,
+}
+
+impl Submission {
+    pub fn now(requests: usize) -> Self {
+        let since = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        Self { begun: since.as_secs().try_into().unwrap_or(u32::MAX), requests }
+    }
+
+    pub fn begun(self) -> SystemTime {
+        SystemTime::UNIX_EPOCH + Duration::from_secs(self.begun.into())
+    }
+}
 
 pub struct Ledger {
     pub store: Rc<Store>,
@@ -20,28 +46,59 @@ pub struct Ledger {
 impl Ledger {
     /// The IDs of all open jobs, whoever made them.
     pub fn all(store: &Store) -> Vec<String> {
-        read(store).into_iter().map(|(job, _)| job).collect()
+        read(store, NOTE).into_iter().map(|(job, _)| job).collect()
+    }
+
+    /// The same for a run that is not going on.
+    pub fn left_by(history: &History) -> Vec<String> {
+        history.notes.get(NOTE).and_then(Value::as_object).into_iter().flat_map(Map::keys).cloned().collect()
+    }
+
+    /// What the ID of each of the owner's items starts with.
+    pub(super) fn tag(&self) -> Result<String> {
+        let salt = self.store.noted(SALT).unwrap_or_else(|| json!([Stamp::now(), std::process::id()]));
+        let tag = xxh3_64(format!("{salt}{}", self.owner).as_bytes()) >> 16;
+        self.store.note(SALT, salt).map(|()| format!("{tag:012x}"))
+    }
+
+    pub(super) fn unconfirmed(&self) -> Option<Submission> {
+        Submission::deserialize(read(&self.store, UNCONFIRMED).get(&self.owner)?).ok()
+    }
+
+    pub(super) fn set_unconfirmed(&self, submission: Option<Submission>) -> Result<()> {
+        self.set(UNCONFIRMED, &self.owner, submission.map(|submission| json!(submission)))
+    }
+
+    fn set(&self, note: &str, key: &str, value: Option<Value>) -> Result<()> {
+        let mut all = read(&self.store, note);
+        match value {
+            Some(value) => all.insert(key.to_owned(), value),
+            None => all.shift_remove(key),
+        };
+        self.store.note(note, if all.is_empty() { Value::Null } else { all.into() })
     }
 
     pub fn own(&self) -> Vec<String> {
-        read(&self.store).into_iter().filter(|(_, owner)| *owner == *self.owner).map(|(job, _)| job).collect()
+        read(&self.store, NOTE)
+            .into_iter()
+            .filter(|(_, owner)| *owner == *self.owner)
+            .map(|(job, _)| job)
+            .collect()
     }
 
-    pub(super) fn add(&self, job: &str) -> Result<()> {
-        let mut jobs = read(&self.store);
-        jobs.insert(job.to_owned(), self.owner.as_str().into());
-        self.store.note(NOTE, jobs.into())
+    /// Confirms a submission with the jobs that came of it.
+    pub(super) fn add(&self, jobs: &[String]) -> Result<()> {
+        jobs.iter().try_for_each(|job| self.set(NOTE, job, Some(self.owner.as_str().into())))?;
+        self.set_unconfirmed(None)
     }
 
     pub(super) fn forget(&self, job: &str) -> Result<()> {
-        let mut jobs = read(&self.store);
-        jobs.shift_remove(job);
-        self.store.note(NOTE, if jobs.is_empty() { Value::Null } else { jobs.into() })
+        self.set(NOTE, job, None)
     }
 
     /// Notes that jobs may be made for a run of this many slots.
     pub fn extend_to(&self, slots: usize) -> Result<()> {
-        let earlier = if read(&self.store).is_empty() { 0 } else { Self::extent(&self.store) };
+        let earlier = if read(&self.store, NOTE).is_empty() { 0 } else { Self::extent(&self.store) };
         self.store.note(EXTENT, slots.max(earlier).into())
     }
 
@@ -56,9 +113,9 @@ impl Ledger {
     }
 }
 
-fn read(store: &Store) -> Map<String, Value> {
-    match store.noted(NOTE) {
-        Some(Value::Object(jobs)) => jobs,
+fn read(store: &Store, note: &str) -> Map<String, Value> {
+    match store.noted(note) {
+        Some(Value::Object(all)) => all,
         _ => Map::new(),
     }
 }

@@ -1,6 +1,6 @@
 //! `--batch_api`: gathers calls into a provider's batch jobs, and answers them when the jobs end.
 //!
-//! An item's ID follows from its row and its question. So a resumed run needs only a job's ID: it
+//! An item's ID follows from its run, its row and its question. So a resumed run needs only a job's ID: it
 //! waits for the job, keeps its replies, and gives each to the call that asks the same again.
 
 mod follow;
@@ -36,6 +36,8 @@ pub struct BatchJobs(Rc<Desk>);
 
 struct Desk {
     settings: JobSettings,
+    /// See [`Ledger::tag`].
+    tag: String,
     /// The calls that no job holds yet.
     queue: RefCell<VecDeque<Item>>,
     is_submitting: Cell<bool>,
@@ -45,9 +47,11 @@ struct Desk {
     running: Cell<usize>,
     /// The size of a job once the provider's queue has proved too small; jobs then go one at a time.
     narrowed: Cell<Option<usize>>,
-    /// The jobs of an earlier run, until they are collected, and then their replies by item.
+    /// The jobs of an earlier run or of an unconfirmed submission, until they are collected, and then their replies by item.
     inherited: RefCell<Vec<String>>,
     spare: RefCell<HashMap<String, Answer>>,
+    /// The jobs whose results have been read, which no later submission can have made.
+    collected: RefCell<Vec<String>>,
 }
 
 struct Item {
@@ -57,10 +61,21 @@ struct Item {
 }
 
 impl BatchJobs {
-    pub fn new(settings: JobSettings) -> Self {
-        let (queue, is_submitting, reached, running, narrowed, spare) = Default::default();
-        let inherited = settings.ledger.own().into();
-        Self(Rc::new(Desk { settings, queue, is_submitting, reached, running, narrowed, inherited, spare }))
+    pub fn new(settings: JobSettings) -> anyhow::Result<Self> {
+        let (queue, is_submitting, reached, running, narrowed, spare, collected) = Default::default();
+        let (tag, inherited) = (settings.ledger.tag()?, settings.ledger.own().into());
+        Ok(Self(Rc::new(Desk {
+            settings,
+            tag,
+            queue,
+            is_submitting,
+            reached,
+            running,
+            narrowed,
+            inherited,
+            spare,
+            collected,
+        })))
     }
 }
 
@@ -91,7 +106,7 @@ impl Answerer for BatchJobs {
 
     fn answer<'a>(&'a self, call: &'a Call) -> Local<'a, Option<Answer>> {
         let (tell, told) = oneshot::channel();
-        self.0.enqueue(Item { id: item_id(call), request: call.request.clone(), tell });
+        self.0.enqueue(Item { id: item_id(&self.0.tag, call), request: call.request.clone(), tell });
         Box::pin(async move {
             tokio::select! {
                 biased;
@@ -104,7 +119,7 @@ impl Answerer for BatchJobs {
 
 /// Jobs outlive a process, so the formula is fixed. It leaves out the wire form, which changes as a
 /// client learns what its provider refuses.
-fn item_id(call: &Call) -> String {
+fn item_id(tag: &str, call: &Call) -> String {
     let (mut hash, request) = (Xxh3::new(), &call.request);
     let follow_up = request.follow_up.as_deref().unwrap_or("");
     for text in [&*call.example.id, &request.system, &request.prefix, &request.row, follow_up] {
@@ -112,5 +127,11 @@ fn item_id(call: &Call) -> String {
         hash.update(text.as_bytes());
     }
     let (slot, replaces) = (call.slot, u8::from(call.replaces));
-    format!("{:032x}-{}-{}-{replaces}-{}", hash.digest128(), slot.sample, slot.stage, call.rejected.len())
+    format!(
+        "{tag}{:032x}-{}-{}-{replaces}-{}",
+        hash.digest128(),
+        slot.sample,
+        slot.stage,
+        call.rejected.len()
+    )
 }

@@ -4,10 +4,11 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use labelmill_providers::{FaultKind, Prepared};
+use labelmill_providers::{Fault, FaultKind, Prepared};
 use tracing::{info, warn};
 
 use super::follow::Job;
+use super::ledger::{Ledger, Submission};
 use super::{Desk, Item};
 
 /// A job goes once no call has come for this long.
@@ -23,6 +24,7 @@ impl Desk {
 
     /// `None` if the run stops first.
     async fn work(self: &Rc<Self>) -> Option<()> {
+        self.confirm().await?;
         self.collect_inherited().await?;
         while !self.queue.borrow().is_empty() {
             let waiting = self.queue.borrow().len();
@@ -44,9 +46,11 @@ impl Desk {
             let prepare = |item: &Item| (item.id.clone(), client.prepare(&item.request));
             let size = |(_, prepared): &(String, Prepared)| prepared.body().len();
             let wire = fitting(self.queue.borrow().iter().take(most).map(prepare), size, limits.bytes);
+            stop.check(ledger.set_unconfirmed(Some(Submission::now(wire.len()))))?;
             let fault = match client.submit_batch(&wire).await {
                 Ok(id) => {
-                    stop.check(ledger.add(&id).map_err(|error| error.context(format!("the batch job {id}"))));
+                    let noted = ledger.add(std::slice::from_ref(&id));
+                    stop.check(noted.map_err(|error| error.context(format!("the batch job {id}"))));
                     info!("Batch job {id} holds {}; it can take up to 24 hours", requests(wire.len()));
                     let items: VecDeque<_> = self.queue.borrow_mut().drain(..wire.len()).collect();
                     self.reached.set(true);
@@ -56,6 +60,16 @@ impl Desk {
                 }
                 Err(fault) => fault,
             };
+            if !leaves_doubt(&fault) {
+                stop.check(ledger.set_unconfirmed(None))?;
+            } else {
+                warn!("the provider has not confirmed a batch job ({fault}); looking whether it was made");
+                // Time for the provider's list to show it.
+                stop.unless(tokio::time::sleep(pause)).await?;
+                if self.confirm().await? {
+                    return self.collect_inherited().await;
+                }
+            }
             let next_step = match fault.kind {
                 FaultKind::Adjusted if !stop.is_ordered() => continue,
                 FaultKind::Rejected if fault.status == Some(413) && wire.len() > 1 => {
@@ -63,16 +77,17 @@ impl Desk {
                     continue;
                 }
                 FaultKind::Unreachable if !self.reached.get() => "Check the address",
-                FaultKind::Unreachable | FaultKind::RateLimited | FaultKind::Server
+                FaultKind::Unreachable
+                | FaultKind::RateLimited
+                | FaultKind::Server
+                | FaultKind::Connection
+                | FaultKind::Timeout
                     if started.elapsed() < *patience =>
                 {
                     warn!("cannot submit a batch job ({fault}); trying again");
                     stop.unless(tokio::time::sleep(fault.retry_after.unwrap_or(pause))).await?;
                     pause = (pause * 2).min(LONGEST_PAUSE);
                     continue;
-                }
-                FaultKind::Connection | FaultKind::Timeout | FaultKind::BadResponse => {
-                    "The provider may have made the job all the same: if its list of batches has it, cancel it there"
                 }
                 _ => "--no-batch_api sends the rows as ordinary requests",
             };
@@ -83,6 +98,48 @@ impl Desk {
             return None;
         }
     }
+
+    /// Looks for the job of an unconfirmed submission, so that it is not bought again, and tells if there may be one.
+    async fn confirm(&self) -> Option<bool> {
+        let super::JobSettings { client, ledger, stop, patience, .. } = &self.settings;
+        let Some(sent) = ledger.unconfirmed() else { return Some(false) };
+        let (started, mut pause) = (Instant::now(), FIRST_PAUSE);
+        let mut jobs = loop {
+            let fault = match stop.unless(client.find_batches(sent.begun(), sent.requests)).await? {
+                Ok(jobs) => break jobs,
+                Err(fault) => fault,
+            };
+            let has_no_list = matches!(fault.kind, FaultKind::Rejected | FaultKind::BadResponse)
+                || matches!(fault.status, Some(404 | 405));
+            if has_no_list {
+                stop.check(ledger.set_unconfirmed(None));
+            }
+            if has_no_list || fault.kind == FaultKind::Fatal || started.elapsed() >= *patience {
+                stop.halt(format!(
+                    "the provider may have made a batch job of {}, but its list of jobs cannot be read: {}. {}",
+                    requests(sent.requests),
+                    fault.message.trim_end_matches('.'),
+                    if has_no_list { "Cancel that job there, as a resume submits it anew" } else { "A resume looks again" },
+                ));
+                return None;
+            }
+            stop.unless(tokio::time::sleep(fault.retry_after.unwrap_or(pause).max(pause))).await?;
+            pause = (pause * 2).min(LONGEST_PAUSE);
+        };
+        let known = Ledger::all(&ledger.store);
+        jobs.retain(|job| !known.contains(job) && !self.collected.borrow().contains(job));
+        stop.check(ledger.add(&jobs))?;
+        self.inherited.borrow_mut().extend_from_slice(&jobs);
+        Some(!jobs.is_empty())
+    }
+}
+
+/// Whether a submission that failed so may have made its job all the same.
+fn leaves_doubt(fault: &Fault) -> bool {
+    matches!(
+        fault.kind,
+        FaultKind::Server | FaultKind::Connection | FaultKind::Timeout | FaultKind::BadResponse
+    )
 }
 
 pub(super) fn requests(count: usize) -> String {

@@ -16,7 +16,7 @@ use tracing::{info, warn};
 pub use self::figures::{FIGURES, describe, merged};
 use self::ledger::{Ledger, Row};
 use super::offline::Offline;
-use super::session::Rounds;
+use super::passes::Rounds;
 use super::{Model, Plan, Selection, Session, plan};
 use crate::baseline::{MOST_ROWS, Trainer};
 use crate::engine::{Answerer, Policy, Tier};

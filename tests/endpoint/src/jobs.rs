@@ -5,6 +5,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde_json::{Deserializer, Value, json};
 
 use crate::render::{self, CREATED, CREATED_TEXT};
@@ -23,6 +24,8 @@ pub enum Fate {
     Expired,
     /// OpenAI fails it in validation with this message; Anthropic gives every item that error.
     Failed(String),
+    /// It is made and done, but whoever submits it gets this in place of its ID.
+    Unconfirmed(Box<Response>),
 }
 
 /// Puts one item's body to the script.
@@ -40,6 +43,7 @@ pub(crate) struct Job {
     id: String,
     fate: Fate,
     cancelled: bool,
+    created: Timestamp,
     /// What was submitted, less Anthropic's items.
     order: Value,
     /// By `custom_id`: the status and body, or nothing if it expired.
@@ -60,12 +64,18 @@ impl Jobs {
                 return Some(lines(self.job(id)?.openai_results(kind == "output")));
             }
             ("POST", "batches", None, _) => match self.submit(request.json(), anthropic, ask) {
+                Ok(Job { fate: Fate::Unconfirmed(response), .. }) => return Some(*response.clone()),
                 Ok(job) => describe(job, true),
                 Err(message) => return Some(Response::error(400, message)),
             },
             ("GET", "batches", None, _) => {
-                let data: Value = self.jobs.iter().rev().map(|job| describe(job, false)).collect();
-                json!({ "object": "list", "data": data, "has_more": false })
+                // One job to a page, so that a client has to follow the cursor.
+                let cursor = if anthropic { "after_id=" } else { "after=" };
+                let after = request.query.split('&').find_map(|pair| pair.strip_prefix(cursor));
+                let older = self.jobs.iter().take_while(|job| after != Some(&job.id)).count();
+                let data: Value =
+                    self.jobs[..older].last().map(|job| describe(job, false)).into_iter().collect();
+                json!({ "object": "list", "data": data, "has_more": older > 1 })
             }
             ("GET", "batches", Some(id), None) => describe(self.job(id)?, false),
             ("GET", "batches", Some(id), Some("results")) => {
@@ -128,7 +138,7 @@ impl Jobs {
             let (call, response) = match &fate {
                 Fate::Expired => return None,
                 Fate::Failed(message) => (None, Response::error(400, message)),
-                Fate::Done | Fate::Held(_) => {
+                Fate::Done | Fate::Held(_) | Fate::Unconfirmed(_) => {
                     let (call, response) = ask(dialect, body.clone());
                     (Some(call), response)
                 }
@@ -141,7 +151,7 @@ impl Jobs {
             |item: &Value| (item["custom_id"].as_str().unwrap_or_default().to_owned(), outcome(&item[key]));
         let items = items.iter().map(named).collect();
         let id = format!("batch_{}", self.jobs.len() + 1);
-        self.jobs.push(Job { id, fate, cancelled: false, order, items });
+        self.jobs.push(Job { id, fate, cancelled: false, created: Timestamp::now(), order, items });
         Ok(&self.jobs[self.jobs.len() - 1])
     }
 }
@@ -170,7 +180,7 @@ impl Job {
             [true, false].map(|good| if has_results { self.openai_results(good).len() } else { 0 });
         let file = |kind, count| (count > 0).then(|| format!("file-{}-{kind}", self.id));
         let mut job = json!({
-            "id": self.id, "object": "batch", "created_at": CREATED, "status": status,
+            "id": self.id, "object": "batch", "created_at": self.created.as_second(), "status": status,
             "output_file_id": file("output", good), "error_file_id": file("errors", bad),
             "request_counts": { "total": self.items.len(), "completed": good, "failed": bad },
         });
@@ -208,7 +218,7 @@ impl Job {
         }
         let host = request.header("host").unwrap_or_default();
         json!({
-            "id": self.id, "type": "message_batch", "created_at": CREATED_TEXT, "expires_at": CREATED_TEXT,
+            "id": self.id, "type": "message_batch", "created_at": self.created.to_string(), "expires_at": CREATED_TEXT,
             "processing_status": if ended { "ended" } else { "in_progress" },
             "ended_at": ended.then_some(CREATED_TEXT), "archived_at": null, "cancel_initiated_at": null,
             "request_counts": counts,

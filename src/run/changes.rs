@@ -1,0 +1,63 @@
+//! What has changed since an output was last written: told to the user, or refused.
+
+use anyhow::{Result, bail, ensure};
+use tracing::{info, warn};
+
+use super::{Plan, grading};
+use crate::figures::counted;
+use crate::paths::Artifacts;
+use crate::spec::Configuration;
+use crate::store::{History, Survey};
+
+/// How many IDs a message lists.
+const NAMED: usize = 10;
+
+pub fn of_settings(plan: &Plan, files: &Artifacts, history: &History) -> Result<()> {
+    let Some(earlier) = &history.run_config else { return Ok(()) };
+    let changes = Configuration::of(earlier).changes(&plan.configuration());
+    if plan.spec.orders.keeps_configuration {
+        // Settings under which nothing was answered, such as a mistyped model, bind nobody.
+        ensure!(
+            changes.is_empty() || !history.totals.answered(),
+            "{} was answered under other settings, and this config changes {}. Give it another run_id, or start over with --redo-all",
+            files.csv.display(),
+            changes.join("; ")
+        );
+    } else if !changes.is_empty() {
+        warn!(
+            "this run differs from the one that it resumes: {}. The rows already answered stay, and `segments` in \
+             the metrics counts the rows of each",
+            changes.join("; ")
+        );
+    }
+    grading::refuse_another_scorer(plan, files, earlier)
+}
+
+pub fn of_input(plan: &Plan, files: &Artifacts, survey: &Survey) -> Result<()> {
+    let named = |ids: &[String]| {
+        let more = if ids.len() > NAMED { ", …" } else { "" };
+        format!("{} (ID {}{more})", counted(ids.len() as u64, "row"), ids[..ids.len().min(NAMED)].join(", "))
+    };
+    let (input, output) = (plan.input.display(), files.csv.display());
+    if !survey.changed.is_empty() && !plan.spec.orders.redo_changed {
+        bail!(
+            "in {input}, the text has changed since the answer for {}. Add --redo_changed to ask only those again, or \
+             put the old text back",
+            named(&survey.changed)
+        );
+    }
+    if survey.is_foreign() {
+        bail!("none of the rows of {output} is in {input}: {}. Check --input", named(&survey.strays));
+    }
+    if !survey.strays.is_empty() {
+        let strays = named(&survey.strays);
+        warn!("{output} has {strays} that {input} lacks. They stay, and are scored, until you delete them");
+    }
+    if survey.regolded > 0 {
+        info!(
+            "The gold label has changed for {}; they are scored anew",
+            counted(survey.regolded as u64, "row")
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,225 @@
+//! A session's passes: which slots each one takes, and its way through the engine.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::Result;
+use tracing::info;
+
+use super::progress::Progress;
+use super::{Model, Selection, Session, cost, interrupt};
+use crate::engine::{self, Answerer, Job, Pass, Policy, Reason, Rules, Tier};
+use crate::figures::counted;
+use crate::record::{Example, Slot, Status, UNCLASSIFIED};
+use crate::spec::LogDetail;
+use crate::store::State;
+
+const TICK: Duration = Duration::from_millis(100);
+
+/// How far the asking again has got.
+#[derive(Default)]
+pub struct Rounds {
+    retries: u32,
+    unclassified: Option<Selection>,
+}
+
+impl Session<'_> {
+    /// The first pass, and those of `--repeat_unclassified`.
+    pub async fn work(&self, model: &Model) -> Result<()> {
+        let plan = self.plan;
+        let mut slots = self.select(|slot, state| plan.wants(slot, state));
+        let (all, due) = (plan.slots().count(), slots.len());
+        if due == 0 {
+            info!("Nothing is left to ask for {}", self.files.csv.display());
+        } else {
+            let part = if due < all { format!(" of {all}") } else { String::new() };
+            let to = model.describe();
+            info!(
+                "Sending {}{part} to {to}; the output is {}. Cost: {}",
+                counted(due as u64, "row"),
+                self.files.csv.display(),
+                cost::forecast(plan, model, due.min(self.allowance.get()))?
+            );
+        }
+        if due == 0 && !plan.spec.orders.repeat_unclassified {
+            return Ok(());
+        }
+        let answerer = self.answerer(model).await?;
+        let mut rounds = Rounds::default();
+        loop {
+            self.pass(&answerer, &slots, self.policy(model)).await?;
+            match self.again(&mut rounds) {
+                Some(again) => slots = again,
+                None => return Ok(()),
+            }
+        }
+    }
+
+    /// The slots for the next pass of `--task_retries`, or else of `--repeat_unclassified`.
+    pub fn again(&self, rounds: &mut Rounds) -> Option<Selection> {
+        let (plan, options) = (self.plan, &self.plan.spec.experiment);
+        if self.stop.is_ordered() {
+            return None;
+        }
+        if rounds.retries < options.task_retries {
+            let hopeless =
+                |slot| options.task_retry_on_recoverable_only && self.refused.borrow().contains(&slot);
+            let slots =
+                self.select(|slot, state| state == State::Failed && plan.allows(slot) && !hopeless(slot));
+            if slots.len() > 0 {
+                rounds.retries += 1;
+                info!("Asking again for {}", counted(slots.len() as u64, "failed row"));
+                return Some(slots);
+            }
+        }
+        if !plan.spec.orders.repeat_unclassified {
+            return None;
+        }
+        let slots = self
+            .select(|slot, state| matches!(state, State::Unclassified | State::Failed) && plan.allows(slot));
+        let as_it_should_be = |slot: Slot| plan.dataset.gold(slot.row).eq_ignore_ascii_case(UNCLASSIFIED);
+        if slots.iter().all(as_it_should_be) || rounds.unclassified.as_ref() == Some(&slots) {
+            return None;
+        }
+        *rounds = Rounds { retries: 0, unclassified: Some(slots.clone()) };
+        info!("Asking again for {}", counted(slots.len() as u64, "unclassified row"));
+        Some(slots)
+    }
+
+    /// The run's slots for which `wanted` holds, as they stand now.
+    pub fn select(&self, wanted: impl Fn(Slot, State) -> bool) -> Selection {
+        let states = self.states.borrow();
+        Selection::of(self.plan.slots().filter(|slot| wanted(*slot, states.get(*slot))))
+    }
+
+    pub fn policy(&self, model: &Model) -> Policy {
+        let spec = &self.plan.spec;
+        let validation = self.validator.as_ref().map(|_| spec.validation.validator_exhausted_policy);
+        Policy {
+            rules: Rules { max_attempts: spec.pacing.max_retries.max(1), validation },
+            first_pause: spec.pacing.first_pause(),
+            // A job's items fail together, and a probe would be a job of its own. A harness that
+            // crashes is no provider that is down.
+            patience: (!spec.tools.timeout_probe
+                && !model.spec.spending.batch_api
+                && model.harness.is_none())
+            .then(|| spec.pacing.patience()),
+            timeout: model.spec.pacing.timeout(),
+            // The baseline is sent no prompt.
+            full_log: spec.logging.prompt_log_detail == LogDetail::Full && model.endpoint().is_some(),
+            proven: self.store.totals().answered(),
+        }
+    }
+
+    /// Runs a selection of slots through an answerer, and brings the output up to date.
+    pub async fn pass(&self, answerer: &Rc<dyn Answerer>, slots: &Selection, policy: Policy) -> Result<()> {
+        self.pass_as(None, answerer, slots, policy).await
+    }
+
+    /// [`Self::pass`], as a tier of a cascade if one is given.
+    pub async fn pass_as(
+        &self,
+        tier: Option<Tier>,
+        answerer: &Rc<dyn Answerer>,
+        slots: &Selection,
+        policy: Policy,
+    ) -> Result<()> {
+        let count = slots.len().min(self.allowance.get());
+        self.allowance.update(|allowance| allowance - count);
+        self.drive(tier, answerer, self.jobs(slots.iter().take(count))?, count, policy).await;
+        if count < slots.len() {
+            let message = format!(
+                "stopped after {}, as --max_new says",
+                counted(self.plan.spec.orders.max_new.unwrap_or(0) as u64, "new answer")
+            );
+            self.stop.order(Reason::Limit { message, raise: Vec::new() });
+        }
+        self.store.settle()
+    }
+
+    /// Works through `count` jobs, with progress shown and the store's chores done.
+    pub async fn drive(
+        &self,
+        tier: Option<Tier>,
+        answerer: &Rc<dyn Answerer>,
+        jobs: impl Iterator<Item = Result<Job>>,
+        count: usize,
+        policy: Policy,
+    ) {
+        let progress =
+            Rc::new(RefCell::new(Progress::start(count as u64, self.plan.spec.experiment.run_id.clone())));
+        let (states, watched) = (Rc::clone(&self.states), Rc::clone(&progress));
+        let refused = Rc::clone(&self.refused);
+        let pass = Pass {
+            prompt: Rc::clone(&self.plan.prompt),
+            answerer: Rc::clone(answerer),
+            checker: self.validator.clone().map(|validator| validator as _),
+            grader: self.plan.grader.clone(),
+            store: Rc::clone(&self.store),
+            policy,
+            stop: self.stop.clone(),
+            on_outcome: Box::new(move |example, slot, outcome| {
+                watched.borrow_mut().add(example, outcome);
+                if outcome.draft {
+                    return;
+                }
+                states.borrow_mut().set(
+                    slot.row,
+                    slot.sample,
+                    State::of(&outcome.prediction.label, outcome.status),
+                );
+                if matches!(
+                    outcome.status,
+                    Some(Status::RequestRejected | Status::ContentFilter | Status::Truncation)
+                ) {
+                    refused.borrow_mut().insert(Slot { stage: 0, ..slot });
+                }
+            }),
+            tier,
+        };
+        let interrupted = interrupt::interrupted();
+        let watch = async {
+            interrupted.await;
+            self.stop.order(Reason::Interrupted);
+        };
+        let chores = async {
+            loop {
+                self.keep_in_touch(&progress.borrow());
+                tokio::time::sleep(TICK).await;
+                self.stop.check(self.store.tick());
+                progress.borrow_mut().show(self.store.totals().cost());
+            }
+        };
+        tokio::select! {
+            biased;
+            _ = async { tokio::join!(watch, chores) } => {}
+            () = engine::run(pass, jobs) => {}
+        }
+    }
+
+    /// Reads the input alongside the slots.
+    fn jobs(&self, slots: impl Iterator<Item = Slot>) -> Result<impl Iterator<Item = Result<Job>>> {
+        let mut examples = self.examples()?;
+        Ok(slots.map_while(move |slot| {
+            let replaces = self.states.borrow().get(slot) != State::Missing;
+            Some(examples(slot.row)?.map(|example| Job { example, slot, replaces, answered: None }))
+        }))
+    }
+
+    /// Gives the input's rows by their index, which must not go back.
+    pub fn examples(&self) -> Result<impl FnMut(usize) -> Option<Result<Rc<Example>>>> {
+        let (mut examples, mut current) = (self.plan.dataset.examples()?, None::<Rc<Example>>);
+        Ok(move |row| {
+            if current.as_ref().is_none_or(|example| example.index != row) {
+                match examples
+                    .find(|example| example.as_ref().map_or(true, |example| example.index == row))?
+                {
+                    Ok(example) => current = Some(example.into()),
+                    Err(error) => return Some(Err(error)),
+                }
+            }
+            current.clone().map(Ok)
+        })
+    }
+}
