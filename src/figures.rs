@@ -55,3 +55,14 @@ pub fn dollars(value: &Value) -> String {
 pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
+
+/// As `7s`, `2m 05s` or `1d 02h 03m 04s`.
+pub fn human_duration(seconds: f64) -> String {
+    let whole = seconds.round() as u64;
+    match (whole / 86_400, whole / 3600 % 24, whole / 60 % 60, whole % 60) {
+        (0, 0, 0, s) => format!("{s}s"),
+        (0, 0, m, s) => format!("{m}m {s:02}s"),
+        (0, h, m, s) => format!("{h}h {m:02}m {s:02}s"),
+        (d, h, m, s) => format!("{d}d {h:02}h {m:02}m {s:02}s"),
+    }
+}

@@ -10,12 +10,11 @@ use tracing::info;
 
 use super::destination::Destination;
 use crate::control::{self, Request, State};
-use crate::figures::{count, dollars};
+use crate::figures::{count, dollars, human_duration};
 use crate::json::{members, plain};
 use crate::paths::{self, Artifacts};
 use crate::platform::command_line;
 use crate::report::{Document, Grid};
-use crate::store::human_duration;
 
 #[derive(Args)]
 #[command(rename_all = "snake_case", after_help = "Example:\n  labelmill status out.csv --format json")]

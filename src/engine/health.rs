@@ -13,8 +13,8 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::Stop;
+use crate::figures::human_duration;
 use crate::record::Slot;
-use crate::store::human_duration;
 
 /// This many different rows failing in transport, with no success between, are an outage.
 const OUTAGE_ROWS: usize = 5;

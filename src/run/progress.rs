@@ -10,9 +10,9 @@ use super::{Plan, Session};
 use crate::console;
 use crate::control::Figures;
 use crate::engine::Reason;
-use crate::figures::{count, counted, dollars, percent};
+use crate::figures::{count, counted, dollars, human_duration, percent};
 use crate::record::{Example, Outcome, Status};
-use crate::store::{Counts, States, human_duration};
+use crate::store::{Counts, States};
 
 const LINE_EVERY: Duration = Duration::from_secs(10);
 

@@ -51,7 +51,7 @@ pub use self::responses::ResponseCache;
 pub use self::states::{Counts, State, States};
 pub use self::survey::Survey;
 pub use self::tiers::Spent;
-pub use self::totals::{Totals, human_duration};
+pub use self::totals::Totals;
 use crate::dataset::Dataset;
 use crate::paths::Artifacts;
 use crate::prices::Price;

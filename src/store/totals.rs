@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 use super::controls::ControlTotals;
 use super::entry::{Attempt, Entry, Kind, Stamp};
 use super::usage::{CacheTotals, TokenTotals, add_at};
+use crate::figures::human_duration;
 use crate::prices::{self, Price};
 use crate::record::Slot;
 use crate::spec::Configuration;
@@ -252,15 +253,4 @@ fn billed_model(config: &Map<String, Value>) -> String {
     let batched = config.get("batch_api").filter(|batched| **batched == true).map(|_| "batch");
     let parts = [text("provider"), text("model"), batched.or(text("service_tier")).or(Some("standard"))];
     parts.into_iter().flatten().filter(|_| text("escalate_model").is_none()).collect::<Vec<_>>().join(" ")
-}
-
-/// As `7s`, `2m 05s` or `1d 02h 03m 04s`.
-pub fn human_duration(seconds: f64) -> String {
-    let whole = seconds.round() as u64;
-    match (whole / 86_400, whole / 3600 % 24, whole / 60 % 60, whole % 60) {
-        (0, 0, 0, s) => format!("{s}s"),
-        (0, 0, m, s) => format!("{m}m {s:02}s"),
-        (0, h, m, s) => format!("{h}h {m:02}m {s:02}s"),
-        (d, h, m, s) => format!("{d}d {h:02}h {m:02}m {s:02}s"),
-    }
 }

@@ -143,7 +143,7 @@ fn leaves_doubt(fault: &Fault) -> bool {
 }
 
 pub(super) fn requests(count: usize) -> String {
-    format!("{count} request{}", if count == 1 { "" } else { "s" })
+    crate::figures::counted(count as u64, "request")
 }
 
 /// The first of `items` whose sizes add up to `room` at most; one at least.
