@@ -55,7 +55,9 @@ pub fn has_bar() -> bool {
 
 /// Whether standard error is a terminal on which colour is welcome.
 pub fn colourful() -> bool {
-    std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+    std::io::stderr().is_terminal()
+        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+        && crate::platform::obeys_colour_codes()
 }
 
 /// Text without the control codes that a terminal would obey; line breaks and tabs stay.

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::{fmt, fs};
 
 use crate::SetupError;
+use crate::platform::variable_name;
 
 /// A snapshot of variables. Collecting pairs into one gives an environment that ignores the process's own.
 #[derive(Clone, Default)]
@@ -29,11 +30,11 @@ impl Env {
 
     /// A variable's value, trimmed, unless it is unset or blank.
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.values.get(&canonical(name)).map(|value| value.trim()).filter(|value| !value.is_empty())
+        self.values.get(&variable_name(name)).map(|value| value.trim()).filter(|value| !value.is_empty())
     }
 
     pub(crate) fn has(&self, name: &str) -> bool {
-        self.values.contains_key(&canonical(name))
+        self.values.contains_key(&variable_name(name))
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
@@ -57,7 +58,10 @@ impl Env {
 impl<N: AsRef<str>, V: Into<String>> FromIterator<(N, V)> for Env {
     fn from_iter<I: IntoIterator<Item = (N, V)>>(pairs: I) -> Self {
         Self {
-            values: pairs.into_iter().map(|(name, value)| (canonical(name.as_ref()), value.into())).collect(),
+            values: pairs
+                .into_iter()
+                .map(|(name, value)| (variable_name(name.as_ref()), value.into()))
+                .collect(),
         }
     }
 }
@@ -69,16 +73,12 @@ impl fmt::Debug for Env {
 }
 
 /// Whether a name suggests a secret, which child processes must not inherit.
-pub fn is_credential(variable_name: &str) -> bool {
+pub fn is_credential(name: &str) -> bool {
     const ENDINGS: [&str; 8] =
         ["APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "CREDENTIAL", "CREDENTIALS", "AUTHORIZATION"];
-    let name = variable_name.to_ascii_uppercase();
+    let name = name.to_ascii_uppercase();
     name.split(|c: char| !c.is_ascii_alphabetic())
         .any(|word| matches!(word, "KEY" | "KEYS" | "PAT") || ENDINGS.iter().any(|end| word.ends_with(end)))
-}
-
-fn canonical(name: &str) -> String {
-    if cfg!(windows) { name.to_ascii_uppercase() } else { name.to_owned() }
 }
 
 /// Text as editors save it: UTF-8, or the UTF-16 of Notepad and of PowerShell's `>`.

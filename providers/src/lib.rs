@@ -21,6 +21,7 @@ mod mask;
 mod message;
 mod model;
 mod plan;
+mod platform;
 mod preset;
 mod settings;
 mod token;

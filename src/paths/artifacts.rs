@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::{chosen_root, resolved};
+use crate::platform;
 
 /// The providers that dhAIBench recognises in its older names, `<task>_out_[<provider>_]<model>_<time>`.
 const OLD_PROVIDERS: [&str; 8] =
@@ -95,13 +96,14 @@ impl Artifacts {
     /// The way from the log's folder to a file, which holds when the two are moved together.
     pub fn seen_from_log(&self, path: &Path) -> String {
         let (from, target) = (resolved(&self.log.with_file_name("")), resolved(path));
-        let slashed =
-            |path: &Path| path.iter().map(|part| part.to_string_lossy()).collect::<Vec<_>>().join("/");
         let common = from
             .ancestors()
             .enumerate()
             .find_map(|(ups, start)| Some((ups, target.strip_prefix(start).ok()?)));
-        common.map_or_else(|| target.display().to_string(), |(ups, rest)| "../".repeat(ups) + &slashed(rest))
+        common.map_or_else(
+            || target.display().to_string(),
+            |(ups, rest)| "../".repeat(ups) + &platform::with_slashes(rest),
+        )
     }
 
     fn candidates(csv: &Path, root: Option<PathBuf>) -> impl Iterator<Item = Self> {

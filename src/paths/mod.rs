@@ -4,12 +4,13 @@ mod artifacts;
 pub mod names;
 
 use std::fs::{self, File};
-use std::io::{BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::io::{self, BufWriter, Write};
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result};
 
 pub use self::artifacts::Artifacts;
+use crate::platform;
 
 /// The data root that the user chose, by flag or variable.
 pub fn chosen_root(flag: Option<&Path>) -> Option<PathBuf> {
@@ -44,15 +45,20 @@ pub fn as_typed(path: &Path, root: &Path) -> PathBuf {
 /// The path with links and dots resolved, as far as it exists.
 pub fn resolved(path: &Path) -> PathBuf {
     let path = std::path::absolute(Path::new(".").join(path)).unwrap_or_else(|_| path.to_owned());
-    let real = |start: &Path| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?));
+    let real = |start: &Path| Some(platform::real_path(start).ok()?.join(path.strip_prefix(start).ok()?));
     path.ancestors().find_map(real).map_or(path.clone(), |real| real.components().collect())
+}
+
+/// Absolute and without `..`, which would not hold in a sandbox. Links stay, unless there is a `..` to resolve.
+pub fn absolute(path: &Path) -> io::Result<PathBuf> {
+    let has_dots = path.components().any(|part| part == Component::ParentDir);
+    if has_dots { platform::real_path(path) } else { std::path::absolute(path) }
 }
 
 /// A path as logs and metrics store it: with `/`, and relative if it is inside the working folder.
 pub fn stored(path: &Path) -> String {
     let here = std::env::current_dir().unwrap_or_default();
-    let text = path.strip_prefix(here).unwrap_or(path).to_string_lossy();
-    if cfg!(windows) { text.replace('\\', "/") } else { text.into_owned() }
+    platform::with_slashes(path.strip_prefix(here).unwrap_or(path))
 }
 
 /// The folder that holds `path`, made if it is missing.
@@ -90,6 +96,7 @@ pub fn replace<T>(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> Resu
     writer.flush().with_context(cannot)?;
     drop(writer);
     draft.as_file().sync_all().with_context(cannot)?;
-    draft.persist(path).map_err(|failed| failed.error).with_context(cannot)?;
+    // On Windows, tempfile's `persist` fails on a long path, and on a file that anyone is reading.
+    fs::rename(draft.path(), path).with_context(cannot)?;
     Ok(made)
 }

@@ -99,10 +99,8 @@ fn open(spec: &RunSpec, kind: crate::spec::SandboxKind, grants: Grants) -> Resul
 
 fn grants(spec: &RunSpec, more: &[PathBuf]) -> Result<Grants> {
     let RunSpec { harness: options, files, .. } = spec;
-    let mount = |path: &PathBuf| {
-        let has_dots = path.components().any(|part| part == std::path::Component::ParentDir);
-        if has_dots { path.canonicalize() } else { std::path::absolute(path) }
-    };
+    let mount =
+        |path: &PathBuf| paths::absolute(path).with_context(|| format!("cannot mount {}", path.display()));
     let root = paths::data_root(files.data_root.as_deref());
     let own = ["input", "output", "logs"].map(|folder| root.join(folder));
     let dotenv = Some(Path::new(".env").to_owned()).filter(|file| file.exists());

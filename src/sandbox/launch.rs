@@ -11,6 +11,7 @@ use anyhow::{Context, Result};
 use tokio::process::Command;
 
 use super::{Cell, Grants, RESTART_PAUSE, Sandbox, bubblewrap, container, find_program};
+use crate::paths;
 use crate::platform::ProcessGroup;
 use crate::spec::SandboxKind;
 
@@ -95,7 +96,10 @@ impl Launcher {
                         bubblewrap::find_program(&name, &grants.mounts).with_context(missing)?;
                     (Some(program), needs)
                 }
-                _ if is_file => (Some(plain(word)?), vec![plain(word)?]),
+                _ if is_file => {
+                    let file = paths::absolute(Path::new(word))?;
+                    (Some(file.clone()), vec![file])
+                }
                 _ => (None, vec![]),
             };
             grants.mounts.extend(needs);
@@ -198,15 +202,6 @@ impl Launcher {
         let mut remove = Command::new(&sandbox.program);
         remove.args(["rm", "--force", name]).stdin(Stdio::null()).kill_on_drop(true);
         let _ = tokio::time::timeout(Duration::from_secs(30), remove.output()).await;
-    }
-}
-
-/// Absolute and without `..`, which would not hold in a sandbox.
-fn plain(word: &str) -> io::Result<PathBuf> {
-    if word.contains("..") && !cfg!(windows) {
-        Path::new(word).canonicalize()
-    } else {
-        std::path::absolute(word)
     }
 }
 

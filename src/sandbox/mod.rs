@@ -12,8 +12,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 
 pub use self::launch::{End, Launcher, Ran, Task, words};
-use crate::paths;
 use crate::spec::SandboxKind;
+use crate::{paths, platform};
 
 /// Where a task's folder is, seen from inside; and a second one, which can only be read.
 const WORK: &str = "/workspace";
@@ -73,7 +73,8 @@ impl Grants {
     /// Refuses a mount that would show a guarded file.
     pub fn check(&self) -> Result<()> {
         for mount in &self.mounts {
-            let real = mount.canonicalize().with_context(|| format!("cannot mount {}", mount.display()))?;
+            let real =
+                platform::real_path(mount).with_context(|| format!("cannot mount {}", mount.display()))?;
             if let Some(file) = self.guarded.iter().find(|file| paths::resolved(file).starts_with(&real)) {
                 bail!(
                     "the sandbox would show {}, and with it {}, which may hold gold answers or keys. Keep the \
@@ -142,7 +143,7 @@ pub fn find_program(name: &str) -> Option<PathBuf> {
 }
 
 fn find_in(folders: impl IntoIterator<Item = PathBuf>, name: &str) -> Option<PathBuf> {
-    let endings = crate::platform::PROGRAM_ENDINGS;
+    let endings = platform::PROGRAM_ENDINGS;
     let places = folders
         .into_iter()
         .flat_map(|folder| endings.iter().map(move |end| folder.join(format!("{name}{end}"))));

@@ -8,7 +8,7 @@
 mod args;
 mod builtin;
 mod error;
-mod leash;
+mod platform;
 mod pool;
 mod process;
 mod protocol;

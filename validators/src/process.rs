@@ -14,7 +14,7 @@ use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use crate::leash::Leash;
+use crate::platform::{Leash, pythons};
 use crate::protocol;
 
 const MAX_LINE_BYTES: usize = 16 << 20;
@@ -235,16 +235,6 @@ fn launch(settings: &Settings) -> io::Result<(Child, Leash)> {
         }
     }
     Err(io::Error::other("it needs Python, which is not on PATH; install Python 3"))
-}
-
-/// On Windows `python` may be a stub that opens the Store, so `py` goes first unless an environment is active.
-fn pythons() -> [&'static str; 2] {
-    let in_environment = ["VIRTUAL_ENV", "CONDA_PREFIX"].iter().any(|name| std::env::var_os(name).is_some());
-    match (cfg!(windows), in_environment) {
-        (false, _) => ["python3", "python"],
-        (true, true) => ["python", "py"],
-        (true, false) => ["py", "python"],
-    }
 }
 
 async fn keep_tail(mut stderr: ChildStderr, tail: Arc<Mutex<VecDeque<u8>>>, debug: bool) {

@@ -39,11 +39,7 @@ pub(super) async fn attended(line: &str, env: &Env) -> Result<(), String> {
 }
 
 fn shell(line: &str, env: &Env) -> Command {
-    let mut command = Command::new(if cfg!(windows) { "cmd" } else { "/bin/sh" });
-    #[cfg(windows)]
-    command.args(["/D", "/S", "/C"]).raw_arg(format!("\"{line}\""));
-    #[cfg(not(windows))]
-    command.args(["-c", line]);
+    let mut command = crate::platform::shell(line);
     // It gets what `.env` sets too, but of secrets only Google's own and any that it names.
     for (name, value) in env.iter() {
         let googles = name == "GOOGLE_APPLICATION_CREDENTIALS" || name.starts_with("CLOUDSDK_");

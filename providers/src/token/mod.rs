@@ -102,8 +102,7 @@ impl Source {
 /// The file of Application Default Credentials: the one named, or gcloud's if it exists.
 pub(crate) fn credentials_file(env: &Env) -> Option<PathBuf> {
     let folder = |name| env.get(name).map(PathBuf::from);
-    let usual =
-        if cfg!(windows) { folder("APPDATA") } else { folder("HOME").map(|home| home.join(".config")) };
+    let usual = crate::platform::settings_folder(folder);
     let config = folder("CLOUDSDK_CONFIG").or(usual.map(|usual| usual.join("gcloud")));
     let found = config
         .map(|config| config.join("application_default_credentials.json"))

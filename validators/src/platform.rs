@@ -1,9 +1,20 @@
-//! Ties a child, and whatever it starts, to this process.
+//! What differs between operating systems.
 //!
-//! They all die when the leash is dropped or this process ends, however it ends. The terminal's Ctrl-C does
-//! not reach them, since answers that are still in flight need checking.
+//! A [`Leash`] ties a child, and whatever it starts, to this process. They all die when it is dropped or this
+//! process ends, however it ends. The terminal's Ctrl-C does not reach them, since answers that are still in
+//! flight need checking.
 
 pub(crate) use os::Leash;
+
+/// On Windows `python` may be a stub that opens the Store, so `py` goes first unless an environment is active.
+pub(crate) fn pythons() -> [&'static str; 2] {
+    let in_environment = ["VIRTUAL_ENV", "CONDA_PREFIX"].iter().any(|name| std::env::var_os(name).is_some());
+    match (cfg!(windows), in_environment) {
+        (false, _) => ["python3", "python"],
+        (true, true) => ["python", "py"],
+        (true, false) => ["py", "python"],
+    }
+}
 
 #[cfg(unix)]
 mod os {
