@@ -87,6 +87,7 @@ pub fn read(config: Node, suffix: &str, source: &Source) -> Result<Experiment> {
         settings.set("output", output_dir.join(format!("{run_id}.csv")));
     }
     let mut spec = settings.resolve().map_err(|error| options.explain(error))?;
+    settings.warn_of_idle(&spec);
     spec.experiment.keys = keys;
     spec.harness.sources.push(source.file.to_owned());
     if let Benchmark::Registered(registered) = &benchmark {

@@ -64,6 +64,7 @@ pub async fn regrade(source: &Run, given: &Settings, context: &Context) -> Resul
         !is_foreign || ["raw_cells", "random_seed", "group_by", "cluster_by"].contains(&name.as_str())
     });
     let mut spec = settings(&trusted, given).resolve()?;
+    given.warn_of_idle(&spec);
     let scorer = spec.config().get("scorer").and_then(|name| name.as_str().map(str::to_owned));
     let scorer = scorer.ok_or_else(|| usage("name the scorer with --scorer"))?;
     let csv = &source.artifacts.csv;

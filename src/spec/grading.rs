@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use clap::{ArgAction, Args, ValueEnum};
-
 use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::{RunSpec, Settings, usage, values};
 use crate::dataset::Problems;
+
+const SCORER_TIMEOUT: f64 = 60.0;
 
 #[derive(Clone, Debug, Args, Serialize)]
 #[command(rename_all = "snake_case", next_help_heading = "Scorers")]
@@ -35,7 +36,7 @@ pub struct Grading {
     #[arg(long, value_name = "COMMAND", allow_hyphen_values = true)]
     pub scorer_command: Vec<String>,
     /// command: the time it has for one answer
-    #[arg(long, value_name = "SECONDS", default_value_t = 60.0, value_parser = values::positive)]
+    #[arg(long, value_name = "SECONDS", default_value_t = SCORER_TIMEOUT, value_parser = values::positive)]
     pub scorer_timeout: f64,
     /// llm_judge: the model that judges
     #[arg(long, value_name = "NAME")]
@@ -112,7 +113,16 @@ impl Grading {
             (self.rel_tolerance.is_some(), "--rel_tolerance", &[Numeric]),
             (self.case_sensitive, "--case_sensitive", &[ExactMatch]),
             (!self.scorer_command.is_empty(), "--scorer_command", &[Command]),
+            (self.scorer_timeout != SCORER_TIMEOUT, "--scorer_timeout", &[Command]),
             (self.judge_model.is_some(), "--judge_model", &[LlmJudge]),
+            (self.judge_provider.is_some(), "--judge_provider", &[LlmJudge]),
+            (self.judge_base_url.is_some(), "--judge_base_url", &[LlmJudge]),
+            (self.judge_api_key_var.is_some(), "--judge_api_key_var", &[LlmJudge]),
+            (self.judge_prompt.is_some(), "--judge_prompt", &[LlmJudge]),
+            (self.judge_max_output_tokens.is_some(), "--judge_max_output_tokens", &[LlmJudge]),
+            (self.judge_price.is_some(), "--judge_price", &[LlmJudge]),
+            (self.judge_no_auth, "--judge_no_auth", &[LlmJudge]),
+            (self.judge_temperature != 0.0, "--judge_temperature", &[LlmJudge]),
         ] {
             let is_used = self.scorer.is_some_and(|scorer| scorers.contains(&scorer));
             if given && !is_used {

@@ -156,7 +156,7 @@ impl RunSpec {
                 "direct_llm runs no code, so it has no use for a sandbox; leave that out",
             ),
             (
-                is_on && harness.strict_isolation && !has_sandbox,
+                (is_on || has_program) && harness.strict_isolation && !has_sandbox,
                 "strict_isolation is set, but no sandbox is named",
             ),
             (

@@ -23,9 +23,13 @@ static FLAGS: LazyLock<Command> =
 const OF_A_PROVIDER: [&str; 6] =
     ["base_url", "dialect", "api_key_var", "api_base_var", "api_key_file", "no_auth"];
 /// Options, by how their names start, and the one without which they do nothing.
-const PARENTS: [(&str, &str); 5] = [
+const PARENTS: [(&str, &str); 9] = [
     ("validator_", "validator_cmd"),
     ("gemini_cache_ttl", "create_gemini_cache"),
+    ("sandbox_", "sandbox"),
+    ("strict_isolation", "sandbox"),
+    ("acknowledge_code_execution", "scorer_command"),
+    ("task_retry_", "task_retries"),
     ("models_", "update_models"),
     ("timeout_probe_", "timeout_probe"),
     ("summarize_log_errors_", "summarize_log_errors"),
@@ -126,8 +130,7 @@ impl Settings {
     pub fn stored(config: &Map<String, Value>) -> Self {
         let mut settings = Self::default();
         for (name, value) in config {
-            let blank = value.is_null() || value == "" || value.as_array().is_some_and(Vec::is_empty);
-            if !blank && flag(name).is_some() {
+            if !is_blank(value) && flag(name).is_some() {
                 settings.set_json(name, value);
             }
         }
@@ -178,10 +181,14 @@ impl Settings {
     /// Warns of each option here that does nothing, since `spec` lacks the one that it refines.
     pub fn warn_of_idle(&self, spec: &RunSpec) {
         let config = spec.config();
-        let is_on =
-            |name| self.has(name) || config.get(name).is_some_and(|value| !value.is_null() && value != false);
+        let is_on = |name| match config.get(name) {
+            Some(value) => !is_blank(value) && value != false && value != 0,
+            None => self.has(name),
+        };
+        // A config may spell out that a switch is off.
+        let is_given = |name: &str| self.text(name) != Some("false") || flag(name).is_some_and(has_twin);
         for (start, parent) in PARENTS.into_iter().filter(|(_, parent)| !is_on(*parent)) {
-            for name in self.0.keys().filter(|name| name.starts_with(start)) {
+            for name in self.0.keys().filter(|name| name.starts_with(start) && is_given(name)) {
                 tracing::warn!("--{name} does nothing without --{parent}");
             }
         }
@@ -292,6 +299,10 @@ impl Settings {
         }
         Ok(words)
     }
+}
+
+fn is_blank(value: &Value) -> bool {
+    value.is_null() || value == "" || value.as_array().is_some_and(Vec::is_empty)
 }
 
 fn decode_prompt(encoded: &str) -> Result<String, clap::Error> {

@@ -122,3 +122,27 @@ fn a_dry_run_of_a_config_sends_and_writes_nothing() {
     scratch.run(["run", "c.yaml", "--dry_run"]).success().stdout_has("What is 6 times 7?");
     assert_eq!((endpoint.requests().len(), scratch.files().len()), (0, 1));
 }
+
+#[test]
+fn an_option_that_does_nothing_is_named() {
+    let scratch = crate::support::with_rows(3);
+    let endpoint = labelmill_endpoint::Endpoint::labelling("NOUN");
+    scratch.write("c.yaml", "run_id: c\ninput: in.csv\ntask_retry_on_recoverable_only: false");
+    let dry =
+        |more: &str| scratch.run_against(&endpoint, crate::support::words(&format!("run --dry_run {more}")));
+    dry("c.yaml").success().lacks("does nothing").lacks("no effect");
+    for (more, notice) in [
+        ("--input in.csv --strict_isolation", "--strict_isolation does nothing without --sandbox"),
+        ("c.yaml -o strict_isolation=true", "--strict_isolation does nothing without --sandbox"),
+        ("c.yaml -o sandbox.config.memory_mb=99", "--sandbox_memory_mb does nothing without --sandbox"),
+        ("c.yaml -o task_retry_on_recoverable_only=true", "does nothing without --task_retries"),
+        ("c.yaml --acknowledge_code_execution", "does nothing without --scorer_command"),
+        ("c.yaml --judge_prompt Judge.", "--judge_prompt has no effect"),
+    ] {
+        dry(more).success().stderr_has(notice);
+    }
+    dry("--input in.csv --scorer command --scorer_command grade --strict_isolation")
+        .exits(2)
+        .stderr_has("no sandbox is named");
+    dry("--input in.csv --agent_command 'agent").exits(2).stderr_has("--agent_command: a quotation");
+}
