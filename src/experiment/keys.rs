@@ -248,7 +248,7 @@ impl<'a> Options<'a> {
                     Some(format!("@{}", self.path(place, codebook)?.display()))
                 }
                 _ if shape.is_path => Some(self.path(place, &word)?.display().to_string()),
-                _ if name == "agent_command" => Some(self.beside(word)),
+                _ if name.ends_with("_command") => Some(self.beside(word)),
                 _ if shape.is_switch => Some(switch(place, &word)?.to_string()),
                 _ if CONNECTION.iter().any(|end| name.ends_with(end)) => {
                     // Rows meant for one address would go to another without a word.

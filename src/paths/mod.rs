@@ -5,7 +5,7 @@ pub mod names;
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
@@ -49,10 +49,15 @@ pub fn resolved(path: &Path) -> PathBuf {
     path.ancestors().find_map(real).map_or(path.clone(), |real| real.components().collect())
 }
 
-/// Absolute and without `..`, which would not hold in a sandbox. Links stay, unless there is a `..` to resolve.
+/// Absolute and without `..`, which would not hold in a sandbox. Links after the last `..` stay: a virtual
+/// environment's Python is one.
 pub fn absolute(path: &Path) -> io::Result<PathBuf> {
-    let has_dots = path.components().any(|part| part == Component::ParentDir);
-    if has_dots { platform::real_path(path) } else { std::path::absolute(path) }
+    let Some(start) = path.ancestors().find(|start| start.ends_with("..")) else {
+        return std::path::absolute(path);
+    };
+    let mut absolute = platform::real_path(start)?;
+    absolute.extend(path.components().skip(start.components().count()));
+    Ok(absolute)
 }
 
 /// A path as logs and metrics store it: with `/`, and relative if it is inside the working folder.

@@ -48,12 +48,12 @@ pub fn agent(spec: &RunSpec, variables: Vec<(String, String)>, model: &Model) ->
 
 /// A scorer that runs the model's code never goes without its sandbox.
 pub fn scorer(spec: &RunSpec, model: &Model) -> Result<Launcher> {
-    let (options, mut argv) = (&spec.harness, words("--scorer_command", &spec.grading.scorer_command)?);
+    let (options, given) = (&spec.harness, words("--scorer_command", &spec.grading.scorer_command)?);
     let kind = options.sandbox.filter(|_| options.scorer_executes_code);
     // The network is granted to the harness, if there is one.
     let network = options.sandbox_network && !options.is_on();
     let mut grants = Grants { network, ..grants(spec, &options.scorer_mount)? };
-    let located = Launcher::locate(&argv, kind, &mut grants).context("cannot start the scorer")?;
+    let argv = Launcher::locate(&given, kind, &mut grants).context("cannot start the scorer")?;
     let mut sandbox = None;
     if let Some(kind) = kind {
         let consent = "the scorer runs code that the model wrote. Add --acknowledge_code_execution to the command line to allow it";
@@ -63,7 +63,6 @@ pub fn scorer(spec: &RunSpec, model: &Model) -> Result<Launcher> {
             Err(why) if spec.orders.dry_run => warn!("{why:#}"),
             opened => sandbox = Some(opened.context("model-written code is never run without a sandbox")?),
         }
-        argv = located;
     } else if options.sandbox.is_some() {
         info!(
             "The scorer runs outside the sandbox. If it runs the model's code, set scorer.config.executes_code"

@@ -3,7 +3,7 @@
 use labelmill_endpoint::Endpoint;
 
 use crate::experiments::{CONFIG, KEY, solver, with_config};
-use crate::support::Scratch;
+use crate::support::{Scratch, with_rows, words};
 
 #[test]
 fn validate_names_the_key_and_the_likely_spelling() {
@@ -125,11 +125,10 @@ fn a_dry_run_of_a_config_sends_and_writes_nothing() {
 
 #[test]
 fn an_option_that_does_nothing_is_named() {
-    let scratch = crate::support::with_rows(3);
-    let endpoint = labelmill_endpoint::Endpoint::labelling("NOUN");
+    let scratch = with_rows(3);
+    let endpoint = Endpoint::labelling("NOUN");
     scratch.write("c.yaml", "run_id: c\ninput: in.csv\ntask_retry_on_recoverable_only: false");
-    let dry =
-        |more: &str| scratch.run_against(&endpoint, crate::support::words(&format!("run --dry_run {more}")));
+    let dry = |more: &str| scratch.run_against(&endpoint, words(&format!("run --dry_run {more}")));
     dry("c.yaml").success().lacks("does nothing").lacks("no effect");
     for (more, notice) in [
         ("--input in.csv --strict_isolation", "--strict_isolation does nothing without --sandbox"),

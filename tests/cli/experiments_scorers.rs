@@ -170,6 +170,21 @@ fn any_program_can_score_and_its_failure_is_no_wrong_answer() {
     regrade("no-such-scorer").exits(1).stderr_has("cannot start");
 }
 
+#[cfg(unix)]
+#[test]
+fn a_scorer_is_found_here_and_beside_the_config_and_keeps_the_name_of_its_link() {
+    let endpoint = Endpoint::start(solver);
+    let scratch = with_config(&endpoint, CONFIG);
+    scratch.write("study/grade.sh", "case $(ps -o args= -p $$) in */linked.sh*) echo true;; esac");
+    std::os::unix::fs::symlink("/bin/sh", scratch.path("linked.sh")).unwrap();
+    for program in ["linked.sh", "study/../linked.sh"] {
+        let scorer = format!("{{name: command, config: {{command: [{program}, grade.sh]}}}}");
+        scratch.write("study/c.yaml", CONFIG.replace(NUMERIC, &scorer));
+        scratch.run(["run", "study/c.yaml", "--overwrite"]).success();
+        assert_eq!(field(&scratch, "trial", "correct"), json!([true, true]), "{program}");
+    }
+}
+
 #[test]
 fn a_judge_has_its_own_price_and_counts_against_the_budget() {
     let endpoint =

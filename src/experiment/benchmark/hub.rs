@@ -35,9 +35,8 @@ pub fn is_dataset_name(name: &str) -> bool {
 
 impl Hub {
     pub fn new(env: &Env, allow_insecure_http: bool) -> Result<Self> {
-        let variable = |name| env.get(name).map(str::trim).filter(|value| !value.is_empty());
         let endpoint =
-            Url::parse(variable("HF_ENDPOINT").unwrap_or(HUB)).context("HF_ENDPOINT is not a URL")?;
+            Url::parse(env.get("HF_ENDPOINT").unwrap_or(HUB)).context("HF_ENDPOINT is not a URL")?;
         let is_safe = move |url: &Url| url.scheme() == "https" || is_loopback(url) || allow_insecure_http;
         ensure!(
             is_safe(&endpoint),
@@ -54,7 +53,7 @@ impl Hub {
             .connect_timeout(Duration::from_secs(30))
             .read_timeout(Duration::from_secs(120));
         let client = if is_loopback(&endpoint) { builder.no_proxy() } else { builder }.build()?;
-        Ok(Self { client, endpoint, token: variable("HF_TOKEN").map(str::to_owned) })
+        Ok(Self { client, endpoint, token: env.get("HF_TOKEN").map(str::to_owned) })
     }
 
     /// Makes `folder` with the wanted files of `dataset` in it, whole or not at all.
