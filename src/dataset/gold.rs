@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::notice::{list, quote};
+use super::notice::{self, list, quote};
 use super::{ColumnChoice, Row, Table, TableOptions, names, number};
 
 /// In a review sheet, the chance that each row had of being drawn.
@@ -135,6 +135,12 @@ impl Gold {
         chances.next().is_some_and(|first| chances.any(|chance| chance != first))
     }
 
+    pub(super) fn warn_if_empty(&self) {
+        if self.labels.names.is_empty() {
+            notice::warn(&self.path, format_args!("its column {} holds no labels", quote(&self.column)));
+        }
+    }
+
     /// Warns of the labels whose IDs the labelled table lacks, given how many were found in it.
     pub fn warn_of_unused(&self, used: usize) {
         let given = self.rows.values().filter(|row| row.label != 0).count();
@@ -144,7 +150,7 @@ impl Gold {
                  (IDs must match exactly: 7 is not 007)",
                 given - used
             );
-            super::notice::warn(&self.path, message);
+            notice::warn(&self.path, message);
         }
     }
 }

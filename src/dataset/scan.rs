@@ -241,6 +241,7 @@ impl Rows {
         }
         empty_texts.warn(path, "the text is empty; such a row is labelled like any other");
         if let Some(gold) = gold {
+            gold.warn_if_empty();
             gold.warn_of_unused(from_file);
         }
         rows.text_hashes.shrink_to_fit();

@@ -37,6 +37,10 @@ impl LabelSet {
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
         let mut set = Self::default();
         for (line, number) in text.split(['\n', '\r']).zip(1..) {
+            // A list copied from a chat comes in a code fence.
+            if line.starts_with("```") {
+                continue;
+            }
             let (label, definition) = line.split_once('\t').unwrap_or((line, ""));
             let (label, definition) = (label.trim(), definition.trim());
             if label.is_empty() && !definition.is_empty() {

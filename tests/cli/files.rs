@@ -57,6 +57,24 @@ fn the_encoding_flag_reaches_the_few_shot_file() {
 }
 
 #[test]
+fn a_labels_file_that_was_never_filled_in_gets_a_notice() {
+    let scratch = Scratch::new();
+    scratch.write("in.csv", "id,text\n1,a\n");
+    scratch.write("gold.csv", "id,truth\n1,\n");
+    let args = ["--input", "in.csv", "--labels", "gold.csv"];
+    scratch.run_against(&parrot(), args).success().stderr_has("\"truth\" holds no labels");
+}
+
+#[test]
+fn the_fence_around_a_codebook_is_no_label() {
+    let (endpoint, scratch) = (parrot(), Scratch::new());
+    scratch.write("in.csv", "text\na\n");
+    scratch.write("codes.txt", "```text\na\n``\n```\n");
+    scratch.run_against(&endpoint, ["--input", "in.csv", "--label_set", "@codes.txt"]).success();
+    assert!(endpoint.calls()[0].user.contains(r#"labels: "a", "``", "unclassified""#));
+}
+
+#[test]
 fn a_bad_file_is_refused_before_any_request() {
     let endpoint = parrot();
     for (content, cause) in [

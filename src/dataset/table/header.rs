@@ -39,7 +39,7 @@ fn by_names(top: &[Row]) -> Option<usize> {
     let is_title = |row: &Row| filled(row) == 1 || row.extent() < header.extent() || is_comment(row);
     // A right answer, such as `question` beside `question`, repeats a name.
     let distinct: BTreeSet<_> = header.cells().filter(|cell| is_usual(cell)).collect();
-    let stands_out = follows_blank(top, at) || distinct.len() == filled(header);
+    let stands_out = follows_blank(top, at) || distinct.len() >= filled(header).min(3);
     (top[..at].iter().all(is_title) || (at <= 5 && stands_out && usual_names(&top[0]) == 0)).then_some(at)
 }
 

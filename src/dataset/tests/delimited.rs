@@ -48,6 +48,7 @@ fn title_lines_are_skipped_and_announced() {
     reads("Survey, March\n\nid;text\n1;a\n", "id¦text / 1¦a", "line 1: skipped");
     reads("Průzkum;\nvěta;třída\na;x\nb;y\n", "věta¦třída / a¦x / b¦y", "Průzkum");
     reads("```csv\nid,text\n1,a\n```\n", "id¦text / 1¦a", "line 1: skipped");
+    reads("Item,,,More\nid,text,label,n\n1,a,x,2\n", "id¦text¦label¦n / 1¦a¦x¦2", "line 1: skipped");
     reads(",,\n,id,text\n,1,a\n", "id¦text / 1¦a", "");
 }
 
