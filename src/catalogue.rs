@@ -17,18 +17,17 @@ const PRICES: &str = "window.MODEL_PRICING_CATALOG";
 
 /// Lists the models of `providers` and merges them into `output`.
 /// With none named, every provider that has a key is listed, and the file is replaced.
-pub fn update(output: &Path, providers: &[String], base: &Settings, env: &Env) -> Result<()> {
+pub async fn update(output: &Path, providers: &[String], base: &Settings, env: &Env) -> Result<()> {
     let earlier =
         read(output, MODELS).context("the catalogue is left as it is; name another with --models-output")?;
     let named = named(providers, base);
     let mut catalogue = if named.is_empty() { Object::new() } else { earlier.clone() };
     let targets = if named.is_empty() { ready(base, env)? } else { named };
 
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let mut updated = Object::new();
     for settings in targets {
         let name = settings.provider.clone();
-        match runtime.block_on(entry(&settings, env)) {
+        match entry(&settings, env).await {
             Ok(mut entry) => {
                 // A provider that is down today still has the models that it had.
                 if let Some(old) =

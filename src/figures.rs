@@ -14,6 +14,16 @@ pub fn interval(value: &Value) -> String {
     if value.is_array() { format!("{} to {}", score(&value[0]), score(&value[1])) } else { UNDEFINED.into() }
 }
 
+/// `0.042`, or `<0.001`
+pub fn p_value(p: &Value) -> String {
+    if p.as_f64().is_some_and(|p| p < 0.001) { "<0.001".into() } else { score(p) }
+}
+
+/// The name of a group, which may be the empty text.
+pub fn group_name(name: &str) -> String {
+    if name.is_empty() { "(blank)".into() } else { name.into() }
+}
+
 /// `76%`. Only none is 0% and only all is 100%.
 pub fn percent(share: f64) -> String {
     match share * 100.0 {
@@ -64,5 +74,21 @@ pub fn human_duration(seconds: f64) -> String {
         (0, 0, m, s) => format!("{m}m {s:02}s"),
         (0, h, m, s) => format!("{h}h {m:02}m {s:02}s"),
         (d, h, m, s) => format!("{d}d {h:02}h {m:02}m {s:02}s"),
+    }
+}
+
+/// `a, b, c`; past eight names, `… and 5 more`.
+pub fn some_of(names: &[&str]) -> String {
+    match names.split_at_checked(8) {
+        Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
+        _ => names.join(", "),
+    }
+}
+
+/// `text` in at most `most` characters, the last of them `…` if it is cut.
+pub fn shortened(text: &str, most: usize) -> String {
+    match text.chars().nth(most) {
+        Some(_) => text.chars().take(most.saturating_sub(1)).chain(['…']).collect(),
+        None => text.into(),
     }
 }

@@ -41,10 +41,7 @@ pub struct Bundle {
 
 impl Bundle {
     pub fn run(self) -> Result<ExitCode> {
-        let (reading, mut runs) = (Reading { data_root: self.data_root, ..Reading::default() }, Vec::new());
-        for path in &self.outputs {
-            runs.extend(reading.runs(path)?);
-        }
+        let runs = Reading { data_root: self.data_root, ..Reading::default() }.runs(&self.outputs)?;
         let target = paths::expand_home(&self.output);
         let manifest = results::gather(&runs, &target, !self.no_artifacts, &Env::load(Path::new(".env"))?)?;
         info!("Wrote {} with {}", target.display(), contents(&manifest));

@@ -3,15 +3,15 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::Args;
-use clap::error::ErrorKind;
 
 use super::destination::{Destination, spare};
 use super::reading::{Reading, files_of};
 use crate::figures::counted;
 use crate::report::comparison;
 use crate::results::Comparison;
+use crate::spec::usage;
 
 const EXAMPLES: &str = "Examples:
   labelmill compare small.csv large.csv
@@ -38,13 +38,9 @@ pub struct Compare {
 
 impl Compare {
     pub fn run(self) -> Result<ExitCode> {
-        let mut runs = Vec::new();
-        for path in &self.paths {
-            runs.extend(self.reading.runs(path)?);
-        }
+        let mut runs = self.reading.runs(&self.paths)?;
         let [first, _, ..] = &runs[..] else {
-            let message = "compare needs two or more runs; labelmill report shows one\n";
-            return Err(clap::Error::raw(ErrorKind::TooFewValues, message).into());
+            bail!(usage("compare needs two or more runs; labelmill report shows one"));
         };
         // One design for all, or their intervals could not be set side by side.
         let cluster_by = runs.iter().find_map(|run| run.options.cluster_by.clone());

@@ -3,9 +3,8 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::Args;
-use clap::error::ErrorKind;
 
 use super::destination::Destination;
 use super::reading::{Reading, files_of};
@@ -13,6 +12,7 @@ use crate::dataset::number;
 use crate::paths::expand_home;
 use crate::report::{charts, estimates};
 use crate::results::{Question, estimate};
+use crate::spec::usage;
 
 const EXAMPLES: &str = "Examples:
   labelmill estimate out.csv --labels sheet.xlsx
@@ -48,13 +48,9 @@ impl Estimate {
     pub fn run(self) -> Result<ExitCode> {
         let Reading { cluster_by, confidence_from, random_seed, .. } = &self.reading;
         if cluster_by.is_some() || confidence_from.is_some() || random_seed.is_some() {
-            let message = "--cluster_by, --confidence_from and --random_seed play no part in an estimate\n";
-            return Err(clap::Error::raw(ErrorKind::ArgumentConflict, message).into());
+            bail!(usage("--cluster_by, --confidence_from and --random_seed play no part in an estimate"));
         }
-        let mut runs = Vec::new();
-        for path in &self.paths {
-            runs.extend(self.reading.runs(path)?);
-        }
+        let runs = self.reading.runs(&self.paths)?;
         self.destination.spare(files_of(&runs))?;
         let question = Question { group_by: self.group_by, width: self.width };
         let document = estimates(estimate(&runs[0], &runs[1..], &question)?);

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::destination::Destination;
 use crate::report::{Document, Grid};
+use crate::run;
 use crate::spec::Connection;
 
 const EXAMPLES: &str = "Examples:
@@ -33,9 +34,7 @@ impl Models {
         let document = if self.connection.is_baseline() {
             providers(&labelmill_providers::providers(self.connection.providers.as_deref(), &env)?)
         } else {
-            let settings = self.connection.settings();
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-            models(&runtime.block_on(list(&settings, &env))?)
+            models(&run::block_on(list(&self.connection.settings(), &env))?)
         };
         self.destination.write(&document)?;
         Ok(ExitCode::SUCCESS)

@@ -52,8 +52,17 @@ pub struct Reading {
 }
 
 impl Reading {
+    /// The runs at `paths`, in their order: one at least for each.
+    pub fn runs(&self, paths: &[PathBuf]) -> Result<Vec<Run>> {
+        let mut runs = Vec::new();
+        for path in paths {
+            runs.extend(self.runs_at(path)?);
+        }
+        Ok(runs)
+    }
+
     /// The run at `path`, or all those in it if it is a folder or a bundle.
-    pub fn runs(&self, path: &Path) -> Result<Vec<Run>> {
+    pub fn runs_at(&self, path: &Path) -> Result<Vec<Run>> {
         let path = expand_home(path);
         let mut runs = if path.is_dir() || crate::bundle::is_bundle(&path) {
             find_runs(&path)?

@@ -80,7 +80,7 @@ impl FromArgMatches for ScorerFlags {
 
 impl Regrade {
     pub fn run(self) -> Result<ExitCode> {
-        let runs = self.reading.runs(&self.source)?;
+        let runs = self.reading.runs_at(&self.source)?;
         let [source] = runs.as_slice() else {
             bail!("regrade takes one output, and {} holds several", self.source.display())
         };

@@ -40,10 +40,7 @@ impl Report {
         if self.paths.is_empty() {
             self.paths.push(paths::data_root(self.reading.data_root.as_deref()));
         }
-        let mut runs = Vec::new();
-        for path in &self.paths {
-            runs.extend(self.reading.runs(path)?);
-        }
+        let mut runs = self.reading.runs(&self.paths)?;
         for options in runs.iter_mut().map(|run| &mut run.options) {
             options.group_by = self.group_by.clone().or(options.group_by.take());
         }

@@ -3,8 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
-use clap::error::ErrorKind;
+use anyhow::{Result, bail, ensure};
 use clap::{ArgGroup, Args};
 use tracing::{info, warn};
 
@@ -15,6 +14,7 @@ use crate::metrics::stored::is_stopped;
 use crate::paths::{self, expand_home};
 use crate::platform::shell_word;
 use crate::results::{Applied, Run, Sheet, Strategy, apply};
+use crate::spec::usage;
 
 const EXAMPLES: &str = "Examples:
   labelmill review out.csv --rows 300 --output sheet.xlsx
@@ -59,14 +59,10 @@ pub struct Review {
 
 impl Review {
     pub fn run(self) -> Result<ExitCode> {
-        let usage = |message| Err(clap::Error::raw(ErrorKind::ArgumentConflict, message).into());
         if self.reading.cluster_by.is_some() {
-            return usage("review draws single rows, so it takes no --cluster_by\n");
+            bail!(usage("review draws single rows, so it takes no --cluster_by"));
         }
-        let mut runs = Vec::new();
-        for path in &self.paths {
-            runs.extend(self.reading.runs(path)?);
-        }
+        let mut runs = self.reading.runs(&self.paths)?;
         // Only a sheet that is named here counts, never the one that a run was scored with.
         let sheet = self.apply.as_ref().or(self.reading.labels.as_ref());
         runs.iter_mut().for_each(|run| run.options.labels = sheet.map(|sheet| expand_home(sheet)));
@@ -83,7 +79,7 @@ impl Review {
         match (&runs[..], self.rows) {
             ([run], None) => self.write_final(run, &output)?,
             ([run, others @ ..], Some(rows)) => self.write_sheet(run, others, rows as usize, &output)?,
-            _ => return usage("--apply takes one run: name the one whose labels are to be kept\n"),
+            _ => bail!(usage("--apply takes one run: name the one whose labels are to be kept")),
         }
         Ok(ExitCode::SUCCESS)
     }

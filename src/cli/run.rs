@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use clap::{ArgMatches, Command, FromArgMatches};
 
 use super::configs;
+use crate::catalogue;
 use crate::run::{self, Context, Ending};
 use crate::spec::{RunSpec, Settings, usage, with_twins};
 
@@ -104,7 +105,7 @@ impl Run {
             run::score_again(&spec, &given)?;
         } else if tools.update_models {
             let (settings, env) = (spec.provider_settings(), Context::new()?.env);
-            crate::catalogue::update(&tools.models_output, &tools.models_providers, &settings, &env)?;
+            run::block_on(catalogue::update(&tools.models_output, &tools.models_providers, &settings, &env))?;
         } else if tools.timeout_probe {
             return run::block_on(run::probe(&spec, &Context::new()?)).map(exit_code);
         } else {

@@ -3,10 +3,11 @@
 //! An even sample gets PPI++ (Angelopoulos, Duchi and Zrnic, arXiv:2311.01453). An uneven one gets the
 //! same correction with each gold row weighted by the inverse of its chance.
 
-use crate::metrics::Z;
 use std::collections::BTreeMap;
 
 use statrs::function::erf::erfc;
+
+use crate::metrics::Z;
 
 /// Fewer gold rows than this support no interval.
 pub const FEWEST_GOLD: usize = 20;

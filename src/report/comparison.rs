@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Document, Grid};
-use crate::figures::{count, counted, dollars, interval, score, whole};
+use crate::figures::{count, counted, dollars, interval, p_value, score, whole};
 use crate::json::{Object, at, items, plain};
 use crate::metrics::stored::is_graded;
 
@@ -84,10 +84,6 @@ fn grid(entries: &[Value], columns: &[Column<'_>]) -> Grid {
         grid.row(shown().map(|(_, _, pointer, write)| write(entry.pointer(pointer).unwrap_or(&Value::Null))));
     }
     grid
-}
-
-fn p_value(p: &Value) -> String {
-    if p.as_f64().is_some_and(|p| p < 0.001) { "<0.001".into() } else { score(p) }
 }
 
 fn verdict(pair: &Value) -> String {

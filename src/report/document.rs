@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::console::printable;
 use crate::dataset::{CellWriter, Form};
+use crate::figures::shortened;
 
 /// On a terminal, longer cells are cut so that one essay of a label cannot wreck a table.
 const WIDEST_CELL: usize = 100;
@@ -47,12 +48,8 @@ impl Grid {
 
     fn text(&self) -> String {
         // Only tables with a header hold labels; the others hold paths and sentences, which must stay whole.
-        let cell = |text: &String| match one_line(text) {
-            long if !self.header.is_empty() && long.chars().count() > WIDEST_CELL => {
-                long.chars().take(WIDEST_CELL - 1).chain(['…']).collect()
-            }
-            short => short,
-        };
+        let widest = if self.header.is_empty() { usize::MAX } else { WIDEST_CELL };
+        let cell = |text: &String| shortened(&one_line(text), widest);
         let mut table = comfy_table::Table::new();
         table.load_style(comfy_table::presets::NOTHING);
         for row in [&self.header].into_iter().filter(|header| !header.is_empty()).chain(&self.rows) {

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Document, Grid};
-use crate::figures::{count, whole};
+use crate::figures::{count, group_name, p_value, whole};
 use crate::json::{Object, items, members, plain};
 
 /// The report on what `results::estimate` found.
@@ -85,8 +85,7 @@ fn groups(document: &mut Document, found: &Value) {
     document.section(format!("By {column}"), shares);
     let mut gaps = Grid::new(["Label", "Groups", "Model's count", "Estimate", "95% interval", "Holm p"]);
     for gap in items(&found["differences"]) {
-        let p = gap["holm_p"].as_f64().unwrap_or(1.0);
-        let p = if p < 0.001 { "<0.001".into() } else { format!("{p:.3}") };
+        let p = p_value(&gap["holm_p"]);
         gaps.row([plain(&gap["label"]), pair(gap)].into_iter().chain(figures(gap)).chain([p]));
     }
     document.section("Differences between groups, in percentage points", gaps);
@@ -183,10 +182,6 @@ fn flat(found: &Value) -> Grid {
         }
     }
     grid
-}
-
-pub(super) fn group_name(name: &str) -> String {
-    if name.is_empty() { "(blank)".into() } else { name.into() }
 }
 
 fn pair(gap: &Value) -> String {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::summary::overview;
 use super::{Document, Grid};
-use crate::figures::{counted, dollars, interval, score, whole};
+use crate::figures::{counted, dollars, group_name, interval, score, whole};
 use crate::json::{Object, at, items, members, plain};
 use crate::metrics::stored::{is_graded, is_stopped, models};
 
@@ -90,8 +90,7 @@ fn named_table(
     }
     let mut grid = Grid::new(header.iter().copied());
     for (name, entry) in entries.into_iter().take(LONGEST_TABLE) {
-        let name = if name.is_empty() { "(blank)" } else { name };
-        grid.row([name.into(), whole(&entry[size])].into_iter().chain(cells(entry)));
+        grid.row([group_name(name), whole(&entry[size])].into_iter().chain(cells(entry)));
     }
     document.section(heading, grid);
 }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Document, Grid};
-use crate::figures::{count, counted, dollars, interval, percent, score, whole};
+use crate::figures::{count, counted, dollars, interval, percent, score, shortened, whole};
 use crate::json::{Object, at, items, members, plain};
 use crate::metrics::stored::{answers, is_graded, is_stopped};
 use crate::platform::shell_word;
@@ -192,7 +192,7 @@ fn shares(metrics: &Object) -> Option<String> {
 }
 
 fn short(label: &str) -> String {
-    if label.chars().count() > 40 { label.chars().take(39).chain(['…']).collect() } else { label.into() }
+    shortened(label, 40)
 }
 
 fn facts(metrics: &Object) -> Grid {

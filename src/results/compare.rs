@@ -14,7 +14,7 @@ use crate::figures::counted;
 use crate::json::{Object, at, object};
 use crate::metrics::agreement::Agreement;
 use crate::metrics::{Design, FastMap, Names, Observation, Tally, paired};
-use crate::record::{TaskKind, text_hash};
+use crate::record::text_hash;
 
 /// What `runs` repeats of the stored metrics.
 const STORED: [&str; 7] = [
@@ -229,8 +229,7 @@ impl Comparison {
     pub fn write_disagreements(&self, path: &Path, guard: bool) -> Result<usize> {
         let first = &self.sides[0];
         let mut rows = first.run.rows()?;
-        let span = rows.columns.layout.as_ref().is_some_and(|layout| layout.kind() == TaskKind::Span);
-        let texts: &[&str] = if span { &["leftContext", "node", "rightContext", "info"] } else { &["text"] };
+        let (texts, shown) = rows.columns.texts();
         let verdicts: Vec<String> = self
             .sides
             .iter()
@@ -256,7 +255,7 @@ impl Comparison {
                 continue;
             }
             let text = record.text(&mut scratch);
-            let text = if span { &text[..] } else { &text[1..2] };
+            let text = &text[shown.clone()];
             let mut cells: Vec<String> =
                 [&[record.id()], text, &[record.truth()]].concat().into_iter().map(Into::into).collect();
             let joined = |samples: &[Entry], cell: &dyn Fn(&Observation) -> String| {

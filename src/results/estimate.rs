@@ -6,9 +6,9 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::Run;
-use super::review::{each_first_sample, some_of, unknown_labels};
+use super::review::unknown_labels;
 use crate::dataset::PROBABILITY_COLUMN;
-use crate::figures::counted;
+use crate::figures::{counted, some_of};
 use crate::inference::shares::{FEWEST_GOLD, RARE, Share, Tally};
 use crate::json::{Object, at, items, members};
 use crate::metrics::paired::holm;
@@ -70,7 +70,7 @@ impl<'a> Corpus<'a> {
         let has_sheet = rows.gold.is_some();
         let mut corpus = Self { run, all: Tally::default(), groups: BTreeMap::new(), drawn: false };
         let mut without_chance = Vec::new();
-        each_first_sample(&mut rows, |record| {
+        rows.each_first_sample(|record| {
             // Beside a sheet, the table's own gold labels are left out: nobody knows how they were chosen.
             let is_gold = if has_sheet { record.is_in_labels() } else { !record.truth().is_empty() };
             corpus.drawn |= is_gold && record.chance().is_some();

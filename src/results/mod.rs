@@ -26,4 +26,4 @@ pub use publish::{Charts, publish};
 pub use review::{Applied, Sheet, Strategy, apply};
 pub use rows::{Record, Rows};
 pub use run::Run;
-pub use score::{ScoreOptions, rescored, score};
+pub use score::ScoreOptions;

@@ -1,6 +1,7 @@
 //! The rows of any table of truths and predictions.
 
 use std::fmt::Write;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -11,7 +12,8 @@ use super::vote::VOTES_COLUMN;
 use crate::dataset::{self, Gold, Layout, Row, Table, TableOptions};
 use crate::metrics::{FastMap, same_label};
 use crate::record::{
-    ConfidenceFrom, GRADE_COLUMNS, RESULT_COLUMNS, SAMPLE_COLUMN, Status, UNCLASSIFIED, confidence_of,
+    ConfidenceFrom, GRADE_COLUMNS, RESULT_COLUMNS, SAMPLE_COLUMN, Status, TaskKind, UNCLASSIFIED,
+    confidence_of,
 };
 
 const PREDICTION_NAMES: [&str; 5] = ["prediction", "predicted", "pred", "predictedLabel", "y_pred"];
@@ -34,6 +36,14 @@ pub struct Columns {
 }
 
 impl Columns {
+    /// The names under which a row's text is shown to a person, and those parts of [`Record::text`].
+    pub(super) fn texts(&self) -> (&'static [&'static str], Range<usize>) {
+        match self.layout.as_ref().map(Layout::kind) {
+            Some(TaskKind::Span) => (&["leftContext", "node", "rightContext", "info"], 0..4),
+            _ => (&["text"], 1..2),
+        }
+    }
+
     fn detect(table: &Table, options: &ScoreOptions) -> Result<Self> {
         let header = table.header();
         let usual = PREDICTION_NAMES.iter().find_map(|name| table.column(name));
@@ -222,6 +232,16 @@ impl Rows {
             chance,
             weight,
         }))
+    }
+
+    /// Visits each row once, however often it was asked.
+    pub(super) fn each_first_sample(&mut self, mut visit: impl FnMut(&Record<'_>)) -> Result<()> {
+        while let Some(record) = self.next()? {
+            if record.sample() == 0 {
+                visit(&record);
+            }
+        }
+        Ok(())
     }
 }
 

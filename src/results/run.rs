@@ -8,7 +8,8 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use tracing::warn;
 
-use super::{Rows, ScoreOptions, rescored, score};
+use super::score::{rescored, score};
+use super::{Rows, ScoreOptions};
 use crate::bundle::{Bundle, Member};
 use crate::dataset::{ColumnChoice, TableOptions};
 use crate::json::{Object, at, plain};

@@ -1,7 +1,7 @@
 //! The majority label of each task that was asked several times.
 
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
@@ -27,7 +27,12 @@ struct Candidate {
     correct: Option<bool>,
 }
 
-/// Writes `<stem>__vote.csv` beside an output that has samples. A tie goes to the earliest sample.
+/// `<stem>__vote.csv`, beside the output.
+pub fn path(csv: &Path) -> PathBuf {
+    csv.with_file_name(format!("{}__vote.csv", csv.file_stem().unwrap_or_default().to_string_lossy()))
+}
+
+/// Writes the vote of an output that has samples. A tie goes to the earliest sample.
 pub fn write(csv: &Path, options: &ScoreOptions) -> Result<()> {
     if Rows::with_repeats(csv, options)?.columns.sample.is_none() {
         return Ok(());
@@ -63,9 +68,7 @@ pub fn write(csv: &Path, options: &ScoreOptions) -> Result<()> {
         Form { delimiter: rows.table().form().delimiter, ..Form::default() },
         options.table.ours,
     );
-    let path =
-        csv.with_file_name(format!("{}__vote.csv", csv.file_stem().unwrap_or_default().to_string_lossy()));
-    paths::replace(&path, |out| {
+    paths::replace(&path(csv), |out| {
         let mut line = Vec::new();
         writer.start(&mut line);
         let header = leading.iter().map(|&column| rows.table().header()[column].as_str());

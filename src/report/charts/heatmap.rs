@@ -5,13 +5,15 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use plotters::style::RGBColor;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::canvas::{
     BELOW_HEADING, BLUE, Canvas, GRID, INK, MARGIN, MUTED, ORANGE, Point, Type, WHITE, tint,
 };
 use super::{font, run_name};
 use crate::figures;
+use crate::json::Object;
+use crate::metrics::stored;
 
 /// More names than this cannot be read on a page.
 const MOST_NAMED: usize = 100;
@@ -19,7 +21,7 @@ const MOST_NAMED: usize = 100;
 const KEY: i32 = 130;
 
 /// Nothing, if no row had a gold label.
-pub fn draw(metrics: &Map<String, Value>) -> Option<Canvas> {
+pub fn draw(metrics: &Object) -> Option<Canvas> {
     let matrix = Matrix::read(metrics)?;
     let mut canvas = if matrix.labels.len() <= MOST_NAMED { named(&matrix) } else { overview(&matrix) };
     let rows: u64 = matrix.cells.iter().map(|cell| cell.count).sum();
@@ -57,25 +59,10 @@ impl Cell {
 }
 
 impl<'a> Matrix<'a> {
-    /// From either of the two forms that a metrics file may have.
-    fn read(metrics: &'a Map<String, Value>) -> Option<Self> {
-        let labels: Vec<&str> = metrics.get("labels")?.as_array()?.iter().filter_map(Value::as_str).collect();
-        let mut cells = Vec::new();
-        if let Some(triplets) = metrics.get("confusion_matrix_sparse").and_then(Value::as_array) {
-            cells.extend(triplets.iter().filter_map(|triplet| {
-                let label =
-                    |place: usize| triplet[place].as_u64().map(|i| i as usize).filter(|&i| i < labels.len());
-                Some(Cell { truth: label(0)?, prediction: label(1)?, count: triplet[2].as_u64()? })
-            }));
-        } else {
-            let dense = metrics.get("confusion_matrix")?;
-            for (truth, row) in labels.iter().map(|label| &dense[label]).enumerate() {
-                cells.extend(labels.iter().enumerate().filter_map(|(prediction, label)| {
-                    Some(Cell { truth, prediction, count: row[label].as_u64()? })
-                }));
-            }
-        }
-        cells.retain(|cell| (1..=u64::from(u32::MAX)).contains(&cell.count));
+    fn read(metrics: &'a Object) -> Option<Self> {
+        let (labels, cells) = stored::confusions(metrics);
+        let cells = cells.into_iter().map(|(truth, prediction, count)| Cell { truth, prediction, count });
+        let cells: Vec<_> = cells.filter(|cell| (1..=u64::from(u32::MAX)).contains(&cell.count)).collect();
         let mut support = vec![0; labels.len()];
         for cell in &cells {
             support[cell.truth] += cell.count;

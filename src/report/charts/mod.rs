@@ -9,17 +9,18 @@ mod shares;
 use std::path::Path;
 
 use anyhow::Result;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
+use crate::json::Object;
 use crate::metrics::stored::models;
 
 /// Draws the confusion matrix, unless no row had a gold label.
-pub fn heatmap(metrics: &Map<String, Value>, png: &Path) -> Result<()> {
+pub fn heatmap(metrics: &Object, png: &Path) -> Result<()> {
     heatmap::draw(metrics).map_or(Ok(()), |canvas| canvas.save(png))
 }
 
 /// Draws the reliability diagram, or says why there is none.
-pub fn reliability(metrics: &Map<String, Value>, png: &Path) -> Result<()> {
+pub fn reliability(metrics: &Object, png: &Path) -> Result<()> {
     let Some(canvas) = reliability::draw(metrics) else {
         tracing::warn!("no calibration chart: no row has both a gold label and a confidence");
         return Ok(());
@@ -33,7 +34,7 @@ pub fn shares(found: &Value, png: &Path) -> Result<()> {
 }
 
 /// "model on task", or as much of that as the metrics know.
-fn run_name(metrics: &Map<String, Value>) -> Option<String> {
+fn run_name(metrics: &Object) -> Option<String> {
     let text = |group: &str, key: &str| metrics.get(group)?[key].as_str().filter(|text| !text.is_empty());
     let models = models(metrics).join(" and ");
     match (Some(&*models).filter(|models| !models.is_empty()), text("run_config", "task_name")) {
@@ -51,7 +52,7 @@ mod tests {
     use super::*;
 
     /// The SVG, after checking that the PNG beside it decodes to the same size.
-    fn drawn(chart: fn(&Map<String, Value>, &Path) -> Result<()>, metrics: Value) -> Option<String> {
+    fn drawn(chart: fn(&Object, &Path) -> Result<()>, metrics: Value) -> Option<String> {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("gpt-4.1__chart.png");
         chart(metrics.as_object().unwrap(), &path).unwrap();

@@ -2,11 +2,11 @@
 //! rows are there.
 
 use serde::Deserialize;
-use serde_json::{Map, Value};
 
 use super::canvas::{BELOW_HEADING, BLUE, Canvas, GRID, INK, MARGIN, MUTED, Point, Type, WHITE, tint};
 use super::run_name;
 use crate::figures;
+use crate::json::Object;
 
 const LEFT: i32 = MARGIN + 130;
 const SIDE: i32 = 860;
@@ -24,7 +24,7 @@ struct Bin {
 }
 
 /// Nothing, if no row had both a gold label and a confidence.
-pub fn draw(metrics: &Map<String, Value>) -> Option<Canvas> {
+pub fn draw(metrics: &Object) -> Option<Canvas> {
     let bins = Vec::<Bin>::deserialize(metrics.get("calibration_bins")?).ok()?;
     let most = bins.iter().map(|bin| bin.count).max().filter(|&most| most > 0)?;
     let floor = BELOW_HEADING + SIDE + 30 + BARS;

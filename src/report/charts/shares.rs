@@ -6,9 +6,8 @@ use super::canvas::{
     BELOW_HEADING, BLUE, Canvas, GRID, INK, MARGIN, MUTED, ORANGE, Point, Type, WHITE, tint,
 };
 use super::font;
-use crate::figures::count;
+use crate::figures::{count, group_name};
 use crate::json::{items, members, plain};
-use crate::report::estimates::group_name;
 
 const PLOT: i32 = 900;
 const ROW: i32 = 52;

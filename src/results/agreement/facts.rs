@@ -1,12 +1,13 @@
 //! The little that agreement needs to know of a run's metrics.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 use crate::dataset::{ColumnChoice, TableOptions};
-use crate::json::{Object, at, items, plain};
-use crate::metrics::stored::{answers, models};
+use crate::json::{Object, at, plain};
+use crate::metrics::stored::{answers, models, tags};
 use crate::paths::Artifacts;
 use crate::results::ScoreOptions;
 
@@ -53,17 +54,7 @@ impl Facts {
         let stem_time = || {
             jiff::civil::DateTime::strptime("%Y-%m-%d-%H-%M", part(0)?).ok().map(|time| format!("{time}Z"))
         };
-        let tags = match items(at(metrics, "run_config.tags")) {
-            [] => setting("tags").unwrap_or_default(),
-            list => list.iter().map(plain).collect::<Vec<_>>().join(";"),
-        };
-        let mut seen = vec![String::new(), IGNORED_TAG.into()];
-        let is_new = |tag: &&str| {
-            !seen.contains(&fold(tag)) && {
-                seen.push(fold(tag));
-                true
-            }
-        };
+        let mut seen = HashSet::from([IGNORED_TAG.to_owned()]);
         Self {
             shown: Representative {
                 provider: text("model_details.provider")
@@ -83,7 +74,7 @@ impl Facts {
                 cohen_kappa: at(metrics, "cohen_kappa").as_f64(),
             },
             task_name: setting("task_name").unwrap_or_else(|| parts[0].into()),
-            tags: tags.split(';').map(str::trim).filter(is_new).map(str::to_owned).collect(),
+            tags: tags(metrics).into_iter().filter(|tag| seen.insert(fold(tag))).collect(),
             rows: answers(metrics),
             stored_csv: plain(at(metrics, "source_output_csv")),
             columns: ["columns.text", "columns.truth", "columns.template"]

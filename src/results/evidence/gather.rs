@@ -14,11 +14,12 @@ use crate::figures::counted;
 use crate::json::{at, items};
 use crate::paths::{self, names};
 use crate::platform::command_line;
-use crate::results::Run;
+use crate::results::{Run, vote};
 use crate::store::{History, Lock};
 
 const METHODS: &str = "METHODS.md";
-/// A shorter value is a stand-in, and may well be a word of the data.
+/// A shorter value is a stand-in such as `placeholder`, and may well be a word of the data. A harness hides
+/// shorter ones, since a false match there costs a word, and here the whole bundle.
 const SHORTEST_SECRET: usize = 12;
 const CHARTS: [&str; 4] = ["heatmap.png", "heatmap.svg", "calibration.png", "calibration.svg"];
 
@@ -111,7 +112,7 @@ impl Layout {
         let stem = files.csv.file_stem().unwrap_or_default().display().to_string();
         let trials =
             at(&run.metrics, "run_config.run_id").is_string().then(|| files.csv.with_extension("jsonl"));
-        let others = [files.log.clone(), files.csv.with_file_name(format!("{stem}__vote.csv"))];
+        let others = [files.log.clone(), vote::path(&files.csv)];
         let others = others.into_iter().chain(trials).chain(CHARTS.map(|name| files.beside_metrics(name)));
         own.extend(others.filter(|path| path.is_file()).map(|path| (name_of(&path), Content::Copied(path))));
 

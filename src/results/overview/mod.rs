@@ -16,8 +16,8 @@ use self::boards::Board;
 use self::excerpt::{Caps, Excerpt};
 use super::agreement::Facts;
 use super::{Run, agreement_of};
-use crate::json::{Object, at, items, object, plain};
-use crate::metrics::stored::is_graded;
+use crate::json::{Object, at, items, object};
+use crate::metrics::stored::{is_graded, tags};
 
 /// The metrics that the page uses. Nothing else goes in, so a new key cannot leak into a published page.
 const SHOWN: &[&str] = &[
@@ -162,7 +162,7 @@ impl Entry {
             task: run.task(),
             provider: facts.provider,
             model: facts.model,
-            tags: tags(&run.metrics),
+            tags: folded_tags(&run.metrics),
             started: facts.timestamp,
             finished,
             configurations: items(at(&run.metrics, "segments"))
@@ -180,19 +180,11 @@ impl Entry {
 }
 
 /// In lower case, since runs whose tags differ only in case are taken to share them.
-fn tags(metrics: &Object) -> Vec<String> {
-    let stored =
-        Some(at(metrics, "run_config.tags")).filter(|tags| !tags.is_null()).unwrap_or(at(metrics, "tags"));
-    let text = if stored.is_array() {
-        items(stored).iter().map(plain).collect::<Vec<_>>().join(";")
-    } else {
-        plain(stored)
-    };
-    let mut tags: Vec<_> =
-        text.split(';').map(|tag| tag.trim().to_lowercase()).filter(|tag| !tag.is_empty()).collect();
-    tags.sort();
-    tags.dedup();
-    tags
+fn folded_tags(metrics: &Object) -> Vec<String> {
+    let mut folded: Vec<_> = tags(metrics).iter().map(|tag| tag.to_lowercase()).collect();
+    folded.sort();
+    folded.dedup();
+    folded
 }
 
 fn links(run: &Run, page_folder: &Path) -> Vec<Value> {

@@ -6,7 +6,8 @@ use anyhow::Result;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::dataset::{Row, Table, TableOptions};
-use crate::json::{at, items, members, plain};
+use crate::json::at;
+use crate::metrics::stored::confusions;
 use crate::metrics::{Design, Names, Observation, Tally};
 use crate::results::Run;
 
@@ -16,15 +17,7 @@ const MOST_ROWS: u64 = 100_000_000;
 /// For a run whose output is gone: the confusion counts are all that the intervals need.
 pub fn add_intervals(run: &mut Run) {
     let metrics = &run.metrics;
-    let stored_labels = items(at(metrics, "labels"));
-    let label = |place: &serde_json::Value| stored_labels.get(place.as_u64()? as usize).map(plain);
-    let sparse = items(at(metrics, "confusion_matrix_sparse")).iter();
-    let sparse = sparse.filter_map(|cell| Some((label(&cell[0])?, label(&cell[1])?, cell[2].as_u64()?)));
-    let dense = members(at(metrics, "confusion_matrix")).flat_map(|(truth, row)| {
-        members(row)
-            .filter_map(|(prediction, count)| Some((truth.clone(), prediction.clone(), count.as_u64()?)))
-    });
-    let cells: Vec<_> = sparse.chain(dense).collect();
+    let (names, cells) = confusions(metrics);
     let rows = cells.iter().fold(0_u64, |rows, cell| rows.saturating_add(cell.2));
     if metrics.contains_key("intervals") || !(1..=MOST_ROWS).contains(&rows) {
         return;
@@ -32,7 +25,7 @@ pub fn add_intervals(run: &mut Run) {
     let design = Design { seed: run.options.random_seed, ..Design::default() };
     let (mut labels, mut tally) = (Names::default(), Tally::new(design));
     for (truth, prediction, count) in cells {
-        let (truth, prediction) = (labels.number(&truth), labels.number(&prediction));
+        let (truth, prediction) = (labels.number(names[truth]), labels.number(names[prediction]));
         let correct = truth == prediction;
         let row = Observation {
             group: Names::BLANK,

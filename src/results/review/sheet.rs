@@ -1,17 +1,17 @@
-//! The review loop: a sheet of rows for a person to label, and the dataset with their labels in place.
+//! Draws a sheet of rows for a person to label.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use tracing::{info, warn};
 
-use super::{Record, Rows, Run};
-use crate::dataset::{Layout, PROBABILITY_COLUMN, write_table, write_table_with};
+use super::tell_of_guard;
+use crate::dataset::{PROBABILITY_COLUMN, write_table};
 use crate::figures::{count, counted};
 use crate::inference::draw::{self, Drawn};
 use crate::metrics::{FastMap, same_label};
-use crate::record::{TaskKind, UNCLASSIFIED};
+use crate::record::UNCLASSIFIED;
+use crate::results::Run;
 
 /// How the rows of a sheet are drawn.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -37,8 +37,8 @@ impl Sheet {
     pub fn write(&self, run: &Run, others: &[Run], path: &Path) -> Result<usize> {
         let name = run.artifacts.csv.display();
         let mut rows = run.rows()?;
-        let kind = rows.columns.layout.as_ref().map(Layout::kind);
-        let kind = kind.with_context(|| format!("{name} has no text to show; name it with --text_column"))?;
+        ensure!(rows.columns.layout.is_some(), "{name} has no text to show; name it with --text_column");
+        let (text_names, shown) = rows.columns.texts();
         let (total, drawn) = self.draw(run, others)?;
         ensure!(total > 0, "{name} has no rows to draw from");
         if self.rows > total {
@@ -48,13 +48,13 @@ impl Sheet {
         let places: FastMap<u64, usize> = drawn.iter().map(|drawn| drawn.row as u64).zip(0..).collect();
         let (mut lines, mut kept, mut scratch) = (vec![Vec::new(); drawn.len()], 0, String::new());
         let mut position = 0;
-        each_first_sample(&mut rows, |record| {
+        rows.each_first_sample(|record| {
             if let Some(&place) = places.get(&position) {
                 let text = record.text(&mut scratch);
                 let confidence = record.confidence().map(|value| value.to_string()).unwrap_or_default();
                 let chance = drawn[place].chance.to_string();
                 let mut line = vec![record.id()];
-                line.extend(if kind == TaskKind::Span { &text[..] } else { &text[1..2] });
+                line.extend(&text[shown.clone()]);
                 if self.show_predictions {
                     line.extend([record.prediction(), &confidence, record.explanation()]);
                 }
@@ -66,10 +66,7 @@ impl Sheet {
         })?;
 
         let mut header = vec!["ID"];
-        header.extend(match kind {
-            TaskKind::Span => &["leftContext", "node", "rightContext", "info"][..],
-            _ => &["text"],
-        });
+        header.extend(text_names);
         if self.show_predictions {
             header.extend(["prediction", "confidence", "explanation"]);
         }
@@ -86,7 +83,7 @@ impl Sheet {
         let seed = run.options.random_seed;
         if self.strategy == Strategy::Random {
             let mut total = 0;
-            each_first_sample(&mut run.rows()?, |_| total += 1)?;
+            run.rows()?.each_first_sample(|_| total += 1)?;
             return Ok((total, draw::evenly(total, self.rows, seed)));
         }
         let doubts = doubts(run, others)?;
@@ -95,16 +92,6 @@ impl Sheet {
         }
         Ok((doubts.len(), draw::by_doubt(&doubts, self.rows, seed)))
     }
-}
-
-/// Visits each row once, however often it was asked.
-pub(super) fn each_first_sample(rows: &mut Rows, mut visit: impl FnMut(&Record<'_>)) -> Result<()> {
-    while let Some(record) = rows.next()? {
-        if record.sample() == 0 {
-            visit(&record);
-        }
-    }
-    Ok(())
 }
 
 /// What the runs say of one row.
@@ -123,7 +110,7 @@ struct Opinions {
 fn doubts(run: &Run, others: &[Run]) -> Result<Vec<f64>> {
     let (mut rows, mut places) = (Vec::new(), FastMap::default());
     let (mut labels, mut numbers) = (Vec::new(), FastMap::default());
-    each_first_sample(&mut run.rows()?, |record| {
+    run.rows()?.each_first_sample(|record| {
         let key = xxhash_rust::xxh3::xxh3_64(record.prediction().as_bytes());
         let label = *numbers.entry(key).or_insert_with(|| {
             labels.push(record.prediction().to_owned());
@@ -158,85 +145,4 @@ fn doubts(run: &Run, others: &[Run]) -> Result<Vec<f64>> {
         unsure + f64::from(row.dissenting) / f64::from(row.answers.max(2) - 1)
     };
     Ok(rows.iter().map(doubt).collect())
-}
-
-/// What went into a final dataset.
-#[derive(Default)]
-pub struct Applied {
-    pub rows: usize,
-    pub by_person: usize,
-    /// Of those, the rows where the model had said otherwise.
-    pub changed: usize,
-}
-
-/// Writes the input's columns, the model's answer, the final label and whose it is.
-/// The person's labels are those of the run's `--labels`.
-pub fn apply(run: &Run, path: &Path, guard: bool) -> Result<Applied> {
-    let (mut rows, mut applied) = (run.rows()?, Applied::default());
-    let (mut given, mut predicted) = (BTreeSet::new(), BTreeSet::new());
-    each_first_sample(&mut rows, |record| {
-        applied.rows += 1;
-        if !predicted.contains(record.prediction()) {
-            predicted.insert(record.prediction().to_owned());
-        }
-        if record.is_in_labels() {
-            applied.by_person += 1;
-            applied.changed += usize::from(!same_label(record.truth(), record.prediction()));
-            given.insert(record.truth().to_owned());
-        }
-    })?;
-    rows.gold.iter().for_each(|gold| gold.warn_of_unused(applied.by_person));
-    ensure!(applied.by_person > 0, "the sheet labels none of the rows; fill in its truth column and save it");
-    if let Some(warning) = unknown_labels(given.difference(&predicted).map(String::as_str)) {
-        warn!("{warning}");
-    }
-
-    let mut rows = run.rows()?;
-    let names = rows.table().header().to_vec();
-    let ours = rows.columns.status.is_some();
-    let kept = |&column: &usize| {
-        !ours || column <= rows.columns.prediction || Some(column) == rows.columns.confidence
-    };
-    let added = ["finalLabel", "labelSource"];
-    let columns: Vec<usize> =
-        (0..names.len()).filter(kept).filter(|&c| !added.contains(&&*names[c])).collect();
-    let header: Vec<&str> = columns.iter().map(|&column| &*names[column]).chain(added).collect();
-    let mut failure = None;
-    let lines = std::iter::from_fn(|| {
-        loop {
-            let record = rows.next().map_err(|error| failure = Some(error)).ok()??;
-            let last = match record.is_in_labels() {
-                true => [record.truth(), "person"],
-                false => [record.prediction(), "model"],
-            };
-            if record.sample() == 0 {
-                return Some(
-                    columns.iter().map(|&c| record.cell(c)).chain(last).map(str::to_owned).collect(),
-                );
-            }
-        }
-    });
-    tell_of_guard(write_table_with(run.rows()?.table().delimiter(), path, &header, lines, guard)?);
-    failure.map_or(Ok(applied), |error| Err(error.context(format!("{} is incomplete", path.display()))))
-}
-
-/// A warning about gold labels that the model never gave, which are often slips of the keyboard.
-pub(super) fn unknown_labels<'a>(labels: impl Iterator<Item = &'a str>) -> Option<String> {
-    let labels: Vec<&str> = labels.collect();
-    (!labels.is_empty()).then(|| {
-        format!("The model never gave these gold labels, so check their spelling: {}.", some_of(&labels))
-    })
-}
-
-pub(super) fn some_of(names: &[&str]) -> String {
-    match names.split_at_checked(8) {
-        Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
-        _ => names.join(", "),
-    }
-}
-
-fn tell_of_guard(guarded: bool) {
-    if guarded {
-        info!("Cells that a spreadsheet would run as formulas have a leading '; --raw_cells leaves it out");
-    }
 }

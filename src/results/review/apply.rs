@@ -1,0 +1,73 @@
+//! Writes the final dataset, with a person's labels in place of the model's.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use tracing::warn;
+
+use super::{SOURCE_COLUMN, tell_of_guard, unknown_labels};
+use crate::dataset::write_table_with;
+use crate::metrics::same_label;
+use crate::results::Run;
+
+/// What went into a final dataset.
+#[derive(Default)]
+pub struct Applied {
+    pub rows: usize,
+    pub by_person: usize,
+    /// Of those, the rows where the model had said otherwise.
+    pub changed: usize,
+}
+
+/// Writes the input's columns, the model's answer, the final label and whose it is.
+/// The person's labels are those of the run's `--labels`.
+pub fn apply(run: &Run, path: &Path, guard: bool) -> Result<Applied> {
+    let (mut rows, mut applied) = (run.rows()?, Applied::default());
+    let (mut given, mut predicted) = (BTreeSet::new(), BTreeSet::new());
+    rows.each_first_sample(|record| {
+        applied.rows += 1;
+        if !predicted.contains(record.prediction()) {
+            predicted.insert(record.prediction().to_owned());
+        }
+        if record.is_in_labels() {
+            applied.by_person += 1;
+            applied.changed += usize::from(!same_label(record.truth(), record.prediction()));
+            given.insert(record.truth().to_owned());
+        }
+    })?;
+    rows.gold.iter().for_each(|gold| gold.warn_of_unused(applied.by_person));
+    ensure!(applied.by_person > 0, "the sheet labels none of the rows; fill in its truth column and save it");
+    if let Some(warning) = unknown_labels(given.difference(&predicted).map(String::as_str)) {
+        warn!("{warning}");
+    }
+
+    let mut rows = run.rows()?;
+    let names = rows.table().header().to_vec();
+    let delimiter = rows.table().delimiter();
+    let ours = rows.columns.status.is_some();
+    let kept = |&column: &usize| {
+        !ours || column <= rows.columns.prediction || Some(column) == rows.columns.confidence
+    };
+    let added = ["finalLabel", SOURCE_COLUMN];
+    let columns: Vec<usize> =
+        (0..names.len()).filter(kept).filter(|&c| !added.contains(&&*names[c])).collect();
+    let header: Vec<&str> = columns.iter().map(|&column| &*names[column]).chain(added).collect();
+    let mut failure = None;
+    let lines = std::iter::from_fn(|| {
+        loop {
+            let record = rows.next().map_err(|error| failure = Some(error)).ok()??;
+            let last = match record.is_in_labels() {
+                true => [record.truth(), "person"],
+                false => [record.prediction(), "model"],
+            };
+            if record.sample() == 0 {
+                return Some(
+                    columns.iter().map(|&c| record.cell(c)).chain(last).map(str::to_owned).collect(),
+                );
+            }
+        }
+    });
+    tell_of_guard(write_table_with(delimiter, path, &header, lines, guard)?);
+    failure.map_or(Ok(applied), |error| Err(error.context(format!("{} is incomplete", path.display()))))
+}
