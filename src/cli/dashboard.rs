@@ -11,11 +11,9 @@ use tracing::{info, warn};
 use super::destination::spare;
 use super::reading::files_of;
 use crate::figures::counted;
-use crate::json::object;
 use crate::prices::{self, Prices};
 use crate::report::dashboard;
-use crate::results::{Overview, Run, find_runs};
-use crate::store::History;
+use crate::results::{Overview, find_runs};
 use crate::{paths, platform};
 
 const EXAMPLES: &str = "Examples:
@@ -52,7 +50,9 @@ impl Dashboard {
         let folder = named.clone().unwrap_or_else(|| paths::data_root(self.data_root.as_deref()));
         // The data root need not exist yet: the command builder is for making the first run.
         let mut runs = if named.is_some() || folder.exists() { find_runs(&folder)? } else { Vec::new() };
-        runs.iter_mut().filter(|run| run.metrics.is_empty()).for_each(describe_from_log);
+        for run in &mut runs {
+            run.fill_from_log().unwrap_or_else(|error| warn!("{error:#}; showing its run without settings"));
+        }
         let table = self.prices.as_deref().map(|file| Prices::read(&paths::expand_home(file))).transpose()?;
         runs.iter_mut().for_each(|run| prices::fill_in(&mut run.metrics, table.as_ref()));
         // Inside a bundle, a page would be a file that its manifest does not list.
@@ -88,19 +88,5 @@ impl Dashboard {
             warn!("cannot start a browser ({error}); open {} yourself", page.display());
         }
         Ok(ExitCode::SUCCESS)
-    }
-}
-
-/// A run that was killed, or is still going, has no metrics yet; its log has its settings and usage.
-fn describe_from_log(run: &mut Run) {
-    match History::read(&run.artifacts.log) {
-        Ok(History { run_config: Some(config), model_details, totals, .. }) => {
-            let mut metrics = object(totals.metrics(&config));
-            metrics.insert("model_details".into(), model_details.into());
-            metrics.insert("run_config".into(), config.into());
-            *run = Run::new(run.artifacts.clone(), metrics);
-        }
-        Ok(_) => {}
-        Err(error) => warn!("{error:#}; showing its run without settings"),
     }
 }

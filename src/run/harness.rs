@@ -12,12 +12,13 @@ use anyhow::{Context as _, Result, ensure};
 use labelmill_providers::{Fault, FaultKind, Finish, RateHints, Reply, Usage, is_credential};
 use serde_json::{Value, json};
 
-use super::{Context, Model, Session, facts, isolation};
+use super::{Context, Model, Session, isolation};
 use crate::engine::pace::{Feedback, Limits, Pacer};
 use crate::engine::{Answer, Answerer, Call, Grader, Local, Stop};
 use crate::paths::names;
 use crate::prompt::printed_object;
 use crate::record::{Example, Slot};
+use crate::results::METRICS_NOTE;
 use crate::sandbox::{End, Launcher, Ran, Task};
 use crate::spec::{Configuration, RunSpec};
 use crate::store::Stamp;
@@ -273,7 +274,7 @@ fn reply(ran: Ran, folder: &Path) -> Result<Reply, String> {
 impl Session<'_> {
     /// The answerer of a run that has a harness. The metrics are told how it is confined.
     pub fn harnessed(&self, harness: &Rc<Harness>) -> Result<Rc<dyn Answerer>> {
-        let (note, answered) = (format!("{} of the harness", facts::NOTE), self.store.totals().answered());
+        let (note, answered) = (format!("{METRICS_NOTE} of the harness"), self.store.totals().answered());
         let mode = isolation::mode(&harness.launcher);
         let earlier = self.store.noted(&note).filter(|_| answered);
         let is_mixed = earlier.is_some_and(|earlier| earlier["isolation_mode"] != mode);
@@ -295,6 +296,6 @@ impl Session<'_> {
         if self.plan.config.get("agent_command").and_then(Value::as_array).is_none_or(Vec::is_empty) {
             keys["isolation_mode"] = mode.into();
         }
-        self.store.note(&format!("{} of the scorer", facts::NOTE), keys)
+        self.store.note(&format!("{METRICS_NOTE} of the scorer"), keys)
     }
 }

@@ -8,10 +8,11 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value};
 
 use super::shard::{self, Order, Share};
-use super::{cascade, facts, naming, score};
+use super::{cascade, naming, score};
 use crate::dataset::{CellWriter, Row, Table, TableOptions};
 use crate::paths::{self, Artifacts};
 use crate::platform::command_line;
+use crate::results::METRICS_NOTE;
 use crate::spec::{Settings, Shard};
 use crate::store::{self, Heading, History, Lock};
 
@@ -125,9 +126,9 @@ fn check(first: &Part, parts: &[Part]) -> Result<()> {
 /// The plan's note holds for the whole, and a cascade's add up; the others tell of one shard alone.
 fn notes(first: &Part, parts: &[Part]) -> BTreeMap<String, Value> {
     let mut notes = first.history.notes.clone();
-    notes.retain(|name, _| name == facts::NOTE);
+    notes.retain(|name, _| name == METRICS_NOTE);
     let rows: u64 = parts.iter().map(|part| part.share.rows).sum();
-    if let Some(Value::Object(plan)) = notes.get_mut(facts::NOTE) {
+    if let Some(Value::Object(plan)) = notes.get_mut(METRICS_NOTE) {
         plan.insert("rows_total".to_owned(), rows.into());
     }
     let cascades: Vec<_> = parts.iter().filter_map(|part| part.history.notes.get(cascade::FIGURES)).collect();

@@ -7,13 +7,13 @@ use std::path::Path;
 use anyhow::{Context as _, Result, ensure};
 use serde_json::json;
 
-use super::{Context, Finished, Model, Plan, Session, cost, facts, naming};
+use super::{Context, Finished, Model, Plan, Session, cost, naming};
 use crate::dataset::{CellWriter, Form};
 use crate::engine::{Grader, NOT_SCORED};
 use crate::json::{Object, at, items};
 use crate::paths::{self, Artifacts};
 use crate::record::{GRADE_COLUMNS, Grade, RESULT_COLUMNS, SAMPLE_COLUMN, TIER_COLUMN};
-use crate::results::Run;
+use crate::results::{METRICS_NOTE, Run};
 use crate::spec::{Grading, Harnessing, RunSpec, Scorer, Settings, usage};
 use crate::store::{self, History, Lock};
 
@@ -119,7 +119,7 @@ pub async fn regrade(source: &Run, given: &Settings, context: &Context) -> Resul
         extent.into_iter().chain([isolation.map(|mode| ("isolation_mode".to_owned(), mode.clone()))]);
     session
         .store
-        .note(&format!("{} of the source", facts::NOTE), json!(extent.flatten().collect::<Object>()))?;
+        .note(&format!("{METRICS_NOTE} of the source"), json!(extent.flatten().collect::<Object>()))?;
     let graded = session.grade(&model).await;
     session.stop.check(graded);
     session.close().await

@@ -17,7 +17,7 @@ const RENAMED: [&str; 3] = ["task_name", "task_description", "tags"];
 
 pub(super) fn score_run(plan: &Plan, files: &Artifacts, history: &History) -> Result<Object> {
     let mut metrics = Object::new();
-    facts::add_history(&mut metrics, files, history);
+    results::add_history(&mut metrics, files, history);
     let mut run = Run::new(files.clone(), metrics);
     let (options, spec) = (&mut run.options, &plan.spec);
     options.labels = spec.files.labels.clone();
@@ -28,7 +28,7 @@ pub(super) fn score_run(plan: &Plan, files: &Artifacts, history: &History) -> Re
 
 pub(super) fn score_merged(files: &Artifacts, spec: &RunSpec) -> Result<Object> {
     let (history, mut metrics) = (History::read(&files.log)?, Object::new());
-    facts::add_history(&mut metrics, files, &history);
+    results::add_history(&mut metrics, files, &history);
     publish(&Run::new(files.clone(), metrics), &history, spec)
 }
 
@@ -47,7 +47,7 @@ pub fn score_again(spec: &RunSpec, given: &Settings) -> Result<()> {
         let Run { artifacts, mut metrics, .. } = Run::open(csv, root)?;
         let (mut history, stored) = (History::read(&artifacts.log)?, metrics.clone());
         if artifacts.log.exists() || !metrics.contains_key("token_usage_totals") {
-            facts::add_history(&mut metrics, &artifacts, &history);
+            results::add_history(&mut metrics, &artifacts, &history);
         }
         price_again(&mut metrics, &stored, &mut history, spec)?;
         mark_as_rescored(&mut metrics, spec, given);

@@ -1,9 +1,10 @@
 //! `labelmill dashboard`: the data in the page. What the page does with it is tested in a browser, by
 //! `scripts/checks/dashboard`.
 
+use labelmill_endpoint::Endpoint;
 use serde_json::{Value, json};
 
-use crate::support::Scratch;
+use crate::support::{Scratch, words};
 
 /// Makes the page, and gives its text and its data.
 fn page(scratch: &Scratch, more: &[&str]) -> (String, Value) {
@@ -131,4 +132,16 @@ fn a_bad_file_is_skipped_and_a_bad_path_is_refused() {
     assert!(scratch.exists("data/dashboard.html"));
     scratch.run(["dashboard", "nowhere"]).exits(1).stderr_has("nowhere");
     scratch.run(["dashboard", "--output", &output]).exits(1).stderr_has("would be lost");
+}
+
+#[test]
+fn a_run_without_metrics_is_read_by_the_columns_and_the_plan_in_its_log() {
+    let (scratch, endpoint) = (Scratch::new(), Endpoint::labelling("NOUN"));
+    scratch.write("in.csv", "said,verdict\none,NOUN\ntwo,VERB\n");
+    let flags = "--input in.csv --text_column said --truth_column verdict --no_metrics";
+    scratch.run_against(&endpoint, words(flags)).success();
+    std::fs::remove_file(scratch.path("in.csv")).unwrap();
+    let (_, data) = page(&scratch, &[]);
+    let run = &data["runs"][0];
+    assert_eq!((&run["metrics"]["total_examples"], &run["finished"]), (&json!(2), &json!(true)));
 }

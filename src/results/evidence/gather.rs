@@ -15,7 +15,7 @@ use crate::json::{at, items};
 use crate::paths::{self, names};
 use crate::platform::command_line;
 use crate::results::{Run, vote};
-use crate::store::{History, Lock};
+use crate::store::Lock;
 
 const METHODS: &str = "METHODS.md";
 /// A shorter value is a stand-in such as `placeholder`, and may well be a word of the data. A harness hides
@@ -48,16 +48,7 @@ fn prepared(run: &Run) -> Result<Run> {
     );
     ensure!(csv.is_file(), "the output {} is gone, so there is nothing to bundle", csv.display());
     if run.metrics.is_empty() {
-        let history = History::read(&run.artifacts.log)?;
-        let known = [("run_config", history.run_config), ("model_details", history.model_details)];
-        let mut metrics: serde_json::Map<_, _> =
-            known.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?.into()))).collect();
-        let notes =
-            history.notes.into_iter().filter(|(name, _)| name.starts_with("metrics")).map(|(_, keys)| keys);
-        for keys in notes.chain([history.totals.metrics(&serde_json::Map::new())]) {
-            metrics.extend(keys.as_object().cloned().unwrap_or_default());
-        }
-        run = Run::new(run.artifacts, metrics);
+        run.fill_from_log()?;
         run.metrics = run.rescore()?;
     } else if let Some(first) =
         verify::differences(&run).unwrap_or_else(|why| vec![format!("{why:#}")]).first()

@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::dataset::{Row, Table, TableOptions};
 use crate::json::at;
-use crate::metrics::stored::confusions;
+use crate::metrics::stored::{answers, confusions};
 use crate::metrics::{Design, Names, Observation, Tally};
 use crate::results::Run;
 
@@ -42,11 +42,15 @@ pub fn add_intervals(run: &mut Run) {
     run.metrics.extend(["intervals", "mcc"].into_iter().filter_map(|key| scores.remove_entry(key)));
 }
 
-/// By the stored `state`. Without one, by whether the output has as many rows as the input, which are
-/// noted as `rows_total`. If the input is gone too, a log with no metrics means that the run was killed.
+/// By the stored `state`, else by the rows that the log planned. Failing both, by whether the output has as
+/// many rows as the input, which are noted as `rows_total`. If the input is gone too, a log with no
+/// metrics means that the run was killed.
 pub fn is_finished(run: &mut Run) -> bool {
     if let Some(state) = at(&run.metrics, "state").as_str() {
         return state == "finished";
+    }
+    if let Some(planned) = at(&run.metrics, "rows_total").as_u64() {
+        return answers(&run.metrics).is_none_or(|done| done >= planned);
     }
     let Ok(Some(rows)) = input_rows(run) else {
         return run.artifacts.metrics.is_file() || !run.artifacts.log.is_file();
