@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use clap::Args;
 
-use super::destination::{Destination, spare};
+use super::destination::{Destination, file, spare};
 use super::reading::{Reading, files_of};
 use crate::figures::counted;
 use crate::report::comparison;
@@ -20,6 +20,7 @@ const EXAMPLES: &str = "Examples:
 
 #[derive(Args)]
 #[command(rename_all = "snake_case", after_help = EXAMPLES)]
+#[command(mut_arg("confidence_from", |arg| arg.hide(true)))]
 pub struct Compare {
     /// Two or more outputs on the same rows, or a folder of them
     #[arg(value_name = "PATH", required = true)]
@@ -28,7 +29,7 @@ pub struct Compare {
     #[arg(long)]
     allow_partial: bool,
     /// List the rows on which the runs differ in this file (.csv or .xlsx)
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = file())]
     disagreements: Option<PathBuf>,
     #[command(flatten)]
     destination: Destination,
@@ -38,6 +39,11 @@ pub struct Compare {
 
 impl Compare {
     pub fn run(self) -> Result<ExitCode> {
+        if self.reading.confidence_from.is_some() {
+            bail!(usage(
+                "--confidence_from plays no part in a comparison; labelmill report shows calibration"
+            ));
+        }
         let mut runs = self.reading.runs(&self.paths)?;
         let [first, _, ..] = &runs[..] else {
             bail!(usage("compare needs two or more runs; labelmill report shows one"));

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use clap::builder::{PathBufValueParser, TypedValueParser};
 
 use crate::dataset::{Cell, Workbook, write_table};
 use crate::report::{Document, Format, Grid};
@@ -22,7 +23,7 @@ pub struct Destination {
     #[arg(long, value_enum)]
     pub format: Option<Format>,
     /// Write the result to this file (.txt, .json, .md, .csv, .tsv or .xlsx), not to the terminal
-    #[arg(long, short, value_name = "FILE")]
+    #[arg(long, short, value_name = "FILE", value_parser = file())]
     pub output: Option<PathBuf>,
     /// In a CSV, put no ' before cells that a spreadsheet would run
     #[arg(long)]
@@ -63,7 +64,7 @@ impl Destination {
             document.write(&mut out, format, false, self.raw_cells)?;
             return Ok(out.flush()?);
         };
-        spare(path, [])?;
+        self.spare([])?;
         if self.workbook().is_some() {
             write_workbook(&document.csv, path)?;
         } else if format == Format::Csv && self.extension().is_some_and(|extension| extension == "tsv") {
@@ -80,6 +81,11 @@ impl Destination {
         tracing::info!("Wrote {}", path.display());
         Ok(())
     }
+}
+
+/// Parses the name of a file to write, with its `~` expanded.
+pub fn file() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().map(|path| paths::expand_home(&path))
 }
 
 fn write_workbook(grid: &Grid, path: &Path) -> Result<()> {

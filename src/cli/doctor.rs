@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::Result;
-use clap::Args;
+use clap::{Arg, Args};
 use labelmill_providers::{Client, Endpoint, Env, Settings};
 use serde_json::{Map, Value, json};
 
@@ -22,8 +22,9 @@ const EXAMPLES: &str = "Examples:
 
 #[derive(Args)]
 #[command(rename_all = "snake_case", after_help = EXAMPLES)]
-#[command(mut_arg("model", |arg| arg.help("With --check: a model that the provider must list").requires("check")))]
-#[command(mut_arg("provider", |arg| arg.hide(true).requires("check")))]
+#[command(mut_arg("model", |arg| arg.help("With --check: a model that the provider must list")))]
+#[command(mut_arg("provider", |arg| arg.hide(true)))]
+#[command(mut_args(for_check))]
 pub struct Doctor {
     /// Also try this provider's address and key
     #[arg(long, value_name = "PROVIDER", conflicts_with = "provider")]
@@ -32,6 +33,13 @@ pub struct Doctor {
     destination: Destination,
     #[command(flatten)]
     connection: Connection,
+}
+
+/// Only `--check` connects, so without it the flags of a connection would be idle.
+fn for_check(arg: Arg) -> Arg {
+    let connection = Connection::augment_args(clap::Command::new(""));
+    let connects = connection.get_arguments().any(|own| own.get_id() == arg.get_id());
+    if connects && arg.get_id() != "providers" { arg.requires("check") } else { arg }
 }
 
 impl Doctor {

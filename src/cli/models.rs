@@ -20,7 +20,7 @@ const EXAMPLES: &str = "Examples:
 #[derive(Args)]
 #[command(rename_all = "snake_case", after_help = EXAMPLES)]
 #[command(mut_arg("model", |arg| arg.help("Show only models whose name holds this text").value_name("TEXT")))]
-#[command(mut_arg("provider", |arg| arg.help("The provider to ask [default: list the providers]")))]
+#[command(mut_arg("provider", |arg| arg.help("The provider to ask [default: openai with --model or --base_url, else list the providers]")))]
 pub struct Models {
     #[command(flatten)]
     destination: Destination,

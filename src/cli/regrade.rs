@@ -93,7 +93,8 @@ impl Regrade {
             Destination { format: self.format, ..Destination::default() }
                 .write(&run_report(metrics.clone()))?;
         }
-        let again: Vec<_> = std::env::args().filter(|word| word != "--overwrite").collect();
+        let typed = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
+        let again: Vec<_> = typed.filter(|word| word != "--overwrite").collect();
         let ending = run::conclude(&finished, &again)?;
         if given.has("strict_report") && finished.stopped.is_none() {
             run::check_strictly(finished.metrics.as_ref())?;

@@ -14,7 +14,8 @@ const LONGEST_TABLE: usize = 100;
 /// Everything that the metrics of one run say.
 pub fn run_report(metrics: Object) -> Document {
     let mut document = overview(&metrics);
-    if !is_graded(&metrics) {
+    let by_label = !is_graded(&metrics);
+    if by_label {
         document.section("Other scores", other_scores(&metrics));
         named_table(
             &mut document,
@@ -31,20 +32,12 @@ pub fn run_report(metrics: Object) -> Document {
         document.section("Commonest mistakes", mistakes);
     }
     let heading = format!("By {}", plain(at(&metrics, "group_by")));
-    named_table(
-        &mut document,
-        &heading,
-        at(&metrics, "by_group"),
-        "total_examples",
-        &["Group", "Rows", "Accuracy", "95% interval", "Macro-F1"],
-        |group| {
-            vec![
-                score(&group["accuracy"]),
-                interval(&group["intervals"]["accuracy"]),
-                score(&group["macro_f1"]),
-            ]
-        },
-    );
+    let mut header = vec!["Group", "Rows", "Accuracy", "95% interval"];
+    header.extend(by_label.then_some("Macro-F1"));
+    named_table(&mut document, &heading, at(&metrics, "by_group"), "total_examples", &header, |group| {
+        let accuracy = [score(&group["accuracy"]), interval(&group["intervals"]["accuracy"])];
+        accuracy.into_iter().chain(by_label.then(|| score(&group["macro_f1"]))).collect()
+    });
     samples(&mut document, &metrics);
     calibration(&mut document, &metrics);
     document.csv = metrics_grid(&metrics);

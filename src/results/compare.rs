@@ -282,14 +282,16 @@ impl Side {
         let has_text = rows.columns.layout.is_some();
         let input: Vec<usize> =
             (0..rows.columns.prediction).filter(|&column| Some(column) != rows.columns.truth).collect();
-        let (mut entries, mut scratch) = (Vec::new(), String::new());
+        let (mut entries, mut from_labels, mut scratch) = (Vec::new(), 0, String::new());
         while let Some(record) = rows.next()? {
+            from_labels += usize::from(record.is_in_labels() && record.sample() == 0);
             let cells = || {
                 input.iter().fold(0, |seed, &column| xxh3_64_with_seed(record.cell(column).as_bytes(), seed))
             };
             let text = has_text.then(|| [text_hash(record.text(&mut scratch)), cells()]);
             entries.push(Entry { row: observer.observe(&record, labels), sample: record.sample(), text });
         }
+        rows.gold.iter().for_each(|gold| gold.warn_of_unused(from_labels));
         // Reversed and sorted stably, the last of the rows that share an ID comes first, and stays.
         entries.reverse();
         entries.sort_by_key(|entry| (entry.row.task, entry.sample));

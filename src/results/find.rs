@@ -7,8 +7,11 @@ use anyhow::{Context, Result};
 use tracing::warn;
 
 use super::Run;
+use super::review::SOURCE_COLUMN;
 use super::run::is_metrics_file;
+use super::vote::VOTES_COLUMN;
 use crate::bundle;
+use crate::dataset::PROBABILITY_COLUMN;
 
 /// How far below a folder [`find_runs`] looks.
 const DEEPEST: usize = 4;
@@ -63,11 +66,13 @@ fn walk(folder: &Path, depth: usize, files: &mut Vec<PathBuf>) -> std::io::Resul
     Ok(())
 }
 
-/// Whether the first line of a file names a `prediction` column, and the file is no majority vote.
+/// Whether the first line of a file names a `prediction` column, and the file is not made from an output, as a
+/// majority vote, a review sheet and a final dataset are.
 fn has_predictions(path: &Path) -> bool {
     let columns = first_line_names(path);
-    columns.iter().any(|name| name == "prediction")
-        && !columns.iter().any(|name| name == super::vote::VOTES_COLUMN)
+    let has = |wanted| columns.iter().any(|name| name == wanted);
+    has("prediction")
+        && (has("validatorStatus") || ![VOTES_COLUMN, PROBABILITY_COLUMN, SOURCE_COLUMN].into_iter().any(has))
 }
 
 /// Whether a file is the output of a run, and so holds paid answers.

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::report::{assert_holds, near};
-use crate::support::{Scratch, shared};
+use crate::support::{Scratch, shared, words};
 
 /// `rows` rows in documents of ten, wrong where `wrong` says so.
 fn table(rows: usize, wrong: impl Fn(usize) -> bool) -> String {
@@ -186,4 +186,28 @@ fn the_name_of_the_output_is_honoured() {
     let mut book = calamine::open_workbook_auto(scratch.path("pairs.xlsx")).unwrap();
     let sheet = book.worksheet_range("Rows").unwrap();
     assert_eq!([&sheet[(1, 0)], &sheet[(1, 2)]], [&Data::String("1".into()), &Data::Float(0.25)]);
+}
+
+#[test]
+fn a_flag_or_a_sheet_that_changes_nothing_is_named() {
+    let scratch = with(&[("a.csv", table(30, |n| n < 5)), ("b.csv", table(30, |n| n < 9))]);
+    scratch.write("gold.csv", "ID,truth\nx1,A\nx2,B\n");
+    scratch.run(words("compare a.csv b.csv --labels gold.csv")).success().stderr_has("2 of its 2 labels");
+    scratch.run(words("compare a.csv b.csv --confidence_from logprobs")).exits(2).stderr_has("no part");
+}
+
+#[test]
+fn a_tilde_in_the_name_to_write_is_the_home_folder() {
+    let scratch = with(&[("a.csv", table(30, |n| n < 5)), ("b.csv", table(30, |n| n < 9))]);
+    scratch.run(words("compare a.csv b.csv --output ~/found.md --disagreements ~/differ.csv")).success();
+    assert!(scratch.exists("../found.md") && scratch.exists("../differ.csv") && !scratch.exists("~"));
+}
+
+#[test]
+fn what_review_wrote_in_a_folder_is_no_run() {
+    let scratch = with(&[("a.csv", table(30, |n| n < 5)), ("b.csv", table(30, |n| n < 9))]);
+    scratch.run(words("review a.csv --rows 5 --show_predictions --output sheet.csv")).success();
+    scratch.write("gold.csv", "ID,truth\n1,A\n");
+    scratch.run(words("review a.csv --apply gold.csv --output final.csv")).success();
+    assert_eq!(compared(&scratch, &["."])["runs"].as_array().unwrap().len(), 2);
 }

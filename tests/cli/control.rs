@@ -98,3 +98,10 @@ fn doctor_shows_no_secret_and_calls_only_when_asked() {
     endpoint.intercept(|_| Some(Response::error(401, "sk-canary-0123456789 is wrong")));
     scratch.run(["doctor", "--check", "openai"]).exits(1).stdout_has("failed").lacks("canary");
 }
+
+#[test]
+fn doctor_refuses_flags_that_it_would_not_use() {
+    let scratch = Scratch::new();
+    scratch.run(["doctor", "--base_url", "http://127.0.0.1:9/v1"]).exits(2).stderr_has("--check");
+    scratch.run(["doctor", "--format", "json", "--output", "found.xlsx"]).exits(2).stderr_has("workbook");
+}

@@ -249,3 +249,11 @@ fn a_label_that_the_gold_never_met_is_not_ruled_out() {
     let (low, high) = ends(&estimate(&scratch, "")["shares"]["b"]["interval"]);
     assert!(low == 0.0 && (high - 0.03).abs() < 1e-9, "{high}");
 }
+
+#[test]
+fn a_label_typed_with_a_separate_accent_is_no_slip() {
+    let scratch = Scratch::new();
+    scratch.write("t.csv", "ID,text,prediction\n1,one,caf\u{e9}\n");
+    scratch.write("gold.csv", "ID,truth\n1,cafe\u{301}\n");
+    scratch.run(["review", "t.csv", "--apply", "gold.csv", "-o", "final.csv"]).success().lacks("spelling");
+}

@@ -311,3 +311,21 @@ fn a_doubtful_table_is_not_scored_in_silence() {
     scratch.write("t.csv", "id,prediction\n1,A\n");
     scratch.run(["report", "t.csv", "--truth_column", "prediction"]).exits(1).stderr_has("against itself");
 }
+
+#[test]
+fn the_groups_of_a_graded_run_have_no_f1() {
+    let scratch = Scratch::new();
+    scratch.write("t.csv", "ID,kind,truth,prediction,correct\n1,a,2,two,true\n2,b,3,four,false\n");
+    scratch.run(["report", "t.csv", "--group_by", "kind"]).success().stdout_has("By kind").lacks("Macro-F1");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn regrading_takes_a_name_that_is_not_unicode() {
+    use std::os::unix::ffi::OsStrExt;
+    let scratch = Scratch::new();
+    scratch.write("t.csv", "ID,text,truth,prediction\n1,one and one,2,2\n");
+    let root = std::ffi::OsStr::from_bytes(b"r\xe9sultats");
+    let words = ["regrade", "t.csv", "--scorer", "exact_match", "--data_root"].map(std::ffi::OsStr::new);
+    scratch.run(words.into_iter().chain([root])).success();
+}

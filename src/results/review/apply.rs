@@ -9,6 +9,7 @@ use tracing::warn;
 use super::{SOURCE_COLUMN, tell_of_guard, unknown_labels};
 use crate::dataset::write_table_with;
 use crate::metrics::same_label;
+use crate::record::nfc;
 use crate::results::Run;
 
 /// What went into a final dataset.
@@ -27,13 +28,14 @@ pub fn apply(run: &Run, path: &Path, guard: bool) -> Result<Applied> {
     let (mut given, mut predicted) = (BTreeSet::new(), BTreeSet::new());
     rows.each_first_sample(|record| {
         applied.rows += 1;
-        if !predicted.contains(record.prediction()) {
-            predicted.insert(record.prediction().to_owned());
+        let prediction = nfc(record.prediction());
+        if !predicted.contains(&*prediction) {
+            predicted.insert(prediction.into_owned());
         }
         if record.is_in_labels() {
             applied.by_person += 1;
             applied.changed += usize::from(!same_label(record.truth(), record.prediction()));
-            given.insert(record.truth().to_owned());
+            given.insert(nfc(record.truth()).into_owned());
         }
     })?;
     rows.gold.iter().for_each(|gold| gold.warn_of_unused(applied.by_person));
