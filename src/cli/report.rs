@@ -60,7 +60,7 @@ impl Report {
             );
         }
         let Some(path) = self.destination.workbook() else {
-            let listed = run.is_bundled().then(|| vec![entry(run, metrics.clone())]);
+            let listed = run.is_bundled().then(|| vec![run.listed(metrics.clone())]);
             let mut document = run_report(metrics);
             // A script finds `runs` for any bundle, however many it holds.
             listed.into_iter().for_each(|runs| document.json["runs"] = runs.into());
@@ -75,7 +75,7 @@ impl Report {
         let mut listed = Vec::new();
         for run in runs {
             match self.metrics(&run) {
-                Ok(metrics) => listed.push(entry(&run, metrics)),
+                Ok(metrics) => listed.push(run.listed(metrics)),
                 Err(error) => warn!("{error:#}; skipped"),
             }
         }
@@ -96,9 +96,4 @@ impl Report {
 /// Whether a path that holds one run stands for that run, and not for a list of them.
 fn is_whole(path: &Path) -> bool {
     !path.is_dir() || bundle::is_bundle(path)
-}
-
-fn entry(run: &Run, metrics: Object) -> Object {
-    let names = [("name", run.artifacts.stem.clone()), ("task", run.task())];
-    names.into_iter().map(|(key, name)| (key.to_owned(), name.into())).chain(metrics).collect()
 }

@@ -2,6 +2,7 @@
 
 mod agreement;
 mod bundled;
+mod columns;
 mod compare;
 mod estimate;
 mod evidence;

@@ -1,123 +1,17 @@
 //! The rows of any table of truths and predictions.
 
 use std::fmt::Write;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::ScoreOptions;
+use super::columns::{Columns, named};
 use super::vote::VOTES_COLUMN;
-use crate::dataset::{self, Gold, Layout, Row, Table, TableOptions};
+use crate::dataset::{self, Gold, Row, Table, TableOptions};
 use crate::metrics::{FastMap, same_label};
-use crate::record::{
-    ConfidenceFrom, GRADE_COLUMNS, RESULT_COLUMNS, SAMPLE_COLUMN, Status, TaskKind, UNCLASSIFIED,
-    confidence_of,
-};
-
-const PREDICTION_NAMES: [&str; 5] = ["prediction", "predicted", "pred", "predictedLabel", "y_pred"];
-
-/// Which column is which.
-#[derive(Default)]
-pub struct Columns {
-    pub id: Option<usize>,
-    pub truth: Option<usize>,
-    /// In one of our outputs, the input's columns are those before this one.
-    pub prediction: usize,
-    pub explanation: Option<usize>,
-    pub confidence: Option<usize>,
-    pub status: Option<usize>,
-    pub sample: Option<usize>,
-    pub correct: Option<usize>,
-    pub score: Option<usize>,
-    /// `None` if the table has no text.
-    pub layout: Option<Layout>,
-}
-
-impl Columns {
-    /// The names under which a row's text is shown to a person, and those parts of [`Record::text`].
-    pub(super) fn texts(&self) -> (&'static [&'static str], Range<usize>) {
-        match self.layout.as_ref().map(Layout::kind) {
-            Some(TaskKind::Span) => (&["leftContext", "node", "rightContext", "info"], 0..4),
-            _ => (&["text"], 1..2),
-        }
-    }
-
-    fn detect(table: &Table, options: &ScoreOptions) -> Result<Self> {
-        let header = table.header();
-        let usual = PREDICTION_NAMES.iter().find_map(|name| table.column(name));
-        let prediction = match (&options.prediction_column, usual) {
-            (Some(name), _) => named(table, name, "--prediction_column")?,
-            (None, Some(column)) => column,
-            (None, None) => bail!(
-                "no column is called prediction; name the one to score with --prediction_column. The columns are {}",
-                listed(header)
-            ),
-        };
-        // Confidence, status and grades describe the model's own prediction, not another column.
-        let result = |name| {
-            table
-                .column(name)
-                .filter(|&column| column != prediction && usual.is_none_or(|own| own == prediction))
-        };
-        let status = result("validatorStatus");
-        let input_ends = usual.filter(|_| table.column("validatorStatus").is_some()).unwrap_or(header.len());
-        let without_results = |columns: &[String]| {
-            let is_result = |column: usize| {
-                column == prediction || (column >= input_ends && RESULT_COLUMNS.contains(&&*header[column]))
-            };
-            let name = |(column, name): (usize, &String)| {
-                if is_result(column) { String::new() } else { name.clone() }
-            };
-            columns.iter().enumerate().map(name).collect::<Vec<_>>()
-        };
-        let mut input = without_results(&header[..input_ends]);
-        // In a spreadsheet, people move columns and add their gold labels at the far right.
-        let found = [options.columns.id_in(&input), options.columns.truth_in(&input)];
-        if !found.iter().all(|column| matches!(column, Ok(Some(_)))) {
-            input = without_results(header);
-        }
-        let truth = match options.columns.truth_column.as_deref().and_then(|name| table.column(name)) {
-            Some(column) => Some(column),
-            None => options.columns.truth_in(&input)?.or_else(|| table.column("y_true")),
-        };
-        ensure!(
-            truth != Some(prediction),
-            "the column {} cannot be scored against itself; name two with --truth_column and --prediction_column",
-            header[prediction]
-        );
-        let [correct, score] = GRADE_COLUMNS
-            .map(|name| result(name).filter(|&column| column > prediction && Some(column) != truth));
-        let confidence = match options.confidence_from {
-            ConfidenceFrom::Stated => result("confidence"),
-            ConfidenceFrom::Logprobs => result("labelProbability"),
-        };
-        Ok(Self {
-            id: options.columns.id_in(&input)?,
-            truth,
-            prediction,
-            explanation: result("explanation"),
-            confidence,
-            status,
-            sample: table.column(SAMPLE_COLUMN),
-            correct,
-            score: correct.and(score),
-            layout: Layout::detect(&input, &options.columns).ok(),
-        })
-    }
-}
-
-fn named(table: &Table, name: &str, flag: &str) -> Result<usize> {
-    table.column(name).with_context(|| {
-        format!("{flag}: no column is called {name}; the columns are {}", listed(table.header()))
-    })
-}
-
-fn listed(header: &[String]) -> String {
-    let more = if header.len() > 30 { ", …" } else { "" };
-    header[..header.len().min(30)].join(", ") + more
-}
+use crate::record::{Status, UNCLASSIFIED, confidence_of};
 
 /// A stream of the rows of a result, with the gold labels of `--labels` in place.
 pub struct Rows {

@@ -132,6 +132,12 @@ impl Run {
         named.into_iter().find(|name| !name.is_empty()).unwrap_or_else(from_stem)
     }
 
+    /// `metrics` as an entry in a list of runs, after its `name` and `task`.
+    pub fn listed(&self, metrics: Object) -> Object {
+        let names = [("name", self.artifacts.stem.clone()), ("task", self.task())];
+        names.into_iter().map(|(key, name)| (key.to_owned(), name.into())).chain(metrics).collect()
+    }
+
     /// What judged its answers; null if labels are simply compared.
     pub fn scorer(&self) -> &serde_json::Value {
         self.metrics.get("scorer").unwrap_or_else(|| at(&self.metrics, "run_config.scorer"))

@@ -12,7 +12,6 @@ use tracing::{error, info, warn};
 use super::{Context, Ending, Model, Plan, execute, interrupt, probe, score_again, shard};
 use crate::experiment::{Experiment, NoCopy};
 use crate::figures::{counted, dollars};
-use crate::json::Object;
 use crate::paths::{self, Artifacts};
 use crate::report::{self, Format};
 use crate::results::{Comparison, Run};
@@ -234,15 +233,10 @@ fn compare(matrix: &[Experiment]) -> Result<()> {
         Ok(comparison) if runs.iter().all(|run| run.task() == runs[0].task()) => {
             report::comparison(comparison.figures())
         }
-        _ => report::runs_report(runs.into_iter().map(listed).collect()),
+        _ => report::runs_report(runs.iter().map(|run| run.listed(run.metrics.clone())).collect()),
     };
     paths::replace(&file, |out| Ok(document.write(out, Format::Markdown, true, false)?))?;
     write!(std::io::stdout(), "\n{}", document.text())?;
     info!("The comparison is in {}", file.display());
     Ok(())
-}
-
-fn listed(run: Run) -> Object {
-    let names = [("name", run.artifacts.stem.clone()), ("task", run.task())];
-    names.into_iter().map(|(key, name)| (key.to_owned(), name.into())).chain(run.metrics).collect()
 }
