@@ -16,7 +16,7 @@ pub const NOT_SCORED: &str = "not scored: ";
 pub enum Grader {
     Rule(Rule),
     Judge(Judge),
-    Program(Program),
+    Program(Box<Program>),
 }
 
 impl Grader {

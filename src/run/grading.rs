@@ -28,7 +28,7 @@ pub fn grader(spec: &RunSpec, model: &Model) -> Result<Option<Grader>> {
             relative: grading.rel_tolerance.or(tolerance),
         }),
         Scorer::LlmJudge => Grader::Judge(Judge::new(grading.judge_prompt.as_deref())),
-        Scorer::Command => Grader::Program(Program::new(isolation::scorer(spec, model)?)),
+        Scorer::Command => Grader::Program(Box::new(Program::new(isolation::scorer(spec, model)?))),
     }))
 }
 

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use labelmill_endpoint::{Endpoint, Fate, Gate, Response, wait_until};
 use serde_json::json;
 
+#[cfg(unix)]
 use crate::caches::validated;
 use crate::cost::{DOLLAR, usd};
 use crate::support::{quickly, resume, row_number, with_rows};

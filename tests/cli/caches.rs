@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use labelmill_endpoint::{Endpoint, Gate, Response, wait_until};
+use labelmill_endpoint::{Endpoint, Response};
+#[cfg(unix)]
+use labelmill_endpoint::{Gate, wait_until};
 use serde_json::json;
 
 use crate::cost::{DOLLAR, usd};
