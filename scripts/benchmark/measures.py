@@ -3,6 +3,7 @@
 import shutil
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -66,44 +67,44 @@ def rate(rig: Rig) -> Lines:
             )
 
 
-def memory(rig: Rig, rows: int = MILLION) -> Lines:
-    """peak memory for a million rows, once"""
-    rows = rig.size(rows)
-    settings: dict[str, tuple[object, ...]] = {"compact, 64 in flight": STEADY}
-    if rows <= MILLION:
-        settings["no flags"] = ()
+def peaks(rig: Rig, rows: int, settings: dict[str, tuple[object, ...]]) -> Lines:
+    table = rig.table(rows)
     with rig.endpoint() as endpoint:
-        for name, flags in settings.items():
-            cost = rig.label(endpoint.url, rig.table(rows), *flags)
-            yield (
-                f"Peak memory, {rows:,} rows",
-                name,
-                f"{cost.megabytes:.0f} MB",
-                f"in {cost.seconds:.1f} s",
-            )
+        runs = {name: partial(rig.label, endpoint.url, table, *flags) for name, flags in settings.items()}
+        costs = rig.in_turn(runs)
+    for name, own in costs.items():
+        sizes = [cost.megabytes for cost in own]
+        beside = f"at most {max(sizes):.0f} MB, in {seconds(own):.1f} s"
+        yield f"Peak memory, {rows:,} rows", name, f"{median(sizes):.0f} MB", beside
+
+
+def memory(rig: Rig) -> Lines:
+    """peak memory for a million rows"""
+    return peaks(rig, rig.size(MILLION), {"compact": STEADY, "default": ("--threads", 64), "no flags": ()})
 
 
 def memory10(rig: Rig) -> Lines:
-    """the same for ten million; it needs some 15 GB of disk"""
-    return memory(rig, 10 * MILLION)
+    """the same for ten million, once; it needs some 15 GB of disk"""
+    return peaks(replace(rig, rounds=1), rig.size(10 * MILLION), {"compact": STEADY})
 
 
 def reading(rig: Rig) -> Lines:
     """--metrics_only and --resume of a million rows, beside Python's csv module"""
     rows = rig.size(MILLION)
-    with rig.endpoint() as endpoint:
-        rig.label(endpoint.url, rig.table(rows), *STEADY)
-        costs = rig.in_turn(
-            {
-                "Python's csv": rig.csv_read,
-                "--metrics_only": partial(rig.labelmill, "--metrics_only", "--input", rig.output),
-                "--resume": partial(rig.labelmill, "--resume", "--output", rig.output, "--no_metrics"),
-            }
-        )
-    read = costs["Python's csv"]
-    for name, own in costs.items():
-        beside = f"{ratio(own, read):.2f} times the read, {max(cost.megabytes for cost in own):.0f} MB"
-        yield (f"Reading a finished run of {rows:,} rows", name, f"{seconds(own):.2f} s", beside)
+    for settings, flags in {"compact": STEADY, "no flags": ()}.items():
+        with rig.endpoint() as endpoint:
+            rig.label(endpoint.url, rig.table(rows), *flags)
+            costs = rig.in_turn(
+                {
+                    "Python's csv": rig.csv_read,
+                    "--metrics_only": partial(rig.labelmill, "--metrics_only", "--input", rig.output),
+                    "--resume": partial(rig.labelmill, "--resume", "--output", rig.output, "--no_metrics"),
+                }
+            )
+        read = costs["Python's csv"]
+        for name, own in costs.items():
+            beside = f"{ratio(own, read):.2f} times the read, {max(cost.megabytes for cost in own):.0f} MB"
+            yield (f"Reading a run of {rows:,} rows, {settings}", name, f"{seconds(own):.2f} s", beside)
 
 
 def start(rig: Rig) -> Lines:
