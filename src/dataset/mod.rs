@@ -1,6 +1,7 @@
 //! Any table in, a stream of checked examples out; and the writing of tables. `docs/input.md` has the rules.
 
 mod cell;
+mod codebook;
 mod gold;
 mod ids;
 mod layout;
@@ -17,6 +18,7 @@ mod write;
 mod xlsx;
 
 pub use cell::number;
+pub use codebook::read_codebook;
 pub use gold::{Gold, PROBABILITY_COLUMN};
 pub use layout::{ColumnChoice, Layout};
 pub use problems::Problems;

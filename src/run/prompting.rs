@@ -24,8 +24,8 @@ pub fn prompt(spec: &RunSpec, dataset: &Dataset, config: &mut Map<String, Value>
             Some(LabelSet::from_labels(dataset.gold_labels())?)
         }
         Some((_, Some(file))) => {
-            let labels =
-                LabelSet::from_codebook(&dataset::read_text(Path::new(file))?).context(file.to_owned())?;
+            let labels = LabelSet::from_codebook(&dataset::read_codebook(Path::new(file))?)
+                .context(file.to_owned())?;
             let lines: String =
                 labels.entries().map(|(label, definition)| format!("{label}\t{definition}\n")).collect();
             config

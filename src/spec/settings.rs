@@ -192,6 +192,14 @@ impl Settings {
                 tracing::warn!("--{name} does nothing without --{parent}");
             }
         }
+        // A file of profiles may give Vertex another name.
+        if !is_on("providers")
+            && !config.iter().any(|(name, value)| name.ends_with("provider") && value == "vertex")
+        {
+            for name in self.0.keys().filter(|name| name.starts_with("vertex_")) {
+                tracing::warn!("--{name} does nothing without --provider vertex");
+            }
+        }
     }
 
     /// Keeps only the options that a run stores and that `--resume` brings back.

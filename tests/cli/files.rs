@@ -75,6 +75,36 @@ fn the_fence_around_a_codebook_is_no_label() {
 }
 
 #[test]
+fn a_codebook_may_be_a_table_with_a_header() {
+    let (endpoint, scratch) = (parrot(), Scratch::new());
+    scratch.write("in.csv", "text\na\n");
+    let prompt = |name: &str, content: &str| {
+        scratch.write(name, content);
+        let codebook = format!("@{name}");
+        scratch
+            .run_against(&endpoint, ["--input", "in.csv", "--overwrite", "--label_set", &codebook])
+            .success();
+        endpoint.calls().pop().unwrap().user
+    };
+    let plain = prompt("codes.txt", "a\tthe first, of two\nb\n");
+    assert_eq!(prompt("codes.csv", "Code,Definition\r\na,\"the first,\nof two\"\r\nb,\r\n"), plain);
+    assert_eq!(prompt("codes.csv", "No;Label;Meaning;Note\n1;a;the first,;of two\n2;b;;\n"), plain);
+    assert_eq!(prompt("codes.tsv", "a\tthe first, of two\nb\n"), plain);
+    assert_eq!(prompt("codes.csv", "label\na\nb\n"), prompt("codes.csv", "a\nb\n"));
+    scratch.write("codes.csv", "a;the first\nb;the second\n");
+    let args = ["--input", "in.csv", "--overwrite", "--label_set", "@codes.csv"];
+    scratch.run_against(&endpoint, args).exits(1).stderr_has("no column is called label");
+}
+
+#[test]
+fn an_option_of_vertex_is_not_ignored_in_silence() {
+    let scratch = Scratch::new();
+    scratch.write("in.csv", "text\na\n");
+    let args = ["--input", "in.csv", "--no-vertex_auto_adc_login"];
+    scratch.run_against(&parrot(), args).success().stderr_has("does nothing without --provider vertex");
+}
+
+#[test]
 fn a_bad_file_is_refused_before_any_request() {
     let endpoint = parrot();
     for (content, cause) in [
