@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use reqwest::Url;
+use url::Url;
 
 use crate::mask::{Mask, looks_like_key};
 use crate::preset::{Layout, Preset};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use reqwest::header::{HeaderMap, LOCATION};
+use http::header::{HeaderMap, LOCATION};
 use serde_json::Value;
 
 use crate::mask::Mask;
@@ -282,7 +282,7 @@ pub(crate) fn without_tags(body: &str) -> String {
 
 /// A redirect's target without its login or query.
 fn without_secrets(target: &str) -> String {
-    match reqwest::Url::parse(target) {
+    match url::Url::parse(target) {
         Ok(url) => crate::address::shown(&url, &Mask::default()),
         Err(_) => target.split(['?', '#']).next().unwrap_or_default().to_owned(),
     }

@@ -1,7 +1,7 @@
 //! Finding the key, and the header that carries it.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use http::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 
 use crate::mask::Mask;
 use crate::{Dialect, Endpoint, Env, SetupError};

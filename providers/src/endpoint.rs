@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use reqwest::Url;
 use serde_json::{Map, Value};
+use url::Url;
 
 use crate::address::{self, Address};
 use crate::control::{self, Control};

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
+use http::header::{DATE, HeaderMap};
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
-use reqwest::header::{DATE, HeaderMap};
 
 use crate::RateHints;
 

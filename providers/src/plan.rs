@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use reqwest::Url;
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use http::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
@@ -12,6 +11,7 @@ use sha2::{Digest, Sha256};
 use crate::control::{self, Control};
 use crate::dialect::{Format, Prompt};
 use crate::preset::Json;
+use crate::transport::Target;
 use crate::{Dialect, Endpoint, Request};
 
 const NOT_SUPPORTED: &str = "not_supported";
@@ -35,7 +35,7 @@ pub(crate) struct Plan {
 /// The constant part of requests that differ only in their row.
 pub(crate) struct Template {
     pub dialect: Dialect,
-    pub url: Url,
+    pub target: Target,
     pub headers: HeaderMap,
     /// The body before and after the row's text.
     pub head: Vec<u8>,
@@ -157,7 +157,17 @@ impl Plan {
             .chain_update([0])
             .chain_update(&head);
         let record = self.record(&placed, request.schema.as_ref().map(|_| json));
-        Template { dialect: self.dialect, url, headers, head, tail, hash, sent, json, record }
+        Template {
+            dialect: self.dialect,
+            target: (&url).into(),
+            headers,
+            head,
+            tail,
+            hash,
+            sent,
+            json,
+            record,
+        }
     }
 
     fn place(&self, endpoint: &Endpoint, request: &Request) -> Vec<Placed> {

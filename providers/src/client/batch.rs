@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
-use reqwest::{Method, Response};
+use http::Method;
+use http::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -14,7 +14,7 @@ use super::call::{Call, required};
 use super::{Client, Prepared};
 use crate::classify::Complaint;
 use crate::plan::Template;
-use crate::transport::{self, Answer};
+use crate::transport::{self, Answer, Response};
 use crate::{Dialect, Endpoint, Fault, FaultKind, Reply};
 
 pub(super) const UPLOAD_TIME: Duration = Duration::from_secs(3600);

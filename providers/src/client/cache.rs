@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use reqwest::{Method, Url};
+use http::Method;
 use serde_json::json;
+use url::Url;
 
 use super::Client;
 use super::call::{Call, required};

@@ -3,14 +3,15 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
-use reqwest::{Method, Url};
+use http::Method;
+use http::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
 use serde_json::Value;
+use url::Url;
 
 use super::Client;
 use crate::classify::{self, Complaint};
 use crate::preset::Layout;
-use crate::transport::{Answer, Transport};
+use crate::transport::{Answer, Request, Transport};
 use crate::{Fault, FaultKind};
 
 /// One such request.
@@ -50,12 +51,13 @@ impl Client {
         }
     }
 
-    pub(super) fn request_for(&self, call: &Call) -> reqwest::Request {
+    pub(super) fn request_for(&self, call: &Call) -> Request {
         let mut headers = HeaderMap::from_iter(self.endpoint.dialect.version_header(false));
         headers.extend(call.headers.clone());
-        let mut request = self.request(call.method.clone(), call.url.clone(), headers, call.body.clone());
+        let (headers, body) = (self.with_credential(&headers), call.body.clone().unwrap_or_default());
+        let mut request = Request { headers, body, ..Request::new(call.method.clone(), &call.url) };
         if self.endpoint.preset.layout == Layout::Google && !call.url.path().contains("/openai/") {
-            move_key_for_google(request.headers_mut());
+            move_key_for_google(&mut request.headers);
         }
         request
     }

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
+use http::Method;
 use jiff::Timestamp;
-use reqwest::Method;
 use serde_json::Value;
 
 use super::Client;

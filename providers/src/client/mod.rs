@@ -13,8 +13,8 @@ use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
-use reqwest::header::HeaderMap;
-use reqwest::{Method, Url};
+use http::Method;
+use http::header::HeaderMap;
 use serde_json::value::RawValue;
 use sha2::Digest;
 
@@ -24,7 +24,7 @@ use crate::classify::{self, Complaint};
 use crate::dialect::Miss;
 use crate::mask::Mask;
 use crate::plan::{Plan, Template};
-use crate::transport::{Answer, Transport};
+use crate::transport::{self, Answer, Transport};
 use crate::{
     Dialect, Endpoint, Env, Fault, FaultKind, RateHints, Reply, Request, SetupError, credential, hints,
 };
@@ -137,7 +137,8 @@ impl Client {
     pub async fn send(&self, prepared: Prepared) -> (Result<Reply, Fault>, RateHints) {
         let Prepared { template, body, .. } = prepared;
         let token = self.fresh_token().await;
-        let request = self.request(Method::POST, template.url.clone(), template.headers.clone(), Some(body));
+        let (target, headers) = (template.target.clone(), self.with_credential(&template.headers));
+        let request = transport::Request { method: Method::POST, target, headers, body };
         let (result, hints) = match self.transport.exchange(request, self.endpoint.settings.timeout).await {
             Ok(answer) => {
                 (self.read(&answer, template.dialect, Some(&template)), hints::rate_hints(&answer.headers))
@@ -175,20 +176,14 @@ impl Client {
         template
     }
 
-    fn request(
-        &self,
-        method: Method,
-        url: Url,
-        mut headers: HeaderMap,
-        body: Option<Bytes>,
-    ) -> reqwest::Request {
-        for (name, value) in &self.state().headers {
+    fn with_credential(&self, own: &HeaderMap) -> HeaderMap {
+        let shared = &self.state().headers;
+        // With room for those of the transport.
+        let mut headers = HeaderMap::with_capacity(own.len() + shared.len() + 4);
+        for (name, value) in own.iter().chain(shared) {
             headers.insert(name, value.clone());
         }
-        let mut request = reqwest::Request::new(method, url);
-        *request.headers_mut() = headers;
-        *request.body_mut() = body.map(Into::into);
-        request
+        headers
     }
 
     /// `sent` is what the request looked like; without it, nothing is learnt from a refusal.

@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
-use reqwest::{Method, Url};
+use http::Method;
 use serde_json::{Map, Value};
+use url::Url;
 
 use super::Client;
 use super::call::Call;
 use crate::address::{self, Address};
-use crate::transport::Transport;
+use crate::transport::{Request, Transport};
 use crate::{Dialect, Fault, FaultKind, Model, model, preset};
 
 /// Far more than any provider has; it ends a list that never would.
@@ -71,8 +72,7 @@ impl Client {
                 return self.list(&self.transport, url).await;
             };
             // Another host gets no key.
-            let page =
-                self.json_of(&transport.exchange(reqwest::Request::new(Method::GET, url), None).await?)?;
+            let page = self.json_of(&transport.exchange(Request::new(Method::GET, &url), None).await?)?;
             Ok(Model::on_page(&page).into_iter().flatten().collect())
         };
         let models = self.transport.within(Some(METADATA_TIME), models).await;

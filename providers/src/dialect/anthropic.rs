@@ -1,6 +1,6 @@
 //! Anthropic's Messages.
 
-use reqwest::header::{HeaderName, HeaderValue};
+use http::header::{HeaderName, HeaderValue};
 use serde_json::{Value, json};
 
 use super::lenient::{self, count, fields, text, word};

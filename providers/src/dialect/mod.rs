@@ -9,7 +9,7 @@ mod responses;
 use std::fmt;
 use std::str::FromStr;
 
-use reqwest::header::{HeaderName, HeaderValue};
+use http::header::{HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

@@ -6,8 +6,8 @@ use std::time::Duration;
 use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
-use reqwest::header::{CONTENT_TYPE, HeaderValue};
-use reqwest::{Method, Request};
+use http::Method;
+use http::header::{CONTENT_TYPE, HeaderValue};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -15,7 +15,7 @@ use super::Token;
 use crate::Env;
 use crate::address::Address;
 use crate::mask::Mask;
-use crate::transport::Transport;
+use crate::transport::{Request, Transport};
 
 const TOKEN_URL: &str = "https://oauth2.googleapis.com/token";
 const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
@@ -85,9 +85,9 @@ pub(super) async fn from_file(path: &Path, env: &Env) -> Result<Option<Token>, S
     // A form is encoded as a query is.
     let mut encoder = address.url().clone();
     encoder.query_pairs_mut().clear().extend_pairs(form);
-    let mut request = Request::new(Method::POST, address.url().clone());
-    request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/x-www-form-urlencoded"));
-    *request.body_mut() = encoder.query().map(|form| form.to_owned().into());
+    let mut request = Request::new(Method::POST, address.url());
+    request.headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/x-www-form-urlencoded"));
+    request.body = encoder.query().unwrap_or_default().to_owned().into();
     exchange(&address, request, env, &mask).await.map(Some)
 }
 
@@ -97,8 +97,8 @@ pub(super) async fn from_metadata_server(host: &str) -> Result<Token, String> {
     let mut mask = Mask::default();
     let address =
         Address::parse(&url, "GCE_METADATA_HOST", true, &mut mask).map_err(|error| error.to_string())?;
-    let mut request = Request::new(Method::GET, address.url().clone());
-    request.headers_mut().insert("metadata-flavor", HeaderValue::from_static("Google"));
+    let mut request = Request::new(Method::GET, address.url());
+    request.headers.insert("metadata-flavor", HeaderValue::from_static("Google"));
     exchange(&address, request, &Env::default(), &mask).await
 }
 

@@ -4,6 +4,7 @@
 mod controls;
 mod faults;
 mod jobs;
+mod network;
 mod replies;
 mod setup;
 mod vertex;

@@ -172,22 +172,6 @@ async fn a_missing_key_is_an_error_unless_none_is_needed() {
 }
 
 #[tokio::test]
-async fn a_proxy_serves_other_hosts_but_never_loopback() {
-    let (server, proxy) = (Server::labelling("A"), Server::start(|_| Response::text("by proxy")));
-    let env = Env::from_iter([("http_proxy", proxy.origin())]);
-    let near = settings(&server, DIALECTS[0]);
-    ask(&connect(&near, &env).await, &request("dog")).await.unwrap();
-    assert_eq!((server.count(), proxy.count()), (1, 0));
-
-    // The name is never looked up: the request goes to the proxy, which answers it itself.
-    let far = with(near, |it| {
-        it.base_url = Some("http://provider.invalid".into());
-        it.allow_insecure_http = true;
-    });
-    assert_eq!(ask(&connect(&far, &env).await, &request("dog")).await.unwrap().text, "by proxy");
-}
-
-#[tokio::test]
 async fn models_are_listed_over_all_pages() {
     let server = Server::labelling("A");
     server.set_models(["e", "d", "c", "b", "a"]);
