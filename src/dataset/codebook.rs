@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 
+use super::notice::quote;
 use super::{Row, Table, TableOptions, names, read_text};
 
 const TABLES: [&str; 6] = ["csv", "tsv", "xlsx", "xlsm", "xls", "ods"];
@@ -16,23 +17,28 @@ pub fn read_codebook(path: &Path) -> Result<String> {
     if !TABLES.contains(&ending.as_str()) {
         return read_text(path);
     }
-    let is_label = |name: &String| {
-        [names::TRUTH.likely, names::TRUTH.possible, &LABEL_COLUMNS]
-            .concat()
-            .contains(&names::key(name).as_str())
+    let mut table = match Table::open(path, &TableOptions::default()) {
+        Err(_) if ending.ends_with("sv") => return read_text(path),
+        table => table?,
     };
-    let (mut table, label) = match Table::open(path, &TableOptions::default()) {
-        Ok(table) if let Some(label) = table.header().iter().position(is_label) => (table, label),
-        Ok(table) if table.is_workbook() || table.header().len() > 1 && table.delimiter() != Some(b'\t') => {
-            bail!(
-                "{}: no column is called label; give the table a first row such as `label`, `definition`",
-                path.display()
-            )
-        }
-        Err(error) if !ending.ends_with("sv") => return Err(error),
-        // With no header and nothing but tabs, it is the plain form.
-        _ => return read_text(path),
+    // Such a file may be the plain form, whose first line is a label like any other.
+    let may_be_plain =
+        !table.is_workbook() && (table.header().len() == 1 || table.delimiter() == Some(b'\t'));
+    let label = match label_columns(table.header(), may_be_plain)[..] {
+        [label] => label,
+        [] if may_be_plain => return read_text(path),
+        [] => bail!(
+            "{}: no column is called label; give the table a first row such as `label`, `definition`",
+            path.display()
+        ),
+        [first, second, ..] => bail!(
+            "{}: both {} and {} could hold the labels; call the right one `label`",
+            path.display(),
+            quote(&table.header()[first]),
+            quote(&table.header()[second])
+        ),
     };
+    tracing::info!("{}: labels from {}", path.display(), quote(&table.header()[label]));
     let (mut row, mut lines, width) = (Row::default(), String::new(), table.header().len());
     while table.read(&mut row)? {
         let after = (label + 1..width).map(|column| row.get(column));
@@ -48,4 +54,13 @@ pub fn read_codebook(path: &Path) -> Result<String> {
         lines.extend([name, "\t", &definition, "\n"]);
     }
     Ok(lines)
+}
+
+fn label_columns(header: &[String], only_exact: bool) -> Vec<usize> {
+    let exact = names::matches(header, "label");
+    if only_exact || !exact.is_empty() {
+        return exact;
+    }
+    let usual = [names::TRUTH.likely, names::TRUTH.possible, &LABEL_COLUMNS].concat();
+    (0..header.len()).filter(|&column| usual.contains(&names::key(&header[column]).as_str())).collect()
 }

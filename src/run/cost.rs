@@ -160,7 +160,7 @@ impl Purse {
     /// Prices the log's earlier attempts, and counts them against the budget.
     pub fn open(plan: &Plan, model: &Model, store: &Store) -> Result<Self> {
         model.price().inspect(|(price, _)| store.price_earlier(*price));
-        let jobs = Ledger::all(store);
+        let jobs = Ledger::named(|note| store.noted(note));
         if !jobs.is_empty() && !model.tiers().any(|model| model.spec.spending.batch_api) {
             warn!("without --batch_api, the answers of batch job {} are not collected", jobs.join(", "));
         }
@@ -190,7 +190,7 @@ impl Purse {
         for cache in self.gemini.take() {
             stop.check(cache.release(store).await);
         }
-        let jobs = Ledger::all(store);
+        let jobs = Ledger::named(|note| store.noted(note));
         if !jobs.is_empty() && is_whole {
             stop.check(Ledger::clear(store));
         } else if !jobs.is_empty() {

@@ -109,7 +109,8 @@ pub fn clear(files: &Artifacts, overwrite: bool) -> Result<()> {
         fs::rename(&files.log, &kept)
             .with_context(|| format!("cannot move {} aside", files.log.display()))?;
         tracing::info!("The earlier log is kept as {}", kept.display());
-        let jobs = History::read(&kept).map(|history| Ledger::left_by(&history)).unwrap_or_default();
+        let notes = History::read(&kept).unwrap_or_default().notes;
+        let jobs = Ledger::named(|note| notes.get(note).cloned());
         if !jobs.is_empty() {
             tracing::warn!(
                 "the earlier run left batch job {}, which is not collected now. The provider bills it unless you \

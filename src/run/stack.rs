@@ -104,6 +104,7 @@ impl Session<'_> {
             stop: self.stop.clone(),
             appetite: most_open(self.plan),
             patience: self.plan.spec.pacing.patience(),
+            first_pause: self.plan.spec.pacing.first_pause(),
         })?))
     }
 }

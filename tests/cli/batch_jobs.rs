@@ -1,6 +1,6 @@
 //! `--batch_api`. The endpoint gives a job's results last first.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use labelmill_endpoint::{Endpoint, Fate, Gate, Response, wait_until};
 use serde_json::json;
@@ -67,19 +67,48 @@ fn a_job_whose_id_never_came_back_is_found_and_not_bought_again() {
 
 #[test]
 fn after_a_kill_during_submission_a_run_finds_its_own_job_and_not_its_twins() {
-    let endpoint = Endpoint::start(|call| Response::label(format!("ask{}", call.attempt)));
-    endpoint.set_fates([Fate::Done, Fate::Unconfirmed(Response::hang().into()), Fate::Done]);
-    let (before, scratch, after) = (with_rows(2), with_rows(2), with_rows(2));
-    before.run_against(&endpoint, quickly("--batch_api")).success();
-    let run = scratch.spawn_against(&endpoint, quickly("--batch_api"));
-    wait_until("the second job", || endpoint.jobs().len() == 2);
-    run.kill();
-    after.run_against(&endpoint, quickly("--batch_api")).success();
-    scratch.run(resume("")).success().lacks("is left at the provider");
-    assert_eq!(
-        (endpoint.jobs(), scratch.column("out.csv", "prediction")),
-        (vec![2; 3], vec!["ask2".to_owned(); 2])
-    );
+    for dialect in ["chat", "anthropic"] {
+        let flags = format!("--batch_api --dialect {dialect}");
+        let endpoint = Endpoint::start(|call| Response::label(format!("ask{}", call.attempt)));
+        endpoint.set_fates([Fate::Done, Fate::Unconfirmed(Response::hang().into()), Fate::Done]);
+        let (before, scratch, after) = (with_rows(2), with_rows(2), with_rows(2));
+        before.run_against(&endpoint, quickly(&flags)).success();
+        let run = scratch.spawn_against(&endpoint, quickly(&flags));
+        wait_until("the second job", || endpoint.jobs().len() == 2);
+        run.kill();
+        after.run_against(&endpoint, quickly(&flags)).success();
+        scratch.run(resume("--limit 1")).success();
+        scratch.run(resume("--limit 2")).success().lacks("is left at the provider");
+        assert_eq!(
+            (endpoint.jobs(), scratch.column("out.csv", "prediction")),
+            (vec![2; 3], vec!["ask2".to_owned(); 2])
+        );
+    }
+}
+
+#[test]
+fn a_job_that_the_list_shows_late_is_not_bought_again() {
+    let (scratch, endpoint, looks) = (with_rows(2), Endpoint::labelling("NOUN"), AtomicUsize::new(0));
+    endpoint.set_fates([Fate::Unconfirmed(Response::error(504, "too slow").into())]);
+    endpoint.intercept(move |request| {
+        let is_look = request.method == "GET" && request.path.ends_with("/batches");
+        (is_look && looks.fetch_add(1, Ordering::Relaxed) < 4)
+            .then(|| Response::json(200, &json!({"data": []})))
+    });
+    scratch.run_against(&endpoint, quickly("--batch_api")).success();
+    assert_eq!(endpoint.jobs(), [2]);
+}
+
+#[test]
+fn a_job_that_was_never_confirmed_is_not_left_in_silence() {
+    for leave in [quickly("--overwrite"), resume("--no-batch_api")] {
+        let (scratch, endpoint) = (with_rows(2), Endpoint::labelling("NOUN"));
+        endpoint.set_fates([Fate::Unconfirmed(Response::hang().into())]);
+        let run = scratch.spawn_against(&endpoint, quickly("--batch_api"));
+        wait_until("the job", || endpoint.jobs().len() == 1);
+        run.kill();
+        scratch.run_against(&endpoint, leave).success().stderr_has("batch job of 2 requests");
+    }
 }
 
 #[test]

@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::call::{Call, required};
-use super::{Client, Prepared};
+use super::{BatchTrace, Client, Prepared};
 use crate::classify::Complaint;
 use crate::plan::Template;
 use crate::transport::{self, Answer, Response};
@@ -30,6 +30,20 @@ pub struct BatchLimits {
     pub requests: usize,
     /// The sum of their [`Prepared::body`] lengths; room for the wrapping is already taken off.
     pub bytes: usize,
+}
+
+/// A job that is ready for [`Client::submit_batch`].
+pub struct StagedBatch {
+    call: Call,
+    template: Arc<Template>,
+    trace: BatchTrace,
+}
+
+impl StagedBatch {
+    /// What the job can be found by if its ID is lost. Store it before submitting.
+    pub fn trace(&self) -> &BatchTrace {
+        &self.trace
+    }
 }
 
 /// How far a job has got.
@@ -76,10 +90,10 @@ impl Endpoint {
 }
 
 impl Client {
-    /// Starts a job and returns its ID. Each item has a distinct ID of 1 to 64 letters, digits, `_` and `-`.
+    /// Makes a job ready to submit, which at OpenAI uploads its file. Nothing is billed yet.
     ///
-    /// A fault in transport leaves it unknown whether the job was created: [`Self::find_batches`] looks for it.
-    pub async fn submit_batch(&self, items: &[(String, Prepared)]) -> Result<String, Fault> {
+    /// Each item has a distinct ID of 1 to 64 letters, digits, `_` and `-`.
+    pub async fn stage_batch(&self, items: &[(String, Prepared)]) -> Result<StagedBatch, Fault> {
         let Some((_, first)) = items.first().filter(|_| self.endpoint.batch_limits().is_some()) else {
             return Err(Fault::new(
                 FaultKind::Fatal,
@@ -93,25 +107,35 @@ impl Client {
                 "the dialect changed while the batch job was prepared",
             ));
         }
-        let job = if template.dialect == Dialect::Anthropic {
+        let (call, file) = if template.dialect == Dialect::Anthropic {
             let mut body = br#"{"requests":["#.to_vec();
             write_items(&mut body, items, r#""params""#, b',');
             body.pop();
             body.extend(b"]}");
             let call = Call::new(Method::POST, self.endpoint.base.join("messages/batches")).json(body);
-            Call { headers: template.headers.clone(), timeout: UPLOAD_TIME, ..call }
+            (Call { headers: template.headers.clone(), timeout: UPLOAD_TIME, ..call }, None)
         } else {
             let route =
                 if template.dialect == Dialect::Chat { "/v1/chat/completions" } else { "/v1/responses" };
             let file = required(&self.call(self.upload(items, route)).await?, "id")?;
             let body = json!({ "input_file_id": file, "endpoint": route, "completion_window": "24h" });
-            Call::new(Method::POST, self.endpoint.base.join("batches")).json(body.to_string())
+            (Call::new(Method::POST, self.endpoint.base.join("batches")).json(body.to_string()), Some(file))
         };
-        let created = self.call(job).await.map_err(|fault| {
+        Ok(StagedBatch { call, template: Arc::clone(template), trace: BatchTrace::now(items.len(), file) })
+    }
+
+    /// Starts a job and returns its ID.
+    ///
+    /// A fault in transport leaves it unknown whether the job was created: [`Self::find_batches`] looks for it.
+    pub async fn submit_batch(
+        &self,
+        StagedBatch { call, template, .. }: StagedBatch,
+    ) -> Result<String, Fault> {
+        let created = self.call(call).await.map_err(|fault| {
             // Anthropic may refuse a field as the job is submitted.
             let complaint = Complaint::read(fault.status.unwrap_or(0), &HeaderMap::new(), &fault.message);
             let adjusted =
-                (fault.kind == FaultKind::Rejected).then(|| self.adjust(template, &complaint)).flatten();
+                (fault.kind == FaultKind::Rejected).then(|| self.adjust(&template, &complaint)).flatten();
             let (kind, message) = adjusted.unwrap_or((fault.kind, fault.message));
             Fault { kind, message, ..fault }
         })?;

@@ -1,9 +1,10 @@
 //! Finding a batch job whose ID never came back.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use http::Method;
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Client;
@@ -15,11 +16,50 @@ use crate::{Dialect, Fault, FaultKind};
 const SKEW: Duration = Duration::from_secs(600);
 const MOST_PAGES: usize = 100;
 
+/// What a job is known by apart from its ID. Its serialised form opens in every later version.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct BatchTrace {
+    /// Seconds since 1970.
+    begun: i64,
+    requests: usize,
+    /// The ID of its file, at OpenAI.
+    file: Option<String>,
+}
+
+impl BatchTrace {
+    pub(super) fn now(requests: usize, file: Option<String>) -> Self {
+        Self { begun: Timestamp::now().as_second(), requests, file }
+    }
+
+    /// How many requests the job holds.
+    pub fn requests(&self) -> usize {
+        self.requests
+    }
+
+    /// How long ago it was staged.
+    pub fn age(&self) -> Duration {
+        Duration::from_secs(Timestamp::now().as_second().saturating_sub(self.begun).try_into().unwrap_or(0))
+    }
+
+    /// Whether no other job can be taken for it. Otherwise, only the IDs of its items tell it from one of
+    /// the same size and time.
+    pub fn is_exact(&self) -> bool {
+        self.file.is_some()
+    }
+
+    fn fits(&self, job: &Value) -> bool {
+        let Some(file) = &self.file else {
+            let counts = job["request_counts"].as_object().into_iter().flatten();
+            let requests = counts.filter_map(|(_, count)| count.as_u64()).fold(0, u64::saturating_add);
+            return requests == self.requests as u64;
+        };
+        job["input_file_id"] == **file
+    }
+}
+
 impl Client {
-    /// The jobs that a [`Self::submit_batch`] of this many requests, begun at this time, may have made.
-    ///
-    /// Another program's job of the same size and time is among them; only the IDs of its items tell it apart.
-    pub async fn find_batches(&self, begun: SystemTime, requests: usize) -> Result<Vec<String>, Fault> {
+    /// The IDs of the jobs in the provider's list that fit a trace.
+    pub async fn find_batches(&self, trace: &BatchTrace) -> Result<Vec<String>, Fault> {
         let is_anthropic = self.endpoint.dialect == Dialect::Anthropic;
         let (route, cursor) =
             if is_anthropic { ("messages/batches", "after_id") } else { ("batches", "after") };
@@ -36,11 +76,11 @@ impl Client {
             // The newest come first.
             for job in jobs {
                 let (Some(id), Some(created)) = (job["id"].as_str(), created(job)) else { continue };
-                match created.duration_since(begun) {
-                    Err(before) if before.duration() > SKEW => return Ok(found),
-                    Ok(after) if after > UPLOAD_TIME + SKEW => {}
-                    _ => found.extend(may_hold(job, requests as u64).then(|| id.to_owned())),
+                let apart = Duration::from_secs(created.abs_diff(trace.begun));
+                if created < trace.begun && apart > SKEW {
+                    return Ok(found);
                 }
+                found.extend((apart <= UPLOAD_TIME + SKEW && trace.fits(job)).then(|| id.to_owned()));
             }
             last = jobs.last().and_then(|job| job["id"].as_str()).map(str::to_owned);
             if page["has_more"] != true || last.is_none() {
@@ -51,18 +91,10 @@ impl Client {
     }
 }
 
-fn created(job: &Value) -> Option<SystemTime> {
-    let time = match &job["created_at"] {
-        Value::String(text) => text.parse(),
-        seconds => Timestamp::from_second(seconds.as_i64()?),
-    };
-    SystemTime::UNIX_EPOCH.checked_add(time.ok()?.as_duration().try_into().ok()?)
-}
-
-/// OpenAI gives a total, which is 0 until it has read the file; Anthropic, a count for each state.
-fn may_hold(job: &Value, requests: u64) -> bool {
-    let counts = &job["request_counts"];
-    let each = counts.as_object().into_iter().flatten().filter_map(|(_, count)| count.as_u64());
-    job["status"] == "validating"
-        || counts["total"].as_u64().unwrap_or_else(|| each.fold(0, u64::saturating_add)) == requests
+/// In seconds since 1970.
+fn created(job: &Value) -> Option<i64> {
+    match &job["created_at"] {
+        Value::String(text) => text.parse().ok().map(Timestamp::as_second),
+        seconds => seconds.as_i64(),
+    }
 }

@@ -18,7 +18,8 @@ use http::header::HeaderMap;
 use serde_json::value::RawValue;
 use sha2::Digest;
 
-pub use self::batch::{BatchLimits, BatchResults, BatchStatus};
+pub use self::batch::{BatchLimits, BatchResults, BatchStatus, StagedBatch};
+pub use self::lost::BatchTrace;
 use self::renewal::Renewal;
 use crate::classify::{self, Complaint};
 use crate::dialect::Miss;

@@ -36,6 +36,10 @@ pub(super) fn proxy(target: &Uri, env: &Env) -> Result<Option<Intercept>, SetupE
             let scheme = if text.contains("://") { "" } else { "http://" };
             // This escapes a password as it is typed.
             let url = Url::parse(&[scheme, text.trim()].concat()).map_err(|_| wrong())?;
+            // A `/`, `?` or `#` in a password ends the host early, and would put the start of it on show.
+            if text.contains('@') && url.username().is_empty() {
+                return Err(wrong());
+            }
             let all = || Matcher::builder().all(url.as_str());
             // The matcher takes a URL that it cannot use for none, and the rows would go round the proxy.
             all().build().intercept(target).ok_or_else(wrong)?;

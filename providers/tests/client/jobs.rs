@@ -10,7 +10,7 @@ use super::*;
 
 async fn submit(client: &Client, texts: &[&str]) -> String {
     let items: Vec<_> = texts.iter().map(|text| (text.to_string(), client.prepare(&request(text)))).collect();
-    client.submit_batch(&items).await.unwrap()
+    client.submit_batch(client.stage_batch(&items).await.unwrap()).await.unwrap()
 }
 
 async fn collect(client: &Client, job: &str) -> BTreeMap<String, Result<String, FaultKind>> {

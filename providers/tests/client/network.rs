@@ -175,7 +175,8 @@ async fn a_proxy_that_cannot_be_used_is_refused_and_never_gone_round() {
         let env = Env::from_iter(variables.iter().copied());
         Client::connect(Endpoint::resolve(&settings, &env).unwrap(), &env).await
     };
-    for proxy in ["socks5://me:canary@127.0.0.1:1080", "ftp://127.0.0.1", "http://"] {
+    for proxy in ["socks5://me:canary@127.0.0.1:1080", "ftp://127.0.0.1", "canary:1/x@127.0.0.1:1", "http://"]
+    {
         let error = attempt(&[("ALL_PROXY", proxy)]).await.unwrap_err().to_string();
         assert!(error.starts_with("ALL_PROXY is not") && !error.contains("canary"), "{error}");
     }

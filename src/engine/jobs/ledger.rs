@@ -1,14 +1,16 @@
 //! The batch jobs whose answers are not all in the log yet. It is a note in the log, so it outlives a crash.
 
 use std::rc::Rc;
-use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
+use labelmill_providers::BatchTrace;
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::store::{History, Stamp, Store};
+use super::submit::requests;
+use crate::json::object;
+use crate::store::{Stamp, Store};
 
 const NOTE: &str = "batch_jobs";
 /// The most slots that a run has had while its jobs were open.
@@ -17,25 +19,6 @@ const EXTENT: &str = "batch_jobs_extent";
 const UNCONFIRMED: &str = "batch_jobs_unconfirmed";
 /// Sets this log's items apart from those of another run with the same settings.
 const SALT: &str = "batch_jobs_salt";
-
-/// A job about to be sent.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) struct Submission {
-    /// Seconds since 1970.
-    begun: u32,
-    pub requests: usize,
-}
-
-impl Submission {
-    pub fn now(requests: usize) -> Self {
-        let since = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        Self { begun: since.as_secs().try_into().unwrap_or(u32::MAX), requests }
-    }
-
-    pub fn begun(self) -> SystemTime {
-        SystemTime::UNIX_EPOCH + Duration::from_secs(self.begun.into())
-    }
-}
 
 pub struct Ledger {
     pub store: Rc<Store>,
@@ -49,9 +32,13 @@ impl Ledger {
         read(store, NOTE).into_iter().map(|(job, _)| job).collect()
     }
 
-    /// The same for a run that is not going on.
-    pub fn left_by(history: &History) -> Vec<String> {
-        history.notes.get(NOTE).and_then(Value::as_object).into_iter().flat_map(Map::keys).cloned().collect()
+    /// Every job that is or may be open, in words that follow "batch job", from a log's notes.
+    pub fn named(noted: impl Fn(&str) -> Option<Value>) -> Vec<String> {
+        let [jobs, unconfirmed] = [NOTE, UNCONFIRMED].map(|note| object(noted(note).unwrap_or_default()));
+        let traces = unconfirmed.values().filter_map(|trace| BatchTrace::deserialize(trace).ok());
+        let guessed =
+            traces.map(|trace| format!("of {} (if the provider made it)", requests(trace.requests())));
+        jobs.into_iter().map(|(job, _)| job).chain(guessed).collect()
     }
 
     /// What the ID of each of the owner's items starts with.
@@ -61,12 +48,12 @@ impl Ledger {
         self.store.note(SALT, salt).map(|()| format!("{tag:012x}"))
     }
 
-    pub(super) fn unconfirmed(&self) -> Option<Submission> {
-        Submission::deserialize(read(&self.store, UNCONFIRMED).get(&self.owner)?).ok()
+    pub(super) fn unconfirmed(&self) -> Option<BatchTrace> {
+        BatchTrace::deserialize(read(&self.store, UNCONFIRMED).get(&self.owner)?).ok()
     }
 
-    pub(super) fn set_unconfirmed(&self, submission: Option<Submission>) -> Result<()> {
-        self.set(UNCONFIRMED, &self.owner, submission.map(|submission| json!(submission)))
+    pub(super) fn set_unconfirmed(&self, trace: Option<&BatchTrace>) -> Result<()> {
+        self.set(UNCONFIRMED, &self.owner, trace.map(|trace| json!(trace)))
     }
 
     fn set(&self, note: &str, key: &str, value: Option<Value>) -> Result<()> {
@@ -98,7 +85,8 @@ impl Ledger {
 
     /// Notes that jobs may be made for a run of this many slots.
     pub fn extend_to(&self, slots: usize) -> Result<()> {
-        let earlier = if read(&self.store, NOTE).is_empty() { 0 } else { Self::extent(&self.store) };
+        let earlier =
+            if Self::named(|note| self.store.noted(note)).is_empty() { 0 } else { Self::extent(&self.store) };
         self.store.note(EXTENT, slots.max(earlier).into())
     }
 
@@ -109,13 +97,10 @@ impl Ledger {
 
     /// For when no row is left that could use an answer.
     pub fn clear(store: &Store) -> Result<()> {
-        store.note(NOTE, Value::Null)
+        [NOTE, UNCONFIRMED].iter().try_for_each(|note| store.note(note, Value::Null))
     }
 }
 
 fn read(store: &Store, note: &str) -> Map<String, Value> {
-    match store.noted(note) {
-        Some(Value::Object(all)) => all,
-        _ => Map::new(),
-    }
+    object(store.noted(note).unwrap_or_default())
 }

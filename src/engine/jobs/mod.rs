@@ -3,6 +3,7 @@
 //! An item's ID follows from its run, its row and its question. So a resumed run needs only a job's ID: it
 //! waits for the job, keeps its replies, and gives each to the call that asks the same again.
 
+mod confirm;
 mod follow;
 mod ledger;
 mod submit;
@@ -30,6 +31,7 @@ pub struct JobSettings {
     pub appetite: usize,
     /// How long a provider that is down is waited for.
     pub patience: Duration,
+    pub first_pause: Duration,
 }
 
 pub struct BatchJobs(Rc<Desk>);

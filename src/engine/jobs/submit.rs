@@ -8,13 +8,12 @@ use labelmill_providers::{Fault, FaultKind, Prepared};
 use tracing::{info, warn};
 
 use super::follow::Job;
-use super::ledger::{Ledger, Submission};
 use super::{Desk, Item};
 
 /// A job goes once no call has come for this long.
 const LINGER: Duration = Duration::from_millis(400);
-const FIRST_PAUSE: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+pub(super) const FIRST_PAUSE: Duration = Duration::from_secs(1);
+pub(super) const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 impl Desk {
     pub(super) async fn submit_all(self: Rc<Self>) {
@@ -24,7 +23,7 @@ impl Desk {
 
     /// `None` if the run stops first.
     async fn work(self: &Rc<Self>) -> Option<()> {
-        self.confirm().await?;
+        self.confirm_earlier().await?;
         self.collect_inherited().await?;
         while !self.queue.borrow().is_empty() {
             let waiting = self.queue.borrow().len();
@@ -46,8 +45,14 @@ impl Desk {
             let prepare = |item: &Item| (item.id.clone(), client.prepare(&item.request));
             let size = |(_, prepared): &(String, Prepared)| prepared.body().len();
             let wire = fitting(self.queue.borrow().iter().take(most).map(prepare), size, limits.bytes);
-            stop.check(ledger.set_unconfirmed(Some(Submission::now(wire.len()))))?;
-            let fault = match client.submit_batch(&wire).await {
+            let (trace, submitted) = match stop.unless(client.stage_batch(&wire)).await? {
+                Ok(staged) => {
+                    stop.check(ledger.set_unconfirmed(Some(staged.trace())))?;
+                    (Some(staged.trace().clone()), client.submit_batch(staged).await)
+                }
+                Err(fault) => (None, Err(fault)),
+            };
+            let fault = match submitted {
                 Ok(id) => {
                     let noted = ledger.add(std::slice::from_ref(&id));
                     stop.check(noted.map_err(|error| error.context(format!("the batch job {id}"))));
@@ -60,16 +65,13 @@ impl Desk {
                 }
                 Err(fault) => fault,
             };
-            if !leaves_doubt(&fault) {
-                stop.check(ledger.set_unconfirmed(None))?;
-            } else {
+            if let Some(trace) = trace.filter(|_| leaves_doubt(&fault)) {
                 warn!("the provider has not confirmed a batch job ({fault}); looking whether it was made");
-                // Time for the provider's list to show it.
-                stop.unless(tokio::time::sleep(pause)).await?;
-                if self.confirm().await? {
+                if self.confirm_recent(&trace).await? {
                     return self.collect_inherited().await;
                 }
             }
+            stop.check(ledger.set_unconfirmed(None))?;
             let next_step = match fault.kind {
                 FaultKind::Adjusted if !stop.is_ordered() => continue,
                 FaultKind::Rejected if fault.status == Some(413) && wire.len() > 1 => {
@@ -97,40 +99,6 @@ impl Desk {
             ));
             return None;
         }
-    }
-
-    /// Looks for the job of an unconfirmed submission, so that it is not bought again, and tells if there may be one.
-    async fn confirm(&self) -> Option<bool> {
-        let super::JobSettings { client, ledger, stop, patience, .. } = &self.settings;
-        let Some(sent) = ledger.unconfirmed() else { return Some(false) };
-        let (started, mut pause) = (Instant::now(), FIRST_PAUSE);
-        let mut jobs = loop {
-            let fault = match stop.unless(client.find_batches(sent.begun(), sent.requests)).await? {
-                Ok(jobs) => break jobs,
-                Err(fault) => fault,
-            };
-            let has_no_list = matches!(fault.kind, FaultKind::Rejected | FaultKind::BadResponse)
-                || matches!(fault.status, Some(404 | 405));
-            if has_no_list {
-                stop.check(ledger.set_unconfirmed(None));
-            }
-            if has_no_list || fault.kind == FaultKind::Fatal || started.elapsed() >= *patience {
-                stop.halt(format!(
-                    "the provider may have made a batch job of {}, but its list of jobs cannot be read: {}. {}",
-                    requests(sent.requests),
-                    fault.message.trim_end_matches('.'),
-                    if has_no_list { "Cancel that job there, as a resume submits it anew" } else { "A resume looks again" },
-                ));
-                return None;
-            }
-            stop.unless(tokio::time::sleep(fault.retry_after.unwrap_or(pause).max(pause))).await?;
-            pause = (pause * 2).min(LONGEST_PAUSE);
-        };
-        let known = Ledger::all(&ledger.store);
-        jobs.retain(|job| !known.contains(job) && !self.collected.borrow().contains(job));
-        stop.check(ledger.add(&jobs))?;
-        self.inherited.borrow_mut().extend_from_slice(&jobs);
-        Some(!jobs.is_empty())
     }
 }
 
