@@ -104,6 +104,7 @@ pub fn clear(files: &Artifacts, overwrite: bool) -> Result<()> {
             files.csv.display()
         );
     }
+    remove_results(files)?;
     if files.log.metadata().is_ok_and(|log| log.len() > 0) {
         let kept = paths::unused(&files.log, "old");
         fs::rename(&files.log, &kept)
@@ -119,6 +120,11 @@ pub fn clear(files: &Artifacts, overwrite: bool) -> Result<()> {
             );
         }
     }
+    Ok(())
+}
+
+/// Comes before the log is touched, so that an output which Excel holds is not parted from its log.
+pub fn remove_results(files: &Artifacts) -> Result<()> {
     let charts = ["heatmap.png", "heatmap.svg", "calibration.png", "calibration.svg"]
         .map(|name| files.beside_metrics(name));
     for stale in [&files.csv, &files.metrics].into_iter().chain(&charts).filter(|file| file.exists()) {

@@ -161,6 +161,7 @@ fn make_way(files: &Artifacts, config: &Object, spec: &RunSpec) -> Result<HashMa
         files.csv.display()
     );
     if is_free {
+        naming::remove_results(files)?;
         std::fs::remove_file(&files.log)?;
     }
     naming::clear(files, true).map(|()| HashMap::new())
