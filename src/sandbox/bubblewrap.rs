@@ -172,15 +172,12 @@ pub(super) fn excess(root: u32, grants: &Grants) -> Option<String> {
     })
 }
 
-#[cfg(test)]
+#[cfg(all(test, target_os = "linux"))]
 mod tests {
     use super::*;
 
     #[test]
     fn a_process_is_measured_against_both_limits() {
-        if !Path::new("/proc/self/status").exists() {
-            return;
-        }
         let held = std::hint::black_box(vec![1u8; 4 << 20]);
         let against = |memory_mb, processes| {
             excess(std::process::id(), &Grants { memory_mb, processes, ..Grants::default() })

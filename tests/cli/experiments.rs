@@ -261,11 +261,15 @@ fn the_examples_run() {
     });
     let mut scratch = with_config(&endpoint, "");
     scratch.env("OPENAI_MODEL_NAME", "m");
+    let found = scratch.run(["doctor", "--format", "json"]).success().json();
+    let has_bubblewrap = found["sandboxes"]["bubblewrap"]["works"].as_bool().unwrap();
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("data/experiments");
     let files = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     for example in files.filter(|file| file.extension().is_some_and(|extension| extension == "yaml")) {
         scratch.run([Path::new("validate"), &example]).success().stdout_has("Config is valid.");
-        scratch.run([Path::new("run"), &example, Path::new("--strict_report")]).success();
+        if has_bubblewrap || !scratch.read(&example).contains("bubblewrap") {
+            scratch.run([Path::new("run"), &example, Path::new("--strict_report")]).success();
+        }
     }
     assert_eq!(scratch.json("results/arithmetic__metrics.json")["by_category"]["two steps"]["avg_at_k"], 0.0);
     assert_eq!(scratch.json("results/judged__metrics.json")["accuracy"], 1.0);
