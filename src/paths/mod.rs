@@ -102,6 +102,9 @@ pub fn replace<T>(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> Resu
     drop(writer);
     draft.as_file().sync_all().with_context(cannot)?;
     // On Windows, tempfile's `persist` fails on a long path, and on a file that anyone is reading.
-    fs::rename(draft.path(), path).with_context(cannot)?;
+    fs::rename(draft.path(), path).map_err(|error| {
+        let advice = if platform::is_held_by_another(&error) { "; close it if it is open" } else { "" };
+        anyhow::Error::new(error).context(cannot() + advice)
+    })?;
     Ok(made)
 }
