@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,7 +48,7 @@ class Rig:
     def size(self, rows: int) -> int:
         return max(100, rows // 1000) if self.quick else rows
 
-    def in_turn(self, programs: dict[str, Callable[[], Cost]]) -> dict[str, list[Cost]]:
+    def in_turn(self, programs: Mapping[str, Callable[[], Cost]]) -> dict[str, list[Cost]]:
         """Runs them one after another in each round, so that a slow spell hits all alike."""
         rounds = [{name: program() for name, program in programs.items()} for _ in range(self.rounds)]
         return {name: [costs[name] for costs in rounds] for name in programs}
