@@ -10,6 +10,7 @@ use super::{Row, Table, TableOptions, names, read_text};
 const TABLES: [&str; 6] = ["csv", "tsv", "xlsx", "xlsm", "xls", "ods"];
 /// Beside the names of a column of gold labels.
 const LABEL_COLUMNS: [&str; 4] = ["code", "name", "tag", "topic"];
+const DEFINITION_COLUMNS: [&str; 4] = ["definition", "description", "meaning", "explanation"];
 
 /// The codebook as lines, each a label, and after a tab its definition.
 pub fn read_codebook(path: &Path) -> Result<String> {
@@ -38,11 +39,21 @@ pub fn read_codebook(path: &Path) -> Result<String> {
             quote(&table.header()[second])
         ),
     };
-    tracing::info!("{}: labels from {}", path.display(), quote(&table.header()[label]));
-    let (mut row, mut lines, width) = (Row::default(), String::new(), table.header().len());
+    let header = table.header();
+    let named = DEFINITION_COLUMNS.iter().find_map(|name| names::matches(header, name).first().copied());
+    let defining = named.or((header.len() == 2).then(|| 1 - label));
+    ensure!(
+        defining.is_some() || header.len() == 1,
+        "{}: no column is called definition; give that name to the one that explains the labels",
+        path.display()
+    );
+    let definitions =
+        defining.map_or("no definitions".into(), |at| format!("definitions from {}", quote(&header[at])));
+    tracing::info!("{}: labels from {}; {definitions}", path.display(), quote(&header[label]));
+    let (mut row, mut lines) = (Row::default(), String::new());
     while table.read(&mut row)? {
-        let after = (label + 1..width).map(|column| row.get(column));
-        let definition = after.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ");
+        let words = defining.map_or("", |column| row.get(column)).split_whitespace();
+        let definition = words.collect::<Vec<_>>().join(" ");
         let name = row.get(label);
         ensure!(
             !name.contains(['\t', '\n', '\r']) && (!name.is_empty() || definition.is_empty()),

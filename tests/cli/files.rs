@@ -88,7 +88,7 @@ fn a_codebook_may_be_a_table_with_a_header() {
     };
     let plain = prompt("codes.txt", "a\tthe first, of two\nb\n");
     assert_eq!(prompt("codes.csv", "Code,Definition\r\na,\"the first,\nof two\"\r\nb,\r\n"), plain);
-    assert_eq!(prompt("codes.csv", "Code;Label;Meaning;Note\n1;a;the first,;of two\n2;b;;\n"), plain);
+    assert_eq!(prompt("codes.csv", "Meaning;Code;Label;Note\nthe first, of two;1;a;checked\n;2;b;\n"), plain);
     assert_eq!(prompt("codes.tsv", "a\tthe first, of two\nb\n"), plain);
     assert_eq!(prompt("codes.csv", "label\na\nb\n"), prompt("codes.csv", "a\nb\n"));
     assert_eq!(prompt("codes.tsv", "name\tof a person\na\n"), prompt("codes.txt", "name\tof a person\na\n"));
