@@ -1,5 +1,10 @@
 //! Going on with an earlier run, whatever has happened to its files.
 
+#[cfg(windows)]
+mod held_by_excel;
+#[cfg(unix)]
+mod stopping;
+
 use labelmill_endpoint::{Endpoint, Gate, Response, wait_until};
 use serde_json::{Value, json};
 
@@ -380,122 +385,4 @@ fn a_file_of_the_same_name_in_the_working_folder_is_not_the_input() {
     elsewhere.current_dir(scratch.path("other")).args(words("--resume --output ../out.csv"));
     crate::support::Running::start(&mut elsewhere, Vec::new()).wait().success();
     assert_eq!(endpoint.count(), 2);
-}
-
-#[cfg(windows)]
-mod held_by_excel {
-    use std::fs::File;
-    use std::os::windows::fs::OpenOptionsExt;
-
-    use super::*;
-
-    /// Others may read the file, but not write, rename or delete it.
-    fn hold(scratch: &Scratch, path: &str) -> File {
-        const FILE_SHARE_READ: u32 = 1;
-        File::options().read(true).write(true).share_mode(FILE_SHARE_READ).open(scratch.path(path)).unwrap()
-    }
-
-    #[test]
-    fn the_run_goes_on_in_the_log() {
-        let (endpoint, scratch) = (Endpoint::labelling("NOUN"), with_rows(4));
-        scratch.run_against(&endpoint, quickly("--max_new 1")).success();
-        let held = hold(&scratch, "out.csv");
-        scratch.run(resume("")).exits(1).stderr_has("The answers are safe in the log");
-        assert_eq!((endpoint.count(), scratch.rows("out.csv").len()), (4, 1));
-        drop(held);
-        scratch.run(resume("")).success();
-        assert_eq!((endpoint.count(), scratch.column("out.csv", "ID")), (4, words("1 2 3 4")));
-    }
-
-    #[test]
-    fn a_failed_overwrite_leaves_the_run_as_it_was() {
-        let (endpoint, scratch) = finished(2);
-        let (files, _held) = (scratch.files(), hold(&scratch, "out.csv"));
-        scratch.run_against(&endpoint, quickly("--overwrite")).exits(1).stderr_has("close it");
-        assert_eq!(scratch.files(), files);
-    }
-
-    #[test]
-    fn a_report_that_cannot_be_replaced_says_what_to_do() {
-        let (_endpoint, scratch) = finished(2);
-        let report = words("report out.csv --output report.xlsx");
-        scratch.run(&report).success();
-        let _held = hold(&scratch, "report.xlsx");
-        scratch.run(&report).exits(1).stderr_has("cannot write report.xlsx; close it");
-    }
-}
-
-#[cfg(unix)]
-mod stopping {
-    use rustix::process::Signal;
-
-    use super::*;
-    use crate::support::BINARY;
-
-    #[test]
-    fn an_interrupt_waits_for_what_is_in_flight_and_writes_around_gaps() {
-        let gate = Gate::new();
-        let held = gate.clone();
-        let endpoint = Endpoint::start(move |call| match (row_number(call), call.attempt) {
-            (1, 1) => Response::error(503, "busy").header("retry-after", 100),
-            _ => Response::label("NOUN").gate(&held),
-        });
-        let scratch = with_rows(6);
-        let running = scratch.spawn_against(&endpoint, quickly("--threads 2"));
-        endpoint.wait_for_calls(3);
-        running.signal(Signal::TERM);
-        running.wait_for_stderr("stopping");
-        gate.open();
-        running.wait().exits(130).stderr_has("labelmill --resume --output out.csv");
-        assert_eq!((endpoint.count(), scratch.column("out.csv", "ID")), (3, words("2 3")));
-        assert_eq!(scratch.metrics()["state"], "stopped");
-        scratch.run(resume("")).success();
-        assert_eq!((endpoint.count(), scratch.column("out.csv", "ID")), (7, words("1 2 3 4 5 6")));
-    }
-
-    #[test]
-    fn a_second_interrupt_leaves_at_once() {
-        let (endpoint, scratch) = (Endpoint::start(|_| Response::hang()), with_rows(2));
-        let running = scratch.spawn_against(&endpoint, quickly(""));
-        endpoint.wait_for_calls(1);
-        running.signal(Signal::INT);
-        running.wait_for_stderr("stopping");
-        running.signal(Signal::INT);
-        running.wait().exits(130);
-    }
-
-    #[test]
-    fn a_closed_pipe_does_not_hide_a_halt() {
-        let endpoint = Endpoint::start(|call| {
-            if call.number > 1 { Response::error(401, "no") } else { Response::label("NOUN") }
-        });
-        let scratch = with_rows(3);
-        let mut piped = scratch.command("sh");
-        piped.args(["-c", "(\"$@\"; echo $? > code) | true", "sh", BINARY]);
-        piped.args(words(&format!(
-            "--input in.csv in.csv --threads 1 --model m --no_auth --base_url {}",
-            endpoint.url()
-        )));
-        crate::support::Running::start(&mut piped, Vec::new())
-            .wait()
-            .stderr_has("--resume")
-            .stderr_has("not started");
-        assert_eq!(scratch.read("code").trim(), "1");
-    }
-
-    #[test]
-    fn a_full_disk_stops_the_run_resumably() {
-        let (endpoint, scratch) = (Endpoint::labelling("NOUN"), with_rows(100));
-        let mut limited = scratch.command("sh");
-        limited.args(["-c", "ulimit -f 100; exec \"$@\"", "sh", BINARY]);
-        limited.args(quickly(&format!("--threads 2 --model m --no_auth --base_url {}", endpoint.url())));
-        crate::support::Running::start(&mut limited, Vec::new())
-            .wait()
-            .exits(1)
-            .stderr_has("out.log")
-            .stderr_has("--resume");
-        assert!(endpoint.count() < 100);
-        scratch.run(resume("")).success();
-        assert!(scratch.rows("out.csv").len() == 100 && endpoint.count() <= 102);
-    }
 }
