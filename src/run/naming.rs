@@ -10,7 +10,7 @@ use crate::engine::Ledger;
 use crate::paths::{self, Artifacts};
 use crate::platform::command_line;
 use crate::spec::{RunSpec, usage};
-use crate::store::{History, Lock};
+use crate::store::{Lock, LogReader};
 
 /// Endings that promise another format than the CSV that a run writes.
 const NOT_CSV: [&str; 8] = ["xlsx", "xls", "ods", "json", "jsonl", "parquet", "gz", "log"];
@@ -110,7 +110,8 @@ pub fn clear(files: &Artifacts, overwrite: bool) -> Result<()> {
         fs::rename(&files.log, &kept)
             .with_context(|| format!("cannot move {} aside", files.log.display()))?;
         tracing::info!("The earlier log is kept as {}", kept.display());
-        let notes = History::read(&kept).unwrap_or_default().notes;
+        let checkpoint = LogReader::open(&kept).and_then(|log| log.last_checkpoint()).ok().flatten();
+        let notes = checkpoint.map(|(_, checkpoint)| checkpoint.notes).unwrap_or_default();
         let jobs = Ledger::named(|note| notes.get(note).cloned());
         if !jobs.is_empty() {
             tracing::warn!(

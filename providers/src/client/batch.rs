@@ -144,7 +144,7 @@ impl Client {
 
     /// Asks how far a job has got.
     pub async fn poll_batch(&self, job: &str) -> Result<BatchStatus, Fault> {
-        let route = self.batch_route(job);
+        let route = format!("{}/{job}", self.batches_route());
         let json = self.call(Call::new(Method::GET, self.endpoint.base.join(&route))).await?;
         let outcomes = ["completed", "failed", "succeeded", "errored", "canceled", "expired"];
         let done = outcomes
@@ -194,9 +194,9 @@ impl Client {
         }
     }
 
-    fn batch_route(&self, job: &str) -> String {
-        let under = if self.endpoint.dialect == Dialect::Anthropic { "messages/" } else { "" };
-        format!("{under}batches/{job}")
+    /// Where jobs are listed.
+    pub(super) fn batches_route(&self) -> &'static str {
+        if self.endpoint.dialect == Dialect::Anthropic { "messages/batches" } else { "batches" }
     }
 
     fn upload(&self, items: &[(String, Prepared)], route: &str) -> Call {

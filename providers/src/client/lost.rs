@@ -60,12 +60,10 @@ impl BatchTrace {
 impl Client {
     /// The IDs of the jobs in the provider's list that fit a trace.
     pub async fn find_batches(&self, trace: &BatchTrace) -> Result<Vec<String>, Fault> {
-        let is_anthropic = self.endpoint.dialect == Dialect::Anthropic;
-        let (route, cursor) =
-            if is_anthropic { ("messages/batches", "after_id") } else { ("batches", "after") };
+        let cursor = if self.endpoint.dialect == Dialect::Anthropic { "after_id" } else { "after" };
         let (mut found, mut last) = (Vec::new(), None::<String>);
         for _ in 0..MOST_PAGES {
-            let mut url = self.endpoint.base.join(route);
+            let mut url = self.endpoint.base.join(self.batches_route());
             url.query_pairs_mut()
                 .append_pair("limit", "100")
                 .extend_pairs(last.iter().map(|id| (cursor, id)));
