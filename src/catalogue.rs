@@ -18,11 +18,19 @@ const PRICES: &str = "window.MODEL_PRICING_CATALOG";
 /// Lists the models of `providers` and merges them into `output`.
 /// With none named, every provider that has a key is listed, and the file is replaced.
 pub async fn update(output: &Path, providers: &[String], base: &Settings, env: &Env) -> Result<()> {
-    let earlier =
-        read(output, MODELS).context("the catalogue is left as it is; name another with --models-output")?;
+    let earlier = read(output, MODELS)
+        .context("the catalogue is left as it is; name another with --models-output")?;
     let named = named(providers, base);
-    let mut catalogue = if named.is_empty() { Object::new() } else { earlier.clone() };
-    let targets = if named.is_empty() { ready(base, env)? } else { named };
+    let mut catalogue = if named.is_empty() {
+        Object::new()
+    } else {
+        earlier.clone()
+    };
+    let targets = if named.is_empty() {
+        ready(base, env)?
+    } else {
+        named
+    };
 
     let mut updated = Object::new();
     for settings in targets {
@@ -30,8 +38,9 @@ pub async fn update(output: &Path, providers: &[String], base: &Settings, env: &
         match entry(&settings, env).await {
             Ok(mut entry) => {
                 // A provider that is down today still has the models that it had.
-                if let Some(old) =
-                    earlier.get(&name).filter(|old| !entry["error"].is_null() && old["models"].is_array())
+                if let Some(old) = earlier
+                    .get(&name)
+                    .filter(|old| !entry["error"].is_null() && old["models"].is_array())
                 {
                     entry["models"] = old["models"].clone();
                 }
@@ -84,9 +93,15 @@ fn named(providers: &[String], base: &Settings) -> Vec<Settings> {
 fn ready(base: &Settings, env: &Env) -> Result<Vec<Settings>> {
     let all = labelmill_providers::providers(base.providers_file.as_deref(), env)?;
     let keyed = all.into_iter().filter(|provider| provider.has_key);
-    let addressed = keyed
-        .filter(|provider| !matches!(provider.base_url, Err(labelmill_providers::SetupError::NoAddress(_))));
-    Ok(addressed.map(|provider| shared(provider.name, base)).collect())
+    let addressed = keyed.filter(|provider| {
+        !matches!(
+            provider.base_url,
+            Err(labelmill_providers::SetupError::NoAddress(_))
+        )
+    });
+    Ok(addressed
+        .map(|provider| shared(provider.name, base))
+        .collect())
 }
 
 fn shared(provider: String, base: &Settings) -> Settings {
@@ -120,12 +135,17 @@ async fn entry(settings: &Settings, env: &Env) -> Result<Value> {
     let mut described = listed.unwrap_or_default();
     if let Some((url, models)) = client.described_models().await {
         entry["model_metadata_endpoint"] = url.into();
-        entry["model_metadata_endpoint_source"] = client.metadata_var().unwrap_or("default".into()).into();
+        entry["model_metadata_endpoint_source"] =
+            client.metadata_var().unwrap_or("default".into()).into();
         entry["model_metadata_error"] = json!(models.as_ref().err().map(ToString::to_string));
         described.extend(models.unwrap_or_default());
     }
-    let with_facts = described.into_iter().filter(|model| !model.metadata.is_empty());
-    let metadata: Object = with_facts.map(|Model { id, metadata, .. }| (id, metadata.into())).collect();
+    let with_facts = described
+        .into_iter()
+        .filter(|model| !model.metadata.is_empty());
+    let metadata: Object = with_facts
+        .map(|Model { id, metadata, .. }| (id, metadata.into()))
+        .collect();
     if !metadata.is_empty() {
         entry["model_metadata"] = metadata.into();
     }
@@ -140,9 +160,15 @@ fn add_prices(path: &Path, updated: &Object) -> Result<()> {
         let mut priced = &mut list;
         for key in ["providers", provider, "models"] {
             let inner = priced.entry(key).or_insert(json!({})).as_object_mut();
-            priced = inner.with_context(|| format!("`{key}` in {} is not an object", path.display()))?;
+            priced =
+                inner.with_context(|| format!("`{key}` in {} is not an object", path.display()))?;
         }
-        for model in entry["models"].as_array().into_iter().flatten().filter_map(Value::as_str) {
+        for model in entry["models"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str)
+        {
             if !priced.contains_key(model) {
                 priced.insert(model.to_owned(), price(&entry["model_metadata"][model]));
                 added += 1;
@@ -158,7 +184,8 @@ fn add_prices(path: &Path, updated: &Object) -> Result<()> {
 
 fn price(metadata: &Value) -> Value {
     // Rounded, since a price a token times a million is seldom exact in binary.
-    let rate = |kind| Some((metadata[format!("{kind}_cost_per_token")].as_f64()? * 1e15).round() / 1e9);
+    let rate =
+        |kind| Some((metadata[format!("{kind}_cost_per_token")].as_f64()? * 1e15).round() / 1e9);
     if rate("input").is_none() || rate("output").is_none() {
         return json!({ "reason": "The provider's list of models gives no price.", "needs_manual_update": true });
     }
@@ -174,20 +201,30 @@ fn price(metadata: &Value) -> Value {
 fn read(path: &Path, name: &str) -> Result<Object> {
     let text = match fs::read_to_string(path) {
         Ok(text) if !text.trim().is_empty() => text,
-        Err(error) if error.kind() != ErrorKind::NotFound => bail!("cannot read {}: {error}", path.display()),
+        Err(error) if error.kind() != ErrorKind::NotFound => {
+            bail!("cannot read {}: {error}", path.display())
+        }
         _ => return Ok(Object::new()),
     };
-    let assigned =
-        text.match_indices(name).find_map(|(at, _)| text[at + name.len()..].trim_start().strip_prefix('='));
+    let assigned = text
+        .match_indices(name)
+        .find_map(|(at, _)| text[at + name.len()..].trim_start().strip_prefix('='));
     let json = assigned.with_context(|| format!("{} does not set {name}", path.display()))?;
-    serde_json::from_str(json.trim_end().trim_end_matches(';'))
-        .with_context(|| format!("the value of {name} in {} is not a JSON object", path.display()))
+    serde_json::from_str(json.trim_end().trim_end_matches(';')).with_context(|| {
+        format!(
+            "the value of {name} in {} is not a JSON object",
+            path.display()
+        )
+    })
 }
 
 fn write(path: &Path, name: &str, value: &Object) -> Result<()> {
     let json = serde_json::to_string_pretty(value)?;
     paths::replace(path, |out| {
-        Ok(writeln!(out, "// Updated by labelmill --update-models.\n{name} = {json};")?)
+        Ok(writeln!(
+            out,
+            "// Updated by labelmill --update-models.\n{name} = {json};"
+        )?)
     })?;
     info!("Wrote {}", path.display());
     Ok(())

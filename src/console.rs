@@ -12,7 +12,11 @@ use tracing::field::Field;
 use tracing::{Event, Level, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
-static CONSOLE: Mutex<Console> = Mutex::new(Console { level: Level::INFO, bar: None, copy: None });
+static CONSOLE: Mutex<Console> = Mutex::new(Console {
+    level: Level::INFO,
+    bar: None,
+    copy: None,
+});
 
 struct Console {
     level: Level,
@@ -63,7 +67,11 @@ pub fn colourful() -> bool {
 /// Text without the control codes that a terminal would obey; line breaks and tabs stay.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let harmful = |c: char| c.is_control() && c != '\n' && c != '\t';
-    if text.contains(harmful) { text.replace(harmful, "").into() } else { text.into() }
+    if text.contains(harmful) {
+        text.replace(harmful, "").into()
+    } else {
+        text.into()
+    }
 }
 
 struct Notices;
@@ -90,7 +98,10 @@ fn show(level: Level, text: &str) {
         Level::INFO => ("INFO", 0),
         _ => ("DEBUG", 2),
     };
-    let stamped = format!("{} [{name}] {text}\n", jiff::Zoned::now().strftime("%Y-%m-%d %H:%M:%S,%3f"));
+    let stamped = format!(
+        "{} [{name}] {text}\n",
+        jiff::Zoned::now().strftime("%Y-%m-%d %H:%M:%S,%3f")
+    );
     let mut console = console();
     if let Some(copy) = &mut console.copy {
         let _ = copy.write_all(stamped.as_bytes());

@@ -41,16 +41,28 @@ pub struct Beacon {
 impl Beacon {
     pub fn new(csv: &Path) -> Self {
         let (progress, request) = (sidecar(csv, "progress"), sidecar(csv, "cancel"));
-        Self { progress, request, holder: Lock::holder(csv), renewed: Cell::new(None) }
+        Self {
+            progress,
+            request,
+            holder: Lock::holder(csv),
+            renewed: Cell::new(None),
+        }
     }
 
     /// Rewrites the progress file if it is a second old. No run fails for want of it.
     pub fn renew(&self, figures: impl FnOnce() -> Figures) {
-        if self.renewed.get().is_some_and(|last| last.elapsed() < RENEWAL) {
+        if self
+            .renewed
+            .get()
+            .is_some_and(|last| last.elapsed() < RENEWAL)
+        {
             return;
         }
         self.renewed.set(Some(Instant::now()));
-        let figures = Figures { updated: Some(format!("{:.0}", jiff::Timestamp::now())), ..figures() };
+        let figures = Figures {
+            updated: Some(format!("{:.0}", jiff::Timestamp::now())),
+            ..figures()
+        };
         if let Ok(json) = serde_json::to_vec(&figures) {
             let _ = put(&self.progress, &json);
         }
@@ -58,7 +70,9 @@ impl Beacon {
 
     /// Takes any request to stop. It counts only if it names this run, and not an earlier one.
     pub fn is_cancelled(&self) -> bool {
-        let Ok(named) = fs::read_to_string(&self.request) else { return false };
+        let Ok(named) = fs::read_to_string(&self.request) else {
+            return false;
+        };
         let _ = fs::remove_file(&self.request);
         Some(named) == self.holder
     }
@@ -99,19 +113,41 @@ pub struct Status {
 
 pub fn status(files: &Artifacts) -> Result<Status> {
     let csv = &files.csv;
-    ensure!(!csv.is_dir(), "{} is a folder; name the output CSV of a run", csv.display());
+    ensure!(
+        !csv.is_dir(),
+        "{} is a folder; name the output CSV of a run",
+        csv.display()
+    );
     let was_held = Lock::is_held(csv);
-    let live = fs::read(sidecar(csv, "progress")).ok().and_then(|json| serde_json::from_slice(&json).ok());
+    let live = fs::read(sidecar(csv, "progress"))
+        .ok()
+        .and_then(|json| serde_json::from_slice(&json).ok());
     // Asked twice, since a run may start or end in between.
     if was_held || Lock::is_held(csv) {
-        let figures = live.or_else(|| History::read(&files.log).and_then(|log| stored(csv, &log)).ok());
-        return Ok(Status { state: State::Running, reason: None, figures: figures.unwrap_or_default() });
+        let figures = live.or_else(|| {
+            History::read(&files.log)
+                .and_then(|log| stored(csv, &log))
+                .ok()
+        });
+        return Ok(Status {
+            state: State::Running,
+            reason: None,
+            figures: figures.unwrap_or_default(),
+        });
     }
-    ensure!(csv.exists() || files.log.exists(), "there is no run at {}; name its output CSV", csv.display());
+    ensure!(
+        csv.exists() || files.log.exists(),
+        "there is no run at {}; name its output CSV",
+        csv.display()
+    );
     let (history, reason) = (History::read(&files.log)?, last_stop(&files.log));
     if reason.is_none() && (history.is_ours || live.is_some()) {
         let figures = live.map_or_else(|| stored(csv, &history), Ok)?;
-        return Ok(Status { state: State::Crashed, reason, figures });
+        return Ok(Status {
+            state: State::Crashed,
+            reason,
+            figures,
+        });
     }
     ensure!(
         history.run_config.is_some() || crate::results::is_output(csv),
@@ -121,30 +157,51 @@ pub fn status(files: &Artifacts) -> Result<Status> {
     let figures = stored(csv, &history)?;
     let is_whole = figures.total.is_none_or(|total| figures.done >= total);
     let reason = reason.filter(|reason| reason != "finished" && !(is_whole && reason == "limit"));
-    let state = if is_whole && reason.is_none() { State::Finished } else { State::Stopped };
-    Ok(Status { state, reason, figures })
+    let state = if is_whole && reason.is_none() {
+        State::Finished
+    } else {
+        State::Stopped
+    };
+    Ok(Status {
+        state,
+        reason,
+        figures,
+    })
 }
 
 /// The figures of a run that has left no progress file.
 fn stored(csv: &Path, history: &History) -> Result<Figures> {
     let totals = history.totals.metrics(&serde_json::Map::new());
     let mut figures = Figures {
-        total: history.notes.values().filter_map(|note| note["rows_total"].as_u64()).next_back(),
+        total: history
+            .notes
+            .values()
+            .filter_map(|note| note["rows_total"].as_u64())
+            .next_back(),
         rows_per_second: totals["rows_per_second"].as_f64(),
         cost_usd: history.totals.cost(),
         updated: totals["last_prompt_timestamp"].as_str().map(str::to_owned),
         ..Figures::default()
     };
     if crate::results::is_output(csv) {
-        let mut table =
-            Table::open(csv, &TableOptions { ours: true, torn_tail: true, ..TableOptions::default() })?;
-        let (columns, mut row) =
-            (["prediction", "validatorStatus"].map(|name| table.column(name)), Row::default());
+        let mut table = Table::open(
+            csv,
+            &TableOptions {
+                ours: true,
+                torn_tail: true,
+                ..TableOptions::default()
+            },
+        )?;
+        let (columns, mut row) = (
+            ["prediction", "validatorStatus"].map(|name| table.column(name)),
+            Row::default(),
+        );
         while table.read(&mut row)? && !row.is_torn() {
             let [label, status] = columns.map(|column| column.map_or("", |column| row.get(column)));
             figures.done += 1;
-            figures.errors +=
-                u64::from(store::State::of(label, record::Status::parse(status)) == store::State::Failed);
+            figures.errors += u64::from(
+                store::State::of(label, record::Status::parse(status)) == store::State::Failed,
+            );
         }
     }
     Ok(figures)
@@ -153,11 +210,17 @@ fn stored(csv: &Path, history: &History) -> Result<Figures> {
 /// The reason in the log's last record, if that is a `stop`.
 fn last_stop(log: &Path) -> Option<String> {
     let (mut file, mut end) = (fs::File::open(log).ok()?, Vec::new());
-    file.seek(SeekFrom::Start(file.metadata().ok()?.len().saturating_sub(4096))).ok()?;
+    file.seek(SeekFrom::Start(
+        file.metadata().ok()?.len().saturating_sub(4096),
+    ))
+    .ok()?;
     file.read_to_end(&mut end).ok()?;
     let last: Value =
         serde_json::from_slice(end.trim_ascii_end().rsplit(|byte| *byte == b'\n').next()?).ok()?;
-    last["reason"].as_str().filter(|_| last["record_type"] == "stop").map(str::to_owned)
+    last["reason"]
+        .as_str()
+        .filter(|_| last["record_type"] == "stop")
+        .map(str::to_owned)
 }
 
 /// A request that one run stop.
@@ -169,7 +232,10 @@ pub struct Request<'a> {
 impl<'a> Request<'a> {
     pub fn send(csv: &'a Path) -> Result<Self> {
         let Some(holder) = Lock::holder(csv).filter(|_| Lock::is_held(csv)) else {
-            bail!("no run is writing {}, so there is nothing to cancel", csv.display());
+            bail!(
+                "no run is writing {}, so there is nothing to cancel",
+                csv.display()
+            );
         };
         put(&sidecar(csv, "cancel"), holder.as_bytes())
             .with_context(|| format!("cannot write beside {}", csv.display()))?;

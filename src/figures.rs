@@ -6,22 +6,36 @@ const UNDEFINED: &str = "n/a";
 
 /// `0.762`
 pub fn score(value: &Value) -> String {
-    value.as_f64().map_or(UNDEFINED.into(), |value| format!("{value:.3}"))
+    value
+        .as_f64()
+        .map_or(UNDEFINED.into(), |value| format!("{value:.3}"))
 }
 
 /// `0.549 to 0.894`
 pub fn interval(value: &Value) -> String {
-    if value.is_array() { format!("{} to {}", score(&value[0]), score(&value[1])) } else { UNDEFINED.into() }
+    if value.is_array() {
+        format!("{} to {}", score(&value[0]), score(&value[1]))
+    } else {
+        UNDEFINED.into()
+    }
 }
 
 /// `0.042`, or `<0.001`
 pub fn p_value(p: &Value) -> String {
-    if p.as_f64().is_some_and(|p| p < 0.001) { "<0.001".into() } else { score(p) }
+    if p.as_f64().is_some_and(|p| p < 0.001) {
+        "<0.001".into()
+    } else {
+        score(p)
+    }
 }
 
 /// The name of a group, which may be the empty text.
 pub fn group_name(name: &str) -> String {
-    if name.is_empty() { "(blank)".into() } else { name.into() }
+    if name.is_empty() {
+        "(blank)".into()
+    } else {
+        name.into()
+    }
 }
 
 /// `76%`. Only none is 0% and only all is 100%.
@@ -48,7 +62,11 @@ pub fn whole(value: &Value) -> String {
 
 /// `1 row`, `12,345 rows`
 pub fn counted(number: u64, noun: &str) -> String {
-    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
+    format!(
+        "{} {noun}{}",
+        count(number),
+        if number == 1 { "" } else { "s" }
+    )
 }
 
 /// `$12.30`, or `$0.0042` where cents would hide it.
@@ -69,7 +87,12 @@ pub fn hex(bytes: &[u8]) -> String {
 /// As `7s`, `2m 05s` or `1d 02h 03m 04s`.
 pub fn human_duration(seconds: f64) -> String {
     let whole = seconds.round() as u64;
-    match (whole / 86_400, whole / 3600 % 24, whole / 60 % 60, whole % 60) {
+    match (
+        whole / 86_400,
+        whole / 3600 % 24,
+        whole / 60 % 60,
+        whole % 60,
+    ) {
         (0, 0, 0, s) => format!("{s}s"),
         (0, 0, m, s) => format!("{m}m {s:02}s"),
         (0, h, m, s) => format!("{h}h {m:02}m {s:02}s"),
@@ -88,7 +111,11 @@ pub fn some_of(names: &[&str]) -> String {
 /// `text` in at most `most` characters, the last of them `…` if it is cut.
 pub fn shortened(text: &str, most: usize) -> String {
     match text.chars().nth(most) {
-        Some(_) => text.chars().take(most.saturating_sub(1)).chain(['…']).collect(),
+        Some(_) => text
+            .chars()
+            .take(most.saturating_sub(1))
+            .chain(['…'])
+            .collect(),
         None => text.into(),
     }
 }

@@ -30,12 +30,24 @@ pub fn fuzz(target: &str, bytes: &[u8], folder: &Path) {
 /// A table is refused, or read the same way each time; and what was read survives being written.
 fn table(bytes: &[u8], file: &Path) {
     // Workbooks and Parquet have parsers of their own, whose panics are caught.
-    if [&b"PK\x03\x04"[..], b"\xd0\xcf", b"PAR1"].iter().any(|magic| bytes.starts_with(magic)) {
+    if [&b"PK\x03\x04"[..], b"\xd0\xcf", b"PAR1"]
+        .iter()
+        .any(|magic| bytes.starts_with(magic))
+    {
         return;
     }
     fs::write(file, bytes).unwrap();
-    let _ = cells(file, &TableOptions { ours: true, torn_tail: true, ..TableOptions::default() });
-    let Ok(rows) = cells(file, &TableOptions::default()) else { return };
+    let _ = cells(
+        file,
+        &TableOptions {
+            ours: true,
+            torn_tail: true,
+            ..TableOptions::default()
+        },
+    );
+    let Ok(rows) = cells(file, &TableOptions::default()) else {
+        return;
+    };
     if let Ok(dataset) = Dataset::open(file, &DatasetOptions::default()) {
         let examples: Vec<Example> = dataset.examples().unwrap().map(Result::unwrap).collect();
         assert_eq!(examples.len(), dataset.len());
@@ -44,27 +56,55 @@ fn table(bytes: &[u8], file: &Path) {
             assert_eq!(dataset.text_hash(example.index), example.text_hash());
         }
     }
-    let Some(width) = rows.first().map(Vec::len) else { return };
-    let numbered: Vec<_> =
-        rows.iter().zip(1..).map(|(row, id)| [&[format!("{id}")], &row[..]].concat()).collect();
-    let header = ["ID".to_owned()].into_iter().chain((0..width).map(|column| format!("column{column}")));
-    let form = Form { delimiter: b",;\t|"[bytes.len() % 4], ..Form::default() };
+    let Some(width) = rows.first().map(Vec::len) else {
+        return;
+    };
+    let numbered: Vec<_> = rows
+        .iter()
+        .zip(1..)
+        .map(|(row, id)| [&[format!("{id}")], &row[..]].concat())
+        .collect();
+    let header = ["ID".to_owned()]
+        .into_iter()
+        .chain((0..width).map(|column| format!("column{column}")));
+    let form = Form {
+        delimiter: b",;\t|"[bytes.len() % 4],
+        ..Form::default()
+    };
     let (writer, mut written) = (CellWriter::new(form, true), Vec::new());
     writer.start(&mut written);
     for row in [&header.collect()].into_iter().chain(&numbered) {
         writer.row(&mut written, row.iter().map(String::as_str));
     }
     fs::write(file, written).unwrap();
-    assert_eq!(cells(file, &TableOptions { ours: true, ..TableOptions::default() }).unwrap(), numbered);
+    assert_eq!(
+        cells(
+            file,
+            &TableOptions {
+                ours: true,
+                ..TableOptions::default()
+            }
+        )
+        .unwrap(),
+        numbered
+    );
 }
 
 fn cells(file: &Path, options: &TableOptions) -> anyhow::Result<Vec<Vec<String>>> {
     let (mut table, mut row, mut rows, mut line) =
         (Table::open(file, options)?, Row::default(), Vec::new(), 0);
     while table.read(&mut row)? {
-        assert!(row.line() >= line, "line {} comes after line {line}", row.line());
+        assert!(
+            row.line() >= line,
+            "line {} comes after line {line}",
+            row.line()
+        );
         line = row.line();
-        rows.push((0..table.header().len()).map(|column| row.get(column).to_owned()).collect());
+        rows.push(
+            (0..table.header().len())
+                .map(|column| row.get(column).to_owned())
+                .collect(),
+        );
     }
     Ok(rows)
 }
@@ -75,20 +115,39 @@ fn reply(text: &str) {
         static PROMPTS: [Prompt; 3] =
             [prompt(TaskKind::Text, None), prompt(TaskKind::Text, Some("NOUN,VERB")), prompt(TaskKind::Span, None)];
     }
-    let example = Example { id: "1".into(), node: "dog".into(), ..Example::default() };
+    let example = Example {
+        id: "1".into(),
+        node: "dog".into(),
+        ..Example::default()
+    };
     PROMPTS.with(|[free, closed, span]| {
         for finish in [Finish::Stop, Finish::Length] {
             let mut reply = Reply::new(text);
             reply.finish = finish;
             for prompt in [free, closed, span] {
-                if let Reading::Answer(answer) | Reading::BadEcho(answer) = prompt.read(&example, &reply) {
-                    assert!(!answer.label.is_empty() && answer.label == answer.label.trim(), "{answer:?}");
-                    assert!(answer.confidence.is_none_or(|confidence| (0.0..=1.0).contains(&confidence)));
+                if let Reading::Answer(answer) | Reading::BadEcho(answer) =
+                    prompt.read(&example, &reply)
+                {
+                    assert!(
+                        !answer.label.is_empty() && answer.label == answer.label.trim(),
+                        "{answer:?}"
+                    );
+                    assert!(
+                        answer
+                            .confidence
+                            .is_none_or(|confidence| (0.0..=1.0).contains(&confidence))
+                    );
                 }
             }
             if let Reading::Answer(answer) = closed.read(&example, &reply) {
-                assert!(["NOUN", "VERB", UNCLASSIFIED].contains(&answer.label.as_str()), "{answer:?}");
-                assert!(text.contains('\\') || text.to_uppercase().contains(&answer.label.to_uppercase()));
+                assert!(
+                    ["NOUN", "VERB", UNCLASSIFIED].contains(&answer.label.as_str()),
+                    "{answer:?}"
+                );
+                assert!(
+                    text.contains('\\')
+                        || text.to_uppercase().contains(&answer.label.to_uppercase())
+                );
             }
             assert_eq!(free.unpack(&[&example], &reply).len(), 1);
         }
@@ -115,13 +174,24 @@ fn env(bytes: &[u8], file: &Path) {
         Env::load(file).unwrap()
     };
     load(bytes);
-    let text = format!("\u{feff}{}\nLAST_LINE=whole", String::from_utf8_lossy(bytes));
-    let wide: Vec<u8> = text.replace('\n', "\r\n").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let text = format!(
+        "\u{feff}{}\nLAST_LINE=whole",
+        String::from_utf8_lossy(bytes)
+    );
+    let wide: Vec<u8> = text
+        .replace('\n', "\r\n")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
     let (narrow, wide) = (load(text.as_bytes()), load(&wide));
     assert_eq!(narrow.get("LAST_LINE"), Some("whole"));
     for name in text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_') {
         assert_eq!(narrow.get(name), wide.get(name));
-        assert!(narrow.get(name).is_none_or(|value| !value.contains(['\n', '\r', '\0'])));
+        assert!(
+            narrow
+                .get(name)
+                .is_none_or(|value| !value.contains(['\n', '\r', '\0']))
+        );
     }
 }
 
@@ -132,7 +202,9 @@ fn log(bytes: &[u8], file: &Path) {
         Ok(history) => history,
         Err(error) => return assert!(error.to_string().contains("format version"), "{error:#}"),
     };
-    history.totals.metrics(&history.run_config.unwrap_or_default());
+    history
+        .totals
+        .metrics(&history.run_config.unwrap_or_default());
     store::segments(file).unwrap();
     let (reader, mut attempts) = (LogReader::open(file).unwrap(), 0);
     reader.each(|_, entry| drop(entry.outcome())).unwrap();
@@ -143,24 +215,42 @@ fn log(bytes: &[u8], file: &Path) {
     store::join_logs(&[file], &joined, &Heading::default(), Default::default()).unwrap();
     LogReader::open(&joined.log)
         .unwrap()
-        .each(|_, entry| attempts += entry.new_attempts().filter(|attempt| !attempt.judge).count() as u64)
+        .each(|_, entry| {
+            attempts += entry
+                .new_attempts()
+                .filter(|attempt| !attempt.judge)
+                .count() as u64
+        })
         .unwrap();
-    let Ok(checkpointed) = History::read(&joined.log) else { return };
-    assert_eq!(checkpointed.totals.attempts + checkpointed.totals.cache_hits, attempts);
+    let Ok(checkpointed) = History::read(&joined.log) else {
+        return;
+    };
+    assert_eq!(
+        checkpointed.totals.attempts + checkpointed.totals.cache_hits,
+        attempts
+    );
 
     let whole = fs::read(&joined.log).unwrap();
     let checkpoint = memchr::memmem::rfind(&whole, b"\n{\"record_type\":\"checkpoint\"").unwrap();
     fs::write(file, &whole[..checkpoint + 40]).unwrap();
     let torn = History::read(file).unwrap();
-    assert_eq!(torn.totals.metrics(&Map::new()), checkpointed.totals.metrics(&Map::new()));
+    assert_eq!(
+        torn.totals.metrics(&Map::new()),
+        checkpointed.totals.metrics(&Map::new())
+    );
 }
 
 #[test]
 fn the_seeds_and_findings_hold() {
-    let (cases, folder) =
-        (Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fuzz/cases"), tempfile::tempdir().unwrap());
+    let (cases, folder) = (
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fuzz/cases"),
+        tempfile::tempdir().unwrap(),
+    );
     for target in ["table", "reply", "env", "log"] {
-        for case in fs::read_dir(cases.join(target)).unwrap().map(|entry| entry.unwrap().path()) {
+        for case in fs::read_dir(cases.join(target))
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+        {
             println!("{}", case.display());
             fuzz(target, &fs::read(case).unwrap(), folder.path());
         }

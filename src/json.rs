@@ -16,7 +16,10 @@ pub fn object(value: Value) -> Object {
 /// The value at a dotted path of keys, or null.
 pub fn at<'a>(metrics: &'a Object, path: &str) -> &'a Value {
     let mut keys = path.split('.');
-    let first = keys.next().and_then(|key| metrics.get(key)).unwrap_or(&Value::Null);
+    let first = keys
+        .next()
+        .and_then(|key| metrics.get(key))
+        .unwrap_or(&Value::Null);
     keys.fold(first, |value, key| &value[key])
 }
 

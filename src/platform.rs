@@ -10,7 +10,11 @@ use tokio::process::{Child, Command};
 static GROUPS: Mutex<Vec<u32>> = Mutex::new(Vec::new());
 
 /// What a program's file may have after its name.
-pub const PROGRAM_ENDINGS: &[&str] = if cfg!(windows) { &[".exe", ".cmd", ".bat", ""] } else { &[""] };
+pub const PROGRAM_ENDINGS: &[&str] = if cfg!(windows) {
+    &[".exe", ".cmd", ".bat", ""]
+} else {
+    &[""]
+};
 
 /// A child process and all that it starts. Dropping this ends them, except on Windows, where they
 /// can only be found while the child lives.
@@ -57,17 +61,26 @@ fn groups() -> MutexGuard<'static, Vec<u32>> {
 /// An error only means that all of them have ended.
 fn end_group(leader: u32) {
     #[cfg(unix)]
-    if let Some(leader) = leader.try_into().ok().and_then(rustix::process::Pid::from_raw) {
+    if let Some(leader) = leader
+        .try_into()
+        .ok()
+        .and_then(rustix::process::Pid::from_raw)
+    {
         let _ = rustix::process::kill_process_group(leader, rustix::process::Signal::KILL);
     }
     #[cfg(windows)]
-    let _ = std::process::Command::new("taskkill").args(["/T", "/F", "/PID", &leader.to_string()]).output();
+    let _ = std::process::Command::new("taskkill")
+        .args(["/T", "/F", "/PID", &leader.to_string()])
+        .output();
 }
 
 /// The numbers of the user and the group, where the system has such.
 pub fn user_and_group() -> Option<(u32, u32)> {
     #[cfg(unix)]
-    return Some((rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw()));
+    return Some((
+        rustix::process::getuid().as_raw(),
+        rustix::process::getgid().as_raw(),
+    ));
     #[cfg(windows)]
     None
 }
@@ -75,7 +88,10 @@ pub fn user_and_group() -> Option<(u32, u32)> {
 /// The path with links and dots resolved. Windows would put `\\?\` before it, which other programs refuse.
 pub fn real_path(path: &Path) -> io::Result<PathBuf> {
     let real = path.canonicalize()?;
-    let plain = real.to_str().filter(|_| cfg!(windows)).and_then(without_verbatim_prefix);
+    let plain = real
+        .to_str()
+        .filter(|_| cfg!(windows))
+        .and_then(without_verbatim_prefix);
     Ok(plain.map_or(real, PathBuf::from))
 }
 
@@ -89,7 +105,8 @@ fn without_verbatim_prefix(path: &str) -> Option<String> {
 
 /// A path with `/` between its parts.
 pub fn with_slashes(path: &Path) -> String {
-    path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
+    path.to_string_lossy()
+        .replace(std::path::MAIN_SEPARATOR, "/")
 }
 
 /// Whether the terminal on standard error obeys colour codes. Asking makes Windows' own console do so.
@@ -109,7 +126,12 @@ pub fn show_in_browser(page: &Path) -> io::Result<()> {
         _ => ("xdg-open", &[]),
     };
     let mut opener = std::process::Command::new(program);
-    opener.args(first).arg(page).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    opener
+        .args(first)
+        .arg(page)
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
     opener.spawn().map(drop)
 }
 
@@ -122,7 +144,11 @@ pub fn is_held_by_another(error: &io::Error) -> bool {
 
 /// Words as a command to paste into sh or PowerShell.
 pub fn command_line(words: &[impl AsRef<str>]) -> String {
-    words.iter().map(|word| shell_word(word.as_ref())).collect::<Vec<_>>().join(" ")
+    words
+        .iter()
+        .map(|word| shell_word(word.as_ref()))
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// One word of such a command. Double quotes serve where they can, since cmd.exe knows no others.
@@ -132,11 +158,22 @@ pub fn shell_word(word: &str) -> String {
 
 fn quoted(word: &str, on_windows: bool) -> String {
     // On Windows a backslash is in every path, and escapes only a quote that follows it.
-    let escapes = if on_windows { word.ends_with('\\') } else { word.contains(['!', '\\']) };
-    if !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./:=+".contains(c)) {
+    let escapes = if on_windows {
+        word.ends_with('\\')
+    } else {
+        word.contains(['!', '\\'])
+    };
+    if !word.is_empty()
+        && word
+            .chars()
+            .all(|c| c.is_alphanumeric() || "-_./:=+".contains(c))
+    {
         word.to_owned()
     } else if escapes || word.contains(['$', '`', '"']) {
-        format!("'{}'", word.replace('\'', if on_windows { "''" } else { r"'\''" }))
+        format!(
+            "'{}'",
+            word.replace('\'', if on_windows { "''" } else { r"'\''" })
+        )
     } else {
         format!("\"{word}\"")
     }
@@ -147,7 +184,10 @@ pub struct Interrupts {
     #[cfg(unix)]
     signals: [tokio::signal::unix::Signal; 2],
     #[cfg(windows)]
-    signals: (tokio::signal::windows::CtrlC, tokio::signal::windows::CtrlBreak),
+    signals: (
+        tokio::signal::windows::CtrlC,
+        tokio::signal::windows::CtrlBreak,
+    ),
 }
 
 impl Interrupts {
@@ -155,13 +195,25 @@ impl Interrupts {
     pub fn listen() -> io::Result<Self> {
         use tokio::signal::unix::{SignalKind, signal};
         // Once caught, passing a limit on file size is a failed write like a full disk, and no longer fatal.
-        drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
-        Ok(Self { signals: [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?] })
+        drop(signal(SignalKind::from_raw(
+            rustix::process::Signal::XFSZ.as_raw(),
+        ))?);
+        Ok(Self {
+            signals: [
+                signal(SignalKind::interrupt())?,
+                signal(SignalKind::terminate())?,
+            ],
+        })
     }
 
     #[cfg(windows)]
     pub fn listen() -> io::Result<Self> {
-        Ok(Self { signals: (tokio::signal::windows::ctrl_c()?, tokio::signal::windows::ctrl_break()?) })
+        Ok(Self {
+            signals: (
+                tokio::signal::windows::ctrl_c()?,
+                tokio::signal::windows::ctrl_break()?,
+            ),
+        })
     }
 
     pub async fn next(&mut self) {
@@ -184,13 +236,19 @@ mod tests {
     fn a_windows_path_is_quoted_so_that_cmd_reads_it() {
         assert_eq!(quoted(r"data\output\a.csv", true), r#""data\output\a.csv""#);
         assert_eq!(quoted(r"data\output\a.csv", false), r"'data\output\a.csv'");
-        assert_eq!([quoted("it's $5", true), quoted("it's $5", false)], ["'it''s $5'", r"'it'\''s $5'"]);
+        assert_eq!(
+            [quoted("it's $5", true), quoted("it's $5", false)],
+            ["'it''s $5'", r"'it'\''s $5'"]
+        );
     }
 
     #[test]
     fn drives_and_shares_lose_their_verbatim_prefix() {
         assert_eq!(without_verbatim_prefix(r"\\?\C:\data").unwrap(), r"C:\data");
-        assert_eq!(without_verbatim_prefix(r"\\?\UNC\host\share\a").unwrap(), r"\\host\share\a");
+        assert_eq!(
+            without_verbatim_prefix(r"\\?\UNC\host\share\a").unwrap(),
+            r"\\host\share\a"
+        );
         assert_eq!(without_verbatim_prefix(r"\\?\Volume{1}\a"), None);
     }
 }

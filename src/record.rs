@@ -36,7 +36,11 @@ pub const TIER_COLUMN: &str = "answeredBy";
 
 /// The form in which labels are compared, and named in the metrics.
 pub fn nfc(text: &str) -> Cow<'_, str> {
-    if text.is_ascii() || is_nfc(text) { text.into() } else { text.nfc().collect::<String>().into() }
+    if text.is_ascii() || is_nfc(text) {
+        text.into()
+    } else {
+        text.nfc().collect::<String>().into()
+    }
 }
 
 /// A confidence in 0..=1 from a bare number. Above 1 and up to 10, that could be a percentage or a mark out
@@ -122,7 +126,9 @@ pub fn in_context(parts: [&str; 3]) -> Cow<'_, str> {
 
 /// [`Example::text_hash`] from left context, node, right context and info.
 pub fn text_hash(parts: [&str; 4]) -> u64 {
-    parts.iter().fold(0, |seed, part| xxhash_rust::xxh3::xxh3_64_with_seed(part.as_bytes(), seed))
+    parts.iter().fold(0, |seed, part| {
+        xxhash_rust::xxh3::xxh3_64_with_seed(part.as_bytes(), seed)
+    })
 }
 
 /// The unit of work, and the key of the log and of resume. Slots sort in output order.
@@ -157,7 +163,10 @@ pub struct Prediction {
 
 impl Prediction {
     pub fn unclassified() -> Self {
-        Self { label: UNCLASSIFIED.to_owned(), ..Self::default() }
+        Self {
+            label: UNCLASSIFIED.to_owned(),
+            ..Self::default()
+        }
     }
 }
 
@@ -186,7 +195,8 @@ pub struct Tokens {
 
 impl Tokens {
     pub fn add(&mut self, more: Self) {
-        let sum = |a: Option<u64>, b: Option<u64>| a.zip(b).map(|(a, b)| a.saturating_add(b)).or(a).or(b);
+        let sum =
+            |a: Option<u64>, b: Option<u64>| a.zip(b).map(|(a, b)| a.saturating_add(b)).or(a).or(b);
         self.prompt = sum(self.prompt, more.prompt);
         self.completion = sum(self.completion, more.completion);
         self.total = sum(self.total, more.total);
@@ -231,9 +241,18 @@ impl Status {
         (Self::Validator, "accepted_after_validator"),
         (Self::AgentTimeout, "accepted_after_agent_timeout"),
         (Self::RequestTimeout, "accepted_after_request_timeout"),
-        (Self::ProviderCancellation, "accepted_after_provider_cancellation"),
-        (Self::ProviderServerError, "accepted_after_provider_server_error"),
-        (Self::ProviderResponseError, "accepted_after_provider_response_error"),
+        (
+            Self::ProviderCancellation,
+            "accepted_after_provider_cancellation",
+        ),
+        (
+            Self::ProviderServerError,
+            "accepted_after_provider_server_error",
+        ),
+        (
+            Self::ProviderResponseError,
+            "accepted_after_provider_response_error",
+        ),
         (Self::ConnectionError, "accepted_after_connection_error"),
         (Self::RequestRejected, "accepted_after_request_rejected"),
         (Self::ContentFilter, "accepted_after_content_filter"),
@@ -250,7 +269,10 @@ impl Status {
     }
 
     pub fn parse(text: &str) -> Option<Self> {
-        Self::NAMES.iter().find(|(_, name)| *name == text).map(|(status, _)| *status)
+        Self::NAMES
+            .iter()
+            .find(|(_, name)| *name == text)
+            .map(|(status, _)| *status)
     }
 
     /// Whether the row failed through no fault of the model's, and so is worth asking again.

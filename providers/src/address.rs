@@ -25,9 +25,12 @@ impl Address {
         allow_insecure: bool,
         mask: &mut Mask,
     ) -> Result<Self, SetupError> {
-        let parsed = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let parsed = Url::parse(text.trim())
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"));
         // A `/`, `?` or `#` in a password ends the host early, and would put the rest of it on show.
-        let whole = |url: &Url| !text.contains('@') || !url.username().is_empty() || url.port().is_none();
+        let whole =
+            |url: &Url| !text.contains('@') || !url.username().is_empty() || url.port().is_none();
         let Some(mut url) = parsed.filter(whole) else {
             return Err(SetupError::Invalid(format!(
                 "{source} is not a URL; it should look like https://example.org/v1 or http://localhost:8080/v1"
@@ -35,13 +38,21 @@ impl Address {
         };
         let login = (!url.username().is_empty() || url.password().is_some())
             .then(|| format!("{}:{}", url.username(), url.password().unwrap_or_default()));
-        let secret_pairs = url.query().unwrap_or_default().split('&').filter(|pair| !is_public(pair));
+        let secret_pairs = url
+            .query()
+            .unwrap_or_default()
+            .split('&')
+            .filter(|pair| !is_public(pair));
         let values = secret_pairs.map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
         let in_path = url.path().split('/').filter(|part| looks_like_key(part));
         let password = url.password().unwrap_or(url.username());
         let user = Some(url.username()).filter(|user| user.len() >= 16);
-        for secret in
-            values.chain(in_path).chain([password]).chain(user).chain(login.as_deref()).chain(url.fragment())
+        for secret in values
+            .chain(in_path)
+            .chain([password])
+            .chain(user)
+            .chain(login.as_deref())
+            .chain(url.fragment())
         {
             mask.add(secret);
             mask.add(&percent_decoded(secret));
@@ -49,7 +60,10 @@ impl Address {
         // Neither can fail on an HTTP URL.
         let _ = (url.set_username(""), url.set_password(None));
         url.set_fragment(None);
-        let address = Self { url, login: login.as_deref().map(percent_decoded) };
+        let address = Self {
+            url,
+            login: login.as_deref().map(percent_decoded),
+        };
         if address.url.scheme() == "http" && !address.is_loopback() && !allow_insecure {
             return Err(SetupError::Invalid(format!(
                 "{source} uses plain HTTP, so your rows and key would travel to {} unencrypted; \
@@ -63,16 +77,22 @@ impl Address {
     /// Whether this is the chat layer of a provider that has an API of its own.
     pub fn is_chat_layer(&self) -> bool {
         let path = self.url.path().trim_end_matches('/');
-        ["/openai", "/openapi", "/chat/completions"].iter().any(|end| path.ends_with(end))
+        ["/openai", "/openapi", "/chat/completions"]
+            .iter()
+            .any(|end| path.ends_with(end))
     }
 
     /// The base under which the routes of `dialect` lie.
     pub fn completed(&self, preset: &Preset, dialect: Dialect) -> Self {
         let without = |path, ends: &[&str]| {
-            ends.iter().fold(path, |path: &str, end| path.strip_suffix(end).unwrap_or(path))
+            ends.iter().fold(path, |path: &str, end| {
+                path.strip_suffix(end).unwrap_or(path)
+            })
         };
-        let path =
-            without(self.url.path().trim_end_matches('/'), &["/chat/completions", "/responses", "/messages"]);
+        let path = without(
+            self.url.path().trim_end_matches('/'),
+            &["/chat/completions", "/responses", "/messages"],
+        );
         let versioned = |path: &str, usual: &str| match preset.version.as_deref().unwrap_or(usual) {
             version if version.is_empty() || ends_in_version(path) => path.to_owned(),
             version => format!("{path}/{version}"),
@@ -80,16 +100,28 @@ impl Address {
         let native = dialect == Dialect::Gemini;
         let path = match preset.layout {
             Layout::Vertex => {
-                let root = without(path, &["/openapi", "/endpoints", "/models", "/publishers/google"]);
-                let root =
-                    if root.starts_with("/projects/") { format!("/v1{root}") } else { versioned(root, "v1") };
-                if native { root } else { format!("{root}/endpoints/openapi") }
+                let root = without(
+                    path,
+                    &["/openapi", "/endpoints", "/models", "/publishers/google"],
+                );
+                let root = if root.starts_with("/projects/") {
+                    format!("/v1{root}")
+                } else {
+                    versioned(root, "v1")
+                };
+                if native {
+                    root
+                } else {
+                    format!("{root}/endpoints/openapi")
+                }
             }
             Layout::Google if !native && path.ends_with("/openai") => path.to_owned(),
             Layout::Google if !native => format!("{}/openai", versioned(path, "v1beta")),
             _ if native => versioned(without(path, &["/openai"]), "v1beta"),
             Layout::Azure if path.contains("/deployments/") => path.to_owned(),
-            Layout::Azure if !ends_in_version(path) => format!("{}/openai/v1", without(path, &["/openai"])),
+            Layout::Azure if !ends_in_version(path) => {
+                format!("{}/openai/v1", without(path, &["/openai"]))
+            }
             _ if self.url.path().trim_end_matches('/') != path || path.ends_with("/openapi") => {
                 path.to_owned()
             }
@@ -134,20 +166,33 @@ impl Address {
 
     /// Whether the URL itself may authenticate its requests.
     pub fn has_credential(&self) -> bool {
-        self.login.is_some() || self.url.query_pairs().any(|(name, _)| crate::is_credential(&name))
+        self.login.is_some()
+            || self
+                .url
+                .query_pairs()
+                .any(|(name, _)| crate::is_credential(&name))
     }
 }
 
 pub(crate) fn host_of(url: &Url) -> String {
     let host = url.host_str().unwrap_or_default();
-    url.port().map_or_else(|| host.to_owned(), |port| format!("{host}:{port}"))
+    url.port()
+        .map_or_else(|| host.to_owned(), |port| format!("{host}:{port}"))
 }
 
 /// A URL as it may be shown and stored.
 pub(crate) fn shown(url: &Url, mask: &Mask) -> String {
-    let public: Vec<&str> =
-        url.query().unwrap_or_default().split('&').filter(|pair| is_public(pair)).collect();
-    let query = if public.is_empty() { String::new() } else { format!("?{}", public.join("&")) };
+    let public: Vec<&str> = url
+        .query()
+        .unwrap_or_default()
+        .split('&')
+        .filter(|pair| is_public(pair))
+        .collect();
+    let query = if public.is_empty() {
+        String::new()
+    } else {
+        format!("?{}", public.join("&"))
+    };
     let path = mask.apply_to_answer(url.path().trim_end_matches('/'));
     format!("{}://{}{path}{query}", url.scheme(), host_of(url))
 }
@@ -162,7 +207,10 @@ fn ends_in_version(path: &str) -> bool {
         .split_once("/projects/")
         .filter(|_| path.contains("/locations/"))
         .map_or(path, |(start, _)| start);
-    let number = path.rsplit('/').next().and_then(|last| last.strip_prefix('v'));
+    let number = path
+        .rsplit('/')
+        .next()
+        .and_then(|last| last.strip_prefix('v'));
     number.is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
 }
 
@@ -170,7 +218,9 @@ fn percent_decoded(text: &str) -> String {
     let mut parts = text.split('%');
     let mut bytes = parts.next().unwrap_or_default().as_bytes().to_vec();
     for part in parts {
-        match part.split_at_checked(2).and_then(|(hex, rest)| Some((u8::from_str_radix(hex, 16).ok()?, rest)))
+        match part
+            .split_at_checked(2)
+            .and_then(|(hex, rest)| Some((u8::from_str_radix(hex, 16).ok()?, rest)))
         {
             Some((byte, rest)) => bytes.extend([byte].iter().chain(rest.as_bytes())),
             None => bytes.extend(b"%".iter().chain(part.as_bytes())),

@@ -21,9 +21,19 @@ const BILLING: [&str; 11] = [
     "billing_error",
     "budget_exceeded",
 ];
-const BAD_KEY: [&str; 4] = ["invalid_api_key", "API_KEY_INVALID", "authentication_error", "UNAUTHENTICATED"];
-const BAD_MODEL: [&str; 5] =
-    ["model_not_found", "invalid_model", "model_decommissioned", "DeploymentNotFound", "not_found_error"];
+const BAD_KEY: [&str; 4] = [
+    "invalid_api_key",
+    "API_KEY_INVALID",
+    "authentication_error",
+    "UNAUTHENTICATED",
+];
+const BAD_MODEL: [&str; 5] = [
+    "model_not_found",
+    "invalid_model",
+    "model_decommissioned",
+    "DeploymentNotFound",
+    "not_found_error",
+];
 const FILTERED: [&str; 5] = [
     "content_filter",
     "content_policy_violation",
@@ -31,8 +41,17 @@ const FILTERED: [&str; 5] = [
     "invalid_prompt",
     "moderation",
 ];
-const LIMITED: [&str; 4] = ["rate_limit_exceeded", "rate_limit_error", "slow_down", "RESOURCE_EXHAUSTED"];
-const TOO_LONG: [&str; 3] = ["context_length_exceeded", "exceed_context_size_error", "request_too_large"];
+const LIMITED: [&str; 4] = [
+    "rate_limit_exceeded",
+    "rate_limit_error",
+    "slow_down",
+    "RESOURCE_EXHAUSTED",
+];
+const TOO_LONG: [&str; 3] = [
+    "context_length_exceeded",
+    "exceed_context_size_error",
+    "request_too_large",
+];
 
 /// Words by which servers turn down a field, since few of them name it in a structured way.
 const REFUSALS: [&str; 19] = [
@@ -77,29 +96,57 @@ impl Complaint {
         let json: Value = serde_json::from_str(body).unwrap_or_default();
         let json = json.get(0).unwrap_or(&json);
         let places = [&json["error"], &json["choices"][0]["error"]];
-        let error = places.into_iter().find(|error| !error.is_null()).unwrap_or(json);
+        let error = places
+            .into_iter()
+            .find(|error| !error.is_null())
+            .unwrap_or(json);
         let details = error["details"].as_array().map_or(&[][..], Vec::as_slice);
         let metadata = &error["metadata"];
 
-        let named = [&error["details"]["error_code"], &error["error_code"], &metadata["limit_source"]];
-        let usual = [&error["code"], &error["innererror"]["code"], &error["type"], &error["status"]];
-        let codes = named.into_iter().chain(details.iter().map(|detail| &detail["reason"])).chain(usual);
+        let named = [
+            &error["details"]["error_code"],
+            &error["error_code"],
+            &metadata["limit_source"],
+        ];
+        let usual = [
+            &error["code"],
+            &error["innererror"]["code"],
+            &error["type"],
+            &error["status"],
+        ];
+        let codes = named
+            .into_iter()
+            .chain(details.iter().map(|detail| &detail["reason"]))
+            .chain(usual);
         let mut codes: Vec<String> = codes.filter_map(Value::as_str).map(str::to_owned).collect();
         codes.extend(
-            metadata.get("flagged_input").or(metadata.get("reasons")).map(|_| "moderation".to_owned()),
+            metadata
+                .get("flagged_input")
+                .or(metadata.get("reasons"))
+                .map(|_| "moderation".to_owned()),
         );
 
-        let inner = [&error["code"], &error["status"]].into_iter().find_map(|code| {
-            let number = code.as_u64().or_else(|| code.as_str()?.parse().ok())?;
-            u16::try_from(number).ok().filter(|code| (400..600).contains(code))
-        });
-        let mut quotas = details.iter().filter_map(|detail| detail["violations"].as_array()).flatten();
-        let delay = details.iter().find_map(|detail| hints::duration(detail["retryDelay"].as_str()?));
+        let inner = [&error["code"], &error["status"]]
+            .into_iter()
+            .find_map(|code| {
+                let number = code.as_u64().or_else(|| code.as_str()?.parse().ok())?;
+                u16::try_from(number)
+                    .ok()
+                    .filter(|code| (400..600).contains(code))
+            });
+        let mut quotas = details
+            .iter()
+            .filter_map(|detail| detail["violations"].as_array())
+            .flatten();
+        let delay = details
+            .iter()
+            .find_map(|detail| hints::duration(detail["retryDelay"].as_str()?));
         let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
-        let (message, param) = match header(LOCATION.as_str()).filter(|_| (300..400).contains(&http_status)) {
-            Some(target) => (format!("a redirect to {}", without_secrets(target)), None),
-            None => words(error, json, body),
-        };
+        let (message, param) =
+            match header(LOCATION.as_str()).filter(|_| (300..400).contains(&http_status)) {
+                Some(target) => (format!("a redirect to {}", without_secrets(target)), None),
+                None => words(error, json, body),
+            };
         Self {
             status: inner.filter(|_| http_status < 300).unwrap_or(http_status),
             http_status,
@@ -107,8 +154,11 @@ impl Complaint {
             param,
             message,
             retry_after: hints::retry_after(headers).or(delay),
-            daily_quota: quotas
-                .any(|quota| quota["quotaId"].as_str().is_some_and(|id| id.contains("PerDay"))),
+            daily_quota: quotas.any(|quota| {
+                quota["quotaId"]
+                    .as_str()
+                    .is_some_and(|id| id.contains("PerDay"))
+            }),
             should_retry: header("x-should-retry").and_then(|value| value.parse().ok()),
         }
     }
@@ -123,7 +173,14 @@ impl Complaint {
         message.extend(code.iter().map(|code| format!(" ({code})")));
         let said = mask.line(&self.message);
         if !said.is_empty() {
-            message += &format!(": {}", if advice.is_some() { said.trim_end_matches('.') } else { &said });
+            message += &format!(
+                ": {}",
+                if advice.is_some() {
+                    said.trim_end_matches('.')
+                } else {
+                    &said
+                }
+            );
         }
         message.extend(advice.map(|advice| format!("; {advice}")));
         Fault {
@@ -143,7 +200,9 @@ impl Complaint {
     pub fn wants_responses(&self) -> bool {
         let message = self.message.to_lowercase();
         matches!(self.status, 400 | 404 | 405 | 422)
-            && ["v1/responses", "responses api", "not a chat model"].iter().any(|sign| message.contains(sign))
+            && ["v1/responses", "responses api", "not a chat model"]
+                .iter()
+                .any(|sign| message.contains(sign))
     }
 
     /// Whether a Gemini cache has lapsed.
@@ -159,29 +218,43 @@ impl Complaint {
         let about_the_row = self.has(&TOO_LONG)
             || self.has(&FILTERED)
             || self.has(&["json_validate_failed"])
-            || ["context length", "context size", "context window", "context limit"]
-                .iter()
-                .any(|sign| message.contains(sign));
+            || [
+                "context length",
+                "context size",
+                "context window",
+                "context limit",
+            ]
+            .iter()
+            .any(|sign| message.contains(sign));
         if !matches!(self.status, 400 | 422) || about_the_row {
             return None;
         }
         let param = self.param.as_deref().map(str::to_lowercase);
         let rank = |path: &str| {
             let spellings = spellings(path);
-            let named = |param: &String| spellings.iter().any(|name| find_word(param, name).is_some());
+            let named = |param: &String| {
+                spellings
+                    .iter()
+                    .any(|name| find_word(param, name).is_some())
+            };
             if param.as_ref().is_some_and(named) {
                 return Some(0);
             }
-            let at = spellings.iter().filter_map(|name| find_word(&message, name)).min()?;
-            let near = &message
-                [message.floor_char_boundary(at.saturating_sub(60))..message.ceil_char_boundary(at + 100)];
+            let at = spellings
+                .iter()
+                .filter_map(|name| find_word(&message, name))
+                .min()?;
+            let near = &message[message.floor_char_boundary(at.saturating_sub(60))
+                ..message.ceil_char_boundary(at + 100)];
             // An error that blames the messages may well quote the row, whatever words it has.
             let blames_row = param
                 .as_ref()
                 .is_some_and(|param| param.starts_with("messages") || param.starts_with("input"));
             (!blames_row && REFUSALS.iter().any(|word| near.contains(word))).then_some(at + 1)
         };
-        let ranked = sent.into_iter().filter_map(|(field, path)| Some((rank(path)?, field)));
+        let ranked = sent
+            .into_iter()
+            .filter_map(|(field, path)| Some((rank(path)?, field)));
         ranked.min_by_key(|(rank, _)| *rank).map(|(_, field)| field)
     }
 
@@ -194,25 +267,37 @@ impl Complaint {
         let in_flight = self.has(&["openrouter_in_flight_budget"]);
         // Anthropic reports an empty account as a plain 400, with no code of its own.
         let no_credit = self.status == 400
-            && ["Your credit balance is too low", "You have reached your specified"]
-                .iter()
-                .any(|start| self.message.starts_with(start));
+            && [
+                "Your credit balance is too low",
+                "You have reached your specified",
+            ]
+            .iter()
+            .any(|start| self.message.starts_with(start));
         // Together reports an overlong row as 403.
         let overflow = self.status == 403 && self.message.contains("max_new_tokens");
         let kind = match self.status {
-            300..400 => return halt("redirects are not followed, so give the final address as --base_url"),
+            300..400 => {
+                return halt("redirects are not followed, so give the final address as --base_url");
+            }
             _ if self.daily_quota => {
-                return halt("the daily quota is used up, so continue with --resume after it resets");
+                return halt(
+                    "the daily quota is used up, so continue with --resume after it resets",
+                );
             }
             _ if in_flight => FaultKind::RateLimited,
             status if status == 402 || no_credit || self.has(&BILLING) => {
-                return halt("add credit or raise the account's limit, then continue with --resume");
+                return halt(
+                    "add credit or raise the account's limit, then continue with --resume",
+                );
             }
             _ if self.has(&FILTERED) => FaultKind::Filtered,
             status if overflow || (status < 500 && self.has(&TOO_LONG)) => FaultKind::Rejected,
             status if status == 401 || self.has(&BAD_KEY) => return halt(&key_advice(endpoint)),
             403 => {
-                return halt(&format!("{}, and that the account may use this model", key_advice(endpoint)));
+                return halt(&format!(
+                    "{}, and that the account may use this model",
+                    key_advice(endpoint)
+                ));
             }
             407 => return halt("the proxy wants a login, so put it in HTTPS_PROXY"),
             status if matches!(status, 404 | 405 | 410) || self.has(&BAD_MODEL) => {
@@ -240,7 +325,9 @@ impl Complaint {
 fn key_advice(endpoint: &Endpoint) -> String {
     let (settings, name) = (&endpoint.settings, endpoint.key_var());
     match &settings.api_key_file {
-        _ if settings.no_auth => format!("the server wants a key, so set {name} and leave out --no_auth"),
+        _ if settings.no_auth => {
+            format!("the server wants a key, so set {name} and leave out --no_auth")
+        }
         Some(path) => format!("check the key in {}", path.display()),
         None if settings.api_key.is_some() => "check api_key in the configuration".into(),
         None if endpoint.is_vertex() => {
@@ -254,14 +341,28 @@ fn key_advice(endpoint: &Endpoint) -> String {
 fn words(error: &Value, json: &Value, body: &str) -> (String, Option<String>) {
     let text = |value: &Value| value.as_str().map(str::to_owned);
     // Servers built on pydantic list their findings, and quote the whole request beside each.
-    if let Some(finding) =
-        [&error["message"]["detail"][0], &json["detail"][0]].into_iter().find(|item| item.is_object())
+    if let Some(finding) = [&error["message"]["detail"][0], &json["detail"][0]]
+        .into_iter()
+        .find(|item| item.is_object())
     {
-        let steps = finding["loc"].as_array().into_iter().flatten().filter_map(Value::as_str);
-        let path = steps.filter(|step| *step != "body").collect::<Vec<_>>().join(".");
-        return (format!("{path}: {}", finding["msg"].as_str().unwrap_or_default()), Some(path));
+        let steps = finding["loc"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str);
+        let path = steps
+            .filter(|step| *step != "body")
+            .collect::<Vec<_>>()
+            .join(".");
+        return (
+            format!("{path}: {}", finding["msg"].as_str().unwrap_or_default()),
+            Some(path),
+        );
     }
-    let mut message = match [&error["message"], error, &json["detail"]].into_iter().find_map(text) {
+    let mut message = match [&error["message"], error, &json["detail"]]
+        .into_iter()
+        .find_map(text)
+    {
         Some(message) => message,
         None if json.is_null() => without_tags(body),
         None => error.to_string(),
@@ -276,29 +377,41 @@ pub(crate) fn without_tags(body: &str) -> String {
     if !body.trim_start().starts_with('<') {
         return body.to_owned();
     }
-    let pieces = body.split('<').filter(|piece| !piece.starts_with("style") && !piece.starts_with("script"));
-    pieces.filter_map(|piece| Some(piece.split_once('>')?.1)).collect::<Vec<_>>().join(" ")
+    let pieces = body
+        .split('<')
+        .filter(|piece| !piece.starts_with("style") && !piece.starts_with("script"));
+    pieces
+        .filter_map(|piece| Some(piece.split_once('>')?.1))
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// A redirect's target without its login or query.
 fn without_secrets(target: &str) -> String {
     match url::Url::parse(target) {
         Ok(url) => crate::address::shown(&url, &Mask::default()),
-        Err(_) => target.split(['?', '#']).next().unwrap_or_default().to_owned(),
+        Err(_) => target
+            .split(['?', '#'])
+            .next()
+            .unwrap_or_default()
+            .to_owned(),
     }
 }
 
 /// How an error may write the last part of a dotted path: `topk`, `top_k` or `top k` for `topK`.
 fn spellings(path: &str) -> [String; 3] {
     let last = path.rsplit('.').next().unwrap_or(path);
-    let snake: String =
-        last.chars().flat_map(|c| c.is_ascii_uppercase().then_some('_').into_iter().chain([c])).collect();
+    let snake: String = last
+        .chars()
+        .flat_map(|c| c.is_ascii_uppercase().then_some('_').into_iter().chain([c]))
+        .collect();
     let snake = snake.to_lowercase();
     [last.to_lowercase(), snake.replace('_', " "), snake]
 }
 
 fn find_word(text: &str, word: &str) -> Option<usize> {
     let joins = |c: char| c.is_alphanumeric() || c == '_';
-    let alone = |at: &usize| !text[..*at].ends_with(joins) && !text[at + word.len()..].starts_with(joins);
+    let alone =
+        |at: &usize| !text[..*at].ends_with(joins) && !text[at + word.len()..].starts_with(joins);
     text.match_indices(word).map(|(at, _)| at).find(alone)
 }

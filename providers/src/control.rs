@@ -8,7 +8,10 @@ use crate::{Controls, SetupError};
 /// One optional field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[expect(clippy::enum_variant_names, reason = "the variants are named as the flags are")]
+#[expect(
+    clippy::enum_variant_names,
+    reason = "the variants are named as the flags are"
+)]
 pub(crate) enum Control {
     Temperature,
     TopP,
@@ -71,25 +74,50 @@ impl Control {
 
 /// The controls that are set, with their values. Of two that share a field, the earlier is sent.
 pub(crate) fn requested(controls: &Controls) -> Vec<(Control, Value)> {
-    let text = |value: &Option<String>| value.as_deref().filter(|text| !text.is_empty()).map(Value::from);
+    let text = |value: &Option<String>| {
+        value
+            .as_deref()
+            .filter(|text| !text.is_empty())
+            .map(Value::from)
+    };
     [
         (Control::Temperature, controls.temperature.map(Value::from)),
         (Control::TopP, controls.top_p.map(Value::from)),
         (Control::TopK, controls.top_k.map(Value::from)),
         (Control::Seed, controls.seed.map(Value::from)),
-        (Control::MaxOutputTokens, controls.max_output_tokens.map(Value::from)),
+        (
+            Control::MaxOutputTokens,
+            controls.max_output_tokens.map(Value::from),
+        ),
         (Control::Logprobs, controls.logprobs.then_some(true.into())),
         (Control::Effort, text(&controls.effort)),
         (Control::ThinkingLevel, text(&controls.thinking_level)),
         (Control::ReasoningEffort, text(&controls.reasoning_effort)),
-        (Control::EnableThinking, controls.enable_thinking.map(Value::from)),
+        (
+            Control::EnableThinking,
+            controls.enable_thinking.map(Value::from),
+        ),
         (Control::Verbosity, text(&controls.verbosity)),
         (Control::ServiceTier, text(&controls.service_tier)),
         (Control::PromptCacheKey, text(&controls.prompt_cache_key)),
-        (Control::OpenaiCacheBreakpoint, controls.openai_cache_breakpoint.then(|| "explicit".into())),
-        (Control::OpenrouterCacheControl, controls.openrouter_cache_control.then(|| "ephemeral".into())),
-        (Control::GeminiCachedContent, text(&controls.gemini_cached_content)),
-        (Control::RequestyAutoCache, controls.requesty_auto_cache.map(Value::from)),
+        (
+            Control::OpenaiCacheBreakpoint,
+            controls.openai_cache_breakpoint.then(|| "explicit".into()),
+        ),
+        (
+            Control::OpenrouterCacheControl,
+            controls
+                .openrouter_cache_control
+                .then(|| "ephemeral".into()),
+        ),
+        (
+            Control::GeminiCachedContent,
+            text(&controls.gemini_cached_content),
+        ),
+        (
+            Control::RequestyAutoCache,
+            controls.requesty_auto_cache.map(Value::from),
+        ),
         (Control::CacheControl, Some("ephemeral".into())),
         (Control::Store, Some(false.into())),
     ]
@@ -115,24 +143,34 @@ pub(crate) fn extra_body(
         "prompt",
     ];
     let wrong = |why: String| Err(SetupError::Invalid(format!("--extra_body_json {why}")));
-    let Some(text) = controls.extra_body_json.as_deref().filter(|text| !text.trim().is_empty()) else {
+    let Some(text) = controls
+        .extra_body_json
+        .as_deref()
+        .filter(|text| !text.trim().is_empty())
+    else {
         return Ok(Map::new());
     };
     let extra = match serde_json::from_str(text) {
         Ok(Value::Object(extra)) => extra,
         Ok(_) => return wrong(r#"must be a JSON object, such as {"min_p": 0.1}"#.into()),
         Err(error) => {
-            return wrong(format!("is not JSON: {error}; check that your shell keeps the double quotes"));
+            return wrong(format!(
+                "is not JSON: {error}; check that your shell keeps the double quotes"
+            ));
         }
     };
     if let Some(key) = OURS.iter().find(|key| extra.contains_key(**key)) {
-        return wrong(format!("may not set `{key}`; use --model and the prompt flags"));
+        return wrong(format!(
+            "may not set `{key}`; use --model and the prompt flags"
+        ));
     }
     if extra.get("stream").is_some_and(|stream| *stream != false) {
         return wrong("may not set `stream`, since replies are read whole".into());
     }
     if holds_secret(text) || extra.iter().any(|(key, value)| is_secret(key, value)) {
-        return wrong("may not hold a credential, since it is stored in the log; put the key in .env".into());
+        return wrong(
+            "may not hold a credential, since it is stored in the log; put the key in .env".into(),
+        );
     }
     Ok(extra)
 }
@@ -164,7 +202,12 @@ fn is_secret(key: &str, value: &Value) -> bool {
 
 /// Sets the field at a dotted path, making objects on the way.
 pub(crate) fn set(body: &mut Value, path: &str, value: Value) {
-    merge(body, path.rsplit('.').fold(value, |inner, key| Map::from_iter([(key.to_owned(), inner)]).into()));
+    merge(
+        body,
+        path.rsplit('.').fold(value, |inner, key| {
+            Map::from_iter([(key.to_owned(), inner)]).into()
+        }),
+    );
 }
 
 /// Merges objects key by key; anything else is replaced.

@@ -10,7 +10,9 @@ use crate::{Dialect, Endpoint, Env, SetupError};
 pub(crate) fn is_placeholder(value: &str) -> bool {
     let value = value.trim().to_lowercase().replace('_', "-");
     value.is_empty()
-        || ["your-", "replace-", "changeme", "<"].iter().any(|start| value.starts_with(start))
+        || ["your-", "replace-", "changeme", "<"]
+            .iter()
+            .any(|start| value.starts_with(start))
         || (value.contains("your-") && value.contains("api-key"))
         || value.ends_with("...")
 }
@@ -25,16 +27,24 @@ pub(crate) fn find_key(endpoint: &Endpoint, env: &Env) -> Result<Option<String>,
         (Some(path), _) => {
             // The path is not shown: it may be the key itself, given to the wrong flag.
             let bytes = std::fs::read(path).map_err(|error| {
-                SetupError::NoCredential(format!("cannot read the file named by --api_key_file: {error}"))
+                SetupError::NoCredential(format!(
+                    "cannot read the file named by --api_key_file: {error}"
+                ))
             })?;
             let key = crate::env::decode(&bytes);
             if is_placeholder(&key) {
-                return Err(SetupError::NoCredential(format!("{} holds no key", path.display())));
+                return Err(SetupError::NoCredential(format!(
+                    "{} holds no key",
+                    path.display()
+                )));
             }
             (key, path.display().to_string())
         }
         (None, Some(key)) if !is_placeholder(key) => (key.clone(), "api_key".into()),
-        _ => (env.get(endpoint.key_var()).unwrap_or_default().to_owned(), endpoint.key_var().to_owned()),
+        _ => (
+            env.get(endpoint.key_var()).unwrap_or_default().to_owned(),
+            endpoint.key_var().to_owned(),
+        ),
     };
     if is_placeholder(&key) {
         return Ok(None);
@@ -58,7 +68,11 @@ pub(crate) fn allow_none(endpoint: &Endpoint, env: &Env) -> Result<(), SetupErro
     {
         return Ok(());
     }
-    let state = if env.get(name).is_some() { "holds only a placeholder" } else { "is not set" };
+    let state = if env.get(name).is_some() {
+        "holds only a placeholder"
+    } else {
+        "is not set"
+    };
     Err(SetupError::NoCredential(format!(
         "no API key for {}: {name} {state}; put {name}=… in a file named .env in this folder, \
          or pass --no_auth if the server needs no key",
@@ -74,8 +88,12 @@ pub(crate) fn headers(
 ) -> Result<HeaderMap, SetupError> {
     let mut headers = HeaderMap::new();
     let mut add = |name: &str, value: &str| {
-        let wrong =
-            || SetupError::Invalid(format!("a header of {} is not valid in HTTP", endpoint.provider()));
+        let wrong = || {
+            SetupError::Invalid(format!(
+                "a header of {} is not valid in HTTP",
+                endpoint.provider()
+            ))
+        };
         let mut value = HeaderValue::from_str(value).map_err(|_| wrong())?;
         value.set_sensitive(true);
         headers.insert(HeaderName::try_from(name).map_err(|_| wrong())?, value);

@@ -39,10 +39,24 @@ impl Endpoint {
         Ok(endpoint)
     }
 
-    pub(crate) fn among(presets: &[Preset], settings: &Settings, env: &Env) -> Result<Self, SetupError> {
+    pub(crate) fn among(
+        presets: &[Preset],
+        settings: &Settings,
+        env: &Env,
+    ) -> Result<Self, SetupError> {
         let preset = Preset::find(presets, &settings.provider);
-        let key_var = variable("--api_key_var", settings.api_key_var.as_deref(), &preset.key_vars, env)?;
-        let base_var = variable("--api_base_var", settings.api_base_var.as_deref(), &preset.base_vars, env)?;
+        let key_var = variable(
+            "--api_key_var",
+            settings.api_key_var.as_deref(),
+            &preset.key_vars,
+            env,
+        )?;
+        let base_var = variable(
+            "--api_base_var",
+            settings.api_base_var.as_deref(),
+            &preset.base_vars,
+            env,
+        )?;
 
         let mut mask = Mask::default();
         let keys = [settings.api_key.as_deref(), env.get(&key_var)];
@@ -56,12 +70,16 @@ impl Endpoint {
         let (text, source) = base_text(settings, &preset, &base_var, env)
             .ok_or_else(|| no_address(&preset, presets, &base_var))?;
         let given = Address::parse(&text, &source, settings.allow_insecure_http, &mut mask)?;
-        let usual = preset.dialect.filter(|_| !given.is_chat_layer()).unwrap_or(Dialect::Chat);
+        let usual = preset
+            .dialect
+            .filter(|_| !given.is_chat_layer())
+            .unwrap_or(Dialect::Chat);
         let dialect = settings.dialect.unwrap_or(usual);
 
         let in_env = |text: &str| {
-            env.iter()
-                .any(|(name, value)| crate::is_credential(name) && value.len() >= 16 && text.contains(value))
+            env.iter().any(|(name, value)| {
+                crate::is_credential(name) && value.len() >= 16 && text.contains(value)
+            })
         };
         let extra_body = control::extra_body(&settings.controls, |text| {
             in_env(text) || mask.apply_to_answer(text) != text
@@ -106,13 +124,22 @@ impl Endpoint {
 
     /// Whether [`crate::Client::create_cache`] can work here.
     pub fn has_gemini_cache(&self) -> bool {
-        self.dialect == Dialect::Gemini || matches!(self.preset.layout, Layout::Google | Layout::Vertex)
+        self.dialect == Dialect::Gemini
+            || matches!(self.preset.layout, Layout::Google | Layout::Vertex)
     }
 
     /// `text` without the key or the secret parts of the base URL: for a command line that is to be stored.
     pub fn mask(&self, text: &str) -> String {
-        match self.settings.base_url.as_deref().map(str::trim).filter(|url| url.contains(['@', '?', '#'])) {
-            Some(url) => self.mask.apply_to_settings(&text.replace(url, &self.base_url())),
+        match self
+            .settings
+            .base_url
+            .as_deref()
+            .map(str::trim)
+            .filter(|url| url.contains(['@', '?', '#']))
+        {
+            Some(url) => self
+                .mask
+                .apply_to_settings(&text.replace(url, &self.base_url())),
             None => self.mask.apply_to_settings(text),
         }
     }
@@ -121,13 +148,22 @@ impl Endpoint {
     pub fn details(&self) -> Map<String, Value> {
         let cache = self.settings.controls.gemini_cached_content.clone();
         [
-            ("provider", Some(self.settings.provider.trim().to_lowercase())),
+            (
+                "provider",
+                Some(self.settings.provider.trim().to_lowercase()),
+            ),
             ("model_requested", Some(self.settings.model.clone())),
             ("model_for_requests", Some(self.model.clone())),
             ("api_base_url", Some(self.base_url())),
-            ("chat_completions_endpoint", Some(address::shown(&self.url(self.dialect), &self.mask))),
+            (
+                "chat_completions_endpoint",
+                Some(address::shown(&self.url(self.dialect), &self.mask)),
+            ),
             ("dialect", Some(self.dialect.to_string())),
-            ("vertex_cache_model", (self.is_vertex() && cache.is_some()).then(|| self.gemini_resource())),
+            (
+                "vertex_cache_model",
+                (self.is_vertex() && cache.is_some()).then(|| self.gemini_resource()),
+            ),
             ("gemini_cached_content", cache),
         ]
         .into_iter()
@@ -141,7 +177,9 @@ impl Endpoint {
             Dialect::Chat => self.base.join("chat/completions"),
             Dialect::Responses => self.base.join("responses"),
             Dialect::Anthropic => self.base.join("messages"),
-            Dialect::Gemini => self.base.join(&format!("{}:generateContent", self.gemini_route())),
+            Dialect::Gemini => self
+                .base
+                .join(&format!("{}:generateContent", self.gemini_route())),
         }
     }
 
@@ -170,7 +208,11 @@ impl Endpoint {
         let controls = &self.settings.controls;
         let model = self.model.to_lowercase();
         if let Some(effort) = &controls.reasoning_effort
-            && let Some((_, taken)) = self.preset.efforts.iter().find(|(start, _)| model.starts_with(*start))
+            && let Some((_, taken)) = self
+                .preset
+                .efforts
+                .iter()
+                .find(|(start, _)| model.starts_with(*start))
             && !taken.contains(effort)
         {
             return Err(SetupError::Invalid(format!(
@@ -199,11 +241,16 @@ impl Endpoint {
                 );
             }
         }
-        self.report_unsupported(&Plan::new(self).unsupported(self), self.dialect).map_err(SetupError::Invalid)
+        self.report_unsupported(&Plan::new(self).unsupported(self), self.dialect)
+            .map_err(SetupError::Invalid)
     }
 
     /// Warns of each control that cannot be expressed, or fails on the first in strict mode.
-    pub(crate) fn report_unsupported(&self, controls: &[Control], dialect: Dialect) -> Result<(), String> {
+    pub(crate) fn report_unsupported(
+        &self,
+        controls: &[Control],
+        dialect: Dialect,
+    ) -> Result<(), String> {
         for control in controls {
             let problem = format!(
                 "--{} cannot be sent to {} as given (dialect {dialect})",
@@ -211,7 +258,9 @@ impl Endpoint {
                 self.preset.name
             );
             if self.settings.strict_controls {
-                return Err(format!("{problem}; leave it out, or leave out --strict_control_acceptance"));
+                return Err(format!(
+                    "{problem}; leave it out, or leave out --strict_control_acceptance"
+                ));
             }
             tracing::warn!("{problem}, so it is left out");
         }
@@ -234,11 +283,15 @@ pub(crate) fn variable(
 ) -> Result<String, SetupError> {
     let word_like = |word: &str| {
         word.len() <= 14
-            && word.bytes().all(|b| b.is_ascii_uppercase() || b.is_ascii_digit())
+            && word
+                .bytes()
+                .all(|b| b.is_ascii_uppercase() || b.is_ascii_digit())
             && word.bytes().filter(u8::is_ascii_digit).count() <= 3
     };
-    let is_set =
-        |name: &&String| env.get(name).is_some_and(|value| !crate::credential::is_placeholder(value));
+    let is_set = |name: &&String| {
+        env.get(name)
+            .is_some_and(|value| !crate::credential::is_placeholder(value))
+    };
     match named.map(str::trim).filter(|name| !name.is_empty()) {
         Some(name) if usual.first().is_none_or(|first| first != name) => {
             if env.has(name) || name.split(['_', '-']).all(word_like) {
@@ -250,13 +303,27 @@ pub(crate) fn variable(
                 usual.first().map_or("MY_API_KEY", String::as_str)
             )))
         }
-        _ => Ok(usual.iter().find(is_set).or(usual.first()).cloned().unwrap_or_default()),
+        _ => Ok(usual
+            .iter()
+            .find(is_set)
+            .or(usual.first())
+            .cloned()
+            .unwrap_or_default()),
     }
 }
 
 /// The base URL as given, and where it came from.
-fn base_text(settings: &Settings, preset: &Preset, base_var: &str, env: &Env) -> Option<(String, String)> {
-    if let Some(url) = settings.base_url.as_ref().filter(|url| !url.trim().is_empty()) {
+fn base_text(
+    settings: &Settings,
+    preset: &Preset,
+    base_var: &str,
+    env: &Env,
+) -> Option<(String, String)> {
+    if let Some(url) = settings
+        .base_url
+        .as_ref()
+        .filter(|url| !url.trim().is_empty())
+    {
         return Some((url.clone(), "--base_url".into()));
     }
     if let Some(url) = env.get(base_var) {
@@ -276,16 +343,26 @@ fn base_text(settings: &Settings, preset: &Preset, base_var: &str, env: &Env) ->
 fn vertex_base(model: &str, env: &Env) -> Option<String> {
     let (project, location) = match model.split('/').collect::<Vec<_>>()[..] {
         ["projects", project, "locations", location, ..] => (project, location),
-        _ => (env.get("GOOGLE_CLOUD_PROJECT")?, env.get("GOOGLE_CLOUD_LOCATION").unwrap_or("global")),
+        _ => (
+            env.get("GOOGLE_CLOUD_PROJECT")?,
+            env.get("GOOGLE_CLOUD_LOCATION").unwrap_or("global"),
+        ),
     };
     let host = match location {
         "global" => "aiplatform.googleapis.com".to_owned(),
         "us" | "eu" => format!("aiplatform.{location}.rep.googleapis.com"),
         // The location becomes part of the host that receives the token.
-        _ if !location.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-') => return None,
+        _ if !location
+            .bytes()
+            .all(|b| b.is_ascii_alphanumeric() || b == b'-') =>
+        {
+            return None;
+        }
         _ => format!("{location}-aiplatform.googleapis.com"),
     };
-    Some(format!("https://{host}/v1/projects/{project}/locations/{location}"))
+    Some(format!(
+        "https://{host}/v1/projects/{project}/locations/{location}"
+    ))
 }
 
 fn no_address(preset: &Preset, presets: &[Preset], base_var: &str) -> SetupError {
@@ -294,12 +371,17 @@ fn no_address(preset: &Preset, presets: &[Preset], base_var: &str) -> SetupError
     SetupError::NoAddress(if !preset.base_vars.iter().any(|usual| usual == base_var) {
         format!("{base_var}, named by --api_base_var, is not set; {advice}")
     } else if preset.layout == Layout::Vertex {
-        format!("{name} has no base URL; set GOOGLE_CLOUD_PROJECT and GOOGLE_CLOUD_LOCATION, or {advice}")
+        format!(
+            "{name} has no base URL; set GOOGLE_CLOUD_PROJECT and GOOGLE_CLOUD_LOCATION, or {advice}"
+        )
     } else if presets.iter().any(|known| known.name == *name) {
         format!("{name} has no base URL; {advice}")
     } else {
         let known: Vec<&str> = presets.iter().map(|known| known.name.as_str()).collect();
-        format!("the provider {name} has no base URL; {advice}, or choose one of {}", known.join(", "))
+        format!(
+            "the provider {name} has no base URL; {advice}, or choose one of {}",
+            known.join(", ")
+        )
     })
 }
 
@@ -313,6 +395,11 @@ fn model_for_requests(model: &str, layout: Layout, dialect: Dialect) -> String {
 
 /// Splits any of Vertex's names for a model.
 fn publisher_and_model(name: &str) -> (&str, &str) {
-    let name = name.split_once("publishers/").map_or(name, |(_, rest)| rest).trim_start_matches("models/");
-    name.split_once("/models/").or_else(|| name.split_once('/')).unwrap_or(("google", name))
+    let name = name
+        .split_once("publishers/")
+        .map_or(name, |(_, rest)| rest)
+        .trim_start_matches("models/");
+    name.split_once("/models/")
+        .or_else(|| name.split_once('/'))
+        .unwrap_or(("google", name))
 }

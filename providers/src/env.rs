@@ -21,8 +21,9 @@ impl Env {
             .collect();
         // Python users often have a virtual environment in a folder of this name.
         if dotenv.exists() && !dotenv.is_dir() {
-            let bytes = fs::read(dotenv)
-                .map_err(|error| SetupError::Invalid(format!("cannot read {}: {error}", dotenv.display())))?;
+            let bytes = fs::read(dotenv).map_err(|error| {
+                SetupError::Invalid(format!("cannot read {}: {error}", dotenv.display()))
+            })?;
             env.fill_from(parse(&decode(&bytes), dotenv), dotenv);
         }
         Ok(env)
@@ -30,7 +31,10 @@ impl Env {
 
     /// A variable's value, trimmed, unless it is unset or blank.
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.values.get(&variable_name(name)).map(|value| value.trim()).filter(|value| !value.is_empty())
+        self.values
+            .get(&variable_name(name))
+            .map(|value| value.trim())
+            .filter(|value| !value.is_empty())
     }
 
     pub(crate) fn has(&self, name: &str) -> bool {
@@ -38,7 +42,9 @@ impl Env {
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.values.iter().map(|(name, value)| (name.as_str(), value.trim()))
+        self.values
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.trim()))
     }
 
     fn fill_from(&mut self, file: Self, path: &Path) {
@@ -74,17 +80,33 @@ impl fmt::Debug for Env {
 
 /// Whether a name suggests a secret, which child processes must not inherit.
 pub fn is_credential(name: &str) -> bool {
-    const ENDINGS: [&str; 8] =
-        ["APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "CREDENTIAL", "CREDENTIALS", "AUTHORIZATION"];
+    const ENDINGS: [&str; 8] = [
+        "APIKEY",
+        "TOKEN",
+        "SECRET",
+        "PASSWORD",
+        "PASSWD",
+        "CREDENTIAL",
+        "CREDENTIALS",
+        "AUTHORIZATION",
+    ];
     let name = name.to_ascii_uppercase();
-    name.split(|c: char| !c.is_ascii_alphabetic())
-        .any(|word| matches!(word, "KEY" | "KEYS" | "PAT") || ENDINGS.iter().any(|end| word.ends_with(end)))
+    name.split(|c: char| !c.is_ascii_alphabetic()).any(|word| {
+        matches!(word, "KEY" | "KEYS" | "PAT") || ENDINGS.iter().any(|end| word.ends_with(end))
+    })
 }
 
 /// Text as editors save it: UTF-8, or the UTF-16 of Notepad and of PowerShell's `>`.
 pub(crate) fn decode(bytes: &[u8]) -> String {
     let wide = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&bytes.as_chunks().0.iter().map(|pair| unit(*pair)).collect::<Vec<_>>())
+        String::from_utf16_lossy(
+            &bytes
+                .as_chunks()
+                .0
+                .iter()
+                .map(|pair| unit(*pair))
+                .collect::<Vec<_>>(),
+        )
     };
     let text = match bytes {
         [0xFF, 0xFE, ..] | [1..=0x7F, 0, ..] => wide(u16::from_le_bytes),
@@ -97,7 +119,10 @@ pub(crate) fn decode(bytes: &[u8]) -> String {
 
 fn parse(text: &str, path: &Path) -> Env {
     let is_name = |name: &str| {
-        !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '.'))
+        !name.is_empty()
+            && name
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '.'))
     };
     let mut pairs = Vec::new();
     let text = text.replace("\r\n", "\n");
@@ -106,9 +131,15 @@ fn parse(text: &str, path: &Path) -> Env {
             continue;
         }
         match line.strip_prefix("export ").unwrap_or(line).split_once('=') {
-            Some((name, value)) if is_name(name.trim()) => pairs.push((name.trim(), unquote(value))),
+            Some((name, value)) if is_name(name.trim()) => {
+                pairs.push((name.trim(), unquote(value)))
+            }
             _ => {
-                tracing::warn!("{}, line {}: skipped, since it is not NAME=value", path.display(), index + 1)
+                tracing::warn!(
+                    "{}, line {}: skipped, since it is not NAME=value",
+                    path.display(),
+                    index + 1
+                )
             }
         }
     }
@@ -118,15 +149,21 @@ fn parse(text: &str, path: &Path) -> Env {
 /// A value without its outer quotes or trailing comment. `\` and `$` mean themselves.
 fn unquote(value: &str) -> &str {
     for (open, close) in [('"', '"'), ('\'', '\''), ('“', '”')] {
-        let Some(inner) = value.trim().strip_prefix(open) else { continue };
+        let Some(inner) = value.trim().strip_prefix(open) else {
+            continue;
+        };
         let ends = |rest: &str| rest.is_empty() || rest.starts_with('#');
-        if let Some((at, _)) =
-            inner.match_indices(close).find(|(at, _)| ends(inner[at + close.len_utf8()..].trim()))
+        if let Some((at, _)) = inner
+            .match_indices(close)
+            .find(|(at, _)| ends(inner[at + close.len_utf8()..].trim()))
         {
             return &inner[..at];
         }
     }
-    let comment = [" #", "\t#"].iter().filter_map(|start| value.find(start)).min();
+    let comment = [" #", "\t#"]
+        .iter()
+        .filter_map(|start| value.find(start))
+        .min();
     value[..comment.unwrap_or(value.len())].trim()
 }
 
@@ -162,7 +199,10 @@ mod tests {
                 let big: Vec<u8> = text.encode_utf16().flat_map(u16::to_be_bytes).collect();
                 for bytes in [text.as_bytes(), &little, &big] {
                     let env = read(bytes);
-                    assert_eq!((env.get("E-INFRA_API_KEY"), env.get("B")), (Some("k1"), Some("ř")));
+                    assert_eq!(
+                        (env.get("E-INFRA_API_KEY"), env.get("B")),
+                        (Some("k1"), Some("ř"))
+                    );
                 }
             }
         }
@@ -172,17 +212,31 @@ mod tests {
     fn the_process_wins_unless_its_value_is_blank() {
         let mut env = Env::from_iter([("A", "own"), ("B", " ")]);
         env.fill_from(read(b"A=file\nB=file\nC=file"), Path::new(".env"));
-        assert_eq!(["A", "B", "C"].map(|name| env.get(name).unwrap()), ["own", "file", "file"]);
+        assert_eq!(
+            ["A", "B", "C"].map(|name| env.get(name).unwrap()),
+            ["own", "file", "file"]
+        );
     }
 
     #[test]
     fn credentials_are_known_by_name() {
-        for name in
-            ["OPENAI_API_KEY", "E-INFRA_API_KEY", "hf_token", "AWS_SECRET_ACCESS_KEY", "PGPASSWORD", "KEY2"]
-        {
+        for name in [
+            "OPENAI_API_KEY",
+            "E-INFRA_API_KEY",
+            "hf_token",
+            "AWS_SECRET_ACCESS_KEY",
+            "PGPASSWORD",
+            "KEY2",
+        ] {
             assert!(is_credential(name), "{name}");
         }
-        for name in ["PATH", "KEYBOARD", "TOKENIZERS_PARALLELISM", "MAX_TOKENS", "MONKEY"] {
+        for name in [
+            "PATH",
+            "KEYBOARD",
+            "TOKENIZERS_PARALLELISM",
+            "MAX_TOKENS",
+            "MONKEY",
+        ] {
             assert!(!is_credential(name), "{name}");
         }
     }

@@ -25,7 +25,14 @@ impl Fault {
     /// A fault that no server reported.
     pub fn new(kind: FaultKind, message: impl Into<String>) -> Self {
         let message = message.into();
-        Self { kind, status: None, code: None, message, retry_after: None, usage: crate::Usage::default() }
+        Self {
+            kind,
+            status: None,
+            code: None,
+            message,
+            retry_after: None,
+            usage: crate::Usage::default(),
+        }
     }
 }
 

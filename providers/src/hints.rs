@@ -56,8 +56,12 @@ fn wait(text: &str, headers: &HeaderMap) -> Option<Duration> {
     };
     // The server's own clock is right even when ours is not; it is cut to seconds, so ours is finer.
     let ours = Timestamp::now();
-    let theirs = headers.get(DATE).and_then(|value| date(value.to_str().ok()?));
-    let now = theirs.filter(|theirs| ours.duration_since(*theirs).abs().as_secs() >= 2).unwrap_or(ours);
+    let theirs = headers
+        .get(DATE)
+        .and_then(|value| date(value.to_str().ok()?));
+    let now = theirs
+        .filter(|theirs| ours.duration_since(*theirs).abs().as_secs() >= 2)
+        .unwrap_or(ours);
     seconds(moment.duration_since(now).as_secs_f64().max(0.0))
 }
 
@@ -66,9 +70,17 @@ pub(crate) fn duration(text: &str) -> Option<Duration> {
     let (mut rest, mut total) = (text, 0.0);
     while !rest.is_empty() {
         let (number, after) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit() && c != '.')?);
-        let units = [("ms", 1e-3), ("us", 1e-6), ("ns", 1e-9), ("s", 1.0), ("m", 60.0), ("h", 3600.0)];
-        let (next, scale) =
-            units.iter().find_map(|(unit, scale)| Some((after.strip_prefix(unit)?, scale)))?;
+        let units = [
+            ("ms", 1e-3),
+            ("us", 1e-6),
+            ("ns", 1e-9),
+            ("s", 1.0),
+            ("m", 60.0),
+            ("h", 3600.0),
+        ];
+        let (next, scale) = units
+            .iter()
+            .find_map(|(unit, scale)| Some((after.strip_prefix(unit)?, scale)))?;
         total += number.parse::<f64>().ok()? * scale;
         rest = next;
     }
@@ -86,7 +98,12 @@ fn date(text: &str) -> Option<Timestamp> {
         jiff::tz::Offset::UTC.to_timestamp(civil).ok()
     };
     (text.parse().ok())
-        .or_else(|| DateTimeParser::new().relaxed_weekday(true).parse_timestamp(text).ok())
+        .or_else(|| {
+            DateTimeParser::new()
+                .relaxed_weekday(true)
+                .parse_timestamp(text)
+                .ok()
+        })
         .or_else(|| old("%A, %d-%b-%y %H:%M:%S GMT"))
         .or_else(|| old("%a %b %e %H:%M:%S %Y"))
 }
@@ -129,8 +146,11 @@ mod tests {
 
     #[test]
     fn each_providers_limits_are_read() {
-        let expected =
-            Allowance { limit: Some(60), remaining: Some(7), reset: Some(Duration::from_millis(90_500)) };
+        let expected = Allowance {
+            limit: Some(60),
+            remaining: Some(7),
+            reset: Some(Duration::from_millis(90_500)),
+        };
         for (name, reset) in [
             ("x-ratelimit-#-requests", "1m30.5s"),
             ("anthropic-ratelimit-requests-#", "2022-11-06T08:50:30.5Z"),
@@ -138,9 +158,17 @@ mod tests {
             ("x-ratelimit-#-tokens", "90500ms"),
         ] {
             let names = ["limit", "remaining", "reset"].map(|part| name.replace('#', part));
-            let hints = rate_hints(&headers(&[(&names[0], "60"), (&names[1], "7"), (&names[2], reset)]));
+            let hints = rate_hints(&headers(&[
+                (&names[0], "60"),
+                (&names[1], "7"),
+                (&names[2], reset),
+            ]));
             assert_eq!(
-                if name.ends_with("tokens") { hints.tokens } else { hints.requests },
+                if name.ends_with("tokens") {
+                    hints.tokens
+                } else {
+                    hints.requests
+                },
                 expected,
                 "{name}"
             );

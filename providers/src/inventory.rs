@@ -26,11 +26,19 @@ pub struct ProviderInfo {
 /// The presets, those of `providers_file`, and any provider that has both a key and a base URL in `env`.
 ///
 /// Nothing is contacted and no command is run.
-pub fn providers(providers_file: Option<&Path>, env: &Env) -> Result<Vec<ProviderInfo>, SetupError> {
+pub fn providers(
+    providers_file: Option<&Path>,
+    env: &Env,
+) -> Result<Vec<ProviderInfo>, SetupError> {
     let mut presets = preset::load(providers_file)?;
-    let is_set = |name: &str| env.get(name).is_some_and(|value| !credential::is_placeholder(value));
+    let is_set = |name: &str| {
+        env.get(name)
+            .is_some_and(|value| !credential::is_placeholder(value))
+    };
     for (variable, _) in env.iter() {
-        let Some(start) = variable.strip_suffix("_BASE_URL") else { continue };
+        let Some(start) = variable.strip_suffix("_BASE_URL") else {
+            continue;
+        };
         let custom = Preset::find(&presets, start);
         if presets.iter().all(|known| known.name != custom.name)
             && custom.key_vars.iter().any(|name| is_set(name))
@@ -42,16 +50,22 @@ pub fn providers(providers_file: Option<&Path>, env: &Env) -> Result<Vec<Provide
     let describe = |preset: &Preset| {
         let endpoint = Endpoint::among(
             &presets,
-            &Settings { provider: preset.name.clone(), ..Settings::default() },
+            &Settings {
+                provider: preset.name.clone(),
+                ..Settings::default()
+            },
             env,
         );
         let key_var = endpoint::variable("", None, &preset.key_vars, env)?;
-        let has_tokens = || is_set(token::COMMAND_VARIABLE) || token::credentials_file(env).is_some();
+        let has_tokens =
+            || is_set(token::COMMAND_VARIABLE) || token::credentials_file(env).is_some();
         Ok(ProviderInfo {
             name: preset.name.clone(),
             dialect: endpoint
                 .as_ref()
-                .map_or(preset.dialect.unwrap_or(Dialect::Chat), |endpoint| endpoint.dialect),
+                .map_or(preset.dialect.unwrap_or(Dialect::Chat), |endpoint| {
+                    endpoint.dialect
+                }),
             base_url: endpoint.map(|endpoint| endpoint.base_url()),
             has_key: is_set(&key_var) || (preset.layout == Layout::Vertex && has_tokens()),
             key_var,

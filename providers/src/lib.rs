@@ -27,7 +27,9 @@ mod settings;
 mod token;
 mod transport;
 
-pub use client::{BatchLimits, BatchResults, BatchStatus, BatchTrace, Client, Prepared, StagedBatch};
+pub use client::{
+    BatchLimits, BatchResults, BatchStatus, BatchTrace, Client, Prepared, StagedBatch,
+};
 pub use dialect::Dialect;
 pub use endpoint::Endpoint;
 pub use env::{Env, is_credential};

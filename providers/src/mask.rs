@@ -20,9 +20,15 @@ pub(crate) struct Mask {
 
 impl Mask {
     pub fn add(&mut self, secret: &str) {
-        if secret.len() >= SHORTEST && self.secrets.iter().all(|known| known.expose_secret() != secret) {
+        if secret.len() >= SHORTEST
+            && self
+                .secrets
+                .iter()
+                .all(|known| known.expose_secret() != secret)
+        {
             self.secrets.push(secret.into());
-            self.secrets.sort_by_key(|known| std::cmp::Reverse(known.expose_secret().len()));
+            self.secrets
+                .sort_by_key(|known| std::cmp::Reverse(known.expose_secret().len()));
         }
     }
 
@@ -32,9 +38,15 @@ impl Mask {
 
     /// For settings that are stored and read back: a stand-in such as `ollama` may also be a name there.
     pub fn apply_to_settings(&self, text: &str) -> String {
-        let is_word =
-            |secret: &str| secret.bytes().all(|byte| byte.is_ascii_alphabetic() || b"-_.".contains(&byte));
-        self.hide(text, |secret| secret.len() >= SHORTEST_IN_ANSWERS || !is_word(secret)).into_owned()
+        let is_word = |secret: &str| {
+            secret
+                .bytes()
+                .all(|byte| byte.is_ascii_alphabetic() || b"-_.".contains(&byte))
+        };
+        self.hide(text, |secret| {
+            secret.len() >= SHORTEST_IN_ANSWERS || !is_word(secret)
+        })
+        .into_owned()
     }
 
     pub fn apply_to_answer<'a>(&self, text: &'a str) -> Cow<'a, str> {
@@ -45,8 +57,12 @@ impl Mask {
     pub fn line(&self, text: &str) -> String {
         const LONGEST: usize = 500;
         let text = self.apply(text);
-        let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
-        let mut characters = words.flat_map(|word| std::iter::once(' ').chain(word.chars())).skip(1);
+        let words = text
+            .split(|c: char| c.is_whitespace() || c.is_control())
+            .filter(|word| !word.is_empty());
+        let mut characters = words
+            .flat_map(|word| std::iter::once(' ').chain(word.chars()))
+            .skip(1);
         let mut line: String = characters.by_ref().take(LONGEST).collect();
         line.extend(characters.next().map(|_| '…'));
         line
@@ -65,7 +81,18 @@ impl Mask {
 
 /// Whether a word has the form in which well-known providers issue keys.
 pub(crate) fn looks_like_key(word: &str) -> bool {
-    const STARTS: [&str; 11] =
-        ["sk-", "sk_", "AIza", "ya29.", "gsk_", "hf_", "xai-", "nvapi-", "ghp_", "github_pat_", "rqsty-"];
+    const STARTS: [&str; 11] = [
+        "sk-",
+        "sk_",
+        "AIza",
+        "ya29.",
+        "gsk_",
+        "hf_",
+        "xai-",
+        "nvapi-",
+        "ghp_",
+        "github_pat_",
+        "rqsty-",
+    ];
     word.len() >= 16 && !word.contains(' ') && STARTS.iter().any(|start| word.starts_with(start))
 }

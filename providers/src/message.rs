@@ -26,7 +26,14 @@ pub struct Request {
 impl Request {
     /// A first question with no schema.
     pub fn new(system: Arc<str>, prefix: Arc<str>, row: String) -> Self {
-        Self { system, prefix, row, follow_up: None, schema: None, sample: 0 }
+        Self {
+            system,
+            prefix,
+            row,
+            follow_up: None,
+            schema: None,
+            sample: 0,
+        }
     }
 }
 
@@ -53,7 +60,10 @@ pub struct Reply {
 impl Reply {
     /// A finished answer of which only the text is known.
     pub fn new(text: impl Into<String>) -> Self {
-        Self { text: text.into(), ..Self::default() }
+        Self {
+            text: text.into(),
+            ..Self::default()
+        }
     }
 }
 
@@ -94,8 +104,15 @@ pub struct Usage {
 impl Usage {
     /// Counts with no cache or reasoning; the total is their sum.
     pub fn new(input: Option<u64>, output: Option<u64>) -> Self {
-        let total = input.zip(output).map(|(input, output)| input.saturating_add(output));
-        Self { input, output, total, ..Self::default() }
+        let total = input
+            .zip(output)
+            .map(|(input, output)| input.saturating_add(output));
+        Self {
+            input,
+            output,
+            total,
+            ..Self::default()
+        }
     }
 }
 

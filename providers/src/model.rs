@@ -31,24 +31,66 @@ const FACTS: [(&str, &[&str]); 13] = [
             "/model_info/max_output_tokens",
         ],
     ),
-    ("model_source", &["/model_info/model_source", "/hugging_face_id"]),
-    ("quantization", &["/quantization", "/model_info/quantization"]),
-    ("capabilities", &["/capabilities", "/model_info/capabilities"]),
-    ("supported_openai_params", &["/supported_parameters", "/model_info/supported_openai_params"]),
-    ("supported_generation_methods", &["/supportedGenerationMethods"]),
-    ("input_modalities", &["/input_modalities", "/architecture/input_modalities"]),
-    ("output_modalities", &["/output_modalities", "/architecture/output_modalities"]),
+    (
+        "model_source",
+        &["/model_info/model_source", "/hugging_face_id"],
+    ),
+    (
+        "quantization",
+        &["/quantization", "/model_info/quantization"],
+    ),
+    (
+        "capabilities",
+        &["/capabilities", "/model_info/capabilities"],
+    ),
+    (
+        "supported_openai_params",
+        &[
+            "/supported_parameters",
+            "/model_info/supported_openai_params",
+        ],
+    ),
+    (
+        "supported_generation_methods",
+        &["/supportedGenerationMethods"],
+    ),
+    (
+        "input_modalities",
+        &["/input_modalities", "/architecture/input_modalities"],
+    ),
+    (
+        "output_modalities",
+        &["/output_modalities", "/architecture/output_modalities"],
+    ),
     ("extra_body", &["/litellm_params/extra_body"]),
 ];
 
 /// Likewise for prices in dollars a token, which may come as strings.
 const PRICES: [(&str, [&str; 3]); 3] = [
-    ("input_cost_per_token", ["/pricing/prompt", "/input_price", "/model_info/input_cost_per_token"]),
+    (
+        "input_cost_per_token",
+        [
+            "/pricing/prompt",
+            "/input_price",
+            "/model_info/input_cost_per_token",
+        ],
+    ),
     (
         "cached_input_cost_per_token",
-        ["/pricing/input_cache_read", "/cached_price", "/model_info/cache_read_input_token_cost"],
+        [
+            "/pricing/input_cache_read",
+            "/cached_price",
+            "/model_info/cache_read_input_token_cost",
+        ],
     ),
-    ("output_cost_per_token", ["/pricing/completion", "/output_price", "/model_info/output_cost_per_token"]),
+    (
+        "output_cost_per_token",
+        [
+            "/pricing/completion",
+            "/output_price",
+            "/model_info/output_cost_per_token",
+        ],
+    ),
 ];
 
 /// A model that a provider offers.
@@ -64,8 +106,19 @@ pub struct Model {
 impl Model {
     /// The models on one page of a list, or `None` if `page` is no list.
     pub(crate) fn on_page(page: &Value) -> Option<impl Iterator<Item = Self>> {
-        let lists = [&page["data"], &page["models"], &page["publisherModels"], page];
-        Some(lists.into_iter().find_map(Value::as_array)?.iter().filter_map(Self::read))
+        let lists = [
+            &page["data"],
+            &page["models"],
+            &page["publisherModels"],
+            page,
+        ];
+        Some(
+            lists
+                .into_iter()
+                .find_map(Value::as_array)?
+                .iter()
+                .filter_map(Self::read),
+        )
     }
 
     fn read(entry: &Value) -> Option<Self> {
@@ -74,20 +127,34 @@ impl Model {
             .find_map(Value::as_str)?;
         let facts = FACTS.iter().filter_map(|(key, places)| {
             let mut found = places.iter().filter_map(|place| entry.pointer(place));
-            Some((*key, found.find(|value| !value.is_null() && *value != "")?.clone()))
+            Some((
+                *key,
+                found
+                    .find(|value| !value.is_null() && *value != "")?
+                    .clone(),
+            ))
         });
         let prices = PRICES.iter().filter_map(|(key, places)| {
             let mut found = places.iter().filter_map(|place| entry.pointer(place));
-            let price = found.find_map(|value| value.as_f64().or_else(|| value.as_str()?.parse().ok()))?;
+            let price =
+                found.find_map(|value| value.as_f64().or_else(|| value.as_str()?.parse().ok()))?;
             // OpenRouter gives -1 for a router whose price varies.
             (price.is_finite() && price >= 0.0).then(|| (*key, price.into()))
         });
-        let metadata = facts.chain(prices).map(|(key, value)| (key.to_owned(), value)).collect();
-        Some(Self { id: bare(name).to_owned(), metadata })
+        let metadata = facts
+            .chain(prices)
+            .map(|(key, value)| (key.to_owned(), value))
+            .collect();
+        Some(Self {
+            id: bare(name).to_owned(),
+            metadata,
+        })
     }
 }
 
 /// A model's name without the path that Google puts before it.
 pub(crate) fn bare(name: &str) -> &str {
-    name.strip_prefix("publishers/google/models/").or(name.strip_prefix("models/")).unwrap_or(name)
+    name.strip_prefix("publishers/google/models/")
+        .or(name.strip_prefix("models/"))
+        .unwrap_or(name)
 }

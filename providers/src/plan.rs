@@ -58,7 +58,13 @@ struct Placed {
 impl Plan {
     pub fn new(endpoint: &Endpoint) -> Self {
         let (dialect, json) = (endpoint.dialect, endpoint.preset.json);
-        Self { dialect, json, cap_field: None, cache: None, rejected: BTreeMap::new() }
+        Self {
+            dialect,
+            json,
+            cap_field: None,
+            cache: None,
+            rejected: BTreeMap::new(),
+        }
     }
 
     /// The controls that the user asked for and that this provider has no field for.
@@ -84,22 +90,34 @@ impl Plan {
 
     /// Notes that a request has reported the latest refusals. False if there were none.
     pub fn age(&mut self) -> bool {
-        let fresh = self.rejected.values_mut().filter(|reason| **reason == JUST_REJECTED);
+        let fresh = self
+            .rejected
+            .values_mut()
+            .filter(|reason| **reason == JUST_REJECTED);
         fresh.map(|reason| *reason = REJECTED_EARLIER).count() > 0
     }
 
     pub fn template(&self, endpoint: &Endpoint, request: &Request) -> Template {
         let placed = self.place(endpoint, request);
-        let sent: Vec<_> =
-            placed.iter().filter_map(|item| Some((item.control, item.place.clone().ok()?.0))).collect();
+        let sent: Vec<_> = placed
+            .iter()
+            .filter_map(|item| Some((item.control, item.place.clone().ok()?.0)))
+            .collect();
         let has = |control| sent.iter().any(|(sent, _)| *sent == control);
         let mut headers =
             HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
         let samples = has(Control::Temperature) || has(Control::TopP) || has(Control::TopK);
         headers.extend(self.dialect.version_header(samples));
 
-        let json = if request.schema.is_some() { self.dialect.nearest(self.json) } else { Json::Prompt };
-        let schema = request.schema.as_ref().and_then(|schema| serde_json::from_str(schema.get()).ok());
+        let json = if request.schema.is_some() {
+            self.dialect.nearest(self.json)
+        } else {
+            Json::Prompt
+        };
+        let schema = request
+            .schema
+            .as_ref()
+            .and_then(|schema| serde_json::from_str(schema.get()).ok());
         let format = match (json, schema) {
             (Json::Schema, Some(schema)) => Format::Schema(schema),
             (Json::Prompt, _) => Format::Free,
@@ -128,21 +146,34 @@ impl Plan {
                 _ => self.dialect.set(&mut fields, *control, path, value.clone()),
             }
         }
-        if let Some(path) =
-            endpoint.preset.strict_field.as_ref().filter(|_| endpoint.settings.strict_controls)
+        if let Some(path) = endpoint
+            .preset
+            .strict_field
+            .as_ref()
+            .filter(|_| endpoint.settings.strict_controls)
         {
             control::set(&mut fields, path, true.into());
         }
         control::merge(&mut fields, endpoint.extra_body.clone().into());
 
         // A cache holds the system message, and Gemini refuses a request that has both.
-        let system = if has(Control::GeminiCachedContent) { "" } else { &request.system };
+        let system = if has(Control::GeminiCachedContent) {
+            ""
+        } else {
+            &request.system
+        };
         let body = |row| {
             let follow_up = request.follow_up.as_deref();
             let mut body = fields.clone();
             self.dialect.finish(
                 &mut body,
-                &Prompt { system, prefix: &request.prefix, row, follow_up, mark: mark.as_ref() },
+                &Prompt {
+                    system,
+                    prefix: &request.prefix,
+                    row,
+                    follow_up,
+                    mark: mark.as_ref(),
+                },
             );
             body.to_string().into_bytes()
         };
@@ -172,10 +203,15 @@ impl Plan {
 
     fn place(&self, endpoint: &Endpoint, request: &Request) -> Vec<Placed> {
         let mut controls = endpoint.settings.controls.clone();
-        controls.seed = controls.seed.map(|seed| seed.wrapping_add(request.sample.into()));
+        controls.seed = controls
+            .seed
+            .map(|seed| seed.wrapping_add(request.sample.into()));
         controls.gemini_cached_content = self.cache.clone().or(controls.gemini_cached_content);
-        let cap_field =
-            controls.max_output_field.as_deref().or(self.cap_field).filter(|_| self.dialect == Dialect::Chat);
+        let cap_field = controls
+            .max_output_field
+            .as_deref()
+            .or(self.cap_field)
+            .filter(|_| self.dialect == Dialect::Chat);
         let nothing_shared = request.system.trim().is_empty() && request.prefix.trim().is_empty();
 
         let mut placed: Vec<Placed> = Vec::new();
@@ -194,20 +230,30 @@ impl Plan {
                 _ => {}
             }
             let taken = |path: &&str| {
-                placed.iter().any(|item| item.place.as_ref().is_ok_and(|(other, _)| other == path))
+                placed
+                    .iter()
+                    .any(|item| item.place.as_ref().is_ok_and(|(other, _)| other == path))
             };
             let marks = matches!(
                 control,
-                Control::OpenaiCacheBreakpoint | Control::OpenrouterCacheControl | Control::CacheControl
+                Control::OpenaiCacheBreakpoint
+                    | Control::OpenrouterCacheControl
+                    | Control::CacheControl
             );
-            let place = match (self.rejected.get(control.name()), path.filter(|path| !taken(path)).zip(value))
-            {
+            let place = match (
+                self.rejected.get(control.name()),
+                path.filter(|path| !taken(path)).zip(value),
+            ) {
                 (Some(reason), _) => Err(*reason),
                 (None, None) => Err(NOT_SUPPORTED),
                 (None, Some(_)) if marks && nothing_shared => Err(NOTHING_TO_MARK),
                 (None, Some((path, value))) => Ok((path.to_owned(), value)),
             };
-            placed.push(Placed { control, requested, place });
+            placed.push(Placed {
+                control,
+                requested,
+                place,
+            });
         }
         placed
     }
@@ -235,14 +281,21 @@ impl Plan {
         }
         if json.is_some_and(|json| json != Json::Schema) {
             requested.insert("schema".into(), "json_schema".into());
-            rejected.insert("schema".into(), (*self.rejected.get("schema").unwrap_or(&NOT_SUPPORTED)).into());
+            rejected.insert(
+                "schema".into(),
+                (*self.rejected.get("schema").unwrap_or(&NOT_SUPPORTED)).into(),
+            );
         }
         let record = json!({ "requested": requested, "sent": sent, "rejected": rejected });
-        serde_json::value::to_raw_value(&record).unwrap_or_default().into()
+        serde_json::value::to_raw_value(&record)
+            .unwrap_or_default()
+            .into()
     }
 }
 
 /// A value as a flag would give it.
 fn plain(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+    value
+        .as_str()
+        .map_or_else(|| value.to_string(), str::to_owned)
 }

@@ -71,9 +71,16 @@ impl Preset {
     /// The preset of this name, or the profile of a provider that follows the dialect's defaults.
     pub fn find(presets: &[Self], provider: &str) -> Self {
         let wanted = stem(provider);
-        let by_alias =
-            || presets.iter().find(|preset| preset.aliases.iter().any(|name| stem(name) == wanted));
-        match presets.iter().find(|preset| stem(&preset.name) == wanted).or_else(by_alias) {
+        let by_alias = || {
+            presets
+                .iter()
+                .find(|preset| preset.aliases.iter().any(|name| stem(name) == wanted))
+        };
+        match presets
+            .iter()
+            .find(|preset| stem(&preset.name) == wanted)
+            .or_else(by_alias)
+        {
             Some(preset) => preset.clone(),
             None => Self::default().named(&provider.trim().to_lowercase()),
         }
@@ -87,8 +94,11 @@ impl Preset {
             Dialect::Anthropic => &self.anthropic,
             Dialect::Gemini => &self.gemini,
         };
-        Some(own.get(&control).map_or_else(|| dialect.field(control), String::as_str))
-            .filter(|path| !path.is_empty())
+        Some(
+            own.get(&control)
+                .map_or_else(|| dialect.field(control), String::as_str),
+        )
+        .filter(|path| !path.is_empty())
     }
 
     fn named(mut self, name: &str) -> Self {
@@ -113,9 +123,14 @@ pub(crate) fn load(file: Option<&Path>) -> Result<Vec<Preset>, SetupError> {
             SetupError::Invalid(format!("cannot read the providers file {place}: {error}"))
         })?;
         for (name, table) in read(&crate::env::decode(&bytes), &place)? {
-            let known = tables.keys().find(|known| stem(known) == stem(&name)).cloned();
+            let known = tables
+                .keys()
+                .find(|known| stem(known) == stem(&name))
+                .cloned();
             merge(
-                tables.entry(known.unwrap_or(name.to_lowercase())).or_insert(toml::Table::new().into()),
+                tables
+                    .entry(known.unwrap_or(name.to_lowercase()))
+                    .or_insert(toml::Table::new().into()),
                 table,
             );
         }
@@ -135,8 +150,11 @@ pub(crate) fn load(file: Option<&Path>) -> Result<Vec<Preset>, SetupError> {
 /// toml's own report quotes the line, which may hold a key.
 fn read(text: &str, place: &str) -> Result<toml::Table, SetupError> {
     text.parse().map_err(|error: toml::de::Error| {
-        let line =
-            text.bytes().take(error.span().map_or(0, |span| span.start)).filter(|&b| b == b'\n').count();
+        let line = text
+            .bytes()
+            .take(error.span().map_or(0, |span| span.start))
+            .filter(|&b| b == b'\n')
+            .count();
         SetupError::Invalid(format!("{place}, line {}: {}", line + 1, error.message()))
     })
 }
@@ -162,6 +180,8 @@ fn merge(old: &mut toml::Value, new: toml::Value) {
 
 /// The start of a provider's variables: `LLAMA_CPP` for `llama.cpp`.
 pub(crate) fn stem(name: &str) -> String {
-    let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let words = name
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty());
     words.collect::<Vec<_>>().join("_").to_ascii_uppercase()
 }

@@ -14,7 +14,13 @@ impl Calibration {
         let right = guesses.iter().filter(|(_, right)| *right).count() as f64;
         let wrong = guesses.len() as f64 - right;
         // Platt's targets: short of 0 and 1, since finitely many rows never prove certainty.
-        let target = |is_right| if is_right { (right + 1.0) / (right + 2.0) } else { 1.0 / (wrong + 2.0) };
+        let target = |is_right| {
+            if is_right {
+                (right + 1.0) / (right + 2.0)
+            } else {
+                1.0 / (wrong + 2.0)
+            }
+        };
         let mut curve = Self([0.0; TERMS]);
         for _ in 0..50 {
             // Each row is the Hessian's, then the gradient's entry.
@@ -33,7 +39,11 @@ impl Calibration {
             let step = solve(system);
             let size = step.iter().fold(0.0, |size, part| part.abs().max(size));
             // A full step from far away can overshoot for good.
-            curve.0.iter_mut().zip(step).for_each(|(term, part)| *term += part / (size / 2.0).max(1.0));
+            curve
+                .0
+                .iter_mut()
+                .zip(step)
+                .for_each(|(term, part)| *term += part / (size / 2.0).max(1.0));
             if size < 1e-6 {
                 break;
             }
@@ -42,7 +52,11 @@ impl Calibration {
     }
 
     pub fn probability(&self, guess: Guess) -> f64 {
-        let logit: f64 = terms(guess).iter().zip(self.0).map(|(term, weight)| term * weight).sum();
+        let logit: f64 = terms(guess)
+            .iter()
+            .zip(self.0)
+            .map(|(term, weight)| term * weight)
+            .sum();
         1.0 / (1.0 + (-logit).exp())
     }
 }

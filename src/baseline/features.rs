@@ -35,8 +35,19 @@ impl Text {
         let word = |word: &str| hash(0, &fold(head(word, 100)));
         Self {
             node: head(&example.node, LONGEST).to_owned(),
-            left: example.left.split_whitespace().rev().take(WINDOW).map(word).collect(),
-            right: example.right.split_whitespace().take(WINDOW).map(word).collect(),
+            left: example
+                .left
+                .split_whitespace()
+                .rev()
+                .take(WINDOW)
+                .map(word)
+                .collect(),
+            right: example
+                .right
+                .split_whitespace()
+                .take(WINDOW)
+                .map(word)
+                .collect(),
             info: head(&example.info, 200).to_owned(),
         }
     }
@@ -58,10 +69,18 @@ impl Vocabulary {
     /// Learns the features of `texts`, and returns their vectors too.
     pub fn learn(kind: TaskKind, texts: &[&Text]) -> (Self, Vec<Vector>) {
         let reach = SPELLING_BUDGET / texts.len().max(1);
-        let runs =
-            if texts.iter().map(|text| text.node.len()).sum::<usize>() > PLENTY { 4..=4 } else { 2..=5 };
-        let mut vocabulary =
-            Self { kind, reach, runs, numbers: vec![0; 1 << BUCKET_BITS], rarity: Vec::new() };
+        let runs = if texts.iter().map(|text| text.node.len()).sum::<usize>() > PLENTY {
+            4..=4
+        } else {
+            2..=5
+        };
+        let mut vocabulary = Self {
+            kind,
+            reach,
+            runs,
+            numbers: vec![0; 1 << BUCKET_BITS],
+            rarity: Vec::new(),
+        };
         let mut rows_with = vec![0_u32];
         for text in texts {
             for (_, mut buckets) in vocabulary.blocks(text) {
@@ -77,8 +96,10 @@ impl Vocabulary {
             }
         }
         let rows = texts.len() as f32;
-        vocabulary.rarity =
-            rows_with.iter().map(|&with| ((1.0 + rows) / (1.0 + with as f32)).ln().max(0.0) + 1.0).collect();
+        vocabulary.rarity = rows_with
+            .iter()
+            .map(|&with| ((1.0 + rows) / (1.0 + with as f32)).ln().max(0.0) + 1.0)
+            .collect();
         let vectors = texts.iter().map(|text| vocabulary.vector(text)).collect();
         (vocabulary, vectors)
     }
@@ -103,7 +124,9 @@ impl Vocabulary {
                 }
             }
             let scale = length / f32::sqrt(squares);
-            vector[start..].iter_mut().for_each(|(_, value)| *value *= scale);
+            vector[start..]
+                .iter_mut()
+                .for_each(|(_, value)| *value *= scale);
         }
         vector.into()
     }
@@ -121,11 +144,26 @@ impl Vocabulary {
                 (1.0, spelling),
                 (0.8, neighbours(text)),
                 (0.6, vec![bucket(shape(text))]),
-                (0.3, text.left.iter().chain(&text.right).map(|&word| bucket(mix(2, word))).collect()),
+                (
+                    0.3,
+                    text.left
+                        .iter()
+                        .chain(&text.right)
+                        .map(|&word| bucket(mix(2, word)))
+                        .collect(),
+                ),
             ],
         };
-        blocks.push((0.6, fold(&text.info).split_whitespace().map(|word| bucket(hash(3, word))).collect()));
-        blocks.iter_mut().for_each(|(_, buckets)| buckets.sort_unstable());
+        blocks.push((
+            0.6,
+            fold(&text.info)
+                .split_whitespace()
+                .map(|word| bucket(hash(3, word)))
+                .collect(),
+        ));
+        blocks
+            .iter_mut()
+            .for_each(|(_, buckets)| buckets.sort_unstable());
         blocks
     }
 }
@@ -134,10 +172,17 @@ impl Vocabulary {
 fn words(text: &str) -> Vec<u32> {
     let mut buckets = Vec::new();
     let mut previous = None;
-    for word in text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()) {
+    for word in text
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+    {
         let word = hash(4, word);
         buckets.push(bucket(word));
-        buckets.extend(previous.replace(word).map(|previous| bucket(mix(mix(5, previous), word))));
+        buckets.extend(
+            previous
+                .replace(word)
+                .map(|previous| bucket(mix(mix(5, previous), word))),
+        );
     }
     buckets
 }
@@ -148,7 +193,13 @@ fn spelling(text: &str, runs: &RangeInclusive<usize>) -> Vec<u32> {
     let mut letters = Vec::new();
     for word in text.split_whitespace() {
         letters.clear();
-        letters.extend([' '].into_iter().chain(word.chars()).chain([' ']).map(u64::from));
+        letters.extend(
+            [' ']
+                .into_iter()
+                .chain(word.chars())
+                .chain([' '])
+                .map(u64::from),
+        );
         for start in 0..letters.len() {
             let mut run = mix(6, letters[start]);
             for (length, &letter) in (2..=*runs.end()).zip(&letters[start + 1..]) {
@@ -164,7 +215,8 @@ fn spelling(text: &str, runs: &RangeInclusive<usize>) -> Vec<u32> {
 
 /// The word on each side of a span, marked by its side; the edge of the sentence counts as one.
 fn neighbours(text: &Text) -> Vec<u32> {
-    let nearest = |side, words: &[u64]| bucket(mix(mix(7, side), words.first().copied().unwrap_or(0)));
+    let nearest =
+        |side, words: &[u64]| bucket(mix(mix(7, side), words.first().copied().unwrap_or(0)));
     vec![nearest(0, &text.left), nearest(1, &text.right)]
 }
 
@@ -177,26 +229,37 @@ fn shape(text: &Text) -> u64 {
         text.node.contains(char::is_lowercase),
         text.node.contains(char::is_numeric),
     ];
-    traits.into_iter().fold(8, |shape, has| mix(shape, u64::from(has)))
+    traits
+        .into_iter()
+        .fold(8, |shape, has| mix(shape, u64::from(has)))
 }
 
 fn fold(text: &str) -> String {
-    if text.is_ascii() { text.to_ascii_lowercase() } else { text.to_lowercase().nfc().collect() }
+    if text.is_ascii() {
+        text.to_ascii_lowercase()
+    } else {
+        text.to_lowercase().nfc().collect()
+    }
 }
 
 fn head(text: &str, characters: usize) -> &str {
     if text.len() <= characters {
         return text;
     }
-    text.char_indices().nth(characters).map_or(text, |(end, _)| &text[..end])
+    text.char_indices()
+        .nth(characters)
+        .map_or(text, |(end, _)| &text[..end])
 }
 
 fn hash(family: u64, text: &str) -> u64 {
-    text.bytes().fold(mix(family, 0), |hash, byte| mix(hash, u64::from(byte)))
+    text.bytes()
+        .fold(mix(family, 0), |hash, byte| mix(hash, u64::from(byte)))
 }
 
 fn mix(hash: u64, part: u64) -> u64 {
-    (hash.rotate_left(26) ^ part).wrapping_add(1).wrapping_mul(0x9E37_79B9_7F4A_7C15)
+    (hash.rotate_left(26) ^ part)
+        .wrapping_add(1)
+        .wrapping_mul(0x9E37_79B9_7F4A_7C15)
 }
 
 fn bucket(hash: u64) -> u32 {

@@ -41,7 +41,12 @@ struct Lesson {
 
 impl Trainer {
     pub fn new(kind: TaskKind, seed: u64) -> Self {
-        Self { kind, random: ChaCha8Rng::seed_from_u64(seed), offered: 0, kept: Vec::new() }
+        Self {
+            kind,
+            random: ChaCha8Rng::seed_from_u64(seed),
+            offered: 0,
+            kept: Vec::new(),
+        }
     }
 
     /// Offers a row to learn from. One with an empty label is passed over.
@@ -49,8 +54,11 @@ impl Trainer {
         if label.is_empty() {
             return;
         }
-        let lesson =
-            || Lesson { index: example.index, text: Text::of(example), label: label.nfc().collect() };
+        let lesson = || Lesson {
+            index: example.index,
+            text: Text::of(example),
+            label: label.nfc().collect(),
+        };
         self.offered += 1;
         if self.kept.len() < MOST_ROWS {
             self.kept.push(lesson());
@@ -70,13 +78,22 @@ impl Trainer {
         // Dealt round the folds label by label, so that each fold has its share of a rare one.
         self.kept.shuffle(&mut self.random);
         let mut groups: BTreeMap<&str, Vec<&Lesson>> = BTreeMap::new();
-        self.kept.iter().for_each(|lesson| groups.entry(&lesson.label).or_default().push(lesson));
+        self.kept
+            .iter()
+            .for_each(|lesson| groups.entry(&lesson.label).or_default().push(lesson));
         ensure!(
             groups.len() < rows,
             "the baseline classifier has nothing to learn, since no gold label occurs twice: {INSTEAD}"
         );
-        let truths: Vec<u32> = (0..).zip(groups.values()).flat_map(|(n, rows)| vec![n; rows.len()]).collect();
-        let texts: Vec<&Text> = groups.values().flatten().map(|lesson| &lesson.text).collect();
+        let truths: Vec<u32> = (0..)
+            .zip(groups.values())
+            .flat_map(|(n, rows)| vec![n; rows.len()])
+            .collect();
+        let texts: Vec<&Text> = groups
+            .values()
+            .flatten()
+            .map(|lesson| &lesson.text)
+            .collect();
         let (vocabulary, vectors) = Vocabulary::learn(self.kind, &texts);
 
         let seed = self.random.random();
@@ -86,9 +103,18 @@ impl Trainer {
             Model::train(&lessons, vocabulary.features(), groups.len(), seed)
         };
         let (model, guesses) = cross_validate(&vectors, train);
-        let marked: Vec<_> = guesses.iter().zip(truths).map(|(&g, truth)| (g, g.label == truth)).collect();
+        let marked: Vec<_> = guesses
+            .iter()
+            .zip(truths)
+            .map(|(&g, truth)| (g, g.label == truth))
+            .collect();
         Ok(Baseline {
-            held_out: groups.values().flatten().map(|lesson| lesson.index).zip(guesses).collect(),
+            held_out: groups
+                .values()
+                .flatten()
+                .map(|lesson| lesson.index)
+                .zip(guesses)
+                .collect(),
             labels: groups.keys().map(|&label| label.to_owned()).collect(),
             calibration: Calibration::fit(&marked),
             vocabulary,
@@ -98,22 +124,41 @@ impl Trainer {
 }
 
 /// The model of all rows, and each row's guess from the model that did not see its fold.
-fn cross_validate(vectors: &[Vector], train: impl Fn(Option<usize>) -> Model + Sync) -> (Model, Vec<Guess>) {
+fn cross_validate(
+    vectors: &[Vector],
+    train: impl Fn(Option<usize>) -> Model + Sync,
+) -> (Model, Vec<Guess>) {
     let guess_fold = |fold| {
         let model = train(Some(fold));
-        (fold..vectors.len()).step_by(FOLDS).map(|row| (row, model.guess(&vectors[row]))).collect::<Vec<_>>()
+        (fold..vectors.len())
+            .step_by(FOLDS)
+            .map(|row| (row, model.guess(&vectors[row])))
+            .collect::<Vec<_>>()
     };
-    let workers = std::thread::available_parallelism().map_or(1, NonZero::get).min(FOLDS + 1);
-    let share = |worker| (worker..FOLDS).step_by(workers).flat_map(guess_fold).collect::<Vec<_>>();
+    let workers = std::thread::available_parallelism()
+        .map_or(1, NonZero::get)
+        .min(FOLDS + 1);
+    let share = |worker| {
+        (worker..FOLDS)
+            .step_by(workers)
+            .flat_map(guess_fold)
+            .collect::<Vec<_>>()
+    };
     // The model of all rows is job number `FOLDS`, and this thread is the worker that it falls to.
     let me = FOLDS % workers;
     std::thread::scope(|scope| {
-        let others: Vec<_> =
-            (0..workers).filter(|&w| w != me).map(|w| scope.spawn(move || share(w))).collect();
+        let others: Vec<_> = (0..workers)
+            .filter(|&w| w != me)
+            .map(|w| scope.spawn(move || share(w)))
+            .collect();
         let mut guesses = share(me);
         let model = train(None);
         for other in others {
-            guesses.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            guesses.extend(
+                other
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            );
         }
         guesses.sort_unstable_by_key(|(row, _)| *row);
         (model, guesses.into_iter().map(|(_, guess)| guess).collect())
@@ -133,14 +178,19 @@ pub struct Baseline {
 impl Baseline {
     /// Its confidence in each row that it learnt from, when that row was held out; in no order.
     pub fn held_out_confidences(&self) -> Vec<f64> {
-        self.held_out.values().map(|&guess| self.calibration.probability(guess)).collect()
+        self.held_out
+            .values()
+            .map(|&guess| self.calibration.probability(guess))
+            .collect()
     }
 
     /// The answer for a row, always from a model that never saw that row's label.
     pub fn predict(&self, example: &Example) -> Prediction {
         let guess = match self.held_out.get(&example.index) {
             Some(&guess) => guess,
-            None => self.model.guess(&self.vocabulary.vector(&Text::of(example))),
+            None => self
+                .model
+                .guess(&self.vocabulary.vector(&Text::of(example))),
         };
         Prediction {
             label: self.labels[guess.label as usize].clone(),

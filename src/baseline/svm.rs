@@ -51,13 +51,26 @@ struct Member {
 impl Model {
     pub fn train(rows: &[Row<'_>], features: usize, labels: usize, seed: u64) -> Self {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
-        let lengths: Vec<f32> = rows.iter().map(|(x, _)| x.iter().map(|(_, v)| v * v).sum()).collect();
+        let lengths: Vec<f32> = rows
+            .iter()
+            .map(|(x, _)| x.iter().map(|(_, v)| v * v).sum())
+            .collect();
         let mut members: Vec<Vec<Member>> = (0..labels).map(|_| Vec::new()).collect();
         for (row, &(_, label)) in rows.iter().enumerate() {
-            members[label as usize].push(Member { row: row as u32, pull: 0.0 });
+            members[label as usize].push(Member {
+                row: row as u32,
+                pull: 0.0,
+            });
         }
-        let commonest = (0..labels).rev().max_by_key(|&label| members[label].len()).unwrap_or(0) as u32;
-        let mut model = Self { weights: vec![Vec::new(); features], labels, commonest };
+        let commonest = (0..labels)
+            .rev()
+            .max_by_key(|&label| members[label].len())
+            .unwrap_or(0) as u32;
+        let mut model = Self {
+            weights: vec![Vec::new(); features],
+            labels,
+            commonest,
+        };
         let mut rivals: Vec<Vec<u32>> = rows.iter().map(|&(_, label)| vec![label]).collect();
         let mut dense = vec![0.0; features];
         for round in 0..=ROUNDS {
@@ -66,7 +79,9 @@ impl Model {
             }
             model.weights.iter_mut().for_each(Vec::clear);
             for (label, members) in (0..).zip(&mut members) {
-                members.iter().for_each(|member| add(&mut dense, rows[member.row as usize].0, member.pull));
+                members
+                    .iter()
+                    .for_each(|member| add(&mut dense, rows[member.row as usize].0, member.pull));
                 for _ in 0..if round == 0 { 1 } else { EPOCHS } {
                     members.shuffle(&mut random);
                     for member in members.iter_mut() {
@@ -74,12 +89,18 @@ impl Model {
                         let target = if truth == label { 1.0 } else { 0.0 };
                         let short = target - dot(&dense, x) - SLACK * member.pull;
                         let pull = member.pull + short / (lengths[member.row as usize] + SLACK);
-                        let pull = if truth == label { pull.max(0.0) } else { pull.min(0.0) };
+                        let pull = if truth == label {
+                            pull.max(0.0)
+                        } else {
+                            pull.min(0.0)
+                        };
                         add(&mut dense, x, pull - member.pull);
                         member.pull = pull;
                     }
                 }
-                members.iter().for_each(|member| model.take(label, rows[member.row as usize].0, &mut dense));
+                members
+                    .iter()
+                    .for_each(|member| model.take(label, rows[member.row as usize].0, &mut dense));
             }
             model.weights.iter_mut().for_each(keep_strongest);
         }
@@ -144,7 +165,11 @@ impl Model {
                 second = score;
             }
         }
-        Guess { label, score: best, margin: best - second }
+        Guess {
+            label,
+            score: best,
+            margin: best - second,
+        }
     }
 }
 
@@ -154,7 +179,9 @@ fn keep_strongest(weights: &mut Vec<(u32, f32)>) {
 
 fn keep_largest(pairs: &mut Vec<(u32, f32)>, most: usize) {
     if pairs.len() > most {
-        pairs.select_nth_unstable_by(most, |a, b| b.1.abs().total_cmp(&a.1.abs()).then(a.0.cmp(&b.0)));
+        pairs.select_nth_unstable_by(most, |a, b| {
+            b.1.abs().total_cmp(&a.1.abs()).then(a.0.cmp(&b.0))
+        });
         pairs.truncate(most);
     }
 }

@@ -16,21 +16,39 @@ use crate::paths::names;
 const MOST_REDIRECTS: usize = 10;
 
 /// Gives the new folder, and what is in it.
-pub async fn download(address: &str, sha256: &str, target: Option<PathBuf>) -> Result<(PathBuf, Manifest)> {
-    let url =
-        Url::parse(address).context("that is not a web address; `labelmill verify` checks a local file")?;
+pub async fn download(
+    address: &str,
+    sha256: &str,
+    target: Option<PathBuf>,
+) -> Result<(PathBuf, Manifest)> {
+    let url = Url::parse(address)
+        .context("that is not a web address; `labelmill verify` checks a local file")?;
     ensure!(
         is_allowed(&url, &url),
         "the address must start with https://; plain HTTP is for this machine only"
     );
     let target = target.unwrap_or_else(|| folder_name(&url).into());
     let draft = Draft::new(&target)?;
-    let (zip, host) = (draft.path().with_extension("zip"), url.host_str().unwrap_or_default().to_owned());
-    fetch(url, &zip).await.with_context(|| format!("cannot download from {host}"))?;
+    let (zip, host) = (
+        draft.path().with_extension("zip"),
+        url.host_str().unwrap_or_default().to_owned(),
+    );
+    fetch(url, &zip)
+        .await
+        .with_context(|| format!("cannot download from {host}"))?;
     let found = digest(&zip)?.sha256;
-    ensure!(found == sha256, "the file's SHA-256 is {found}, not {sha256}; nothing was unpacked");
-    let manifest = archive::unpack(&zip, &draft.path(), |_, _| true).context("the file is refused")?;
-    let bundle = Bundle { manifest, path: target, folder: draft.path(), unpacked: None };
+    ensure!(
+        found == sha256,
+        "the file's SHA-256 is {found}, not {sha256}; nothing was unpacked"
+    );
+    let manifest =
+        archive::unpack(&zip, &draft.path(), |_, _| true).context("the file is refused")?;
+    let bundle = Bundle {
+        manifest,
+        path: target,
+        folder: draft.path(),
+        unpacked: None,
+    };
     if let [first, ..] = bundle.faults().as_slice() {
         bail!("the bundle is not valid, and is not kept: {first}");
     }
@@ -46,14 +64,22 @@ fn is_allowed(first: &Url, url: &Url) -> bool {
 }
 
 fn folder_name(url: &Url) -> String {
-    let name = url.path().rsplit('/').find(|part| part.ends_with(".zip") && !part.starts_with('.'));
-    name.map_or_else(|| "bundle".to_owned(), |name| names::portable(name.trim_end_matches(".zip")))
+    let name = url
+        .path()
+        .rsplit('/')
+        .find(|part| part.ends_with(".zip") && !part.starts_with('.'));
+    name.map_or_else(
+        || "bundle".to_owned(),
+        |name| names::portable(name.trim_end_matches(".zip")),
+    )
 }
 
 async fn fetch(url: Url, file: &Path) -> Result<()> {
     let first = url.clone();
     let redirects = redirect::Policy::custom(move |next| match next.previous().len() {
-        _ if !is_allowed(&first, next.url()) => next.error("it leads to an address that is not safe"),
+        _ if !is_allowed(&first, next.url()) => {
+            next.error("it leads to an address that is not safe")
+        }
         ..=MOST_REDIRECTS => next.follow(),
         _ => next.error("there are too many redirects"),
     });
@@ -62,15 +88,40 @@ async fn fetch(url: Url, file: &Path) -> Result<()> {
         .user_agent(concat!("labelmill/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(Duration::from_secs(30))
         .read_timeout(Duration::from_secs(120));
-    let client = if is_loopback(&url) { builder.no_proxy() } else { builder }.build()?;
+    let client = if is_loopback(&url) {
+        builder.no_proxy()
+    } else {
+        builder
+    }
+    .build()?;
     // An address may hold a token, so errors go without it.
-    let mut response = client.get(url).send().await.map_err(reqwest::Error::without_url)?;
-    ensure!(response.status().is_success(), "the server answers {}; check the address", response.status());
-    let (stated, mut received, mut out) =
-        (response.content_length().unwrap_or(0), 0, File::create_new(file)?);
+    let mut response = client
+        .get(url)
+        .send()
+        .await
+        .map_err(reqwest::Error::without_url)?;
+    ensure!(
+        response.status().is_success(),
+        "the server answers {}; check the address",
+        response.status()
+    );
+    let (stated, mut received, mut out) = (
+        response.content_length().unwrap_or(0),
+        0,
+        File::create_new(file)?,
+    );
     loop {
-        ensure!(stated.max(received) <= MOST_BYTES, "the file is past the limit of 8 GiB");
-        let Some(piece) = response.chunk().await.map_err(reqwest::Error::without_url)? else { return Ok(()) };
+        ensure!(
+            stated.max(received) <= MOST_BYTES,
+            "the file is past the limit of 8 GiB"
+        );
+        let Some(piece) = response
+            .chunk()
+            .await
+            .map_err(reqwest::Error::without_url)?
+        else {
+            return Ok(());
+        };
         received += piece.len() as u64;
         out.write_all(&piece)?;
     }
@@ -82,7 +133,8 @@ mod tests {
 
     #[test]
     fn plain_http_is_for_a_download_that_stays_on_this_machine() {
-        let allowed = |first: &str, url: &str| is_allowed(&first.parse().unwrap(), &url.parse().unwrap());
+        let allowed =
+            |first: &str, url: &str| is_allowed(&first.parse().unwrap(), &url.parse().unwrap());
         assert!(allowed("https://a.example/x", "https://b.example/x"));
         assert!(allowed("http://[::1]:9/x", "http://localhost:9/y"));
         assert!(!allowed("http://a.example/x", "http://a.example/x"));

@@ -48,7 +48,12 @@ pub struct Listed {
 
 impl Manifest {
     pub(super) fn new(runs: Vec<Member>, files: Vec<Listed>) -> Self {
-        Self { format: FORMAT.to_owned(), format_version: VERSION, runs, files }
+        Self {
+            format: FORMAT.to_owned(),
+            format_version: VERSION,
+            runs,
+            files,
+        }
     }
 
     pub(super) fn of_folder(folder: &Path) -> Result<Self> {
@@ -62,8 +67,11 @@ impl Manifest {
             let mut json = Vec::new();
             source.take(MOST_BYTES + 1).read_to_end(&mut json)?;
             ensure!(json.len() as u64 <= MOST_BYTES, "it is larger than 64 MiB");
-            let outline: BTreeMap<String, &serde_json::value::RawValue> = serde_json::from_slice(&json)?;
-            let version = outline.get("format_version").map_or("none", |version| version.get());
+            let outline: BTreeMap<String, &serde_json::value::RawValue> =
+                serde_json::from_slice(&json)?;
+            let version = outline
+                .get("format_version")
+                .map_or("none", |version| version.get());
             ensure!(
                 version == VERSION.to_string(),
                 "its format version is {version}; a newer labelmill may read it"
@@ -83,9 +91,25 @@ impl Manifest {
             ensure!(seen.insert(names::folded(path)), "{path} is a duplicate");
         }
         let listed: HashSet<_> = self.files.iter().map(|file| &file.path).collect();
-        for Member { output, metrics, settings, log, input, labels } in &self.runs {
-            for name in [output, metrics, settings].into_iter().chain(log).chain(input).chain(labels) {
-                ensure!(listed.contains(name), "a run names {name}, which is not among the files");
+        for Member {
+            output,
+            metrics,
+            settings,
+            log,
+            input,
+            labels,
+        } in &self.runs
+        {
+            for name in [output, metrics, settings]
+                .into_iter()
+                .chain(log)
+                .chain(input)
+                .chain(labels)
+            {
+                ensure!(
+                    listed.contains(name),
+                    "a run names {name}, which is not among the files"
+                );
             }
         }
         Ok(())
@@ -108,8 +132,14 @@ pub fn is_ours(manifest: impl Read) -> bool {
 pub fn check_name(name: &str) -> Result<()> {
     let is_absolute = name.starts_with(['/', '\\']) || name.get(1..2) == Some(":");
     ensure!(!is_absolute, "{name:?} is an absolute path");
-    ensure!(name.split(['/', '\\']).all(|part| part != ".."), "{name:?} leads out of the bundle with ..");
-    ensure!(name.split('/').all(|part| names::portable(part) == part), "{name:?} is not a safe file name");
+    ensure!(
+        name.split(['/', '\\']).all(|part| part != ".."),
+        "{name:?} leads out of the bundle with .."
+    );
+    ensure!(
+        name.split('/').all(|part| names::portable(part) == part),
+        "{name:?} is not a safe file name"
+    );
     Ok(())
 }
 
@@ -138,5 +168,8 @@ pub fn pour(mut source: impl Read, mut sink: impl FnMut(&[u8]) -> Result<()>) ->
         size += piece.len() as u64;
         sink(piece)?;
     }
-    Ok(Digest { size, sha256: hex(&hash.finalize()) })
+    Ok(Digest {
+        size,
+        sha256: hex(&hash.finalize()),
+    })
 }

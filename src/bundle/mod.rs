@@ -34,11 +34,16 @@ pub struct Bundle {
 
 /// Whether `path` claims to be a bundle.
 pub fn is_bundle(path: &Path) -> bool {
-    if path.is_dir() { manifest::is_in(path) } else { is_zip(path) && archive::may_hold_bundle(path) }
+    if path.is_dir() {
+        manifest::is_in(path)
+    } else {
+        is_zip(path) && archive::may_hold_bundle(path)
+    }
 }
 
 pub fn is_zip(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("zip"))
+    path.extension()
+        .is_some_and(|extension| extension.eq_ignore_ascii_case("zip"))
 }
 
 impl Bundle {
@@ -52,13 +57,23 @@ impl Bundle {
         let kind = fs::metadata(path).with_context(|| format!("cannot read {}", path.display()))?;
         if kind.is_dir() {
             let manifest = Manifest::of_folder(path)?;
-            return Ok(Self { manifest, path: path.to_owned(), folder: path.to_owned(), unpacked: None });
+            return Ok(Self {
+                manifest,
+                path: path.to_owned(),
+                folder: path.to_owned(),
+                unpacked: None,
+            });
         }
         ensure!(kind.is_file(), "it is neither a folder nor a zip file");
         let scratch = tempfile::Builder::new().prefix("labelmill-").tempdir()?;
         let folder = scratch.path().join("bundle");
         let manifest = archive::unpack(path, &folder, wanted)?;
-        Ok(Self { manifest, path: path.to_owned(), folder, unpacked: Some(scratch) })
+        Ok(Self {
+            manifest,
+            path: path.to_owned(),
+            folder,
+            unpacked: Some(scratch),
+        })
     }
 
     /// Whether its files are gone once it is dropped.
@@ -72,7 +87,14 @@ impl Bundle {
         self.check(listed.with_context(|| format!("{name} is not in the manifest"))?)
     }
 
-    fn check(&self, Listed { path: name, size, sha256 }: &Listed) -> Result<PathBuf> {
+    fn check(
+        &self,
+        Listed {
+            path: name,
+            size,
+            sha256,
+        }: &Listed,
+    ) -> Result<PathBuf> {
         let mut path = self.folder.clone();
         for part in name.split('/') {
             path.push(part);
@@ -80,7 +102,10 @@ impl Bundle {
         }
         ensure!(path.is_file(), "{name} is missing");
         let found = path.metadata()?.len();
-        ensure!(found == *size, "{name} has {found} bytes, and the manifest says {size}");
+        ensure!(
+            found == *size,
+            "{name} has {found} bytes, and the manifest says {size}"
+        );
         ensure!(
             digest(&path)?.sha256 == *sha256,
             "{name} has changed: its SHA-256 is not that in the manifest"
@@ -90,10 +115,19 @@ impl Bundle {
 
     /// Every way in which the files differ from the manifest.
     pub fn faults(&self) -> Vec<String> {
-        let failed = self.manifest.files.iter().filter_map(|file| self.check(file).err());
+        let failed = self
+            .manifest
+            .files
+            .iter()
+            .filter_map(|file| self.check(file).err());
         let mut faults: Vec<_> = failed.map(|fault| format!("{fault:#}")).collect();
-        let listed: BTreeSet<_> =
-            self.manifest.files.iter().map(|file| &*file.path).chain([MANIFEST]).collect();
+        let listed: BTreeSet<_> = self
+            .manifest
+            .files
+            .iter()
+            .map(|file| &*file.path)
+            .chain([MANIFEST])
+            .collect();
         match files_below(&self.folder) {
             Ok(found) => faults.extend(
                 found
@@ -106,7 +140,11 @@ impl Bundle {
             Err(fault) => faults.push(format!("{fault:#}")),
         }
         if self.is_zipped() {
-            faults.extend(seal::check(&self.path).err().map(|fault| format!("{fault:#}")));
+            faults.extend(
+                seal::check(&self.path)
+                    .err()
+                    .map(|fault| format!("{fault:#}")),
+            );
         }
         faults
     }
@@ -116,7 +154,9 @@ impl Bundle {
 pub fn files_below(root: &Path) -> Result<Vec<(String, PathBuf)>> {
     let (mut files, mut folders) = (Vec::new(), vec![(String::new(), root.to_owned())]);
     while let Some((start, folder)) = folders.pop() {
-        for entry in fs::read_dir(&folder).with_context(|| format!("cannot read {}", folder.display()))? {
+        for entry in
+            fs::read_dir(&folder).with_context(|| format!("cannot read {}", folder.display()))?
+        {
             let entry = entry?;
             let name = format!("{start}{}", entry.file_name().display());
             if entry.file_type()?.is_dir() {
@@ -144,10 +184,14 @@ impl Draft {
             "{} exists; remove it, or choose another --output",
             target.display()
         );
-        let scratch =
-            tempfile::Builder::new().prefix(".labelmill-").tempdir_in(crate::paths::make_parent(target)?);
+        let scratch = tempfile::Builder::new()
+            .prefix(".labelmill-")
+            .tempdir_in(crate::paths::make_parent(target)?);
         let scratch = scratch.with_context(|| format!("cannot write {}", target.display()))?;
-        Ok(Self { scratch, target: target.to_owned() })
+        Ok(Self {
+            scratch,
+            target: target.to_owned(),
+        })
     }
 
     fn path(&self) -> PathBuf {

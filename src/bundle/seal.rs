@@ -30,7 +30,9 @@ pub fn apply(mut zip: &File) -> Result<()> {
 pub fn check(path: &Path) -> Result<()> {
     let (mut zip, mut end) = (File::open(path)?, Vec::new());
     let digest = digest_before_seal(&zip)?;
-    zip.seek(SeekFrom::Start(zip.metadata()?.len().saturating_sub(SOUGHT)))?;
+    zip.seek(SeekFrom::Start(
+        zip.metadata()?.len().saturating_sub(SOUGHT),
+    ))?;
     zip.read_to_end(&mut end)?;
     // Either half shows that there was a seal, so damage to the other does not pass for its absence.
     let was_sealed =

@@ -37,7 +37,10 @@ pub fn write(
     secrets: &[Secret],
 ) -> Result<Manifest> {
     let draft = Draft::new(target)?;
-    let sizes = files.iter().map(|(_, content)| content.size()).collect::<Result<Vec<_>>>()?;
+    let sizes = files
+        .iter()
+        .map(|(_, content)| content.size())
+        .collect::<Result<Vec<_>>>()?;
     ensure!(
         files.len() < MOST_FILES && (!is_zip(target) || sizes.iter().sum::<u64>() < MOST_BYTES),
         "a bundle holds under {MOST_FILES} files, and a zipped one under 8 GiB; take fewer runs, or add --no_artifacts"
@@ -48,12 +51,21 @@ pub fn write(
     };
     let mut listed = Vec::new();
     for (name, content) in files {
-        let Digest { size, sha256 } =
-            sink.add(name, content, secrets).with_context(|| format!("cannot put {name} in the bundle"))?;
-        listed.push(Listed { path: name.clone(), size, sha256 });
+        let Digest { size, sha256 } = sink
+            .add(name, content, secrets)
+            .with_context(|| format!("cannot put {name} in the bundle"))?;
+        listed.push(Listed {
+            path: name.clone(),
+            size,
+            sha256,
+        });
     }
     let manifest = Manifest::new(runs, listed);
-    sink.add(MANIFEST, &Content::Made((serde_json::to_string_pretty(&manifest)? + "\n").into()), &[])?;
+    sink.add(
+        MANIFEST,
+        &Content::Made((serde_json::to_string_pretty(&manifest)? + "\n").into()),
+        &[],
+    )?;
     if let Sink::Zip(mut zip) = sink {
         zip.set_comment(seal::blank())?;
         let file = zip.finish()?.into_inner()?;
@@ -66,9 +78,10 @@ pub fn write(
 impl Content {
     fn size(&self) -> Result<u64> {
         match self {
-            Self::Copied(path) => {
-                Ok(path.metadata().with_context(|| format!("cannot read {}", path.display()))?.len())
-            }
+            Self::Copied(path) => Ok(path
+                .metadata()
+                .with_context(|| format!("cannot read {}", path.display()))?
+                .len()),
             Self::Made(bytes) => Ok(bytes.len() as u64),
         }
     }
@@ -106,12 +119,17 @@ impl Sink {
 }
 
 fn copy(source: impl Read, out: &mut impl Write, secrets: &[Secret]) -> Result<Digest> {
-    let overlap = secrets.iter().map(|secret| secret.value.len()).max().unwrap_or(0);
+    let overlap = secrets
+        .iter()
+        .map(|secret| secret.value.len())
+        .max()
+        .unwrap_or(0);
     let mut window = Vec::new();
     pour(source, |piece| {
         window.drain(..window.len().saturating_sub(overlap));
         window.extend_from_slice(piece);
-        let is_there = |secret: &&Secret| memchr::memmem::find(&window, secret.value.as_bytes()).is_some();
+        let is_there =
+            |secret: &&Secret| memchr::memmem::find(&window, secret.value.as_bytes()).is_some();
         if let Some(Secret { name, .. }) = secrets.iter().find(is_there) {
             bail!(
                 "it holds the secret of {name}. Take that out of the file; --no_artifacts leaves out a harness's files"
@@ -127,8 +145,16 @@ mod tests {
 
     #[test]
     fn a_secret_is_found_across_two_reads() {
-        let secrets = [Secret { name: "KEY".into(), value: "sk-0123456789".into() }];
+        let secrets = [Secret {
+            name: "KEY".into(),
+            value: "sk-0123456789".into(),
+        }];
         let source = b"text sk-0123".chain(&b"456789 more"[..]);
-        assert!(copy(source, &mut Vec::new(), &secrets).unwrap_err().to_string().contains("KEY"));
+        assert!(
+            copy(source, &mut Vec::new(), &secrets)
+                .unwrap_err()
+                .to_string()
+                .contains("KEY")
+        );
     }
 }

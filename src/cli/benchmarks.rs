@@ -20,13 +20,29 @@ impl ListBenchmarks {
         let registry = Registry::load()?;
         let mut document = Document::default();
         document.json = serde_json::to_value(&registry.benchmarks)?;
-        let names = ["Scorer", "Problem column", "Answer column", "Category column", "Data set", "Prompt"];
+        let names = [
+            "Scorer",
+            "Problem column",
+            "Answer column",
+            "Category column",
+            "Data set",
+            "Prompt",
+        ];
         document.csv = Grid::new(["Name", "Title"].into_iter().chain(names));
         for entry in &registry.benchmarks {
             let [problem, answer, category] =
                 [&entry.problem, &entry.answer, &entry.category].map(|names| names.join(" or "));
-            let cells = [&entry.scorer, &problem, &answer, &category, &entry.dataset, &entry.prompt];
-            document.csv.row([&entry.name, &entry.title].into_iter().chain(cells));
+            let cells = [
+                &entry.scorer,
+                &problem,
+                &answer,
+                &category,
+                &entry.dataset,
+                &entry.prompt,
+            ];
+            document
+                .csv
+                .row([&entry.name, &entry.title].into_iter().chain(cells));
             let mut grid = Grid::default();
             names
                 .iter()
@@ -39,7 +55,11 @@ impl ListBenchmarks {
             "Each is read from benchmark.config.path, else from benchmarks/NAME/ under the data root, else downloaded \
              from benchmark.config.dataset. For tasks of your own, use the name custom or table.",
         );
-        let absent: Vec<_> = registry.absent.iter().map(|absent| absent.title.as_str()).collect();
+        let absent: Vec<_> = registry
+            .absent
+            .iter()
+            .map(|absent| absent.title.as_str())
+            .collect();
         document.paragraph(format!("Not supported: {}.", absent.join(", ")));
         self.destination.write(&document)?;
         Ok(ExitCode::SUCCESS)

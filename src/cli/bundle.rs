@@ -41,12 +41,26 @@ pub struct Bundle {
 
 impl Bundle {
     pub fn run(self) -> Result<ExitCode> {
-        let runs = Reading { data_root: self.data_root, ..Reading::default() }.runs(&self.outputs)?;
+        let runs = Reading {
+            data_root: self.data_root,
+            ..Reading::default()
+        }
+        .runs(&self.outputs)?;
         let target = paths::expand_home(&self.output);
-        let manifest = results::gather(&runs, &target, !self.no_artifacts, &Env::load(Path::new(".env"))?)?;
+        let manifest = results::gather(
+            &runs,
+            &target,
+            !self.no_artifacts,
+            &Env::load(Path::new(".env"))?,
+        )?;
         info!("Wrote {} with {}", target.display(), contents(&manifest));
         if target.is_file() {
-            writeln!(std::io::stdout(), "{}  {}", bundle::digest(&target)?.sha256, target.display())?;
+            writeln!(
+                std::io::stdout(),
+                "{}  {}",
+                bundle::digest(&target)?.sha256,
+                target.display()
+            )?;
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -86,7 +100,11 @@ impl Verify {
         });
         document.csv = Grid::new(["valid", "error"]);
         if let Some(manifest) = manifest.filter(|_| errors.is_empty()) {
-            let metrics = if self.full { ", and the rows give the metrics that are stored" } else { "" };
+            let metrics = if self.full {
+                ", and the rows give the metrics that are stored"
+            } else {
+                ""
+            };
             let contents = contents(&manifest);
             document.paragraph(format!(
                 "{} is valid: {contents}. Every file is as listed{metrics}.",
@@ -103,7 +121,11 @@ impl Verify {
             document.table(list);
         }
         self.destination.write(&document)?;
-        Ok(if errors.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        Ok(if errors.is_empty() {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        })
     }
 }
 
@@ -124,7 +146,11 @@ pub struct Download {
 fn sha256(text: &str) -> Result<String, &'static str> {
     let hash = text.trim().to_lowercase();
     let is_hash = hash.len() == 64 && hash.bytes().all(|byte| byte.is_ascii_hexdigit());
-    if is_hash { Ok(hash) } else { Err("a SHA-256 is 64 hexadecimal digits") }
+    if is_hash {
+        Ok(hash)
+    } else {
+        Err("a SHA-256 is 64 hexadecimal digits")
+    }
 }
 
 impl Download {

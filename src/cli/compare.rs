@@ -46,13 +46,16 @@ impl Compare {
         }
         let mut runs = self.reading.runs(&self.paths)?;
         let [first, _, ..] = &runs[..] else {
-            bail!(usage("compare needs two or more runs; labelmill report shows one"));
+            bail!(usage(
+                "compare needs two or more runs; labelmill report shows one"
+            ));
         };
         // One design for all, or their intervals could not be set side by side.
         let cluster_by = runs.iter().find_map(|run| run.options.cluster_by.clone());
         let seed = first.options.random_seed;
         for options in runs.iter_mut().map(|run| &mut run.options) {
-            (options.cluster_by, options.random_seed, options.group_by) = (cluster_by.clone(), seed, None);
+            (options.cluster_by, options.random_seed, options.group_by) =
+                (cluster_by.clone(), seed, None);
         }
         self.destination.spare(files_of(&runs))?;
         if let Some(path) = &self.disagreements {
@@ -61,7 +64,11 @@ impl Compare {
         let found = Comparison::new(runs, self.allow_partial)?;
         if let Some(path) = &self.disagreements {
             let rows = found.write_disagreements(path, !self.destination.raw_cells)?;
-            tracing::info!("Wrote {} to {}", counted(rows as u64, "disagreement"), path.display());
+            tracing::info!(
+                "Wrote {} to {}",
+                counted(rows as u64, "disagreement"),
+                path.display()
+            );
         }
         self.destination.write(&comparison(found.figures()))?;
         Ok(ExitCode::SUCCESS)

@@ -64,10 +64,17 @@ impl Completions {
 /// One page, with a section for each command.
 fn man(whole: Command) -> Result<Vec<u8>> {
     // clap_mangen leaves out the help of a flag that `-h` hides.
-    let mut whole = whole.mut_subcommands(|command| command.mut_args(|arg| arg.hide_short_help(false)));
+    let mut whole =
+        whole.mut_subcommands(|command| command.mut_args(|arg| arg.hide_short_help(false)));
     whole.build();
-    let about = whole.get_about().map(ToString::to_string).unwrap_or_default();
-    let (top, mut page) = (Man::new(whole.clone().long_about(format!("{about}.\n\n{GENERAL}"))), Vec::new());
+    let about = whole
+        .get_about()
+        .map(ToString::to_string)
+        .unwrap_or_default();
+    let (top, mut page) = (
+        Man::new(whole.clone().long_about(format!("{about}.\n\n{GENERAL}"))),
+        Vec::new(),
+    );
     top.render_title(&mut page)?;
     top.render_name_section(&mut page)?;
     writeln!(
@@ -79,11 +86,15 @@ fn man(whole: Command) -> Result<Vec<u8>> {
         let (man, mut part) = (Man::new(command.clone()), Vec::new());
         man.render_description_section(&mut part)?;
         man.render_options_section(&mut part)?;
-        let part =
-            String::from_utf8_lossy(&part).replace(".SH DESCRIPTION\n", "").replace("\n.SH ", "\n.SS ");
+        let part = String::from_utf8_lossy(&part)
+            .replace(".SH DESCRIPTION\n", "")
+            .replace("\n.SH ", "\n.SS ");
         write!(page, ".SH \"{}\"\n{part}", name(command).to_uppercase())?;
         if let Some(examples) = examples(command) {
-            let literal = examples.replace('\\', "\\e").replace('-', "\\-").replace('\n', "\n\\&");
+            let literal = examples
+                .replace('\\', "\\e")
+                .replace('-', "\\-")
+                .replace('\n', "\n\\&");
             writeln!(page, ".SS EXAMPLES\n.nf\n\\&{literal}\n.fi")?;
         }
     }
@@ -95,29 +106,70 @@ fn markdown(mut whole: Command) -> Result<String> {
     let mut page = format!(
         "# Command reference\n\nThis page is the output of `labelmill completions markdown`.\n\n{}\n\n\
          | Command | Does |\n|---|---|\n",
-        GENERAL.replace(" run.", " `run`.").replace("_ and -", "`_` and `-`")
+        GENERAL
+            .replace(" run.", " `run`.")
+            .replace("_ and -", "`_` and `-`")
     );
-    let about = |command: &Command| prose(&command.get_about().map(ToString::to_string).unwrap_or_default());
-    for command in whole.get_subcommands().filter(|command| !command.is_hide_set()) {
-        writeln!(page, "| [`{0}`](#labelmill-{0}) | {1} |", command.get_name(), about(command))?;
+    let about = |command: &Command| {
+        prose(
+            &command
+                .get_about()
+                .map(ToString::to_string)
+                .unwrap_or_default(),
+        )
+    };
+    for command in whole
+        .get_subcommands()
+        .filter(|command| !command.is_hide_set())
+    {
+        writeln!(
+            page,
+            "| [`{0}`](#labelmill-{0}) | {1} |",
+            command.get_name(),
+            about(command)
+        )?;
     }
     for command in commands(&whole) {
         let usage = command.clone().render_usage().to_string();
         let usage = usage.trim_start_matches("Usage: ");
-        writeln!(page, "\n## {}\n\n{}.\n\n```\n{usage}\n```", name(command), about(command))?;
-        let listed = |arg: &&Arg| !arg.is_hide_set() && !["help", "version"].contains(&arg.get_id().as_str());
+        writeln!(
+            page,
+            "\n## {}\n\n{}.\n\n```\n{usage}\n```",
+            name(command),
+            about(command)
+        )?;
+        let listed = |arg: &&Arg| {
+            !arg.is_hide_set() && !["help", "version"].contains(&arg.get_id().as_str())
+        };
         let mut arguments: Vec<&Arg> = command.get_arguments().filter(listed).collect();
-        arguments
-            .sort_by_key(|arg| (!arg.is_positional(), arg.get_display_order(), arg.get_id().as_str().len()));
+        arguments.sort_by_key(|arg| {
+            (
+                !arg.is_positional(),
+                arg.get_display_order(),
+                arg.get_id().as_str().len(),
+            )
+        });
         let headings: Vec<_> = arguments.iter().map(|arg| arg.get_help_heading()).collect();
-        arguments.sort_by_key(|arg| headings.iter().position(|heading| *heading == arg.get_help_heading()));
+        arguments.sort_by_key(|arg| {
+            headings
+                .iter()
+                .position(|heading| *heading == arg.get_help_heading())
+        });
         for group in arguments.chunk_by(|a, b| a.get_help_heading() == b.get_help_heading()) {
-            if let Some(heading) = group[0].get_help_heading().filter(|heading| !heading.is_empty()) {
+            if let Some(heading) = group[0]
+                .get_help_heading()
+                .filter(|heading| !heading.is_empty())
+            {
                 writeln!(page, "\n### {heading}")?;
             }
             page += "\n| Argument | Does |\n|---|---|\n";
             for arg in group {
-                writeln!(page, "| `{}` | {} |", spelling(arg).replace('|', "\\|"), meaning(arg))?;
+                writeln!(
+                    page,
+                    "| `{}` | {} |",
+                    spelling(arg).replace('|', "\\|"),
+                    meaning(arg)
+                )?;
             }
         }
         if let Some(examples) = examples(command) {
@@ -129,9 +181,12 @@ fn markdown(mut whole: Command) -> Result<String> {
 
 /// Every command below `parent`, depth first.
 fn commands(parent: &Command) -> Vec<&Command> {
-    let shown =
-        parent.get_subcommands().filter(|command| !command.is_hide_set() && command.get_name() != "help");
-    shown.flat_map(|command| [vec![command], commands(command)].concat()).collect()
+    let shown = parent
+        .get_subcommands()
+        .filter(|command| !command.is_hide_set() && command.get_name() != "help");
+    shown
+        .flat_map(|command| [vec![command], commands(command)].concat())
+        .collect()
 }
 
 fn name(command: &Command) -> &str {
@@ -139,9 +194,17 @@ fn name(command: &Command) -> &str {
 }
 
 fn examples(command: &Command) -> Option<String> {
-    let text = command.get_after_long_help().or(command.get_after_help())?.to_string();
+    let text = command
+        .get_after_long_help()
+        .or(command.get_after_help())?
+        .to_string();
     let lines = text.trim_start_matches("Examples:\n").lines();
-    Some(lines.map(|line| line.strip_prefix("  ").unwrap_or(line)).collect::<Vec<_>>().join("\n"))
+    Some(
+        lines
+            .map(|line| line.strip_prefix("  ").unwrap_or(line))
+            .collect::<Vec<_>>()
+            .join("\n"),
+    )
 }
 
 fn spelling(arg: &Arg) -> String {
@@ -154,12 +217,19 @@ fn spelling(arg: &Arg) -> String {
 fn meaning(arg: &Arg) -> String {
     let mut text = prose(&arg.get_help().map(ToString::to_string).unwrap_or_default());
     if arg.get_num_args().is_some_and(|count| count.takes_values()) {
-        let values: Vec<_> =
-            arg.get_possible_values().iter().map(|value| format!("`{}`", value.get_name())).collect();
+        let values: Vec<_> = arg
+            .get_possible_values()
+            .iter()
+            .map(|value| format!("`{}`", value.get_name()))
+            .collect();
         if !values.is_empty() {
             text += &format!(" [one of {}]", values.join(", "));
         }
-        if let Some(default) = arg.get_default_values().first().filter(|_| !arg.is_hide_default_value_set()) {
+        if let Some(default) = arg
+            .get_default_values()
+            .first()
+            .filter(|_| !arg.is_hide_default_value_set())
+        {
             text += &format!(" [default: `{}`]", default.display());
         }
     }
@@ -168,5 +238,9 @@ fn meaning(arg: &Arg) -> String {
 
 /// Help text that stays itself in a Markdown table.
 fn prose(text: &str) -> String {
-    text.replace('\\', "\\\\").replace('|', "\\|").replace('<', "\\<").replace('*', "\\*").replace('\n', " ")
+    text.replace('\\', "\\\\")
+        .replace('|', "\\|")
+        .replace('<', "\\<")
+        .replace('*', "\\*")
+        .replace('\n', " ")
 }

@@ -36,9 +36,12 @@ impl Validate {
         let context = Context::new()?;
         for path in &self.configs {
             let overrides = &self.overrides.overrides;
-            for experiment in
-                experiment::load(&expand_home(path), overrides, &Settings::default(), &context.env)?
-            {
+            for experiment in experiment::load(
+                &expand_home(path),
+                overrides,
+                &Settings::default(),
+                &context.env,
+            )? {
                 run::block_on(run::validate(&experiment, &context))
                     .with_context(|| path.display().to_string())?;
             }
@@ -58,9 +61,22 @@ pub fn run(
         crate::console::start(Level::WARN);
     }
     let context = Context::new()?;
-    let load = |path| experiment::load(&expand_home(path), &overrides.overrides, flags, &context.env);
+    let load = |path| {
+        experiment::load(
+            &expand_home(path),
+            &overrides.overrides,
+            flags,
+            &context.env,
+        )
+    };
     let configs: Vec<_> = paths.iter().map(AsRef::as_ref).map(load).collect();
-    if let Some(level) = configs.iter().flatten().flatten().map(|run| run.spec.notice_level()).max() {
+    if let Some(level) = configs
+        .iter()
+        .flatten()
+        .flatten()
+        .map(|run| run.spec.notice_level())
+        .max()
+    {
         crate::console::start(level);
     }
     run::block_on(run::run_configs(configs, parallel, Rc::new(context)))

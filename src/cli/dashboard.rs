@@ -47,14 +47,26 @@ impl Dashboard {
     pub fn run(self, program: &clap::Command) -> Result<ExitCode> {
         let run_command = program.find_subcommand("run").unwrap_or(program);
         let named = self.folder.as_deref().map(paths::expand_home);
-        let folder = named.clone().unwrap_or_else(|| paths::data_root(self.data_root.as_deref()));
+        let folder = named
+            .clone()
+            .unwrap_or_else(|| paths::data_root(self.data_root.as_deref()));
         // The data root need not exist yet: the command builder is for making the first run.
-        let mut runs = if named.is_some() || folder.exists() { find_runs(&folder)? } else { Vec::new() };
+        let mut runs = if named.is_some() || folder.exists() {
+            find_runs(&folder)?
+        } else {
+            Vec::new()
+        };
         for run in &mut runs {
-            run.fill_from_log().unwrap_or_else(|error| warn!("{error:#}; showing its run without settings"));
+            run.fill_from_log()
+                .unwrap_or_else(|error| warn!("{error:#}; showing its run without settings"));
         }
-        let table = self.prices.as_deref().map(|file| Prices::read(&paths::expand_home(file))).transpose()?;
-        runs.iter_mut().for_each(|run| prices::fill_in(&mut run.metrics, table.as_ref()));
+        let table = self
+            .prices
+            .as_deref()
+            .map(|file| Prices::read(&paths::expand_home(file)))
+            .transpose()?;
+        runs.iter_mut()
+            .for_each(|run| prices::fill_in(&mut run.metrics, table.as_ref()));
         // Inside a bundle, a page would be a file that its manifest does not list.
         let usual = match crate::bundle::is_bundle(&folder) {
             true if folder.is_dir() => paths::resolved(&folder).with_added_extension("html"),
@@ -63,13 +75,24 @@ impl Dashboard {
         };
         let page = self.output.as_deref().map_or(usual, paths::expand_home);
         if page == Path::new("-") {
-            ensure!(!self.open, "--open needs a file; give --output a name that ends in .html");
+            ensure!(
+                !self.open,
+                "--open needs a file; give --output a name that ends in .html"
+            );
             let mut out = BufWriter::new(std::io::stdout().lock());
-            dashboard::write(&mut out, &Overview::of(runs, Path::new("."), !self.no_rows), run_command)?;
+            dashboard::write(
+                &mut out,
+                &Overview::of(runs, Path::new("."), !self.no_rows),
+                run_command,
+            )?;
             out.flush()?;
             return Ok(ExitCode::SUCCESS);
         }
-        ensure!(!page.is_dir(), "{} is a folder; give --output a name that ends in .html", page.display());
+        ensure!(
+            !page.is_dir(),
+            "{} is a folder; give --output a name that ends in .html",
+            page.display()
+        );
         spare(&page, files_of(&runs))?;
 
         let overview = Overview::of(runs, paths::make_parent(&page)?, !self.no_rows);
@@ -80,12 +103,20 @@ impl Dashboard {
                 page.display(),
                 folder.display()
             ),
-            runs => info!("Wrote {} with {}", page.display(), counted(runs as u64, "run")),
+            runs => info!(
+                "Wrote {} with {}",
+                page.display(),
+                counted(runs as u64, "run")
+            ),
         }
         if self.open
-            && let Err(error) = std::path::absolute(&page).and_then(|page| platform::show_in_browser(&page))
+            && let Err(error) =
+                std::path::absolute(&page).and_then(|page| platform::show_in_browser(&page))
         {
-            warn!("cannot start a browser ({error}); open {} yourself", page.display());
+            warn!(
+                "cannot start a browser ({error}); open {} yourself",
+                page.display()
+            );
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -13,8 +13,18 @@ use crate::spec::usage;
 use crate::{paths, results};
 
 /// The columns of a result that hold names, which stay text in a workbook even where they look like numbers.
-const NAMES: [&str; 10] =
-    ["a", "b", "winner", "run", "task", "model", "name", "label", "group", "minus_group"];
+const NAMES: [&str; 10] = [
+    "a",
+    "b",
+    "winner",
+    "run",
+    "task",
+    "model",
+    "name",
+    "label",
+    "group",
+    "minus_group",
+];
 
 #[derive(Args, Clone, Debug, Default)]
 #[command(rename_all = "snake_case")]
@@ -32,12 +42,21 @@ pub struct Destination {
 
 impl Destination {
     fn extension(&self) -> Option<String> {
-        Some(self.output.as_ref()?.extension()?.to_string_lossy().to_lowercase())
+        Some(
+            self.output
+                .as_ref()?
+                .extension()?
+                .to_string_lossy()
+                .to_lowercase(),
+        )
     }
 
     /// The output, if it is to be a workbook.
     pub fn workbook(&self) -> Option<&Path> {
-        self.output.as_deref().filter(|_| self.extension().is_some_and(|extension| extension == "xlsx"))
+        self.output.as_deref().filter(|_| {
+            self.extension()
+                .is_some_and(|extension| extension == "xlsx")
+        })
     }
 
     /// Refuses an output that would replace one of the command's `inputs`, or cannot be in the format asked
@@ -49,7 +68,9 @@ impl Destination {
             )
             .into());
         }
-        self.output.as_ref().map_or(Ok(()), |output| spare(output, inputs))
+        self.output
+            .as_ref()
+            .map_or(Ok(()), |output| spare(output, inputs))
     }
 
     pub fn write(&self, document: &Document) -> Result<()> {
@@ -67,16 +88,25 @@ impl Destination {
         self.spare([])?;
         if self.workbook().is_some() {
             write_workbook(&document.csv, path)?;
-        } else if format == Format::Csv && self.extension().is_some_and(|extension| extension == "tsv") {
+        } else if format == Format::Csv
+            && self.extension().is_some_and(|extension| extension == "tsv")
+        {
             let header: Vec<&str> = document.csv.header.iter().map(String::as_str).collect();
-            write_table(path, &header, document.csv.rows.iter().cloned(), !self.raw_cells)?;
+            write_table(
+                path,
+                &header,
+                document.csv.rows.iter().cloned(),
+                !self.raw_cells,
+            )?;
         } else if path.exists() && !path.is_file() && !path.is_dir() {
             // A pipe or a device cannot be replaced.
             let mut out = BufWriter::new(std::fs::File::options().write(true).open(path)?);
             document.write(&mut out, format, false, self.raw_cells)?;
             out.flush()?;
         } else {
-            paths::replace(path, |out| Ok(document.write(out, format, true, self.raw_cells)?))?;
+            paths::replace(path, |out| {
+                Ok(document.write(out, format, true, self.raw_cells)?)
+            })?;
         }
         tracing::info!("Wrote {}", path.display());
         Ok(())
@@ -92,20 +122,30 @@ fn write_workbook(grid: &Grid, path: &Path) -> Result<()> {
     let mut book = Workbook::new();
     book.sheet("Rows", &grid.header)?;
     for row in &grid.rows {
-        book.row(row.iter().zip(&grid.header).map(|(text, column)| match text.parse::<f64>() {
-            Ok(number) if number.is_finite() && !NAMES.contains(&&*column.to_lowercase()) => {
-                Cell::Number(number)
-            }
-            _ => Cell::Text(text),
-        }))?;
+        book.row(
+            row.iter()
+                .zip(&grid.header)
+                .map(|(text, column)| match text.parse::<f64>() {
+                    Ok(number)
+                        if number.is_finite() && !NAMES.contains(&&*column.to_lowercase()) =>
+                    {
+                        Cell::Number(number)
+                    }
+                    _ => Cell::Text(text),
+                }),
+        )?;
     }
     book.save(path)
 }
 
 /// Refuses to write over one of `inputs`, or over the answers of any run.
 pub fn spare<'a>(output: &Path, inputs: impl IntoIterator<Item = &'a Path>) -> Result<()> {
-    let Ok(target) = output.canonicalize() else { return Ok(()) };
-    let is_input = inputs.into_iter().any(|input| input.canonicalize().is_ok_and(|input| input == target));
+    let Ok(target) = output.canonicalize() else {
+        return Ok(());
+    };
+    let is_input = inputs
+        .into_iter()
+        .any(|input| input.canonicalize().is_ok_and(|input| input == target));
     ensure!(
         !is_input,
         "{} is read by this command and would be lost; choose another name to write to",

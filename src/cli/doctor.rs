@@ -38,8 +38,14 @@ pub struct Doctor {
 /// Only `--check` connects, so without it the flags of a connection would be idle.
 fn for_check(arg: Arg) -> Arg {
     let connection = Connection::augment_args(clap::Command::new(""));
-    let connects = connection.get_arguments().any(|own| own.get_id() == arg.get_id());
-    if connects && arg.get_id() != "providers" { arg.requires("check") } else { arg }
+    let connects = connection
+        .get_arguments()
+        .any(|own| own.get_id() == arg.get_id());
+    if connects && arg.get_id() != "providers" {
+        arg.requires("check")
+    } else {
+        arg
+    }
 }
 
 impl Doctor {
@@ -57,7 +63,11 @@ impl Doctor {
             findings.check(&settings, &env)
         });
         self.destination.write(&findings.finish())?;
-        Ok(if is_well { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        Ok(if is_well {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        })
     }
 }
 
@@ -85,16 +95,39 @@ impl Findings {
 
     fn system(&mut self) {
         // Windows has a `python3` that only advertises its store, and fails.
-        let python = ["python3", "python", "py"].into_iter().find_map(|name| version(&find_program(name)?));
-        let root = paths::resolved(&paths::data_root(None)).display().to_string();
+        let python = ["python3", "python", "py"]
+            .into_iter()
+            .find_map(|name| version(&find_program(name)?));
+        let root = paths::resolved(&paths::data_root(None))
+            .display()
+            .to_string();
         let has_dotenv = Path::new(".env").is_file();
         let facts = [
-            ("labelmill", format!("{} on {OS} ({ARCH})", env!("CARGO_PKG_VERSION"))),
-            ("Python", python.clone().unwrap_or("not found; only your own scripts need it".into())),
+            (
+                "labelmill",
+                format!("{} on {OS} ({ARCH})", env!("CARGO_PKG_VERSION")),
+            ),
+            (
+                "Python",
+                python
+                    .clone()
+                    .unwrap_or("not found; only your own scripts need it".into()),
+            ),
             ("Data root", root.clone()),
-            (".env", if has_dotenv { "found" } else { "none in this folder" }.into()),
+            (
+                ".env",
+                if has_dotenv {
+                    "found"
+                } else {
+                    "none in this folder"
+                }
+                .into(),
+            ),
         ];
-        self.section("This machine", facts.map(|(name, finding)| (name.into(), finding)).into());
+        self.section(
+            "This machine",
+            facts.map(|(name, finding)| (name.into(), finding)).into(),
+        );
         for (key, value) in [
             ("version", json!(env!("CARGO_PKG_VERSION"))),
             ("os", json!(OS)),
@@ -122,21 +155,32 @@ impl Findings {
             facts.push((!provider.has_key, provider.name, finding));
         }
         facts.sort();
-        self.section("Providers", facts.into_iter().map(|(_, name, finding)| (name, finding)).collect());
+        self.section(
+            "Providers",
+            facts
+                .into_iter()
+                .map(|(_, name, finding)| (name, finding))
+                .collect(),
+        );
         self.json.insert("providers".into(), json.into());
         Ok(())
     }
 
     fn proxies(&mut self) {
-        let is_proxy = |name: &str| ["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY"].contains(&name);
+        let is_proxy =
+            |name: &str| ["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY"].contains(&name);
         let mut facts: Vec<_> = std::env::vars_os()
             .map(|(name, value)| {
-                (name.to_string_lossy().into_owned(), without_login(&value.to_string_lossy()))
+                (
+                    name.to_string_lossy().into_owned(),
+                    without_login(&value.to_string_lossy()),
+                )
             })
             .filter(|(name, value)| is_proxy(&name.to_uppercase()) && !value.is_empty())
             .collect();
         facts.sort();
-        self.json.insert("proxies".into(), facts.iter().cloned().collect());
+        self.json
+            .insert("proxies".into(), facts.iter().cloned().collect());
         if facts.is_empty() {
             facts.push(("HTTPS_PROXY".into(), "not set".into()));
         }
@@ -146,16 +190,25 @@ impl Findings {
     /// Container engines are only looked for: starting one may fetch an image.
     fn sandboxes(&mut self) {
         let (mut facts, mut json) = (Vec::new(), Map::new());
-        for kind in [SandboxKind::Bubblewrap, SandboxKind::Podman, SandboxKind::Docker] {
+        for kind in [
+            SandboxKind::Bubblewrap,
+            SandboxKind::Podman,
+            SandboxKind::Docker,
+        ] {
             let program = find_program(sandbox::program_of(kind));
             let (works, finding) = match &program {
                 None => (Some(false), "not installed".to_owned()),
-                Some(program) if kind != SandboxKind::Bubblewrap => {
-                    (None, format!("installed as {}; not tried", program.display()))
-                }
+                Some(program) if kind != SandboxKind::Bubblewrap => (
+                    None,
+                    format!("installed as {}; not tried", program.display()),
+                ),
                 Some(program) => {
-                    match Sandbox::new(kind, sandbox::Grants::default()).and_then(|new| new.probe()) {
-                        Ok(()) => (Some(true), format!("works ({})", version(program).unwrap_or_default())),
+                    match Sandbox::new(kind, sandbox::Grants::default()).and_then(|new| new.probe())
+                    {
+                        Ok(()) => (
+                            Some(true),
+                            format!("works ({})", version(program).unwrap_or_default()),
+                        ),
                         Err(why) => (Some(false), format!("installed, but cannot start: {why:#}")),
                     }
                 }
@@ -176,13 +229,22 @@ impl Findings {
             let (models, host) = (client.models().await?, client.endpoint().host());
             let is_listed =
                 settings.model.is_empty() || models.iter().any(|model| model.id == settings.model);
-            anyhow::ensure!(is_listed, "{host} answers, but does not list {}", settings.model);
-            Ok(format!("{host} answers, and lists {}", counted(models.len() as u64, "model")))
+            anyhow::ensure!(
+                is_listed,
+                "{host} answers, but does not list {}",
+                settings.model
+            );
+            Ok(format!(
+                "{host} answers, and lists {}",
+                counted(models.len() as u64, "model")
+            ))
         });
         let ok = answer.is_ok();
         let finding = answer.unwrap_or_else(|why| format!("failed: {why:#}"));
-        self.json
-            .insert("check".into(), json!({"provider": settings.provider, "ok": ok, "finding": finding}));
+        self.json.insert(
+            "check".into(),
+            json!({"provider": settings.provider, "ok": ok, "finding": finding}),
+        );
         self.section("Check", vec![(settings.provider.clone(), finding)]);
         ok
     }
@@ -195,13 +257,24 @@ fn version(program: &Path) -> Option<String> {
             command.env_remove(name);
         }
     }
-    let printed =
-        command.arg("--version").stdin(Stdio::null()).output().ok().filter(|ran| ran.status.success())?;
-    String::from_utf8_lossy(&printed.stdout).lines().next().map(str::to_owned)
+    let printed = command
+        .arg("--version")
+        .stdin(Stdio::null())
+        .output()
+        .ok()
+        .filter(|ran| ran.status.success())?;
+    String::from_utf8_lossy(&printed.stdout)
+        .lines()
+        .next()
+        .map(str::to_owned)
 }
 
 fn without_login(address: &str) -> String {
-    let Some((before, host)) = address.rsplit_once('@') else { return address.to_owned() };
-    let scheme = before.split_once("://").map(|(scheme, _)| format!("{scheme}://"));
+    let Some((before, host)) = address.rsplit_once('@') else {
+        return address.to_owned();
+    };
+    let scheme = before
+        .split_once("://")
+        .map(|(scheme, _)| format!("{scheme}://"));
     format!("{}***@{host}", scheme.unwrap_or_default())
 }

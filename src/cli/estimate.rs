@@ -46,17 +46,31 @@ pub struct Estimate {
 
 impl Estimate {
     pub fn run(self) -> Result<ExitCode> {
-        let Reading { cluster_by, confidence_from, random_seed, .. } = &self.reading;
+        let Reading {
+            cluster_by,
+            confidence_from,
+            random_seed,
+            ..
+        } = &self.reading;
         if cluster_by.is_some() || confidence_from.is_some() || random_seed.is_some() {
-            bail!(usage("--cluster_by, --confidence_from and --random_seed play no part in an estimate"));
+            bail!(usage(
+                "--cluster_by, --confidence_from and --random_seed play no part in an estimate"
+            ));
         }
         let runs = self.reading.runs(&self.paths)?;
         self.destination.spare(files_of(&runs))?;
-        let question = Question { group_by: self.group_by, width: self.width };
+        let question = Question {
+            group_by: self.group_by,
+            width: self.width,
+        };
         let document = estimates(estimate(&runs[0], &runs[1..], &question)?);
         if let Some(png) = &self.chart {
             charts::shares(&document.json, png)?;
-            tracing::info!("Wrote {} and {}", png.display(), png.with_extension("svg").display());
+            tracing::info!(
+                "Wrote {} and {}",
+                png.display(),
+                png.with_extension("svg").display()
+            );
         }
         self.destination.write(&document)?;
         Ok(ExitCode::SUCCESS)
@@ -71,8 +85,13 @@ fn width(text: &str) -> Result<f64, &'static str> {
 
 fn chart(text: &str) -> Result<PathBuf, &'static str> {
     let path = expand_home(text.as_ref());
-    match path.extension().map(|extension| extension.to_ascii_lowercase()) {
-        Some(extension) if extension == "png" || extension == "svg" => Ok(path.with_extension("png")),
+    match path
+        .extension()
+        .map(|extension| extension.to_ascii_lowercase())
+    {
+        Some(extension) if extension == "png" || extension == "svg" => {
+            Ok(path.with_extension("png"))
+        }
         _ => Err("give a name that ends in .png or .svg"),
     }
 }

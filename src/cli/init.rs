@@ -37,8 +37,15 @@ impl Init {
         let (folder, mut report) = (paths::expand_home(&self.folder), String::new());
         for (name, text) in FILES {
             let path = folder.join(name);
-            let verb = if create(&path, text)? { "wrote" } else { "kept " };
-            report += &format!("{verb} {}\n", paths::stored(path.strip_prefix(".").unwrap_or(&path)));
+            let verb = if create(&path, text)? {
+                "wrote"
+            } else {
+                "kept "
+            };
+            report += &format!(
+                "{verb} {}\n",
+                paths::stored(path.strip_prefix(".").unwrap_or(&path))
+            );
         }
         report += "\nTry a sample, with no key and no network:\n";
         if folder != Path::new(".") {
@@ -56,6 +63,8 @@ fn create(path: &Path, text: &str) -> Result<bool> {
     paths::make_parent(path)?;
     match File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes())) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
-        written => written.map(|()| true).with_context(|| format!("cannot write {}", path.display())),
+        written => written
+            .map(|()| true)
+            .with_context(|| format!("cannot write {}", path.display())),
     }
 }

@@ -33,8 +33,12 @@ pub struct Merge {
 impl Merge {
     pub fn run(self) -> Result<ExitCode> {
         let parts: Vec<_> = self.parts.iter().map(|part| expand_home(part)).collect();
-        let metrics =
-            crate::run::merge(&parts, &expand_home(&self.output), self.data_root.as_deref(), self.overwrite)?;
+        let metrics = crate::run::merge(
+            &parts,
+            &expand_home(&self.output),
+            self.data_root.as_deref(),
+            self.overwrite,
+        )?;
         write!(std::io::stdout(), "{}", crate::report::summary(&metrics))?;
         Ok(ExitCode::SUCCESS)
     }

@@ -153,21 +153,37 @@ fn parse(mut words: Vec<OsString>) -> Result<Cli, clap::Error> {
 
 /// For `-h`: its few flags need no headings, and the rarer subcommands only their names.
 fn one_screen(command: clap::Command) -> clap::Command {
-    const COMMON: [&str; 7] = ["init", "status", "report", "compare", "dashboard", "estimate", "doctor"];
+    const COMMON: [&str; 7] = [
+        "init",
+        "status",
+        "report",
+        "compare",
+        "dashboard",
+        "estimate",
+        "doctor",
+    ];
     let names = command.get_subcommands().map(clap::Command::get_name);
     let others: Vec<_> = names.filter(|name| !COMMON.contains(name)).collect();
-    let more = format!("Other commands: {}.\n--help lists every flag, with examples.", others.join(", "));
+    let more = format!(
+        "Other commands: {}.\n--help lists every flag, with examples.",
+        others.join(", ")
+    );
     let plain = |command: clap::Command| command.mut_args(|arg| arg.help_heading(None));
-    plain(command).mut_subcommand("run", plain).after_help(more).mut_subcommands(|subcommand| {
-        let is_common = COMMON.contains(&subcommand.get_name());
-        subcommand.hide(!is_common)
-    })
+    plain(command)
+        .mut_subcommand("run", plain)
+        .after_help(more)
+        .mut_subcommands(|subcommand| {
+            let is_common = COMMON.contains(&subcommand.get_name());
+            subcommand.hide(!is_common)
+        })
 }
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
     crate::console::start(Level::INFO);
-    let result = parse(std::env::args_os().collect()).map_err(Into::into).and_then(|cli| cli.command.run());
+    let result = parse(std::env::args_os().collect())
+        .map_err(Into::into)
+        .and_then(|cli| cli.command.run());
     result.unwrap_or_else(|error| fail(&error))
 }
 
@@ -177,7 +193,10 @@ fn fail(error: &anyhow::Error) -> ExitCode {
         let _ = usage.print();
         return ExitCode::from(if usage.use_stderr() { 2 } else { 0 });
     }
-    if error.downcast_ref::<std::io::Error>().is_some_and(|io| io.kind() == std::io::ErrorKind::BrokenPipe) {
+    if error
+        .downcast_ref::<std::io::Error>()
+        .is_some_and(|io| io.kind() == std::io::ErrorKind::BrokenPipe)
+    {
         return ExitCode::SUCCESS;
     }
     tracing::error!("{error:#}");

@@ -32,7 +32,10 @@ impl Models {
     pub fn run(self) -> Result<ExitCode> {
         let env = Env::load(Path::new(".env"))?;
         let document = if self.connection.is_baseline() {
-            providers(&labelmill_providers::providers(self.connection.providers.as_deref(), &env)?)
+            providers(&labelmill_providers::providers(
+                self.connection.providers.as_deref(),
+                &env,
+            )?)
         } else {
             models(&run::block_on(list(&self.connection.settings(), &env))?)
         };
@@ -43,12 +46,18 @@ impl Models {
 
 async fn list(settings: &Settings, env: &Env) -> Result<Vec<Model>> {
     let client = Client::connect(Endpoint::resolve(settings, env)?, env).await?;
-    let mut models =
-        client.models().await.with_context(|| format!("cannot list the models of {}", settings.provider))?;
+    let mut models = client
+        .models()
+        .await
+        .with_context(|| format!("cannot list the models of {}", settings.provider))?;
     let wanted = settings.model.to_lowercase();
     models.retain(|model| model.id.to_lowercase().contains(&wanted));
     if models.is_empty() {
-        let which = if wanted.is_empty() { String::new() } else { format!(" with `{wanted}` in its name") };
+        let which = if wanted.is_empty() {
+            String::new()
+        } else {
+            format!(" with `{wanted}` in its name")
+        };
         tracing::warn!("{} lists no model{which}", client.endpoint().host());
     }
     Ok(models)
@@ -57,7 +66,16 @@ async fn list(settings: &Settings, env: &Env) -> Result<Vec<Model>> {
 fn providers(providers: &[ProviderInfo]) -> Document {
     let mut grid = Grid::new(["provider", "key", "key variable", "dialect", "base URL"]);
     let mut json = Vec::new();
-    for ProviderInfo { name, dialect, base_url, key_var, has_key, key_optional, .. } in providers {
+    for ProviderInfo {
+        name,
+        dialect,
+        base_url,
+        key_var,
+        has_key,
+        key_optional,
+        ..
+    } in providers
+    {
         let key = match (has_key, key_optional) {
             (true, _) => "found",
             (false, true) => "not needed",
@@ -93,16 +111,26 @@ fn models(models: &[Model]) -> Document {
         .iter()
         .filter(|(_, key, _)| models.iter().any(|model| model.metadata.contains_key(*key)))
         .collect();
-    let mut grid = Grid::new(["model"].into_iter().chain(known.iter().map(|(heading, ..)| *heading)));
+    let mut grid = Grid::new(
+        ["model"]
+            .into_iter()
+            .chain(known.iter().map(|(heading, ..)| *heading)),
+    );
     let mut json = Vec::new();
     for model in models {
-        let figures =
-            known.iter().map(|(_, key, factor)| match model.metadata.get(*key).and_then(Value::as_f64) {
+        let figures = known.iter().map(|(_, key, factor)| {
+            match model.metadata.get(*key).and_then(Value::as_f64) {
                 Some(figure) => ((figure * factor * 1e6).round() / 1e6).to_string(),
                 None => String::new(),
-            });
+            }
+        });
         grid.row([model.id.clone()].into_iter().chain(figures));
-        json.push([("id".to_owned(), json!(model.id))].into_iter().chain(model.metadata.clone()).collect());
+        json.push(
+            [("id".to_owned(), json!(model.id))]
+                .into_iter()
+                .chain(model.metadata.clone())
+                .collect(),
+        );
     }
     table(grid, json)
 }

@@ -80,7 +80,12 @@ impl Reading {
 
     /// Whether a flag is given that can change a score.
     pub fn changes_scores(&self) -> bool {
-        let columns = [&self.prediction_column, &self.truth_column, &self.id_column, &self.cluster_by];
+        let columns = [
+            &self.prediction_column,
+            &self.truth_column,
+            &self.id_column,
+            &self.cluster_by,
+        ];
         columns.iter().any(|column| column.is_some())
             || self.labels.is_some()
             || self.confidence_from.is_some()
@@ -106,7 +111,11 @@ impl Reading {
         ] {
             *stored = given.clone().or(stored.take());
         }
-        options.labels = self.labels.as_deref().map(expand_home).or(options.labels.take());
+        options.labels = self
+            .labels
+            .as_deref()
+            .map(expand_home)
+            .or(options.labels.take());
         options.table.delimiter = self.delimiter;
         options.confidence_from = self.confidence_from.unwrap_or(options.confidence_from);
         options.random_seed = self.random_seed.unwrap_or(options.random_seed);
@@ -117,6 +126,9 @@ impl Reading {
 pub fn files_of(runs: &[Run]) -> impl Iterator<Item = &Path> {
     runs.iter().flat_map(|run| {
         let files = &run.artifacts;
-        [&files.csv, &files.metrics, &files.log].into_iter().chain(&run.options.labels).map(PathBuf::as_path)
+        [&files.csv, &files.metrics, &files.log]
+            .into_iter()
+            .chain(&run.options.labels)
+            .map(PathBuf::as_path)
     })
 }

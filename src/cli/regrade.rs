@@ -60,7 +60,11 @@ fn applies(name: &str) -> bool {
 impl Args for ScorerFlags {
     fn augment_args(command: Command) -> Command {
         let wanted = Settings::flags().filter(|flag| applies(flag.get_id().as_str()));
-        command.args(wanted.cloned().map(|flag: Arg| flag.help_heading("Scoring")))
+        command.args(
+            wanted
+                .cloned()
+                .map(|flag: Arg| flag.help_heading("Scoring")),
+        )
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -82,16 +86,25 @@ impl Regrade {
     pub fn run(self) -> Result<ExitCode> {
         let runs = self.reading.runs_at(&self.source)?;
         let [source] = runs.as_slice() else {
-            bail!("regrade takes one output, and {} holds several", self.source.display())
+            bail!(
+                "regrade takes one output, and {} holds several",
+                self.source.display()
+            )
         };
         let mut given = self.flags.0;
-        for (name, path) in [("output", &self.output), ("data_root", &self.reading.data_root)] {
+        for (name, path) in [
+            ("output", &self.output),
+            ("data_root", &self.reading.data_root),
+        ] {
             path.iter().for_each(|path| given.set(name, path));
         }
         let finished = run::block_on(run::regrade(source, &given, &Context::new()?))?;
         if let Some(metrics) = &finished.metrics {
-            Destination { format: self.format, ..Destination::default() }
-                .write(&run_report(metrics.clone()))?;
+            Destination {
+                format: self.format,
+                ..Destination::default()
+            }
+            .write(&run_report(metrics.clone()))?;
         }
         let typed = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
         let again: Vec<_> = typed.filter(|word| word != "--overwrite").collect();

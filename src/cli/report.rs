@@ -38,7 +38,8 @@ pub struct Report {
 impl Report {
     pub fn run(mut self) -> Result<ExitCode> {
         if self.paths.is_empty() {
-            self.paths.push(paths::data_root(self.reading.data_root.as_deref()));
+            self.paths
+                .push(paths::data_root(self.reading.data_root.as_deref()));
         }
         let mut runs = self.reading.runs(&self.paths)?;
         for options in runs.iter_mut().map(|run| &mut run.options) {
@@ -54,7 +55,11 @@ impl Report {
 
     fn one(&self, run: &Run) -> Result<()> {
         let metrics = self.metrics(run)?;
-        if run.metrics.is_empty() && metrics.get("truth_source").is_some_and(|source| source == "none") {
+        if run.metrics.is_empty()
+            && metrics
+                .get("truth_source")
+                .is_some_and(|source| source == "none")
+        {
             info!(
                 "No gold labels were found; --truth_column names their column, and --labels a file of them"
             );
@@ -63,7 +68,9 @@ impl Report {
             let listed = run.is_bundled().then(|| vec![run.listed(metrics.clone())]);
             let mut document = run_report(metrics);
             // A script finds `runs` for any bundle, however many it holds.
-            listed.into_iter().for_each(|runs| document.json["runs"] = runs.into());
+            listed
+                .into_iter()
+                .for_each(|runs| document.json["runs"] = runs.into());
             return self.destination.write(&document);
         };
         results::export(run, &metrics_grid(&metrics), path)?;
@@ -88,7 +95,10 @@ impl Report {
         if run.artifacts.csv.exists() || !unchanged {
             return run.rescore();
         }
-        warn!("{} is gone; showing its scores as they were stored", run.artifacts.csv.display());
+        warn!(
+            "{} is gone; showing its scores as they were stored",
+            run.artifacts.csv.display()
+        );
         Ok(run.metrics.clone())
     }
 }

@@ -60,12 +60,15 @@ pub struct Review {
 impl Review {
     pub fn run(self) -> Result<ExitCode> {
         if self.reading.cluster_by.is_some() {
-            bail!(usage("review draws single rows, so it takes no --cluster_by"));
+            bail!(usage(
+                "review draws single rows, so it takes no --cluster_by"
+            ));
         }
         let mut runs = self.reading.runs(&self.paths)?;
         // Only a sheet that is named here counts, never the one that a run was scored with.
         let sheet = self.apply.as_ref().or(self.reading.labels.as_ref());
-        runs.iter_mut().for_each(|run| run.options.labels = sheet.map(|sheet| expand_home(sheet)));
+        runs.iter_mut()
+            .for_each(|run| run.options.labels = sheet.map(|sheet| expand_home(sheet)));
         let output = expand_home(&self.output);
         spare(&output, files_of(&runs))?;
         ensure!(
@@ -78,20 +81,36 @@ impl Review {
         }
         match (&runs[..], self.rows) {
             ([run], None) => self.write_final(run, &output)?,
-            ([run, others @ ..], Some(rows)) => self.write_sheet(run, others, rows as usize, &output)?,
-            _ => bail!(usage("--apply takes one run: name the one whose labels are to be kept")),
+            ([run, others @ ..], Some(rows)) => {
+                self.write_sheet(run, others, rows as usize, &output)?
+            }
+            _ => bail!(usage(
+                "--apply takes one run: name the one whose labels are to be kept"
+            )),
         }
         Ok(ExitCode::SUCCESS)
     }
 
     fn write_sheet(&self, run: &Run, others: &[Run], rows: usize, output: &Path) -> Result<()> {
-        let Self { strategy, show_predictions, .. } = *self;
+        let Self {
+            strategy,
+            show_predictions,
+            ..
+        } = *self;
         if strategy == Strategy::Random && !others.is_empty() {
-            info!("The rows are drawn from the first run; the others matter only with --strategy uncertain");
+            info!(
+                "The rows are drawn from the first run; the others matter only with --strategy uncertain"
+            );
         }
-        let rows =
-            Sheet { rows, strategy, show_predictions, guard: !self.raw_cells }.write(run, others, output)?;
-        let [csv, sheet] = [&run.artifacts.csv, output].map(|path| shell_word(&paths::stored(path)));
+        let rows = Sheet {
+            rows,
+            strategy,
+            show_predictions,
+            guard: !self.raw_cells,
+        }
+        .write(run, others, output)?;
+        let [csv, sheet] =
+            [&run.artifacts.csv, output].map(|path| shell_word(&paths::stored(path)));
         info!(
             "Wrote {} to {}. Fill in its truth column from the top, then run:",
             counted(rows as u64, "row"),
@@ -102,7 +121,11 @@ impl Review {
     }
 
     fn write_final(&self, run: &Run, output: &Path) -> Result<()> {
-        let Applied { rows, by_person, changed } = apply(run, output, !self.raw_cells)?;
+        let Applied {
+            rows,
+            by_person,
+            changed,
+        } = apply(run, output, !self.raw_cells)?;
         info!(
             "Wrote {} to {}: {} labelled by a person, who changed {}, and {} by the model",
             counted(rows as u64, "row"),

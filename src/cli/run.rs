@@ -44,13 +44,20 @@ pub struct Flags(pub Settings);
 impl clap::Args for Flags {
     fn augment_args(command: Command) -> Command {
         let about = command.get_about().cloned();
-        let command =
-            with_twins(RunSpec::augment_args(command)).args_override_self(true).next_help_heading(None);
+        let command = with_twins(RunSpec::augment_args(command))
+            .args_override_self(true)
+            .next_help_heading(None);
         let names: Vec<_> = Settings::names().collect();
-        let is_extra =
-            |name: &str| names.contains(&name.trim_start_matches("no-")) && !ESSENTIAL.contains(&name);
-        let command = command
-            .mut_args(|arg| if is_extra(arg.get_id().as_str()) { arg.hide_short_help(true) } else { arg });
+        let is_extra = |name: &str| {
+            names.contains(&name.trim_start_matches("no-")) && !ESSENTIAL.contains(&name)
+        };
+        let command = command.mut_args(|arg| {
+            if is_extra(arg.get_id().as_str()) {
+                arg.hide_short_help(true)
+            } else {
+                arg
+            }
+        });
         command
             .about(about.unwrap_or_default())
             .long_about(None)
@@ -105,7 +112,12 @@ impl Run {
             run::score_again(&spec, &given)?;
         } else if tools.update_models {
             let (settings, env) = (spec.provider_settings(), Context::new()?.env);
-            run::block_on(catalogue::update(&tools.models_output, &tools.models_providers, &settings, &env))?;
+            run::block_on(catalogue::update(
+                &tools.models_output,
+                &tools.models_providers,
+                &settings,
+                &env,
+            ))?;
         } else if tools.timeout_probe {
             return run::block_on(run::probe(&spec, &Context::new()?)).map(exit_code);
         } else {
@@ -116,5 +128,9 @@ impl Run {
 }
 
 pub fn exit_code(ending: Ending) -> ExitCode {
-    ExitCode::from(if ending == Ending::Interrupted { 130 } else { 0 })
+    ExitCode::from(if ending == Ending::Interrupted {
+        130
+    } else {
+        0
+    })
 }

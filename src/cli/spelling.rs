@@ -8,7 +8,9 @@ pub fn with_aliases(command: Command) -> Command {
 }
 
 fn respell(arg: Arg) -> Arg {
-    let Some(long) = arg.get_long() else { return arg };
+    let Some(long) = arg.get_long() else {
+        return arg;
+    };
     let mut others = vec![long.replace('_', "-"), long.replace('-', "_")];
     others.retain(|other| other != long);
     arg.aliases(others)

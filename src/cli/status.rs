@@ -17,7 +17,10 @@ use crate::platform::command_line;
 use crate::report::{Document, Grid};
 
 #[derive(Args)]
-#[command(rename_all = "snake_case", after_help = "Example:\n  labelmill status out.csv --format json")]
+#[command(
+    rename_all = "snake_case",
+    after_help = "Example:\n  labelmill status out.csv --format json"
+)]
 pub struct Status {
     /// The output of the run
     #[arg(value_name = "OUT.csv")]
@@ -32,17 +35,27 @@ pub struct Status {
 impl Status {
     pub fn run(self) -> Result<ExitCode> {
         let files = Artifacts::locate(&paths::expand_home(&self.csv), self.data_root.as_deref());
-        self.destination.spare([&*files.csv, &files.log, &files.metrics])?;
+        self.destination
+            .spare([&*files.csv, &files.log, &files.metrics])?;
         let status = control::status(&files)?;
         let mut document = Document::default();
         document.json = serde_json::to_value(&status)?;
         document.csv = Grid::new(members(&document.json).map(|(name, _)| name));
-        document.csv.row(members(&document.json).map(|(_, value)| plain(value)));
+        document
+            .csv
+            .row(members(&document.json).map(|(_, value)| plain(value)));
 
         let (figures, mut facts) = (&status.figures, Grid::default());
-        let why = status.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
+        let why = status
+            .reason
+            .as_ref()
+            .map(|reason| format!(" ({reason})"))
+            .unwrap_or_default();
         facts.row(["State".into(), plain(&document.json["state"]) + &why]);
-        let of = figures.total.map(|total| format!(" of {}", count(total))).unwrap_or_default();
+        let of = figures
+            .total
+            .map(|total| format!(" of {}", count(total)))
+            .unwrap_or_default();
         facts.row(["Done".into(), count(figures.done) + &of]);
         facts.row(["Errors".into(), count(figures.errors)]);
         if let Some(rate) = figures.rows_per_second.filter(|rate| *rate > 0.0) {
@@ -54,14 +67,28 @@ impl Status {
                 ]);
             }
         }
-        figures.cost_usd.into_iter().for_each(|usd| facts.row(["Cost".into(), dollars(&usd.into())]));
-        figures.updated.iter().for_each(|time| facts.row(["As of", time]));
+        figures
+            .cost_usd
+            .into_iter()
+            .for_each(|usd| facts.row(["Cost".into(), dollars(&usd.into())]));
+        figures
+            .updated
+            .iter()
+            .for_each(|time| facts.row(["As of", time]));
         document.table(facts);
         if matches!(status.state, State::Stopped | State::Crashed) {
-            let mut words =
-                ["labelmill", "--resume", "--output", &paths::stored(&files.csv)].map(String::from).to_vec();
+            let mut words = [
+                "labelmill",
+                "--resume",
+                "--output",
+                &paths::stored(&files.csv),
+            ]
+            .map(String::from)
+            .to_vec();
             words.extend(
-                self.data_root.iter().flat_map(|root| ["--data_root".to_owned(), paths::stored(root)]),
+                self.data_root
+                    .iter()
+                    .flat_map(|root| ["--data_root".to_owned(), paths::stored(root)]),
             );
             document.paragraph(format!("To go on: {}", command_line(&words)));
         }
@@ -71,7 +98,10 @@ impl Status {
 }
 
 #[derive(Args)]
-#[command(rename_all = "snake_case", after_help = "Example:\n  labelmill cancel out.csv --wait")]
+#[command(
+    rename_all = "snake_case",
+    after_help = "Example:\n  labelmill cancel out.csv --wait"
+)]
 pub struct Cancel {
     /// The output of the run
     #[arg(value_name = "OUT.csv")]

@@ -21,9 +21,11 @@ pub struct Args {
 
 pub fn run(Args { builtin }: Args) -> Result<ExitCode> {
     let path = builtin.lexicon().to_owned();
-    let text = read_text(&path).context("--lexicon must name your own lexicon (none is bundled)")?;
-    let checker =
-        builtin.load(&text).with_context(|| format!("cannot use the lexicon {}", path.display()))?;
+    let text =
+        read_text(&path).context("--lexicon must name your own lexicon (none is bundled)")?;
+    let checker = builtin
+        .load(&text)
+        .with_context(|| format!("cannot use the lexicon {}", path.display()))?;
     if stdin().is_terminal() {
         tracing::info!(
             "waiting for protocol messages; to check a run's labels, use --validator_cmd builtin:NAME"

@@ -7,10 +7,19 @@ use unicode_normalization::UnicodeNormalization;
 /// A comma is always the decimal mark, so this is not for figures with thousands separators.
 pub fn number(cell: &str) -> Option<f64> {
     let cell = cell.trim();
-    let (digits, scale) = cell.strip_suffix('%').map_or((cell, 1.0), |digits| (digits.trim_end(), 100.0));
+    let (digits, scale) = cell
+        .strip_suffix('%')
+        .map_or((cell, 1.0), |digits| (digits.trim_end(), 100.0));
     let value: f64 = digits
         .parse()
-        .or_else(|_| digits.nfkc().collect::<String>().replace(',', ".").replace('−', "-").parse())
+        .or_else(|_| {
+            digits
+                .nfkc()
+                .collect::<String>()
+                .replace(',', ".")
+                .replace('−', "-")
+                .parse()
+        })
         .ok()?;
     value.is_finite().then_some(value / scale)
 }
@@ -24,5 +33,7 @@ pub fn needs_guard(cell: &str) -> bool {
 
 /// The cell as it was before it was guarded.
 pub fn unguard(cell: &str) -> &str {
-    cell.strip_prefix('\'').filter(|rest| needs_guard(rest)).unwrap_or(cell)
+    cell.strip_prefix('\'')
+        .filter(|rest| needs_guard(rest))
+        .unwrap_or(cell)
 }

@@ -14,7 +14,11 @@ const DEFINITION_COLUMNS: [&str; 4] = ["definition", "description", "meaning", "
 
 /// The codebook as lines, each a label, and after a tab its definition.
 pub fn read_codebook(path: &Path) -> Result<String> {
-    let ending = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    let ending = path
+        .extension()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_lowercase();
     if !TABLES.contains(&ending.as_str()) {
         return read_text(path);
     }
@@ -40,19 +44,28 @@ pub fn read_codebook(path: &Path) -> Result<String> {
         ),
     };
     let header = table.header();
-    let named = DEFINITION_COLUMNS.iter().find_map(|name| names::matches(header, name).first().copied());
+    let named = DEFINITION_COLUMNS
+        .iter()
+        .find_map(|name| names::matches(header, name).first().copied());
     let defining = named.or((header.len() == 2).then(|| 1 - label));
     ensure!(
         defining.is_some() || header.len() == 1,
         "{}: no column is called definition; give that name to the one that explains the labels",
         path.display()
     );
-    let definitions =
-        defining.map_or("no definitions".into(), |at| format!("definitions from {}", quote(&header[at])));
-    tracing::info!("{}: labels from {}; {definitions}", path.display(), quote(&header[label]));
+    let definitions = defining.map_or("no definitions".into(), |at| {
+        format!("definitions from {}", quote(&header[at]))
+    });
+    tracing::info!(
+        "{}: labels from {}; {definitions}",
+        path.display(),
+        quote(&header[label])
+    );
     let (mut row, mut lines) = (Row::default(), String::new());
     while table.read(&mut row)? {
-        let words = defining.map_or("", |column| row.get(column)).split_whitespace();
+        let words = defining
+            .map_or("", |column| row.get(column))
+            .split_whitespace();
         let definition = words.collect::<Vec<_>>().join(" ");
         let name = row.get(label);
         ensure!(
@@ -73,5 +86,7 @@ fn label_columns(header: &[String], only_exact: bool) -> Vec<usize> {
         return exact;
     }
     let usual = [names::TRUTH.likely, names::TRUTH.possible, &LABEL_COLUMNS].concat();
-    (0..header.len()).filter(|&column| usual.contains(&names::key(&header[column]).as_str())).collect()
+    (0..header.len())
+        .filter(|&column| usual.contains(&names::key(&header[column]).as_str()))
+        .collect()
 }

@@ -35,7 +35,9 @@ impl Labels {
     }
 
     pub fn name(&self, number: u32) -> &str {
-        number.checked_sub(1).map_or("", |i| &self.names[i as usize])
+        number
+            .checked_sub(1)
+            .map_or("", |i| &self.names[i as usize])
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
@@ -63,16 +65,28 @@ struct Labelled {
 impl Gold {
     /// Reads the file. `choice` and the sheet are meant for the input first, so they count only where they fit.
     pub fn open(path: &Path, options: &TableOptions, choice: &ColumnChoice) -> Result<Self> {
-        let mut options = TableOptions { torn_tail: false, ours: false, ..options.clone() };
-        let mut table = Table::open(path, &options).or_else(|error| match options.sheet.take() {
-            Some(_) => Table::open(path, &options),
-            None => Err(error),
-        })?;
+        let mut options = TableOptions {
+            torn_tail: false,
+            ours: false,
+            ..options.clone()
+        };
+        let mut table =
+            Table::open(path, &options).or_else(|error| match options.sheet.take() {
+                Some(_) => Table::open(path, &options),
+                None => Err(error),
+            })?;
         let probability = table.column(PROBABILITY_COLUMN);
         if probability.or(table.column("validatorStatus")).is_some() {
-            table = Table::open(path, &TableOptions { ours: true, ..options })?;
+            table = Table::open(
+                path,
+                &TableOptions {
+                    ours: true,
+                    ..options
+                },
+            )?;
         }
-        let [id, truth] = columns(table.header(), choice).with_context(|| path.display().to_string())?;
+        let [id, truth] =
+            columns(table.header(), choice).with_context(|| path.display().to_string())?;
         let column = table.header()[truth].clone();
         let mut gold = Self {
             path: path.to_owned(),
@@ -83,22 +97,34 @@ impl Gold {
         };
         let mut row = Row::default();
         while table.read(&mut row)? {
-            gold.add(&row, row.get(id), row.get(truth), probability.map_or("", |column| row.get(column)))
-                .with_context(|| path.display().to_string())?;
+            gold.add(
+                &row,
+                row.get(id),
+                row.get(truth),
+                probability.map_or("", |column| row.get(column)),
+            )
+            .with_context(|| path.display().to_string())?;
         }
         Ok(gold)
     }
 
     fn add(&mut self, row: &Row, id: &str, label: &str, probability: &str) -> Result<()> {
         let line = row.line();
-        ensure!(!id.is_empty() || label.is_empty(), "line {line} has a label but no ID; fill the ID in");
+        ensure!(
+            !id.is_empty() || label.is_empty(),
+            "line {line} has a label but no ID; fill the ID in"
+        );
         let chance = number(probability).filter(|&chance| chance > 0.0 && chance <= 1.0);
         ensure!(
             chance.is_some() || probability.is_empty(),
             "line {line}: {PROBABILITY_COLUMN} is {}, but must be above 0 and at most 1",
             quote(probability)
         );
-        let new = Labelled { label: self.labels.number(label), line, probability: chance };
+        let new = Labelled {
+            label: self.labels.number(label),
+            line,
+            probability: chance,
+        };
         match self.rows.entry(xxh3_64(id.as_bytes())) {
             Entry::Vacant(entry) => drop(entry.insert(new)),
             Entry::Occupied(mut entry) if entry.get().label == 0 => drop(entry.insert(new)),
@@ -131,13 +157,22 @@ impl Gold {
 
     /// Whether the labelled rows had unequal chances of being drawn.
     pub fn is_uneven(&self) -> bool {
-        let mut chances = self.rows.values().filter(|row| row.label != 0).filter_map(|row| row.probability);
-        chances.next().is_some_and(|first| chances.any(|chance| chance != first))
+        let mut chances = self
+            .rows
+            .values()
+            .filter(|row| row.label != 0)
+            .filter_map(|row| row.probability);
+        chances
+            .next()
+            .is_some_and(|first| chances.any(|chance| chance != first))
     }
 
     pub(super) fn warn_if_empty(&self) {
         if self.labels.names.is_empty() {
-            notice::warn(&self.path, format_args!("its column {} holds no labels", quote(&self.column)));
+            notice::warn(
+                &self.path,
+                format_args!("its column {} holds no labels", quote(&self.column)),
+            );
         }
     }
 
@@ -156,12 +191,17 @@ impl Gold {
 }
 
 fn columns(header: &[String], choice: &ColumnChoice) -> Result<[usize; 2]> {
-    let present =
-        |name: &Option<String>| name.clone().filter(|name| !names::matches(header, name).is_empty());
+    let present = |name: &Option<String>| {
+        name.clone()
+            .filter(|name| !names::matches(header, name).is_empty())
+    };
     // A review sheet's `truth` is the column to read, whatever else it carries along.
     let truth_column = present(&choice.truth_column).or_else(|| present(&Some("truth".to_owned())));
-    let choice =
-        ColumnChoice { id_column: present(&choice.id_column), truth_column, ..ColumnChoice::default() };
+    let choice = ColumnChoice {
+        id_column: present(&choice.id_column),
+        truth_column,
+        ..ColumnChoice::default()
+    };
     match (choice.id_in(header)?, choice.truth_in(header)?) {
         (Some(id), Some(truth)) => Ok([id, truth]),
         (Some(id), None) if header.len() == 2 => Ok([id, 1 - id]),

@@ -45,7 +45,11 @@ impl Ids {
     fn slot(&self, hash: u64) -> usize {
         let mut slot = ((u128::from(hash) * self.slots.len() as u128) >> 64) as usize;
         while self.slots[slot] != FREE && self.hashes[self.slots[slot] as usize] != hash {
-            slot = if slot + 1 == self.slots.len() { 0 } else { slot + 1 };
+            slot = if slot + 1 == self.slots.len() {
+                0
+            } else {
+                slot + 1
+            };
         }
         slot
     }

@@ -37,12 +37,19 @@ impl ColumnChoice {
         {
             return Ok(Some(truth));
         }
-        self.optional(header, self.truth_column.as_deref(), &names::TRUTH, "--truth_column")
+        self.optional(
+            header,
+            self.truth_column.as_deref(),
+            &names::TRUTH,
+            "--truth_column",
+        )
     }
 
     fn is_span(&self, header: &[String]) -> bool {
         let is_node = |name: &str| key(name) == "node";
-        self.text_column.is_none() && self.template.is_none() && header.iter().any(|name| is_node(name))
+        self.text_column.is_none()
+            && self.template.is_none()
+            && header.iter().any(|name| is_node(name))
     }
 
     fn optional(
@@ -56,7 +63,10 @@ impl ColumnChoice {
             Some(name) if name == NO_COLUMN && names::matches(header, name).is_empty() => Ok(None),
             Some(name) => named(header, name, flag).map(Some),
             None => {
-                let text = self.text_column.iter().flat_map(|name| names::matches(header, name));
+                let text = self
+                    .text_column
+                    .iter()
+                    .flat_map(|name| names::matches(header, name));
                 by_usual_name(header, usual, &text.collect::<Vec<_>>(), flag)
             }
         }
@@ -90,26 +100,34 @@ impl Layout {
             (Some(_), Some(_)) => {
                 bail!("--template and --text_column both say what the text is; give one of them")
             }
-            (Some(template), None) => {
-                Shown::Template(Template::parse(template, |name| named(header, name, "--template"))?)
-            }
+            (Some(template), None) => Shown::Template(Template::parse(template, |name| {
+                named(header, name, "--template")
+            })?),
             (None, Some(name)) => Shown::Column(named(header, name, "--text_column")?),
             (None, None) if choice.is_span(header) => {
                 let [left, node, right, info] =
                     SPAN.map(|name| only(header, &[&key(name)], &[], "rename one of them"));
                 Shown::Span([left?, node?, right?, info?])
             }
-            (None, None) => {
-                Shown::Column(text_column(header, &[id, truth].into_iter().flatten().collect::<Vec<_>>())?)
-            }
+            (None, None) => Shown::Column(text_column(
+                header,
+                &[id, truth].into_iter().flatten().collect::<Vec<_>>(),
+            )?),
         };
         let guessed_text = match shown {
-            Shown::Column(column) if choice.text_column.is_none() && !names::is_usual(&header[column]) => {
+            Shown::Column(column)
+                if choice.text_column.is_none() && !names::is_usual(&header[column]) =>
+            {
                 Some(column)
             }
             _ => None,
         };
-        let layout = Self { id, truth, shown, guessed_text };
+        let layout = Self {
+            id,
+            truth,
+            shown,
+            guessed_text,
+        };
         if let Some(truth) = truth {
             ensure!(
                 !layout.shown_columns().contains(&truth),
@@ -122,13 +140,19 @@ impl Layout {
     }
 
     pub fn kind(&self) -> TaskKind {
-        if matches!(self.shown, Shown::Span(_)) { TaskKind::Span } else { TaskKind::Text }
+        if matches!(self.shown, Shown::Span(_)) {
+            TaskKind::Span
+        } else {
+            TaskKind::Text
+        }
     }
 
     /// A row's left context, node (or whole text), right context and info. A template is filled into `scratch`.
     pub fn parts<'a>(&self, row: &'a Row, scratch: &'a mut String) -> [&'a str; 4] {
         match &self.shown {
-            Shown::Span(columns) => columns.map(|column| column.map_or("", |column| row.get(column))),
+            Shown::Span(columns) => {
+                columns.map(|column| column.map_or("", |column| row.get(column)))
+            }
             Shown::Column(column) => ["", row.get(*column), "", ""],
             Shown::Template(template) => {
                 template.fill(row, scratch);
@@ -150,7 +174,9 @@ impl Layout {
         match &self.shown {
             Shown::Span([_, node, ..]) => node.is_none_or(|node| row.get(node).is_empty()),
             Shown::Column(column) => row.get(*column).is_empty(),
-            Shown::Template(template) => template.columns().all(|column| row.get(column).is_empty()),
+            Shown::Template(template) => {
+                template.columns().all(|column| row.get(column).is_empty())
+            }
         }
     }
 }
@@ -160,7 +186,9 @@ fn text_column(header: &[String], taken: &[usize]) -> Result<usize> {
         return Ok(column);
     }
     // The only column left is the text, provided that a usual name proves the first line to be a header.
-    let free: Vec<_> = (0..header.len()).filter(|column| !taken.contains(column)).collect();
+    let free: Vec<_> = (0..header.len())
+        .filter(|column| !taken.contains(column))
+        .collect();
     match free[..] {
         [column] if !taken.is_empty() => Ok(column),
         _ => bail!(
@@ -178,7 +206,11 @@ fn named(header: &[String], name: &str, flag: &str) -> Result<usize> {
     }
     match found[..] {
         [column] => Ok(column),
-        [] => bail!("{flag}: no column is called {}; the columns are {}", quote(name), list(header)),
+        [] => bail!(
+            "{flag}: no column is called {}; the columns are {}",
+            quote(name),
+            list(header)
+        ),
         [one, other, ..] => {
             bail!(
                 "{flag}: columns {} and {} are both called {}; rename one of them",
@@ -190,7 +222,12 @@ fn named(header: &[String], name: &str, flag: &str) -> Result<usize> {
     }
 }
 
-fn by_usual_name(header: &[String], usual: &Usual, taken: &[usize], flag: &str) -> Result<Option<usize>> {
+fn by_usual_name(
+    header: &[String],
+    usual: &Usual,
+    taken: &[usize],
+    flag: &str,
+) -> Result<Option<usize>> {
     let advice = format!("choose one with {flag}");
     match only(header, usual.likely, taken, &advice)? {
         None => only(header, usual.possible, taken, &advice),
@@ -200,12 +237,17 @@ fn by_usual_name(header: &[String], usual: &Usual, taken: &[usize], flag: &str) 
 
 /// The one column that has one of `keys`.
 fn only(header: &[String], keys: &[&str], taken: &[usize], advice: &str) -> Result<Option<usize>> {
-    let mut found =
-        (0..header.len()).filter(|i| !taken.contains(i) && keys.contains(&key(&header[*i]).as_str()));
+    let mut found = (0..header.len())
+        .filter(|i| !taken.contains(i) && keys.contains(&key(&header[*i]).as_str()));
     let (first, second) = (found.next(), found.next());
     if let (Some(one), Some(other)) = (first, second) {
-        let advice = if header[one] == header[other] { "rename one of them" } else { advice };
-        let [one, other] = [one, other].map(|i| format!("{} (column {})", quote(&header[i]), i + 1));
+        let advice = if header[one] == header[other] {
+            "rename one of them"
+        } else {
+            advice
+        };
+        let [one, other] =
+            [one, other].map(|i| format!("{} (column {})", quote(&header[i]), i + 1));
         bail!("both {one} and {other} could be meant; {advice}");
     }
     Ok(first)

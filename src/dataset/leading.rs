@@ -38,9 +38,16 @@ impl Leading {
         let placed: Vec<_> = columns.iter().filter_map(|(_, source)| *source).collect();
         let originals: HashSet<_> = header.iter().collect();
         let (mut taken, mut renamed) = (HashSet::new(), Vec::new());
-        for (source, name) in header.iter().enumerate().filter(|(source, _)| !placed.contains(source)) {
-            let mut new =
-                if reserved.contains(&key(name)) { format!("{RENAMED}{name}") } else { name.clone() };
+        for (source, name) in header
+            .iter()
+            .enumerate()
+            .filter(|(source, _)| !placed.contains(source))
+        {
+            let mut new = if reserved.contains(&key(name)) {
+                format!("{RENAMED}{name}")
+            } else {
+                name.clone()
+            };
             while taken.contains(&new) || (new != *name && originals.contains(&new)) {
                 new = format!("{new}_{}", source + 1);
             }
@@ -55,17 +62,26 @@ impl Leading {
         }
         if !renamed.is_empty() {
             let renamed = renamed.join(", ");
-            notice::warn(path, format_args!("to keep its columns apart, the output names {renamed}"));
+            notice::warn(
+                path,
+                format_args!("to keep its columns apart, the output names {renamed}"),
+            );
         }
         if adds_truth {
             truth = Some(columns.len());
             columns.push(("truth".to_owned(), None));
         }
         let (names, sources): (Vec<_>, Vec<_>) = columns.into_iter().unzip();
-        let name_of =
-            |source| sources.iter().position(|s| *s == Some(source)).map_or("", |at| names[at].as_str());
-        let mut choice =
-            ColumnChoice { truth_column: truth.map(|at| names[at].clone()), ..ColumnChoice::default() };
+        let name_of = |source| {
+            sources
+                .iter()
+                .position(|s| *s == Some(source))
+                .map_or("", |at| names[at].as_str())
+        };
+        let mut choice = ColumnChoice {
+            truth_column: truth.map(|at| names[at].clone()),
+            ..ColumnChoice::default()
+        };
         match &layout.shown {
             Shown::Span(_) => {}
             Shown::Column(column) => choice.text_column = Some(name_of(*column).to_owned()),
@@ -74,6 +90,11 @@ impl Leading {
         if truth.is_none() && !matches!(choice.truth_in(&names), Ok(None)) {
             choice.truth_column = Some(NO_COLUMN.to_owned());
         }
-        Self { names, sources, truth, choice }
+        Self {
+            names,
+            sources,
+            truth,
+            choice,
+        }
     }
 }

@@ -7,11 +7,23 @@ pub struct Usual {
     pub possible: &'static [&'static str],
 }
 
-pub const ID: Usual =
-    Usual { likely: &["id"], possible: &["identifier", "rowid", "itemid", "exampleid", "uid", "uuid"] };
+pub const ID: Usual = Usual {
+    likely: &["id"],
+    possible: &["identifier", "rowid", "itemid", "exampleid", "uid", "uuid"],
+};
 
 pub const TEXT: Usual = Usual {
-    likely: &["text", "sentence", "review", "tweet", "utterance", "content", "body", "message", "passage"],
+    likely: &[
+        "text",
+        "sentence",
+        "review",
+        "tweet",
+        "utterance",
+        "content",
+        "body",
+        "message",
+        "passage",
+    ],
     possible: &[
         "texts",
         "fulltext",
@@ -33,8 +45,24 @@ pub const TEXT: Usual = Usual {
 };
 
 pub const TRUTH: Usual = Usual {
-    likely: &["truth", "label", "gold", "category", "class", "goldlabel", "groundtruth", "truelabel"],
-    possible: &["labels", "goldstandard", "sentiment", "intent", "target", "answer"],
+    likely: &[
+        "truth",
+        "label",
+        "gold",
+        "category",
+        "class",
+        "goldlabel",
+        "groundtruth",
+        "truelabel",
+    ],
+    possible: &[
+        "labels",
+        "goldstandard",
+        "sentiment",
+        "intent",
+        "target",
+        "answer",
+    ],
 };
 
 /// A span task's columns as its output spells and orders them, between `ID` and `truth`.
@@ -43,17 +71,28 @@ pub const SPAN: [&str; 4] = ["leftContext", "node", "rightContext", "info"];
 /// A name without its spelling style: `Left Context`, `left_context` and `leftContext` share a key.
 pub fn key(name: &str) -> String {
     use unicode_normalization::UnicodeNormalization;
-    let key: String = name.nfc().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect();
+    let key: String = name
+        .nfc()
+        .filter(|c| c.is_alphanumeric())
+        .flat_map(char::to_lowercase)
+        .collect();
     if key.is_empty() { name.to_owned() } else { key }
 }
 
 /// The columns called `name`: those spelled just so, or else those in another style.
 pub fn matches(header: &[String], name: &str) -> Vec<usize> {
-    let all =
-        |same: &dyn Fn(&str) -> bool| (0..header.len()).filter(|&i| same(&header[i])).collect::<Vec<_>>();
+    let all = |same: &dyn Fn(&str) -> bool| {
+        (0..header.len())
+            .filter(|&i| same(&header[i]))
+            .collect::<Vec<_>>()
+    };
     let exact = all(&|column| column == name);
     let wanted = key(name);
-    if exact.is_empty() { all(&|column| key(column) == wanted) } else { exact }
+    if exact.is_empty() {
+        all(&|column| key(column) == wanted)
+    } else {
+        exact
+    }
 }
 
 /// Whether a cell reads like the name of a column that we look for.
@@ -63,14 +102,23 @@ pub fn is_usual(cell: &str) -> bool {
     }
     let key = key(cell);
     let key = key.as_str();
-    [ID, TEXT, TRUTH].iter().any(|usual| usual.likely.contains(&key) || usual.possible.contains(&key))
-        || SPAN.iter().chain(&["prediction", "confidence"]).any(|name| name.eq_ignore_ascii_case(key))
+    [ID, TEXT, TRUTH]
+        .iter()
+        .any(|usual| usual.likely.contains(&key) || usual.possible.contains(&key))
+        || SPAN
+            .iter()
+            .chain(&["prediction", "confidence"])
+            .any(|name| name.eq_ignore_ascii_case(key))
 }
 
 /// Whether a column of this name holds running text.
 pub fn is_prose(name: &str) -> bool {
     let key = key(name);
-    [TEXT.likely, TEXT.possible, &["leftcontext", "rightcontext", "explanation"]]
-        .concat()
-        .contains(&key.as_str())
+    [
+        TEXT.likely,
+        TEXT.possible,
+        &["leftcontext", "rightcontext", "explanation"],
+    ]
+    .concat()
+    .contains(&key.as_str())
 }

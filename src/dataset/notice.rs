@@ -9,7 +9,11 @@ static SHOWN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
 pub fn warn(path: &Path, message: impl Display) {
     let text = format!("{}: {message}", path.display());
-    if SHOWN.lock().unwrap_or_else(PoisonError::into_inner).insert(text.clone()) {
+    if SHOWN
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .insert(text.clone())
+    {
         tracing::warn!("{text}");
     }
 }
@@ -46,7 +50,12 @@ impl Tally {
 
 impl Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let lines = self.lines.iter().map(u64::to_string).collect::<Vec<_>>().join(", ");
+        let lines = self
+            .lines
+            .iter()
+            .map(u64::to_string)
+            .collect::<Vec<_>>()
+            .join(", ");
         match self.count - self.lines.len() {
             0 if self.count == 1 => write!(f, "line {lines}"),
             0 => write!(f, "lines {lines}"),
@@ -57,7 +66,11 @@ impl Display for Tally {
 
 /// A user's text in quotes, cut to fit a message.
 pub fn quote(text: &str) -> String {
-    let mut shown: String = text.chars().take(40).map(|c| if c.is_control() { ' ' } else { c }).collect();
+    let mut shown: String = text
+        .chars()
+        .take(40)
+        .map(|c| if c.is_control() { ' ' } else { c })
+        .collect();
     if text.chars().nth(40).is_some() {
         shown.push('…');
     }
@@ -67,7 +80,12 @@ pub fn quote(text: &str) -> String {
 /// The first few of some names, for a message.
 pub fn list<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
     let mut names = names.into_iter();
-    let shown = names.by_ref().take(20).map(|name| quote(name)).collect::<Vec<_>>().join(", ");
+    let shown = names
+        .by_ref()
+        .take(20)
+        .map(|name| quote(name))
+        .collect::<Vec<_>>()
+        .join(", ");
     match names.count() {
         0 => shown,
         more => format!("{shown} and {more} more"),
@@ -79,5 +97,9 @@ pub fn list<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
 pub fn shown(path: &Path) -> String {
     let start = format!("{}: ", path.display());
     let shown = SHOWN.lock().unwrap_or_else(PoisonError::into_inner);
-    shown.iter().filter_map(|text| text.strip_prefix(&start)).collect::<Vec<_>>().join("\n")
+    shown
+        .iter()
+        .filter_map(|text| text.strip_prefix(&start))
+        .collect::<Vec<_>>()
+        .join("\n")
 }

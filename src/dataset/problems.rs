@@ -5,7 +5,13 @@ use super::{ColumnChoice, names};
 
 /// In order of preference.
 const PROBLEM: [&str; 2] = ["problem", "question"];
-const ANSWER: [&str; 5] = ["answer", "groundtruth", "shortanswer", "finalanswer", "truth"];
+const ANSWER: [&str; 5] = [
+    "answer",
+    "groundtruth",
+    "shortanswer",
+    "finalanswer",
+    "truth",
+];
 const ID: [&str; 3] = ["id", "taskid", "problemid"];
 
 /// Whether a table's rows are problems.
@@ -22,7 +28,9 @@ impl Problems {
     /// Whether the rows are problems; if so, fills in the columns that `choice` leaves open.
     pub(super) fn choose_columns(self, header: &[String], choice: &mut ColumnChoice) -> bool {
         let first = |keys: &[&str]| {
-            keys.iter().find_map(|key| header.iter().find(|name| names::key(name) == *key)).cloned()
+            keys.iter()
+                .find_map(|key| header.iter().find(|name| names::key(name) == *key))
+                .cloned()
         };
         let (problem, answer) = (first(&PROBLEM), first(&ANSWER));
         let is_named = problem.is_some() && (answer.is_some() || choice.truth_column.is_some());

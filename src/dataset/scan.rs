@@ -51,9 +51,15 @@ impl Dataset {
     pub fn open(path: &Path, options: &DatasetOptions) -> Result<Self> {
         let mut table = Table::open(path, &options.table)?;
         let input_header = table.header().to_vec();
-        let gold = options.labels.as_ref().map(|labels| Gold::open(labels, &options.table, &options.columns));
+        let gold = options
+            .labels
+            .as_ref()
+            .map(|labels| Gold::open(labels, &options.table, &options.columns));
         let gold = gold.transpose()?;
-        table.warn_of_idle_sheet(&options.table, gold.as_ref().is_some_and(|gold| gold.is_workbook));
+        table.warn_of_idle_sheet(
+            &options.table,
+            gold.as_ref().is_some_and(|gold| gold.is_workbook),
+        );
         let mut choice = options.columns.clone();
         // `--truth_column` may be about the labels file alone.
         choice.truth_column.take_if(|name| {
@@ -61,15 +67,33 @@ impl Dataset {
                 && names::matches(&input_header, name).is_empty()
         });
         let has_problems = options.problems.choose_columns(&input_header, &mut choice);
-        let layout = Layout::detect(&input_header, &choice).with_context(|| path.display().to_string())?;
-        let kind = if has_problems { TaskKind::Problem } else { layout.kind() };
+        let layout =
+            Layout::detect(&input_header, &choice).with_context(|| path.display().to_string())?;
+        let kind = if has_problems {
+            TaskKind::Problem
+        } else {
+            layout.kind()
+        };
         let mut rows = Rows::scan(path, &mut table, &layout, gold.as_ref())?;
         if let (Some(id), Err(twins)) = (layout.id, rows.ids.index()) {
-            bail!("{}: {}", path.display(), describe_twins(Table::open(path, &options.table)?, id, twins)?);
+            bail!(
+                "{}: {}",
+                path.display(),
+                describe_twins(Table::open(path, &options.table)?, id, twins)?
+            );
         }
         let leading = Leading::new(path, &input_header, &layout, gold.is_some());
         let (path, options, delimiter) = (path.to_owned(), options.clone(), table.delimiter());
-        Ok(Self(Arc::new(Scan { path, options, input_header, delimiter, kind, layout, leading, rows })))
+        Ok(Self(Arc::new(Scan {
+            path,
+            options,
+            input_header,
+            delimiter,
+            kind,
+            layout,
+            leading,
+            rows,
+        })))
     }
 
     pub fn kind(&self) -> TaskKind {
@@ -88,9 +112,19 @@ impl Dataset {
 
     /// The choice of columns, for the user to check.
     pub fn describe(&self) -> String {
-        let Scan { input_header: header, layout, options, .. } = &*self.0;
+        let Scan {
+            input_header: header,
+            layout,
+            options,
+            ..
+        } = &*self.0;
         let name = |column: usize| quote(&header[column]);
-        let shown = layout.shown_columns().into_iter().map(name).collect::<Vec<_>>().join(", ");
+        let shown = layout
+            .shown_columns()
+            .into_iter()
+            .map(name)
+            .collect::<Vec<_>>()
+            .join(", ");
         let task = match layout.shown {
             _ if self.kind() == TaskKind::Problem => format!("problems from {shown}"),
             Shown::Span(_) => format!("span task on {shown}"),
@@ -99,7 +133,9 @@ impl Dataset {
         };
         let id = layout.id.map_or_else(|| "the row number".to_owned(), name);
         let gold = match (&options.labels, layout.truth.map(name)) {
-            (Some(file), Some(column)) => format!("gold labels from {}, else {column}", file.display()),
+            (Some(file), Some(column)) => {
+                format!("gold labels from {}, else {column}", file.display())
+            }
             (Some(file), None) => format!("gold labels from {}", file.display()),
             (None, Some(column)) => format!("gold labels from {column}"),
             (None, None) => "no gold labels".to_owned(),
@@ -142,7 +178,10 @@ impl Dataset {
         if self.has_ids() {
             return self.0.rows.ids.position(id);
         }
-        id.parse::<usize>().ok()?.checked_sub(1).filter(|&index| index < self.len())
+        id.parse::<usize>()
+            .ok()?
+            .checked_sub(1)
+            .filter(|&index| index < self.len())
     }
 
     /// [`Example::text_hash`] of a row.
@@ -177,20 +216,33 @@ impl Dataset {
         let table = Table::open(&self.0.path, &self.0.options.table)?;
         ensure!(table.header() == self.0.input_header, self.changed());
         let table = Some(table);
-        Ok(Examples { dataset: self.clone(), table, row: Row::default(), scratch: String::new(), index: 0 })
+        Ok(Examples {
+            dataset: self.clone(),
+            table,
+            row: Row::default(),
+            scratch: String::new(),
+            index: 0,
+        })
     }
 
     /// Hashes the rows of an output of this input; `None` if it lacks a column that the model was shown.
     pub fn hasher_for(&self, output_header: &[String]) -> Option<RowHasher> {
         let none = || Some(NO_COLUMN.to_owned());
-        let choice = ColumnChoice { id_column: none(), truth_column: none(), ..self.columns() };
+        let choice = ColumnChoice {
+            id_column: none(),
+            truth_column: none(),
+            ..self.columns()
+        };
         let layout = Layout::detect(output_header, &choice).ok()?;
         let whole = layout.shown_columns().len() >= self.0.layout.shown_columns().len();
         (layout.kind() == self.0.layout.kind() && whole).then_some(RowHasher(layout))
     }
 
     fn changed(&self) -> String {
-        format!("{} was changed during the run; go on with --resume", self.0.path.display())
+        format!(
+            "{} was changed during the run; go on with --resume",
+            self.0.path.display()
+        )
     }
 }
 
@@ -213,18 +265,25 @@ impl Rows {
             });
             from_file += usize::from(given.is_some());
             let label = given.or(layout.truth.map(|column| row.get(column)));
-            rows.golds.push(rows.labels.number(label.unwrap_or_default()));
+            rows.golds
+                .push(rows.labels.number(label.unwrap_or_default()));
             if layout.lacks_text(&row) {
                 empty_texts.add(row.line());
             }
             let parts = layout.parts(&row, &mut scratch);
             has_prose = has_prose || parts[1].contains(|c: char| c == ' ' || !c.is_ascii());
             rows.text_hashes.push(text_hash(parts));
-            rows.text_chars += parts.iter().map(|part| part.chars().count() as u64).sum::<u64>();
+            rows.text_chars += parts
+                .iter()
+                .map(|part| part.chars().count() as u64)
+                .sum::<u64>();
         }
         let file = path.display();
         ensure!(!rows.golds.is_empty(), "{file} has a header but no rows");
-        ensure!(rows.golds.len() < u32::MAX as usize, "{file} passes the limit of 4 billion rows");
+        ensure!(
+            rows.golds.len() < u32::MAX as usize,
+            "{file} passes the limit of 4 billion rows"
+        );
         ensure!(
             blank_ids.is_empty(),
             "{file}: the ID is blank on {blank_ids}; fill it in, or number the rows with --id_column {NO_COLUMN}"
@@ -239,7 +298,10 @@ impl Rows {
                 "{file}: no column is called text or node; if {name} is the one to label, pass --text_column {name}"
             );
         }
-        empty_texts.warn(path, "the text is empty; such a row is labelled like any other");
+        empty_texts.warn(
+            path,
+            "the text is empty; such a row is labelled like any other",
+        );
         if let Some(gold) = gold {
             gold.warn_if_empty();
             gold.warn_of_unused(from_file);
@@ -278,16 +340,39 @@ pub struct Examples {
 
 impl Examples {
     fn read(&mut self) -> Result<Option<Example>> {
-        let Self { dataset, table: Some(table), row, scratch, index } = self else { return Ok(None) };
-        let (Scan { layout, leading, rows, .. }, index) = (&*dataset.0, *index);
+        let Self {
+            dataset,
+            table: Some(table),
+            row,
+            scratch,
+            index,
+        } = self
+        else {
+            return Ok(None);
+        };
+        let (
+            Scan {
+                layout,
+                leading,
+                rows,
+                ..
+            },
+            index,
+        ) = (&*dataset.0, *index);
         if !table.read(row)? {
             ensure!(index == dataset.len(), dataset.changed());
             return Ok(None);
         }
-        let id = layout.id.map_or_else(|| (index + 1).to_string(), |column| row.get(column).to_owned());
+        let id = layout.id.map_or_else(
+            || (index + 1).to_string(),
+            |column| row.get(column).to_owned(),
+        );
         let parts = layout.parts(row, scratch);
         let same_id = layout.id.is_none() || rows.ids.is_at(index, &id);
-        ensure!(same_id && rows.text_hashes.get(index) == Some(&text_hash(parts)), dataset.changed());
+        ensure!(
+            same_id && rows.text_hashes.get(index) == Some(&text_hash(parts)),
+            dataset.changed()
+        );
         let truth = dataset.gold(index);
         let cell = |(at, source): (usize, &Option<usize>)| match source {
             _ if at == 0 => id.as_str(),
@@ -296,11 +381,21 @@ impl Examples {
             None => "",
         };
         let all = || leading.sources.iter().enumerate().map(cell);
-        let mut cells = csv::StringRecord::with_capacity(all().map(str::len).sum(), leading.sources.len());
+        let mut cells =
+            csv::StringRecord::with_capacity(all().map(str::len).sum(), leading.sources.len());
         cells.extend(all());
         let [left, node, right, info] = parts.map(str::to_owned);
         self.index += 1;
-        Ok(Some(Example { index, id, left, node, right, info, truth: truth.to_owned(), cells }))
+        Ok(Some(Example {
+            index,
+            id,
+            left,
+            node,
+            right,
+            info,
+            truth: truth.to_owned(),
+            cells,
+        }))
     }
 }
 

@@ -16,11 +16,18 @@ impl Template {
     /// Reads `{title}: {body}`. `{{` and `}}` are braces; `\n`, `\t` and `\\` are as in C, since shells make a
     /// real line break hard to type.
     pub fn parse(text: &str, find: impl Fn(&str) -> Result<usize>) -> Result<Self> {
-        const ESCAPES: [(&str, char); 5] =
-            [("{{", '{'), ("}}", '}'), ("\\n", '\n'), ("\\t", '\t'), ("\\\\", '\\')];
+        const ESCAPES: [(&str, char); 5] = [
+            ("{{", '{'),
+            ("}}", '}'),
+            ("\\n", '\n'),
+            ("\\t", '\t'),
+            ("\\\\", '\\'),
+        ];
         let (mut parts, mut tail, mut rest) = (Vec::new(), String::new(), text);
         while let Some(next) = rest.chars().next() {
-            if let Some((escape, meaning)) = ESCAPES.iter().find(|(escape, _)| rest.starts_with(escape)) {
+            if let Some((escape, meaning)) =
+                ESCAPES.iter().find(|(escape, _)| rest.starts_with(escape))
+            {
                 tail.push(*meaning);
                 rest = &rest[escape.len()..];
             } else if next == '{' {
@@ -59,10 +66,15 @@ impl Template {
     /// The template as it would be typed, with each column under the name that `name` gives it.
     pub fn spell<'a>(&self, name: impl Fn(usize) -> &'a str) -> String {
         let literal = |text: &str| {
-            text.replace('\\', "\\\\").replace('\n', "\\n").replace('{', "{{").replace('}', "}}")
+            text.replace('\\', "\\\\")
+                .replace('\n', "\\n")
+                .replace('{', "{{")
+                .replace('}', "}}")
         };
-        let parts =
-            self.parts.iter().map(|(before, column)| format!("{}{{{}}}", literal(before), name(*column)));
+        let parts = self
+            .parts
+            .iter()
+            .map(|(before, column)| format!("{}{{{}}}", literal(before), name(*column)));
         parts.chain([literal(&self.tail)]).collect()
     }
 }

@@ -29,28 +29,45 @@ pub fn write_table_with(
     rows: impl IntoIterator<Item = Vec<String>>,
     guard: bool,
 ) -> Result<bool> {
-    let is = |extension| path.extension().is_some_and(|actual| actual.eq_ignore_ascii_case(extension));
+    let is = |extension| {
+        path.extension()
+            .is_some_and(|actual| actual.eq_ignore_ascii_case(extension))
+    };
     if is("xlsx") {
         let mut book = Workbook::new();
         book.sheet("Rows", header)?;
         for row in rows {
             book.row(row.iter().zip(header).map(|(cell, name)| {
-                let figure = if *name == PROBABILITY_COLUMN { number(cell) } else { None };
+                let figure = if *name == PROBABILITY_COLUMN {
+                    number(cell)
+                } else {
+                    None
+                };
                 figure.map_or(Cell::Text(cell), Cell::Number)
             }))?;
         }
         return book.save(path).map(|()| false);
     }
-    let form =
-        Form { delimiter: if is("tsv") { b'\t' } else { delimiter.unwrap_or(b';') }, ..Form::default() };
+    let form = Form {
+        delimiter: if is("tsv") {
+            b'\t'
+        } else {
+            delimiter.unwrap_or(b';')
+        },
+        ..Form::default()
+    };
     let writer = CellWriter::new(form, guard);
     paths::replace(path, |file| {
         let mut line = Vec::new();
         writer.start(&mut line);
         let mut guarded = false;
-        for row in [header.iter().map(|&name| name.to_owned()).collect()].into_iter().chain(rows) {
+        for row in [header.iter().map(|&name| name.to_owned()).collect()]
+            .into_iter()
+            .chain(rows)
+        {
             guarded |= writer.row(&mut line, row.iter().map(String::as_str));
-            file.write_all(&line).with_context(|| format!("cannot write {}", path.display()))?;
+            file.write_all(&line)
+                .with_context(|| format!("cannot write {}", path.display()))?;
             line.clear();
         }
         Ok(guarded)
@@ -95,8 +112,9 @@ impl CellWriter {
         let mark: &[u8] = if guard { b"'" } else { b"" };
         let delimiter = self.form.delimiter;
         // No early exit, so that the loop is vectorised.
-        let special =
-            |any, byte| any | (byte == delimiter) | (byte == b'"') | (byte == b'\n') | (byte == b'\r');
+        let special = |any, byte| {
+            any | (byte == delimiter) | (byte == b'"') | (byte == b'\n') | (byte == b'\r')
+        };
         if !cell.bytes().fold(false, special) {
             out.extend_from_slice(mark);
             out.extend_from_slice(cell.as_bytes());

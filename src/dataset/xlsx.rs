@@ -51,21 +51,33 @@ impl Workbook {
     }
 
     /// Starts a sheet, with a header that stays in view. `name` has at most 27 characters.
-    pub fn sheet(&mut self, name: &str, header: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
-        self.header = header.into_iter().map(|name| name.as_ref().to_owned()).collect();
+    pub fn sheet(
+        &mut self,
+        name: &str,
+        header: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<()> {
+        self.header = header
+            .into_iter()
+            .map(|name| name.as_ref().to_owned())
+            .collect();
         (self.name, self.parts) = (name.to_owned(), 0);
         self.start_part()
     }
 
     fn start_part(&mut self) -> Result<()> {
-        ensure!(self.header.len() <= MAX_COLUMNS, "a sheet holds at most 16,384 columns; write CSV instead");
+        ensure!(
+            self.header.len() <= MAX_COLUMNS,
+            "a sheet holds at most 16,384 columns; write CSV instead"
+        );
         self.parts += 1;
         let mut sheet = self.book.new_worksheet_with_constant_memory()?;
         if self.parts == 1 {
             sheet.set_name(&self.name)?;
         } else {
             let name = format!("{} {}", self.name, self.parts);
-            tracing::warn!("a sheet holds at most 1,048,576 rows; the rest go on in the sheet \"{name}\"");
+            tracing::warn!(
+                "a sheet holds at most 1,048,576 rows; the rest go on in the sheet \"{name}\""
+            );
             sheet.set_name(name)?;
         }
         let bold = self.text.clone().set_bold();
@@ -73,7 +85,11 @@ impl Workbook {
             let is_prose = super::names::is_prose(name);
             sheet.set_column_width(
                 column,
-                if is_prose { 50 } else { name.chars().count().clamp(12, 40) as u8 + 2 },
+                if is_prose {
+                    50
+                } else {
+                    name.chars().count().clamp(12, 40) as u8 + 2
+                },
             )?;
             sheet.write_string_with_format(0, column, fit(name), &bold)?;
         }
@@ -108,9 +124,13 @@ impl Workbook {
 
     /// Writes the file, whole or not at all.
     pub fn save(mut self, path: &Path) -> Result<()> {
-        self.sheets.drain(..).for_each(|sheet| self.book.push_worksheet(sheet));
+        self.sheets
+            .drain(..)
+            .for_each(|sheet| self.book.push_worksheet(sheet));
         let cannot = || format!("cannot write {}", path.display());
-        paths::replace(path, |file| self.book.save_to_writer(file).with_context(cannot))?;
+        paths::replace(path, |file| {
+            self.book.save_to_writer(file).with_context(cannot)
+        })?;
         if self.cut_cells > 0 {
             let (path, count) = (path.display(), self.cut_cells);
             tracing::warn!(
@@ -143,10 +163,14 @@ mod tests {
     fn keeps_types_and_goes_on_past_excels_limits() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("out.xlsx");
-        let mut book = Workbook { max_rows: 3, ..Workbook::new() };
+        let mut book = Workbook {
+            max_rows: 3,
+            ..Workbook::new()
+        };
         book.sheet("Rows", ["ID", "value"]).unwrap();
         book.row([Cell::Text("007"), Cell::Number(-0.5)]).unwrap();
-        book.row([Cell::Text("=2+3"), Cell::Number(f64::NAN)]).unwrap();
+        book.row([Cell::Text("=2+3"), Cell::Number(f64::NAN)])
+            .unwrap();
         book.row([Cell::Text(&"😀".repeat(20_000))]).unwrap();
         book.sheet("Metrics", ["name"]).unwrap();
         book.save(&path).unwrap();
@@ -156,7 +180,13 @@ mod tests {
         let text = |text: &str| Data::String(text.to_owned());
         let first = read.worksheet_range("Rows").unwrap();
         let rows: Vec<_> = first.rows().skip(1).collect();
-        assert_eq!(rows, [[text("007"), Data::Float(-0.5)], [text("=2+3"), Data::Empty]]);
+        assert_eq!(
+            rows,
+            [
+                [text("007"), Data::Float(-0.5)],
+                [text("=2+3"), Data::Empty]
+            ]
+        );
         let second = read.worksheet_range("Rows 2").unwrap();
         assert_eq!(second[(0, 0)], text("ID"));
         assert_eq!(second[(1, 0)], text(&("😀".repeat(16_383) + "…")));

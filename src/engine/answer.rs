@@ -84,13 +84,25 @@ impl Answer {
 
     pub(super) fn sent(result: Result<Reply, Fault>, sent: Stamp, duration: Duration) -> Self {
         let (request_hash, controls, cache_hit, place, fault_cost, share) = Default::default();
-        Self { result, sent, duration, request_hash, controls, cache_hit, place, fault_cost, share }
+        Self {
+            result,
+            sent,
+            duration,
+            request_hash,
+            controls,
+            cache_hit,
+            place,
+            fault_cost,
+            share,
+        }
     }
 
     /// Works out the cost, unless the provider has named it.
     pub(super) fn priced(mut self, price: Option<Price>) -> Self {
         match (&mut self.result, price) {
-            (Ok(reply), Some(price)) if reply.cost_usd.is_none() => reply.cost_usd = price.of(&reply.usage),
+            (Ok(reply), Some(price)) if reply.cost_usd.is_none() => {
+                reply.cost_usd = price.of(&reply.usage)
+            }
             (Err(fault), Some(price)) if fault.usage.input.is_some() => {
                 self.fault_cost = price.of(&fault.usage)
             }
@@ -100,6 +112,8 @@ impl Answer {
     }
 
     pub(super) fn cost(&self) -> Option<f64> {
-        self.result.as_ref().map_or(self.fault_cost, |reply| reply.cost_usd)
+        self.result
+            .as_ref()
+            .map_or(self.fault_cost, |reply| reply.cost_usd)
     }
 }

@@ -13,10 +13,22 @@ use crate::store::{Attempt, Estimate, Hex, Padding, Response};
 const NEAR_THE_LIMIT: f64 = 0.25;
 
 /// What the log says of any request.
-pub fn describe(prompt: &Prompt, policy: Policy, call: &Call, answer: &Answer, number: u32) -> Attempt {
-    let (padding, seconds) = (prompt.padding_units(), answer.duration.as_micros() as f64 / 1e6);
+pub fn describe(
+    prompt: &Prompt,
+    policy: Policy,
+    call: &Call,
+    answer: &Answer,
+    number: u32,
+) -> Attempt {
+    let (padding, seconds) = (
+        prompt.padding_units(),
+        answer.duration.as_micros() as f64 / 1e6,
+    );
     let timeout = policy.timeout.map(|timeout| timeout.as_secs_f64());
-    let timed_out = answer.result.as_ref().is_err_and(|fault| fault.kind == FaultKind::Timeout);
+    let timed_out = answer
+        .result
+        .as_ref()
+        .is_err_and(|fault| fault.kind == FaultKind::Timeout);
     let billed = answer.result.as_ref().err().map(|fault| fault.usage);
     let billed = billed.filter(|usage| usage.input.or(usage.output).is_some());
     Attempt {
@@ -25,7 +37,10 @@ pub fn describe(prompt: &Prompt, policy: Policy, call: &Call, answer: &Answer, n
         cache_hit: answer.cache_hit,
         judge: call.slot.stage == Slot::GRADING,
         duration_seconds: Some(seconds),
-        prompt_padding: Padding { applied: padding > 0, padding_tokens_estimate: padding },
+        prompt_padding: Padding {
+            applied: padding > 0,
+            padding_tokens_estimate: padding,
+        },
         prompt_estimate: Estimate {
             shared_prefix_tokens_estimate: prompt.shared_tokens(),
             variable_tokens_estimate: estimate_tokens(&call.request.row),
@@ -37,7 +52,10 @@ pub fn describe(prompt: &Prompt, policy: Policy, call: &Call, answer: &Answer, n
         timeout_likely_hit_client_limit: timeout
             .filter(|_| timed_out)
             .map(|limit| seconds >= limit - NEAR_THE_LIMIT),
-        response: billed.map(|usage| Response { cost_usd: answer.fault_cost, ..Response::billed(usage) }),
+        response: billed.map(|usage| Response {
+            cost_usd: answer.fault_cost,
+            ..Response::billed(usage)
+        }),
         ..Attempt::default()
     }
 }
@@ -49,15 +67,27 @@ fn messages(request: &Request) -> Option<Box<RawValue>> {
         content: &'a str,
     }
     let user = [&*request.prefix, &request.row].concat();
-    let all =
-        [("system", &*request.system), ("user", &user), ("user", request.follow_up.as_deref().unwrap_or(""))];
+    let all = [
+        ("system", &*request.system),
+        ("user", &user),
+        ("user", request.follow_up.as_deref().unwrap_or("")),
+    ];
     let sent = all.into_iter().filter(|(_, content)| !content.is_empty());
-    to_raw_value(&sent.map(|(role, content)| Message { role, content }).collect::<Vec<_>>()).ok()
+    to_raw_value(
+        &sent
+            .map(|(role, content)| Message { role, content })
+            .collect::<Vec<_>>(),
+    )
+    .ok()
 }
 
 /// Reads a new reply, and puts it in the attempt.
 pub fn read(pass: &Pass, example: &Example, reply: Reply, attempt: &mut Attempt) -> Reading {
-    let reading = if attempt.judge { grade::read_verdict(&reply) } else { pass.prompt.read(example, &reply) };
+    let reading = if attempt.judge {
+        grade::read_verdict(&reply)
+    } else {
+        pass.prompt.read(example, &reply)
+    };
     let mut logprob = None;
     match &reading {
         Reading::Answer(answer) => {
@@ -73,7 +103,12 @@ pub fn read(pass: &Pass, example: &Example, reply: Reply, attempt: &mut Attempt)
                 "expected_span_source": expected.focus,
             });
             attempt.validation_error = to_raw_value(&mismatch).ok();
-            blame(attempt, "the reply does not echo its target".to_owned(), "EchoMismatch", "echo_mismatch");
+            blame(
+                attempt,
+                "the reply does not echo its target".to_owned(),
+                "EchoMismatch",
+                "echo_mismatch",
+            );
         }
         Reading::Unusable { status, reason, .. } => {
             blame(attempt, reason.clone(), "UnusableReply", category(*status))
@@ -93,7 +128,12 @@ pub fn record_packed(reply: Reply, parts: &[Result<String, &str>], attempt: &mut
     }
     .into();
     if usable == 0 {
-        blame(attempt, "the reply answers none of its rows".to_owned(), "UnusableReply", "parse_error");
+        blame(
+            attempt,
+            "the reply answers none of its rows".to_owned(),
+            "UnusableReply",
+            "parse_error",
+        );
     }
     attempt.response = Some(Response::of(reply, None));
     usable > 0
@@ -103,8 +143,11 @@ pub fn record_packed(reply: Reply, parts: &[Result<String, &str>], attempt: &mut
 pub fn reread(pass: &Pass, example: &Example, attempt: &Attempt) -> Option<Reading> {
     let response = attempt.response.as_ref()?;
     let reply = response.reply()?;
-    let mut reading =
-        if attempt.judge { grade::read_verdict(&reply) } else { pass.prompt.read(example, &reply) };
+    let mut reading = if attempt.judge {
+        grade::read_verdict(&reply)
+    } else {
+        pass.prompt.read(example, &reply)
+    };
     if let Reading::Answer(answer) | Reading::BadEcho(answer) = &mut reading {
         answer.label_logprob = response.label_logprob;
     }
@@ -123,17 +166,34 @@ fn payload(pass: &Pass, answer: &Prediction) -> Option<Box<RawValue>> {
         #[serde(skip_serializing_if = "Option::is_none")]
         span_source: Option<&'a str>,
     }
-    let Prediction { label, explanation, confidence, node_echo, span_source, .. } = answer;
-    let echoed = (pass.prompt.kind() == TaskKind::Span).then_some((node_echo.as_str(), span_source.as_str()));
+    let Prediction {
+        label,
+        explanation,
+        confidence,
+        node_echo,
+        span_source,
+        ..
+    } = answer;
+    let echoed = (pass.prompt.kind() == TaskKind::Span)
+        .then_some((node_echo.as_str(), span_source.as_str()));
     let (node_echo, span_source) = echoed.unzip();
-    to_raw_value(&Payload { label, explanation, confidence: *confidence, node_echo, span_source }).ok()
+    to_raw_value(&Payload {
+        label,
+        explanation,
+        confidence: *confidence,
+        node_echo,
+        span_source,
+    })
+    .ok()
 }
 
 /// Puts a fault in the attempt, and gives the status of a row that ends on it. A fault with no
 /// status costs its row no attempt.
 pub fn record_fault(fault: &Fault, attempt: &mut Attempt) -> Option<Status> {
     let (name, status) = match fault.kind {
-        FaultKind::Unreachable | FaultKind::Connection => ("ConnectionError", Some(Status::ConnectionError)),
+        FaultKind::Unreachable | FaultKind::Connection => {
+            ("ConnectionError", Some(Status::ConnectionError))
+        }
         FaultKind::Timeout => ("Timeout", Some(Status::RequestTimeout)),
         FaultKind::Cancelled => ("Cancelled", Some(Status::ProviderCancellation)),
         FaultKind::Server => ("ServerError", Some(Status::ProviderServerError)),

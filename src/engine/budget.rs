@@ -28,14 +28,22 @@ pub struct Budget {
 impl Budget {
     pub fn new(limit: f64) -> Rc<Self> {
         let (spent, reserved, line, changed) = Default::default();
-        Rc::new(Self { limit, spent, reserved, line, changed })
+        Rc::new(Self {
+            limit,
+            spent,
+            reserved,
+            line,
+            changed,
+        })
     }
 
     fn exhausted(&self) -> Reason {
         let (spent, limit) = (self.spent.get(), self.limit);
         let decimals = if spent >= 1.0 { 2 } else { 6 };
         Reason::Limit {
-            message: format!("stopped at the budget: ${spent:.decimals$} of --max_cost {limit} is spent"),
+            message: format!(
+                "stopped at the budget: ${spent:.decimals$} of --max_cost {limit} is spent"
+            ),
             raise: vec![
                 "--max_cost".to_owned(),
                 ((spent.max(limit) * 200.0).ceil().max(1.0) / 100.0).to_string(),
@@ -67,11 +75,15 @@ impl Budgeted {
         let answer = self.inner.answer(call).await?;
         let guess = || {
             let reply = answer.result.as_ref().ok()?;
-            Some(self.price.of_tokens(call.tokens, estimate_tokens(&reply.text)))
+            Some(
+                self.price
+                    .of_tokens(call.tokens, estimate_tokens(&reply.text)),
+            )
         };
         if let Some(cost) = answer.cost().or_else(guess) {
             budget.spent.update(|spent| spent + cost);
-            self.seen.update(|(dollars, count)| (dollars + cost, count.saturating_add(1)));
+            self.seen
+                .update(|(dollars, count)| (dollars + cost, count.saturating_add(1)));
         }
         drop(held);
         Some(answer)
@@ -82,10 +94,13 @@ impl Budgeted {
         let budget = &*self.budget;
         let _first = budget.line.lock().await;
         loop {
-            let ((reserved, in_flight), (dollars, count)) = (budget.reserved.get(), self.seen.get());
-            let mean = (count > 0).then(|| dollars / f64::from(count)).or(self.earlier_mean);
-            let share =
-                mean.unwrap_or_else(|| self.price.of_tokens(call.tokens, self.answer_tokens) * CAUTION);
+            let ((reserved, in_flight), (dollars, count)) =
+                (budget.reserved.get(), self.seen.get());
+            let mean = (count > 0)
+                .then(|| dollars / f64::from(count))
+                .or(self.earlier_mean);
+            let share = mean
+                .unwrap_or_else(|| self.price.of_tokens(call.tokens, self.answer_tokens) * CAUTION);
             let left = budget.limit - budget.spent.get() - reserved;
             let fits = match in_flight {
                 // With nothing to go by, one request finds out what a request costs.

@@ -31,9 +31,17 @@ impl Cached {
         }
         loop {
             // What was usable for another run may not be under this one's label set.
-            if let Some(reply) = self.cache.get(&key).filter(|reply| self.is_usable(call, reply)) {
+            if let Some(reply) = self
+                .cache
+                .get(&key)
+                .filter(|reply| self.is_usable(call, reply))
+            {
                 let request_hash = Some(request_hash);
-                return Some(Answer { request_hash, cache_hit: true, ..Answer::immediate(Ok(reply)) });
+                return Some(Answer {
+                    request_hash,
+                    cache_hit: true,
+                    ..Answer::immediate(Ok(reply))
+                });
             }
             let turn = match self.in_flight.entry(key) {
                 Entry::Occupied(first) => Err(first.get().clone()),
@@ -56,7 +64,12 @@ impl Cached {
 
     async fn buy(&self, call: &Call, key: &Key) -> Option<Answer> {
         let answer = self.inner.answer(call).await?;
-        if let Some(reply) = answer.result.as_ref().ok().filter(|reply| self.is_usable(call, reply)) {
+        if let Some(reply) = answer
+            .result
+            .as_ref()
+            .ok()
+            .filter(|reply| self.is_usable(call, reply))
+        {
             self.cache.put(key, reply);
         }
         Some(answer)
@@ -67,7 +80,10 @@ impl Cached {
             return matches!(self.prompt.read(&call.example, reply), Reading::Answer(_));
         }
         let members: Vec<_> = call.members.iter().map(Rc::as_ref).collect();
-        self.prompt.unpack(&members, reply).iter().any(Result::is_ok)
+        self.prompt
+            .unpack(&members, reply)
+            .iter()
+            .any(Result::is_ok)
     }
 }
 

@@ -59,7 +59,11 @@ pub(super) fn read_verdict(reply: &Reply) -> Reading {
             _ => "the judge's reply holds no verdict",
         };
         let follow_up = Some(Judge::ASK_AGAIN.to_owned());
-        return Reading::Unusable { status: Status::ParseError, reason: reason.to_owned(), follow_up };
+        return Reading::Unusable {
+            status: Status::ParseError,
+            reason: reason.to_owned(),
+            follow_up,
+        };
     };
     Reading::Answer(Prediction {
         label: grade.correct.to_string(),
@@ -71,11 +75,18 @@ pub(super) fn read_verdict(reply: &Reply) -> Reading {
 /// The verdict that a judge's slot came to, or why there is none.
 pub(super) fn verdict(judged: Outcome) -> Result<Verdict, String> {
     let correct: bool = judged.prediction.label.parse().map_err(|_| judged.reason)?;
-    Ok(Verdict { grade: correct.into(), reason: judged.prediction.explanation })
+    Ok(Verdict {
+        grade: correct.into(),
+        reason: judged.prediction.explanation,
+    })
 }
 
 /// `None` if the program cannot be started, which halts the run.
-pub(super) async fn run(program: &Program, case: &Case<'_>, stop: &Stop) -> Option<Result<Verdict, String>> {
+pub(super) async fn run(
+    program: &Program,
+    case: &Case<'_>,
+    stop: &Stop,
+) -> Option<Result<Verdict, String>> {
     match program.grade(case).await {
         Err(error) if error.is::<io::Error>() => stop.check(Err(error)),
         graded => Some(graded.map_err(|error| format!("{error:#}"))),
@@ -88,7 +99,10 @@ pub(super) fn graded(mut answered: Outcome, verdict: Result<Verdict, String>) ->
         Ok(Verdict { grade, reason }) => (Some(grade), reason),
         Err(why) => (None, format!("{NOT_SCORED}{why}")),
     };
-    if answered.status.is_none() || answered.reason.is_empty() || answered.reason.starts_with(NOT_SCORED) {
+    if answered.status.is_none()
+        || answered.reason.is_empty()
+        || answered.reason.starts_with(NOT_SCORED)
+    {
         answered.reason = reason;
     }
     Outcome { grade, ..answered }

@@ -79,14 +79,23 @@ pub struct Strikes {
 
 impl Health {
     pub fn new(patience: Option<Duration>, answered: bool, stop: Stop) -> Self {
-        Self { patience, stop, state: State { answered, ..State::default() }.into() }
+        Self {
+            patience,
+            stop,
+            state: State {
+                answered,
+                ..State::default()
+            }
+            .into(),
+        }
     }
 
     /// A request sent at this time was answered.
     pub fn succeeded(&self, sent: Instant) {
         let mut state = self.state.borrow_mut();
         let first = !std::mem::replace(&mut state.answered, true);
-        (state.reached, state.refused, state.proven_at) = (true, None, state.proven_at.max(Some(sent)));
+        (state.reached, state.refused, state.proven_at) =
+            (true, None, state.proven_at.max(Some(sent)));
         state.streak.clear();
         state.rejections.clear();
         if let Some(outage) = state.outage.take_if(|outage| sent >= outage.since) {
@@ -117,13 +126,20 @@ impl Health {
             FaultKind::RateLimited => {
                 let (since, count) = state.refused.get_or_insert((now, 0));
                 *count += 1;
-                if *count > 3 && self.patience.is_some_and(|patience| now - *since > patience) {
+                if *count > 3
+                    && self
+                        .patience
+                        .is_some_and(|patience| now - *since > patience)
+                {
                     self.give_up("refused every request", now - *since, &fault.message);
                 }
             }
             _ => {
                 state.unreachable_since.get_or_insert(now);
-                if let Some((_, era)) = strikes.last.filter(|(failed, _)| state.proven_at > Some(*failed)) {
+                if let Some((_, era)) = strikes
+                    .last
+                    .filter(|(failed, _)| state.proven_at > Some(*failed))
+                {
                     strikes.suspicion += if era == state.era { 2 } else { 1 };
                 }
                 strikes.last = Some((now, state.era));
@@ -141,14 +157,18 @@ impl Health {
     /// Whether an outage has covered the slot's last failure, so that it keeps its attempts.
     pub fn excuses(&self, strikes: &Strikes) -> bool {
         let state = self.state.borrow();
-        strikes.last.is_some_and(|(_, era)| state.outage.is_some() || era != state.era)
+        strikes
+            .last
+            .is_some_and(|(_, era)| state.outage.is_some() || era != state.era)
     }
 
     /// For a row about to be written off: something to await while that may not be its own fault.
     pub fn doubt(&self, fault: &Fault) -> Option<oneshot::Receiver<()>> {
         let mut state = self.state.borrow_mut();
         let certain = match fault.kind {
-            FaultKind::Rejected | FaultKind::Filtered => state.answered || state.rejected_variously(),
+            FaultKind::Rejected | FaultKind::Filtered => {
+                state.answered || state.rejected_variously()
+            }
             _ => self.patience.is_none() && state.reached,
         };
         let (release, released) = (!certain).then(oneshot::channel)?;
@@ -191,7 +211,10 @@ impl Health {
     /// Does what is due, and tells when to be called next.
     pub fn tick(&self) -> Option<Instant> {
         let state = self.state.borrow();
-        let contact = state.unreachable_since.filter(|_| !state.reached).map(|since| since + FIRST_CONTACT);
+        let contact = state
+            .unreachable_since
+            .filter(|_| !state.reached)
+            .map(|since| since + FIRST_CONTACT);
         if self.stop.is_ordered() || contact.is_none() && state.outage.is_none() {
             return None;
         }
@@ -200,7 +223,12 @@ impl Health {
         if contact.is_some_and(|deadline| now >= deadline) {
             self.never_answered();
         }
-        let State { outage: Some(outage), last_error, .. } = &mut *self.state.borrow_mut() else {
+        let State {
+            outage: Some(outage),
+            last_error,
+            ..
+        } = &mut *self.state.borrow_mut()
+        else {
             return contact;
         };
         let end = outage.since + self.patience?;
@@ -209,11 +237,18 @@ impl Health {
         } else if now >= outage.next_probe {
             outage.probes += 1;
             let (preferred, other) = ((outage.probes + 1) % 2, outage.probes % 2);
-            drop(outage.waiting[preferred].pop_front().or_else(|| outage.waiting[other].pop_front()));
+            drop(
+                outage.waiting[preferred]
+                    .pop_front()
+                    .or_else(|| outage.waiting[other].pop_front()),
+            );
             outage.pause = outage.pause.mul_f64(1.5).min(SLOWEST_PROBE);
             outage.next_probe = now + outage.pause;
         }
-        [contact, Some(end), Some(outage.next_probe)].into_iter().flatten().min()
+        [contact, Some(end), Some(outage.next_probe)]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     fn never_answered(&self) {
@@ -261,8 +296,9 @@ impl State {
 
 fn come_back_later(fault: &Fault) -> String {
     let wait = fault.retry_after.unwrap_or_default();
-    let when =
-        jiff::Zoned::now().checked_add(wait).map(|when| format!(" after {}", when.strftime("%F %R %Z")));
+    let when = jiff::Zoned::now()
+        .checked_add(wait)
+        .map(|when| format!(" after {}", when.strftime("%F %R %Z")));
     let wait = human_duration(wait.as_secs_f64());
     format!(
         "the provider asks for a wait of {wait}: {}. Come back{}",

@@ -21,24 +21,37 @@ pub struct Http {
 impl Http {
     async fn send(&self, call: &Call) -> Option<Answer> {
         loop {
-            let permit = self.stop.unless(self.pacer.admit(call.tokens, call.is_retry)).await?;
+            let permit = self
+                .stop
+                .unless(self.pacer.admit(call.tokens, call.is_retry))
+                .await?;
             let prepared = self.client.prepare(&call.request);
             let request_hash = Some(short_hash(&prepared.hash()));
             let controls = Some(prepared.controls());
             let (sent, started) = (Stamp::now(), Instant::now());
             let (result, hints) = self.client.send(prepared).await;
             let feedback = match &result {
-                Ok(reply) => Feedback::Answered { tokens: reply.usage.total },
-                Err(fault) if fault.kind == FaultKind::RateLimited => {
-                    Feedback::Refused { retry_after: fault.retry_after }
-                }
+                Ok(reply) => Feedback::Answered {
+                    tokens: reply.usage.total,
+                },
+                Err(fault) if fault.kind == FaultKind::RateLimited => Feedback::Refused {
+                    retry_after: fault.retry_after,
+                },
                 Err(fault) if fault.kind == FaultKind::Timeout => Feedback::TimedOut,
                 Err(_) => Feedback::Failed,
             };
             permit.report(feedback, &hints);
-            if !result.as_ref().is_err_and(|fault| fault.kind == FaultKind::Adjusted) {
+            if !result
+                .as_ref()
+                .is_err_and(|fault| fault.kind == FaultKind::Adjusted)
+            {
                 let (duration, place) = (started.elapsed(), Some(Box::new(permit) as _));
-                let answer = Answer { request_hash, controls, place, ..Answer::sent(result, sent, duration) };
+                let answer = Answer {
+                    request_hash,
+                    controls,
+                    place,
+                    ..Answer::sent(result, sent, duration)
+                };
                 return Some(answer.priced(self.price));
             }
         }

@@ -94,7 +94,11 @@ pub struct Job {
 /// Has answers validated. An error halts the run.
 pub trait Checker {
     /// Also notes the exchange in `attempt`, which holds the reply.
-    fn check<'a>(&'a self, question: Question<'a>, attempt: &'a mut Attempt) -> Local<'a, Result<Judgement>>;
+    fn check<'a>(
+        &'a self,
+        question: Question<'a>,
+        attempt: &'a mut Attempt,
+    ) -> Local<'a, Result<Judgement>>;
 }
 
 pub struct Question<'a> {
@@ -145,7 +149,11 @@ pub async fn run(pass: Pass, mut jobs: impl Iterator<Item = Result<Job>>) {
 }
 
 fn start(run: &Rc<Running>, mut job: Job) {
-    job.slot.stage = run.pass.tier.as_ref().map_or(job.slot.stage, |tier| tier.stage);
+    job.slot.stage = run
+        .pass
+        .tier
+        .as_ref()
+        .map_or(job.slot.stage, |tier| tier.stage);
     let ticket = run.pass.store.reserve(job.slot, job.replaces);
     let run = Rc::clone(run);
     run.open.update(|open| open + 1);
@@ -201,7 +209,10 @@ impl Drop for Counted<'_> {
         self.0.update(|count| count - 1);
         if std::thread::panicking() {
             // The slot's row would be missing from a run that says it has finished.
-            self.1.pass.stop.halt("labelmill has met a fault of its own; please report it");
+            self.1
+                .pass
+                .stop
+                .halt("labelmill has met a fault of its own; please report it");
         }
         self.1.changed.notify_one();
     }

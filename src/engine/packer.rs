@@ -68,13 +68,22 @@ impl Packer {
             }
         }
         let pack = self.state.held.borrow_mut().remove(&call.slot)?;
-        if pack.members.len() == 1 { self.inner.answer(call).await } else { self.lead(pack).await }
+        if pack.members.len() == 1 {
+            self.inner.answer(call).await
+        } else {
+            self.lead(pack).await
+        }
     }
 
     async fn join(&self, call: &Call) -> Option<Option<Answer>> {
         let (tell, mut told) = oneshot::channel();
         let Call { slot, replaces, .. } = *call;
-        let member = Member { example: Rc::clone(&call.example), slot, replaces, tell: Some(tell) };
+        let member = Member {
+            example: Rc::clone(&call.example),
+            slot,
+            replaces,
+            tell: Some(tell),
+        };
         let waiting = {
             let mut filling = self.state.filling.borrow_mut();
             let members = filling.entry(slot.sample).or_default();
@@ -101,14 +110,26 @@ impl Packer {
 
     /// Makes a pack of the rows that wait, and wakes the first to lead it.
     fn seal(&self, sample: u32) {
-        let Some(mut members) = self.state.filling.borrow_mut().remove(&sample) else { return };
+        let Some(mut members) = self.state.filling.borrow_mut().remove(&sample) else {
+            return;
+        };
         let ids: Vec<&str> = members.iter().map(|member| &*member.example.id).collect();
         let digest = hex(&Sha1::digest(ids.join("\0"))[..5]);
         self.state.count.update(|count| count + 1);
         let id = format!("batch-{:06}-{digest}", self.state.count.get());
-        let Some(leader) = members.first_mut() else { return };
+        let Some(leader) = members.first_mut() else {
+            return;
+        };
         let (slot, tell) = (leader.slot, leader.tell.take());
-        self.state.held.borrow_mut().insert(slot, Pack { id, members, attempts: Vec::new(), failures: 0 });
+        self.state.held.borrow_mut().insert(
+            slot,
+            Pack {
+                id,
+                members,
+                attempts: Vec::new(),
+                failures: 0,
+            },
+        );
         if let Some(tell) = tell {
             drop(tell.send(None));
         }
@@ -119,7 +140,8 @@ impl Packer {
         let examples: Vec<&Example> = pack.members.iter().map(|member| &*member.example).collect();
         let call = self.call(&pack, &examples)?;
         let mut answer = self.inner.answer(&call).await?;
-        let mut attempt = attempt::describe(&self.prompt, self.policy, &call, &answer, pack.failures + 1);
+        let mut attempt =
+            attempt::describe(&self.prompt, self.policy, &call, &answer, pack.failures + 1);
         let (parts, counts, worth_repeating) = match &answer.result {
             Ok(reply) => {
                 let parts = self.prompt.unpack(&examples, reply);
@@ -128,14 +150,20 @@ impl Packer {
             }
             Err(fault) => {
                 let status = attempt::record_fault(fault, &mut attempt);
-                let parts = vec![Err(status.map_or("halt", |status| status.cause())); examples.len()];
-                (parts, status.is_some(), !matches!(fault.kind, FaultKind::Rejected | FaultKind::Filtered))
+                let parts =
+                    vec![Err(status.map_or("halt", |status| status.cause())); examples.len()];
+                (
+                    parts,
+                    status.is_some(),
+                    !matches!(fault.kind, FaultKind::Rejected | FaultKind::Filtered),
+                )
             }
         };
         pack.failures += u32::from(counts);
         let place = answer.place.take();
         if worth_repeating && pack.failures < self.policy.rules.max_attempts {
-            self.store.log_setback(&pack.id, call.slot.stage, &mut attempt);
+            self.store
+                .log_setback(&pack.id, call.slot.stage, &mut attempt);
             self.stop.check(self.store.commit().await);
             drop(place);
             // A wait for a rate limit is in the log already, and there can be any number of them.
@@ -143,13 +171,20 @@ impl Packer {
             if !self.stop.is_ordered() {
                 self.state.held.borrow_mut().insert(call.slot, pack);
             }
-            return Some(Answer { share: Some(Share::Setback), ..answer });
+            return Some(Answer {
+                share: Some(Share::Setback),
+                ..answer
+            });
         }
         pack.attempts.push(attempt);
         let shares = shares(&pack, parts);
         let rows = pack.members.iter().zip(&shares);
         let rows: Vec<_> = rows
-            .map(|(member, share)| Packed { example: &member.example, slot: member.slot, share })
+            .map(|(member, share)| Packed {
+                example: &member.example,
+                slot: member.slot,
+                share,
+            })
             .collect();
         self.store.log_pack(&pack.id, &pack.attempts, &rows);
         self.stop.check(self.store.commit().await);
@@ -161,13 +196,20 @@ impl Packer {
             match member.tell {
                 // Only the leader's answer says anything about the provider's health.
                 Some(tell) => {
-                    let answer = Answer { share, cache_hit: true, ..Answer::immediate(Ok(Reply::default())) };
+                    let answer = Answer {
+                        share,
+                        cache_hit: true,
+                        ..Answer::immediate(Ok(Reply::default()))
+                    };
                     drop(tell.send(Some(answer)));
                 }
                 None => own = share,
             }
         }
-        Some(Answer { share: own, ..answer })
+        Some(Answer {
+            share: own,
+            ..answer
+        })
     }
 
     fn call(&self, pack: &Pack, examples: &[&Example]) -> Option<Call> {
@@ -181,14 +223,20 @@ impl Packer {
             is_retry: !pack.attempts.is_empty(),
             replaces: pack.members.iter().any(|member| member.replaces),
             rejected: Vec::new(),
-            members: pack.members.iter().map(|member| Rc::clone(&member.example)).collect(),
+            members: pack
+                .members
+                .iter()
+                .map(|member| Rc::clone(&member.example))
+                .collect(),
         })
     }
 }
 
 /// Each member's part as an attempt of its own, which the totals leave out. The first gets all the tokens.
 fn shares(pack: &Pack, parts: Vec<Result<String, &'static str>>) -> Vec<Attempt> {
-    let Some(last) = pack.attempts.last() else { return Vec::new() };
+    let Some(last) = pack.attempts.last() else {
+        return Vec::new();
+    };
     let mut tokens = last.response.as_ref().map(Response::tokens);
     let share = |part: Result<String, &'static str>| {
         let tokens = tokens.take().unwrap_or_default();
@@ -215,7 +263,10 @@ fn shares(pack: &Pack, parts: Vec<Result<String, &'static str>>) -> Vec<Attempt>
 
 impl Answerer for Packer {
     fn appetite(&self) -> usize {
-        self.inner.appetite().saturating_add(self.samples).saturating_mul(self.size)
+        self.inner
+            .appetite()
+            .saturating_add(self.samples)
+            .saturating_mul(self.size)
     }
 
     fn answer<'a>(&'a self, call: &'a Call) -> Local<'a, Option<Answer>> {
@@ -224,7 +275,14 @@ impl Answerer for Packer {
 
     fn expect_more(&self, more: bool) {
         self.state.closing.set(!more);
-        let samples: Vec<u32> = self.state.filling.borrow().keys().copied().filter(|_| !more).collect();
+        let samples: Vec<u32> = self
+            .state
+            .filling
+            .borrow()
+            .keys()
+            .copied()
+            .filter(|_| !more)
+            .collect();
         samples.into_iter().for_each(|sample| self.seal(sample));
     }
 }

@@ -39,9 +39,20 @@ pub(super) struct Worker<'a> {
 }
 
 impl<'a> Worker<'a> {
-    pub fn new(run: &'a Running, Job { example, slot, answered, replaces }: Job) -> Self {
-        let (trial, strikes, unused) =
-            (Trial::default(), Strikes::default(), run.pass.store.take_unused(slot));
+    pub fn new(
+        run: &'a Running,
+        Job {
+            example,
+            slot,
+            answered,
+            replaces,
+        }: Job,
+    ) -> Self {
+        let (trial, strikes, unused) = (
+            Trial::default(),
+            Strikes::default(),
+            run.pass.store.take_unused(slot),
+        );
         Self {
             run,
             example,
@@ -60,24 +71,52 @@ impl<'a> Worker<'a> {
     /// Works until the slot is finished or the run stops.
     pub async fn work(mut self, ticket: Ticket) {
         let pass = &self.run.pass;
-        let ended = if self.answered.is_some() { Box::pin(self.grade()).await } else { self.answer().await };
-        let Some(mut outcome) = ended else { return pass.store.skip(ticket) };
-        pass.tier.iter().for_each(|tier| (tier.settle)(self.slot, &mut outcome));
-        pass.store.log_result(ticket, &self.example, self.slot, &self.attempts, &outcome);
+        let ended = if self.answered.is_some() {
+            Box::pin(self.grade()).await
+        } else {
+            self.answer().await
+        };
+        let Some(mut outcome) = ended else {
+            return pass.store.skip(ticket);
+        };
+        pass.tier
+            .iter()
+            .for_each(|tier| (tier.settle)(self.slot, &mut outcome));
+        pass.store
+            .log_result(ticket, &self.example, self.slot, &self.attempts, &outcome);
         self.commit().await;
-        pass.stop.check(pass.store.deliver(ticket, &self.example, self.slot, &outcome));
+        pass.stop.check(
+            pass.store
+                .deliver(ticket, &self.example, self.slot, &outcome),
+        );
         (pass.on_outcome)(&self.example, self.slot, &outcome);
     }
 
     async fn answer(&mut self) -> Option<Outcome> {
         let mut outcome = self.outcome().await?;
-        let last = self.attempts.last().and_then(|attempt| attempt.response.as_ref());
+        let last = self
+            .attempts
+            .last()
+            .and_then(|attempt| attempt.response.as_ref());
         outcome.tokens = last.map(Response::tokens).unwrap_or_default();
-        if let [Attempt { batch_id: Some(_), response: Some(share), .. }, _, ..] = &self.attempts[..] {
+        if let [
+            Attempt {
+                batch_id: Some(_),
+                response: Some(share),
+                ..
+            },
+            _,
+            ..,
+        ] = &self.attempts[..]
+        {
             outcome.tokens.add(share.tokens());
         }
-        outcome.grade =
-            self.run.pass.grader.as_ref().and_then(|grader| grader.at_once(&self.example, &outcome));
+        outcome.grade = self
+            .run
+            .pass
+            .grader
+            .as_ref()
+            .and_then(|grader| grader.at_once(&self.example, &outcome));
         Some(outcome)
     }
 
@@ -86,9 +125,17 @@ impl<'a> Worker<'a> {
         let pass = &self.run.pass;
         let (grader, answered) = (pass.grader.as_deref()?, self.answered.as_deref()?);
         let verdict = match (grader.at_once(&self.example, answered), grader) {
-            (Some(grade), _) => Ok(Verdict { grade, reason: String::new() }),
+            (Some(grade), _) => Ok(Verdict {
+                grade,
+                reason: String::new(),
+            }),
             (None, Grader::Program(program)) => {
-                grade::run(program, &grade::case(&self.example, self.slot, answered), &pass.stop).await?
+                grade::run(
+                    program,
+                    &grade::case(&self.example, self.slot, answered),
+                    &pass.stop,
+                )
+                .await?
             }
             (None, _) => grade::verdict(self.outcome().await?),
         };
@@ -146,8 +193,13 @@ impl<'a> Worker<'a> {
                 Box::pin(self.take_share(answer)).await?;
                 continue;
             }
-            let mut attempt =
-                attempt::describe(&pass.prompt, pass.policy, &call, &answer, self.trial.attempts() + 1);
+            let mut attempt = attempt::describe(
+                &pass.prompt,
+                pass.policy,
+                &call,
+                &answer,
+                self.trial.attempts() + 1,
+            );
             self.place = answer.place;
             match answer.result {
                 Ok(reply) => {
@@ -205,7 +257,9 @@ impl<'a> Worker<'a> {
             tokens,
             is_retry: !self.attempts.is_empty(),
             replaces: self.replaces,
-            rejected: replied.filter_map(|attempt| Some(attempt.request_hash?.0)).collect(),
+            rejected: replied
+                .filter_map(|attempt| Some(attempt.request_hash?.0))
+                .collect(),
             members: Vec::new(),
         }
     }
@@ -241,15 +295,25 @@ impl<'a> Worker<'a> {
         }
         if excused(&self.strikes) {
             self.pauses = None;
-            return self.sleep(fault.retry_after.unwrap_or_default()).await.map(|()| None);
+            return self
+                .sleep(fault.retry_after.unwrap_or_default())
+                .await
+                .map(|()| None);
         }
-        Some(Some((Event::Failed { status, reason: fault.message }, Some(pause))))
+        Some(Some((
+            Event::Failed {
+                status,
+                reason: fault.message,
+            },
+            Some(pause),
+        )))
     }
 
     fn next_pause(&mut self) -> Duration {
         let first = self.run.pass.policy.first_pause;
-        let growing =
-            ExponentialBuilder::new().with_min_delay(first).with_max_delay(LONGEST_PAUSE.max(first));
+        let growing = ExponentialBuilder::new()
+            .with_min_delay(first)
+            .with_max_delay(LONGEST_PAUSE.max(first));
         self.pauses
             .get_or_insert_with(|| growing.with_jitter().without_max_times().build())
             .next()
@@ -270,20 +334,36 @@ impl<'a> Worker<'a> {
         let pass = &self.run.pass;
         let _checking = self.run.checking();
         let attempts = (self.trial.attempts(), pass.policy.rules.max_attempts);
-        let question = Question { example: &self.example, answer: &self.trial.answer, attempts };
-        let judgement = pass.checker.as_ref()?.check(question, self.attempts.last_mut()?).await;
+        let question = Question {
+            example: &self.example,
+            answer: &self.trial.answer,
+            attempts,
+        };
+        let judgement = pass
+            .checker
+            .as_ref()?
+            .check(question, self.attempts.last_mut()?)
+            .await;
         let cause = judgement.as_ref().err().map(|error| format!("{error:#}"));
         let judgement = pass.stop.check(judgement);
         if let Some(cause) = cause {
-            pass.store.log_abort(&self.example, self.slot, self.attempts.last()?, cause);
+            pass.store
+                .log_abort(&self.example, self.slot, self.attempts.last()?, cause);
             self.commit().await;
         }
         judgement.map(Event::Judged)
     }
 
     async fn log(&mut self) {
-        if let Some(attempt) = self.attempts.last_mut().filter(|attempt| !attempt.journalled) {
-            self.run.pass.store.log_attempt(&self.example, self.slot, attempt);
+        if let Some(attempt) = self
+            .attempts
+            .last_mut()
+            .filter(|attempt| !attempt.journalled)
+        {
+            self.run
+                .pass
+                .store
+                .log_attempt(&self.example, self.slot, attempt);
             self.commit().await;
         }
     }

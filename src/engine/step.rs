@@ -27,12 +27,21 @@ pub enum Event {
 
 /// What a validator made of an answer.
 pub enum Judgement {
-    Accept { label: Option<String>, reason: String },
-    Retry { follow_up: String, reason: String },
+    Accept {
+        label: Option<String>,
+        reason: String,
+    },
+    Retry {
+        follow_up: String,
+        reason: String,
+    },
 }
 
 #[derive(Debug, PartialEq)]
-#[allow(clippy::large_enum_variant, reason = "every slot finishes, so a box would cost each an allocation")]
+#[allow(
+    clippy::large_enum_variant,
+    reason = "every slot finishes, so a box would cost each an allocation"
+)]
 pub enum Next {
     Ask,
     /// Have [`Trial::answer`] validated.
@@ -79,22 +88,38 @@ impl Trial {
                 if may_ask && self.mismatches < MOST_MISMATCHES {
                     return (Next::Ask, "validation_failed");
                 }
-                (self.take(rules, Prediction { confidence: None, ..answer }), "accepted_after_validation")
+                (
+                    self.take(
+                        rules,
+                        Prediction {
+                            confidence: None,
+                            ..answer
+                        },
+                    ),
+                    "accepted_after_validation",
+                )
             }
-            Event::Replied(Reading::Unusable { status, follow_up, .. })
-                if may_ask && worth_repeating(status) =>
-            {
+            Event::Replied(Reading::Unusable {
+                status, follow_up, ..
+            }) if may_ask && worth_repeating(status) => {
                 self.follow_up = follow_up.or(self.follow_up.take());
                 (Next::Ask, "error")
             }
-            Event::Failed { status, .. } if may_ask && worth_repeating(status) => (Next::Ask, "error"),
-            Event::Replied(Reading::Unusable { status, reason, .. }) | Event::Failed { status, reason } => {
-                (finish(Prediction::unclassified(), Some(status), reason), "error")
+            Event::Failed { status, .. } if may_ask && worth_repeating(status) => {
+                (Next::Ask, "error")
             }
+            Event::Replied(Reading::Unusable { status, reason, .. })
+            | Event::Failed { status, reason } => (
+                finish(Prediction::unclassified(), Some(status), reason),
+                "error",
+            ),
             Event::Judged(Judgement::Accept { label, reason }) => {
                 let answer = std::mem::take(&mut self.answer);
                 let label = label.unwrap_or(answer.label);
-                (finish(Prediction { label, ..answer }, Some(Status::Accept), reason), "success")
+                (
+                    finish(Prediction { label, ..answer }, Some(Status::Accept), reason),
+                    "success",
+                )
             }
             Event::Judged(Judgement::Retry { follow_up, .. }) if may_ask => {
                 self.follow_up = Some(follow_up);
@@ -115,8 +140,15 @@ impl Trial {
     }
 
     fn exhausted(&mut self, rules: Rules, reason: String) -> Next {
-        let reason = if reason.is_empty() { "validator_retry_exhausted".to_owned() } else { reason };
-        let mut answer = Prediction { confidence: None, ..std::mem::take(&mut self.answer) };
+        let reason = if reason.is_empty() {
+            "validator_retry_exhausted".to_owned()
+        } else {
+            reason
+        };
+        let mut answer = Prediction {
+            confidence: None,
+            ..std::mem::take(&mut self.answer)
+        };
         match rules.validation {
             Some(Exhausted::Error) => {
                 return Next::Halt(format!(
@@ -125,8 +157,11 @@ impl Trial {
                 ));
             }
             Some(Exhausted::Unclassified) => {
-                answer =
-                    Prediction { label: Prediction::unclassified().label, label_logprob: None, ..answer };
+                answer = Prediction {
+                    label: Prediction::unclassified().label,
+                    label_logprob: None,
+                    ..answer
+                };
             }
             _ => {}
         }
@@ -143,5 +178,10 @@ fn worth_repeating(status: Status) -> bool {
 }
 
 fn finish(prediction: Prediction, status: Option<Status>, reason: String) -> Next {
-    Next::Finish(Outcome { prediction, status, reason, ..Outcome::default() })
+    Next::Finish(Outcome {
+        prediction,
+        status,
+        reason,
+        ..Outcome::default()
+    })
 }

@@ -47,7 +47,14 @@ impl Warmup {
         let answer = self.inner.answer(call).await?;
         if let Ok(reply) = &answer.result {
             let written = reply.usage.cache_written;
-            self.ready_at.set(Some(Instant::now() + if written > 0 { self.delay } else { Duration::ZERO }));
+            self.ready_at.set(Some(
+                Instant::now()
+                    + if written > 0 {
+                        self.delay
+                    } else {
+                        Duration::ZERO
+                    },
+            ));
             (self.on_warm)(written);
         }
         Some(answer)

@@ -14,7 +14,13 @@ use crate::paths;
 use crate::spec::{Keys, SandboxKind, Settings};
 
 const AGENTS: [&str; 2] = ["direct_llm", "command"];
-const SCORERS: [&str; 5] = ["exact_match", "numeric", "math_verify", "llm_judge", "command"];
+const SCORERS: [&str; 5] = [
+    "exact_match",
+    "numeric",
+    "math_verify",
+    "llm_judge",
+    "command",
+];
 
 /// What is the same for every run that a file describes.
 pub struct Source<'a> {
@@ -43,9 +49,17 @@ impl Part {
         }
         let mut part = Section::new(key, node)?;
         let (name, config) = (part.text("name")?, part.section("config")?);
-        let version = if key == "agent" { part.take("version") } else { None };
+        let version = if key == "agent" {
+            part.take("version")
+        } else {
+            None
+        };
         part.finish()?;
-        Ok(Self { name, version, config })
+        Ok(Self {
+            name,
+            version,
+            config,
+        })
     }
 }
 
@@ -53,9 +67,14 @@ pub fn read(config: Node, suffix: &str, source: &Source) -> Result<Experiment> {
     let mut options = Options::new(source.env, source.folder);
     let mut top = Section::new(TOP, config)?;
     let given_id = top.text("run_id")?.map(|(_, id)| id);
-    let series = given_id.as_deref().map_or_else(|| source.drawn_id.to_owned(), slug);
+    let series = given_id
+        .as_deref()
+        .map_or_else(|| source.drawn_id.to_owned(), slug);
     let run_id = format!("{series}{suffix}");
-    ensure!(run_id.len() <= 200, "the run_id {run_id} is too long for a file name; shorten it");
+    ensure!(
+        run_id.len() <= 200,
+        "the run_id {run_id} is too long for a file name; shorten it"
+    );
     let output_dir = match top.text("output_dir")? {
         Some((place, text)) => paths::expand_home(Path::new(&options.expand(&place, &text)?)),
         None => PathBuf::from("results"),
@@ -67,7 +86,10 @@ pub fn read(config: Node, suffix: &str, source: &Source) -> Result<Experiment> {
 
     // What the config says wins over these.
     let mut defaults = Settings::default();
-    let keys = Keys { agent: read_agent(agent?, &mut options)?, judge: read_scorer(scorer?, &mut options)? };
+    let keys = Keys {
+        agent: read_agent(agent?, &mut options)?,
+        judge: read_scorer(scorer?, &mut options)?,
+    };
     read_sandbox(sandbox?, &mut options)?;
     ensure!(
         !options.settings.has("acknowledge_code_execution"),
@@ -75,11 +97,18 @@ pub fn read(config: Node, suffix: &str, source: &Source) -> Result<Experiment> {
     );
     let benchmark = read_benchmark(benchmark?, &series, &mut options, &mut defaults)?;
 
-    let mut settings = source.flags.clone().over(options.settings.clone()).over(defaults);
+    let mut settings = source
+        .flags
+        .clone()
+        .over(options.settings.clone())
+        .over(defaults);
     fill_connection(&mut settings, &keys, source.env);
     settings.set("run_id", &run_id);
     for name in ["load_params", "update_models", "summarize_log_errors"] {
-        ensure!(!settings.has(name), "--{name} is a command of its own, and does not go with a config");
+        ensure!(
+            !settings.has(name),
+            "--{name} is a command of its own, and does not go with a config"
+        );
     }
     // Whether a config resumes goes by its files.
     settings.remove("resume");
@@ -102,24 +131,44 @@ pub fn read(config: Node, suffix: &str, source: &Source) -> Result<Experiment> {
             bail!("a run has one table; list several under `matrix: benchmark.config.path`")
         }
         (_, inputs) => {
-            ensure!(inputs.is_empty(), "an input is for the benchmark called table; remove one of the two")
+            ensure!(
+                inputs.is_empty(),
+                "an input is for the benchmark called table; remove one of the two"
+            )
         }
     }
-    Ok(Experiment { series, run_id, is_named: given_id.is_some(), spec, benchmark })
+    Ok(Experiment {
+        series,
+        run_id,
+        is_named: given_id.is_some(),
+        spec,
+        benchmark,
+    })
 }
 
 /// Returns the key, if the config spells it out.
 fn read_agent(agent: Part, options: &mut Options) -> Result<Option<String>> {
-    let Part { name, version, mut config } = agent;
-    if let Some((place, name)) = name.as_ref().filter(|(_, name)| !AGENTS.contains(&name.as_str())) {
-        bail!("{place}: no agent is called {name}; {}", spelling::advice(name, AGENTS));
+    let Part {
+        name,
+        version,
+        mut config,
+    } = agent;
+    if let Some((place, name)) = name
+        .as_ref()
+        .filter(|(_, name)| !AGENTS.contains(&name.as_str()))
+    {
+        bail!(
+            "{place}: no agent is called {name}; {}",
+            spelling::advice(name, AGENTS)
+        );
     }
     if let Some((place, version)) = version {
         options.set("agent_version", place, &version)?;
     }
-    for (key, fact) in
-        [("stream", "replies are read whole"), ("top_logprobs", "only the answer's own logprob is kept")]
-    {
+    for (key, fact) in [
+        ("stream", "replies are read whole"),
+        ("top_logprobs", "only the answer's own logprob is kept"),
+    ] {
         if let Some((place, _)) = config.take(key).filter(|(_, value)| value.json() != false) {
             tracing::info!("{place} has no effect: {fact}.");
         }
@@ -139,7 +188,9 @@ fn read_agent(agent: Part, options: &mut Options) -> Result<Option<String>> {
         );
     }
     if has_command && names_key {
-        tracing::warn!("a harness is not given api_key; grant it the variable with agent.config.env");
+        tracing::warn!(
+            "a harness is not given api_key; grant it the variable with agent.config.env"
+        );
     }
     Ok(key)
 }
@@ -155,7 +206,9 @@ fn read_sandbox(sandbox: Part, options: &mut Options) -> Result<()> {
 
 /// Returns the judge's key, if the config spells it out.
 fn read_scorer(scorer: Part, options: &mut Options) -> Result<Option<String>> {
-    let Part { name, mut config, .. } = scorer;
+    let Part {
+        name, mut config, ..
+    } = scorer;
     if let Some((place, name)) = name {
         ensure!(
             SCORERS.contains(&name.as_str()),
@@ -170,15 +223,23 @@ fn read_scorer(scorer: Part, options: &mut Options) -> Result<Option<String>> {
 }
 
 /// Reads `api_key`. Of `$NAME` only the name is kept, as the option `variable_option`.
-fn read_key(config: &mut Section, variable_option: &str, options: &mut Options) -> Result<Option<String>> {
-    let Some((place, text)) = config.text("api_key")? else { return Ok(None) };
+fn read_key(
+    config: &mut Section,
+    variable_option: &str,
+    options: &mut Options,
+) -> Result<Option<String>> {
+    let Some((place, text)) = config.text("api_key")? else {
+        return Ok(None);
+    };
     let key = match variables::expand(&text, options.env) {
         Ok(key) => Some(key).filter(|key| key != "EMPTY"),
         Err(_) if text.starts_with('$') || text.contains("${") => None,
         Err(_) => Some(text.clone()),
     };
     match variables::sole(&text).filter(|_| key.is_some()) {
-        Some(name) => options.set(variable_option, place, &Node::typed(name)).map(|()| None),
+        Some(name) => options
+            .set(variable_option, place, &Node::typed(name))
+            .map(|()| None),
         None => Ok(key),
     }
 }
@@ -186,13 +247,22 @@ fn read_key(config: &mut Section, variable_option: &str, options: &mut Options) 
 /// What is blank comes from the `OPENAI_` variables. A server of one's own may need no key.
 fn fill_connection(settings: &mut Settings, keys: &Keys, env: &Env) {
     if settings.has("agent_command") {
-        for (name, variable) in [("model", "OPENAI_MODEL_NAME"), ("base_url", "OPENAI_BASE_URL")] {
+        for (name, variable) in [
+            ("model", "OPENAI_MODEL_NAME"),
+            ("base_url", "OPENAI_BASE_URL"),
+        ] {
             let is_mentioned =
                 |word: &std::ffi::OsString| word.to_string_lossy().contains(&format!("{{{name}}}"));
-            let is_needed = !settings.has(name) && settings.all("agent_command").iter().any(is_mentioned);
-            env.get(variable).filter(|_| is_needed).inspect(|value| settings.set(name, value));
+            let is_needed =
+                !settings.has(name) && settings.all("agent_command").iter().any(is_mentioned);
+            env.get(variable)
+                .filter(|_| is_needed)
+                .inspect(|value| settings.set(name, value));
         }
-        settings.set("provider", settings.text("provider").unwrap_or("command").to_owned());
+        settings.set(
+            "provider",
+            settings.text("provider").unwrap_or("command").to_owned(),
+        );
     }
     let has_key = env.get("OPENAI_API_KEY").is_some_and(|key| key != "EMPTY");
     let has_any = |settings: &Settings, names: &[&str]| names.iter().any(|name| settings.has(name));
@@ -200,10 +270,16 @@ fn fill_connection(settings: &mut Settings, keys: &Keys, env: &Env) {
     if !is_named || settings.text("provider") == Some("openai") {
         // Left unset, it would mean the baseline classifier wherever the model is missing.
         settings.set("provider", "openai");
-        if let Some(model) = env.get("OPENAI_MODEL_NAME").filter(|_| !settings.has("model")) {
+        if let Some(model) = env
+            .get("OPENAI_MODEL_NAME")
+            .filter(|_| !settings.has("model"))
+        {
             settings.set("model", model);
         }
-        let variable = settings.text("api_base_var").unwrap_or("OPENAI_BASE_URL").to_owned();
+        let variable = settings
+            .text("api_base_var")
+            .unwrap_or("OPENAI_BASE_URL")
+            .to_owned();
         let address = settings.text("base_url").or(env.get(&variable));
         let is_own_server = address.is_some_and(|address| !address.contains("//api.openai.com"));
         let names_key =
@@ -227,8 +303,8 @@ fn fill_connection(settings: &mut Settings, keys: &Keys, env: &Env) {
             }
         }
     }
-    let is_elsewhere =
-        settings.has("judge_base_url") && settings.text("judge_base_url") != settings.text("base_url");
+    let is_elsewhere = settings.has("judge_base_url")
+        && settings.text("judge_base_url") != settings.text("base_url");
     if is_elsewhere
         && !has_key
         && keys.judge.is_none()
@@ -244,10 +320,15 @@ fn read_benchmark(
     options: &mut Options,
     defaults: &mut Settings,
 ) -> Result<Benchmark> {
-    let Part { name, mut config, .. } = benchmark;
+    let Part {
+        name, mut config, ..
+    } = benchmark;
     let benchmark = match name.as_ref().map(|(place, name)| (place, name.as_str())) {
         None | Some((_, "table")) => {
-            let columns = config.take("columns").map(|(_, node)| node).unwrap_or_default();
+            let columns = config
+                .take("columns")
+                .map(|(_, node)| node)
+                .unwrap_or_default();
             if columns.get("problem").is_some() || config.has("problem_field") {
                 defaults.set("problems", "true");
             }
@@ -261,12 +342,17 @@ fn read_benchmark(
             Benchmark::Custom(read_problems(&place, problems)?)
         }
         Some((place, name)) => {
-            let entry = Registry::load()?.find(name).with_context(|| place.to_string())?;
+            let entry = Registry::load()?
+                .find(name)
+                .with_context(|| place.to_string())?;
             defaults.set("scorer", &entry.scorer);
             defaults.set("system_prompt", &entry.prompt);
             defaults.set("task_name", &entry.name);
             Benchmark::Registered(Box::new(read_registered(
-                Registered { entry, ..Registered::default() },
+                Registered {
+                    entry,
+                    ..Registered::default()
+                },
                 &mut config,
                 options,
             )?))
@@ -301,7 +387,11 @@ fn read_problems(place: &Place, problems: Node) -> Result<Vec<Task>> {
             answer: answer?.unwrap_or_default(),
             category: category?.unwrap_or_default(),
         };
-        ensure!(ids.insert(task.id.clone()), "{place}: an earlier problem has the id {} too", task.id);
+        ensure!(
+            ids.insert(task.id.clone()),
+            "{place}: an earlier problem has the id {} too",
+            task.id
+        );
         tasks.push(task);
     }
     Ok(tasks)
@@ -325,19 +415,38 @@ fn read_registered(
             *names = vec![name];
         }
     }
-    registered.path = config.text("path")?.map(|(place, text)| options.path(&place, &text)).transpose()?;
-    registered.dataset =
-        config.text("dataset")?.map(|(place, text)| options.expand(&place, &text)).transpose()?;
-    registered.seed = config.take("seed").map(|(place, node)| whole(&place, &node)).transpose()?;
-    for (place, node) in [config.take("dataset_index"), config.take("dataset_indices")].into_iter().flatten()
+    registered.path = config
+        .text("path")?
+        .map(|(place, text)| options.path(&place, &text))
+        .transpose()?;
+    registered.dataset = config
+        .text("dataset")?
+        .map(|(place, text)| options.expand(&place, &text))
+        .transpose()?;
+    registered.seed = config
+        .take("seed")
+        .map(|(place, node)| whole(&place, &node))
+        .transpose()?;
+    for (place, node) in [config.take("dataset_index"), config.take("dataset_indices")]
+        .into_iter()
+        .flatten()
     {
-        let items =
-            if let Content::List(items) = &node.content { items } else { std::slice::from_ref(&node) };
-        registered.indices = items.iter().map(|item| whole(&place, item)).collect::<Result<_>>()?;
+        let items = if let Content::List(items) = &node.content {
+            items
+        } else {
+            std::slice::from_ref(&node)
+        };
+        registered.indices = items
+            .iter()
+            .map(|item| whole(&place, item))
+            .collect::<Result<_>>()?;
     }
     Ok(registered)
 }
 
 fn whole<T: std::str::FromStr>(place: &Place, node: &Node) -> Result<T> {
-    scalar(place, node)?.parse().ok().with_context(|| format!("{place} takes whole numbers, 0 or more"))
+    scalar(place, node)?
+        .parse()
+        .ok()
+        .with_context(|| format!("{place} takes whole numbers, 0 or more"))
 }

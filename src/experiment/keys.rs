@@ -83,7 +83,11 @@ pub struct Place {
 impl Place {
     pub fn new(section: &str, key: &str, node: &Node) -> Self {
         Self {
-            key: if section.is_empty() { key.to_owned() } else { format!("{section}.{key}") },
+            key: if section.is_empty() {
+                key.to_owned()
+            } else {
+                format!("{section}.{key}")
+            },
             line: node.line,
         }
     }
@@ -108,8 +112,16 @@ pub struct Section {
 impl Section {
     pub fn new(path: &str, node: Node) -> Result<Self> {
         let is_map = matches!(node.content, Content::Map(_) | Content::Null);
-        ensure!(is_map, "{} must hold keys and their values", Place::new(TOP, path, &node));
-        Ok(Self { path: path.to_owned(), node, known: Vec::new() })
+        ensure!(
+            is_map,
+            "{} must hold keys and their values",
+            Place::new(TOP, path, &node)
+        );
+        Ok(Self {
+            path: path.to_owned(),
+            node,
+            known: Vec::new(),
+        })
     }
 
     pub fn has(&self, key: &str) -> bool {
@@ -127,7 +139,9 @@ impl Section {
 
     /// The text of `key`, unless it is absent or blank.
     pub fn text(&mut self, key: &'static str) -> Result<Option<(Place, String)>> {
-        let Some((place, node)) = self.take(key) else { return Ok(None) };
+        let Some((place, node)) = self.take(key) else {
+            return Ok(None);
+        };
         let text = scalar(&place, &node)?.trim().to_owned();
         Ok((!text.is_empty()).then_some((place, text)))
     }
@@ -139,8 +153,12 @@ impl Section {
 
     /// Fails on any key that is left.
     pub fn finish(self) -> Result<()> {
-        let Content::Map(entries) = &self.node.content else { return Ok(()) };
-        let Some((key, node)) = entries.first() else { return Ok(()) };
+        let Content::Map(entries) = &self.node.content else {
+            return Ok(());
+        };
+        let Some((key, node)) = entries.first() else {
+            return Ok(());
+        };
         bail!(
             "{} is not a known key; {}",
             Place::new(&self.path, key, node),
@@ -150,8 +168,9 @@ impl Section {
 }
 
 pub fn scalar<'a>(place: &Place, node: &'a Node) -> Result<&'a str> {
-    node.text()
-        .with_context(|| format!("{place} takes one value; if it starts with {{ or [, put it in quotes"))
+    node.text().with_context(|| {
+        format!("{place} takes one value; if it starts with {{ or [, put it in quotes")
+    })
 }
 
 /// The options of one config.
@@ -165,17 +184,26 @@ pub struct Options<'a> {
 
 impl<'a> Options<'a> {
     pub fn new(env: &'a Env, folder: &'a Path) -> Self {
-        Self { settings: Settings::default(), env, folder, places: BTreeMap::new() }
+        Self {
+            settings: Settings::default(),
+            env,
+            folder,
+            places: BTreeMap::new(),
+        }
     }
 
     /// Reads every key that is left in `section`.
     pub fn take_rest(&mut self, section: Section) -> Result<()> {
         let Section { path, node, known } = section;
-        let Content::Map(entries) = node.content else { return Ok(()) };
+        let Content::Map(entries) = node.content else {
+            return Ok(());
+        };
         let others = || OTHER_NAMES.iter().filter(|(section, ..)| *section == path);
         for (key, node) in entries {
             let (place, plain) = (Place::new(&path, &key, &node), key.replace('-', "_"));
-            let name = others().find(|other| other.1 == plain).map_or(plain.as_str(), |other| other.2);
+            let name = others()
+                .find(|other| other.1 == plain)
+                .map_or(plain.as_str(), |other| other.2);
             if Settings::shape(name).is_none() {
                 let names = known
                     .iter()
@@ -205,7 +233,10 @@ impl<'a> Options<'a> {
         match self.places.get(name) {
             Some(earlier) if earlier.line == 0 && place.line != 0 => return Ok(()),
             Some(earlier) if place.line != 0 && self.settings.has(name) => {
-                ensure!(node.is_null(), "{place} sets the same thing as {earlier}; remove one");
+                ensure!(
+                    node.is_null(),
+                    "{place} sets the same thing as {earlier}; remove one"
+                );
                 return Ok(());
             }
             _ => {}
@@ -223,7 +254,10 @@ impl<'a> Options<'a> {
     fn words(&self, name: &str, place: &Place, node: &Node) -> Result<Vec<String>> {
         let shape = Settings::shape(name).with_context(|| format!("{place} is not a known key"))?;
         let each = |items: &[Node]| -> Result<Vec<String>> {
-            items.iter().map(|item| Ok(scalar(place, item)?.to_owned())).collect()
+            items
+                .iter()
+                .map(|item| Ok(scalar(place, item)?.to_owned()))
+                .collect()
         };
         let words = match (&node.content, name) {
             (Content::Null, _) => Vec::new(),
@@ -257,7 +291,10 @@ impl<'a> Options<'a> {
                             tracing::warn!("{place} counts as blank, since {name} is not set");
                         }
                     };
-                    variables::expand(&word, self.env).inspect_err(tell).ok().filter(|word| word != "EMPTY")
+                    variables::expand(&word, self.env)
+                        .inspect_err(tell)
+                        .ok()
+                        .filter(|word| word != "EMPTY")
                 }
                 _ => Some(word),
             });
@@ -274,27 +311,53 @@ impl<'a> Options<'a> {
     pub fn path(&self, place: &Place, text: &str) -> Result<PathBuf> {
         let path = paths::expand_home(Path::new(&self.expand(place, text)?));
         let beside = self.folder.join(&path);
-        Ok(if !path.exists() && beside.exists() { beside } else { path })
+        Ok(if !path.exists() && beside.exists() {
+            beside
+        } else {
+            path
+        })
     }
 
     /// A word of a command, which may name a file beside the config.
     fn beside(&self, word: String) -> String {
         let beside = self.folder.join(&word);
         let is_there = word.contains(['.', '/']) && !Path::new(&word).exists() && beside.is_file();
-        if is_there { beside.display().to_string() } else { word }
+        if is_there {
+            beside.display().to_string()
+        } else {
+            word
+        }
     }
 
     /// Says a complaint about flags in terms of the config's keys.
     pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
-        let Some(usage) = error.downcast_ref::<clap::Error>() else { return error };
+        let Some(usage) = error.downcast_ref::<clap::Error>() else {
+            return error;
+        };
         let rendered = usage.to_string();
-        let lines =
-            rendered.lines().take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
-        let mut text = lines.flat_map(str::split_whitespace).skip(1).collect::<Vec<_>>().join(" ");
-        let flag = usage.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
-        let name = flag.trim_start_matches('-').split(' ').next().unwrap_or_default();
-        let Some(place) = self.places.get(name) else { return anyhow!(text) };
-        text = text.replace(&format!(" for '{flag}'"), "").replace(&flag, &place.key);
+        let lines = rendered
+            .lines()
+            .take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
+        let mut text = lines
+            .flat_map(str::split_whitespace)
+            .skip(1)
+            .collect::<Vec<_>>()
+            .join(" ");
+        let flag = usage
+            .get(ContextKind::InvalidArg)
+            .map(ToString::to_string)
+            .unwrap_or_default();
+        let name = flag
+            .trim_start_matches('-')
+            .split(' ')
+            .next()
+            .unwrap_or_default();
+        let Some(place) = self.places.get(name) else {
+            return anyhow!(text);
+        };
+        text = text
+            .replace(&format!(" for '{flag}'"), "")
+            .replace(&flag, &place.key);
         anyhow!("{place}: {text}")
     }
 }

@@ -27,7 +27,10 @@ pub fn cells(config: Node, matrix: Node, fixed: &[&str]) -> Result<Vec<Cell>> {
             matrix.line
         ),
     };
-    let mut cells = vec![Cell { config, suffix: String::new() }];
+    let mut cells = vec![Cell {
+        config,
+        suffix: String::new(),
+    }];
     for (key, axis) in axes {
         let place = format!("line {}: matrix.{key}", axis.line);
         let values = match axis.content {
@@ -38,7 +41,10 @@ pub fn cells(config: Node, matrix: Node, fixed: &[&str]) -> Result<Vec<Cell>> {
             cells.len() * values.len() <= MOST_RUNS,
             "{place}: the matrix has more than {MOST_RUNS} runs"
         );
-        let mut names: Vec<_> = values.into_iter().map(|value| (name(&key, &value), value)).collect();
+        let mut names: Vec<_> = values
+            .into_iter()
+            .map(|value| (name(&key, &value), value))
+            .collect();
         let distinct: HashSet<_> = names.iter().map(|(name, _)| name.to_lowercase()).collect();
         ensure!(distinct.len() == names.len(), "{place} lists a value twice");
         if let Some(at) = fixed.iter().position(|fixed| *fixed == key) {
@@ -49,7 +55,9 @@ pub fn cells(config: Node, matrix: Node, fixed: &[&str]) -> Result<Vec<Cell>> {
         for cell in &cells {
             for (name, value) in &names {
                 let mut cell = cell.clone();
-                cell.config.set(&key, value.clone()).context(place.clone())?;
+                cell.config
+                    .set(&key, value.clone())
+                    .context(place.clone())?;
                 cell.suffix.extend(["__", name]);
                 grown.push(cell);
             }
@@ -62,7 +70,9 @@ pub fn cells(config: Node, matrix: Node, fixed: &[&str]) -> Result<Vec<Cell>> {
 /// A value as part of a file name: itself if it is short, else its start and a hash.
 fn name(key: &str, value: &Node) -> String {
     let field = slug(key.rsplit('.').next().unwrap_or(key));
-    let text = value.text().map_or_else(|| value.json().to_string(), str::to_owned);
+    let text = value
+        .text()
+        .map_or_else(|| value.json().to_string(), str::to_owned);
     let plain = slug(&text);
     let hash = xxhash_rust::xxh3::xxh3_64(text.as_bytes()) >> 40;
     // Maps, keys and addresses can hold secrets.

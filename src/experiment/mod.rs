@@ -42,17 +42,33 @@ impl std::str::FromStr for Override {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let (key, value) = text.split_once('=').ok_or("write it as in agent.config.temperature=0.6")?;
-        Ok(Self { key: key.trim().to_owned(), value: value.to_owned() })
+        let (key, value) = text
+            .split_once('=')
+            .ok_or("write it as in agent.config.temperature=0.6")?;
+        Ok(Self {
+            key: key.trim().to_owned(),
+            value: value.to_owned(),
+        })
     }
 }
 
 /// The runs that a file describes: one, or one for each cell of its matrix.
-pub fn load(path: &Path, overrides: &[Override], flags: &Settings, env: &Env) -> Result<Vec<Experiment>> {
+pub fn load(
+    path: &Path,
+    overrides: &[Override],
+    flags: &Settings,
+    env: &Env,
+) -> Result<Vec<Experiment>> {
     let is_table = path.extension().is_some_and(|ending| {
-        ["csv", "tsv", "xlsx", "jsonl", "parquet"].iter().any(|table| ending.eq_ignore_ascii_case(table))
+        ["csv", "tsv", "xlsx", "jsonl", "parquet"]
+            .iter()
+            .any(|table| ending.eq_ignore_ascii_case(table))
     });
-    ensure!(!is_table, "{0} is a table, not a YAML config; label it with --input {0}", path.display());
+    ensure!(
+        !is_table,
+        "{0} is a table, not a YAML config; label it with --input {0}",
+        path.display()
+    );
     let text = read_text(path)?;
     let runs = || {
         let mut root = Node::parse(&text)?;
@@ -78,7 +94,10 @@ pub fn load(path: &Path, overrides: &[Override], flags: &Settings, env: &Env) ->
         };
         let fixed: Vec<_> = overrides.iter().map(|set| set.key.as_str()).collect();
         let cells = matrix::cells(root, matrix, &fixed)?;
-        cells.into_iter().map(|cell| config::read(cell.config, &cell.suffix, &source)).collect::<Result<_>>()
+        cells
+            .into_iter()
+            .map(|cell| config::read(cell.config, &cell.suffix, &source))
+            .collect::<Result<_>>()
     };
     runs().with_context(|| path.display().to_string())
 }
@@ -86,5 +105,9 @@ pub fn load(path: &Path, overrides: &[Override], flags: &Settings, env: &Env) ->
 /// Text as part of a file name on any system.
 fn slug(text: &str) -> String {
     let plain = text.replace(|c: char| !c.is_alphanumeric() && !"._-+".contains(c), "_");
-    if plain.starts_with(['.', '-']) { format!("_{}", &plain[1..]) } else { plain }
+    if plain.starts_with(['.', '-']) {
+        format!("_{}", &plain[1..])
+    } else {
+        plain
+    }
 }

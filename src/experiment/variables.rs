@@ -7,16 +7,20 @@ fn reference(text: &str) -> Option<(&str, &str)> {
     let text = text.strip_prefix('$')?;
     let (name, rest) = match text.strip_prefix('{') {
         Some(braced) => braced.split_once('}')?,
-        None => {
-            text.split_at(text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(text.len()))
-        }
+        None => text.split_at(
+            text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+                .unwrap_or(text.len()),
+        ),
     };
-    name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_').then_some((name, rest))
+    name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+        .then_some((name, rest))
 }
 
 /// The variable's name, if `text` is one reference and nothing else.
 pub fn sole(text: &str) -> Option<&str> {
-    reference(text).filter(|(_, rest)| rest.is_empty()).map(|(name, _)| name)
+    reference(text)
+        .filter(|(_, rest)| rest.is_empty())
+        .map(|(name, _)| name)
 }
 
 /// `text` with its variables filled in, or the name of the first that is not set.
@@ -41,8 +45,14 @@ mod tests {
     #[test]
     fn both_forms_expand_once() {
         let env: Env = [("A", "$B"), ("B_2", "x")].into_iter().collect();
-        assert_eq!(expand(r"$A/${B_2}y \\host\c$\5 $5 ${", &env).unwrap(), r"$B/xy \\host\c$\5 $5 ${");
+        assert_eq!(
+            expand(r"$A/${B_2}y \\host\c$\5 $5 ${", &env).unwrap(),
+            r"$B/xy \\host\c$\5 $5 ${"
+        );
         assert_eq!(expand("a/$B_2y", &env), Err("B_2y"));
-        assert_eq!([sole("${A}"), sole("$A"), sole("$A/v1")], [Some("A"), Some("A"), None]);
+        assert_eq!(
+            [sole("${A}"), sole("$A"), sole("$A/v1")],
+            [Some("A"), Some("A"), None]
+        );
     }
 }

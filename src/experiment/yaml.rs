@@ -39,18 +39,30 @@ impl Node {
                 } else {
                     ""
                 };
-                anyhow!("line {}: this is not valid YAML: {}{hint}", error.marker().line(), error.info())
+                anyhow!(
+                    "line {}: this is not valid YAML: {}{hint}",
+                    error.marker().line(),
+                    error.info()
+                )
             })?;
             let line = span.start.line();
-            builder.take(event, line).with_context(|| format!("line {line}"))?;
+            builder
+                .take(event, line)
+                .with_context(|| format!("line {line}"))?;
         }
         Ok(builder.root.unwrap_or_default())
     }
 
     /// The value of `-o key=value`: text as it stands, unless it is blank, null, a list or a map.
     pub fn typed(text: &str) -> Self {
-        let parsed = text.starts_with(['[', '{', '"', '\'']).then(|| Self::parse(text).ok()).flatten();
-        let mut node = parsed.unwrap_or_else(|| Self { line: 0, content: scalar(text.to_owned(), false) });
+        let parsed = text
+            .starts_with(['[', '{', '"', '\''])
+            .then(|| Self::parse(text).ok())
+            .flatten();
+        let mut node = parsed.unwrap_or_else(|| Self {
+            line: 0,
+            content: scalar(text.to_owned(), false),
+        });
         node.forget_lines();
         node
     }
@@ -77,16 +89,26 @@ impl Node {
 
     /// What is at a dotted path of maps.
     pub fn get(&self, path: &str) -> Option<&Self> {
-        path.split('.').try_fold(self, |node, key| match &node.content {
-            Content::Map(entries) => entries.iter().find(|(name, _)| name == key).map(|(_, node)| node),
-            _ => None,
-        })
+        path.split('.')
+            .try_fold(self, |node, key| match &node.content {
+                Content::Map(entries) => entries
+                    .iter()
+                    .find(|(name, _)| name == key)
+                    .map(|(_, node)| node),
+                _ => None,
+            })
     }
 
     /// Removes a key of this map.
     pub fn take(&mut self, key: &str) -> Option<Self> {
-        let Content::Map(entries) = &mut self.content else { return None };
-        Some(entries.remove(entries.iter().position(|(name, _)| name == key)?).1)
+        let Content::Map(entries) = &mut self.content else {
+            return None;
+        };
+        Some(
+            entries
+                .remove(entries.iter().position(|(name, _)| name == key)?)
+                .1,
+        )
     }
 
     /// Sets one key of this map, dots and all.
@@ -112,19 +134,30 @@ impl Node {
                 Content::Null => node.content = Content::Map(Vec::new()),
                 // `scorer: numeric` is short for `scorer: {name: numeric}`.
                 name @ Content::Scalar { .. } => {
-                    node.content =
-                        Content::Map(vec![("name".into(), Self { line: node.line, content: name })]);
+                    node.content = Content::Map(vec![(
+                        "name".into(),
+                        Self {
+                            line: node.line,
+                            content: name,
+                        },
+                    )]);
                 }
                 other => node.content = other,
             }
             node = match &mut node.content {
                 Content::Map(entries) => {
                     // Last in its map, it also wins over another spelling of itself.
-                    let old = entries.iter().position(|(name, _)| name == key).map(|at| entries.remove(at).1);
+                    let old = entries
+                        .iter()
+                        .position(|(name, _)| name == key)
+                        .map(|at| entries.remove(at).1);
                     entries.push((key.to_owned(), old.unwrap_or_default()));
                     entries.last_mut().map(|(_, node)| node)
                 }
-                Content::List(items) => key.parse().ok().and_then(|index: usize| items.get_mut(index)),
+                Content::List(items) => key
+                    .parse()
+                    .ok()
+                    .and_then(|index: usize| items.get_mut(index)),
                 _ => None,
             }
             .with_context(|| format!("{path}: the list has no item {key}; the first is 0"))?;
@@ -138,14 +171,18 @@ impl Node {
         match &self.content {
             Content::Null => Value::Null,
             Content::Scalar { text, quoted } => {
-                let plain =
-                    (!quoted).then(|| serde_json::from_str::<Value>(&text.to_lowercase()).ok()).flatten();
+                let plain = (!quoted)
+                    .then(|| serde_json::from_str::<Value>(&text.to_lowercase()).ok())
+                    .flatten();
                 plain
                     .filter(|value| value.is_number() || value.is_boolean())
                     .unwrap_or_else(|| text.as_str().into())
             }
             Content::List(items) => items.iter().map(Self::json).collect(),
-            Content::Map(entries) => entries.iter().map(|(key, node)| (key.clone(), node.json())).collect(),
+            Content::Map(entries) => entries
+                .iter()
+                .map(|(key, node)| (key.clone(), node.json()))
+                .collect(),
         }
     }
 
@@ -158,7 +195,9 @@ impl Node {
         let own = (size_of::<Self>() + self.text().map_or(0, str::len), 0);
         match &self.content {
             Content::List(items) => items.iter().fold(own, |sum, item| add(sum, "", item)),
-            Content::Map(entries) => entries.iter().fold(own, |sum, (key, node)| add(sum, key, node)),
+            Content::Map(entries) => entries
+                .iter()
+                .fold(own, |sum, (key, node)| add(sum, key, node)),
             _ => own,
         }
     }
@@ -167,7 +206,9 @@ impl Node {
 /// In double quotes, YAML reads the start of `\frac`, `\boxed` or `\times` as a control code.
 fn is_mangled(text: &str) -> bool {
     text.contains(['\x07', '\x08', '\x0b', '\x0c', '\x1b'])
-        || ["\times", "\text{", "\theta", "\right", "\neq "].iter().any(|mangled| text.contains(mangled))
+        || ["\times", "\text{", "\theta", "\right", "\neq "]
+            .iter()
+            .any(|mangled| text.contains(mangled))
 }
 
 fn scalar(text: String, quoted: bool) -> Content {
@@ -192,23 +233,52 @@ impl Builder {
         let (node, anchor) = match event {
             Event::SequenceStart { anchor_id, .. } | Event::MappingStart { anchor_id, .. } => {
                 self.open.push((line, anchor_id, Vec::new()));
-                return if self.open.len() > MOST_DEPTH { Err(too_deep()) } else { Ok(()) };
+                return if self.open.len() > MOST_DEPTH {
+                    Err(too_deep())
+                } else {
+                    Ok(())
+                };
             }
             Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
                 let (line, anchor, nodes) = self.open.pop().context("this is not valid YAML")?;
                 let is_list = matches!(event, Event::SequenceEnd { .. });
-                (Node { line, content: if is_list { Content::List(nodes) } else { pairs(nodes)? } }, anchor)
+                (
+                    Node {
+                        line,
+                        content: if is_list {
+                            Content::List(nodes)
+                        } else {
+                            pairs(nodes)?
+                        },
+                    },
+                    anchor,
+                )
             }
-            Event::Scalar { value, style, anchor_id, tag, .. } => {
+            Event::Scalar {
+                value,
+                style,
+                anchor_id,
+                tag,
+                ..
+            } => {
                 ensure!(
                     !matches!(style, ScalarStyle::DoubleQuoted { .. }) || !is_mangled(&value),
                     "put text with backslashes in 'single quotes'"
                 );
                 let quoted = !matches!(style, ScalarStyle::Plain { .. }) || tag.is_some();
-                (Node { line, content: scalar(value.into_owned(), quoted) }, anchor_id)
+                (
+                    Node {
+                        line,
+                        content: scalar(value.into_owned(), quoted),
+                    },
+                    anchor_id,
+                )
             }
             Event::Alias { anchor_id, .. } => {
-                let node = self.anchors.get(&anchor_id).context("an alias stands inside its own anchor")?;
+                let node = self
+                    .anchors
+                    .get(&anchor_id)
+                    .context("an alias stands inside its own anchor")?;
                 if node.extent().1 + self.open.len() > MOST_DEPTH {
                     return Err(too_deep());
                 }
@@ -222,7 +292,10 @@ impl Builder {
             self.repeated += node.extent().0;
             self.anchors.insert(anchor, node.clone());
         }
-        ensure!(self.repeated <= MOST_REPEATED, "the YAML's anchors and aliases repeat more than 16 MiB");
+        ensure!(
+            self.repeated <= MOST_REPEATED,
+            "the YAML's anchors and aliases repeat more than 16 MiB"
+        );
         match self.open.last_mut() {
             Some((_, _, nodes)) => nodes.push(node),
             None if node.is_null() => {}
@@ -247,7 +320,10 @@ fn pairs(nodes: Vec<Node>) -> Result<Content> {
             )
         })?;
         if let Some(first) = seen.insert(name.to_owned(), key.line) {
-            bail!("the key {name} is on line {first} and again on line {}; remove one", key.line);
+            bail!(
+                "the key {name} is on line {first} and again on line {}; remove one",
+                key.line
+            );
         }
         value.line = key.line;
         match value.content {
@@ -258,8 +334,13 @@ fn pairs(nodes: Vec<Node>) -> Result<Content> {
     }
     let mut inherited = Vec::new();
     for map in merged {
-        let Content::Map(more) = map.content else { bail!("<< merges maps, and nothing else") };
-        inherited.extend(more.into_iter().filter(|(name, _)| seen.insert(name.clone(), 0).is_none()));
+        let Content::Map(more) = map.content else {
+            bail!("<< merges maps, and nothing else")
+        };
+        inherited.extend(
+            more.into_iter()
+                .filter(|(name, _)| seen.insert(name.clone(), 0).is_none()),
+        );
     }
     inherited.append(&mut entries);
     Ok(Content::Map(inherited))
@@ -273,18 +354,27 @@ mod tests {
 
     #[test]
     fn scalars_stay_as_typed_and_anchors_merge() {
-        let mut node = Node::parse("a: &x {id: 007, n: 1.10, no: no, e: }\nb: {<<: *x, id: '8'}").unwrap();
-        assert_eq!(node.json()["b"], json!({"n": 1.1, "no": "no", "e": null, "id": "8"}));
+        let mut node =
+            Node::parse("a: &x {id: 007, n: 1.10, no: no, e: }\nb: {<<: *x, id: '8'}").unwrap();
+        assert_eq!(
+            node.json()["b"],
+            json!({"n": 1.1, "no": "no", "e": null, "id": "8"})
+        );
         let mut a = node.take("a").unwrap();
-        assert_eq!([a.take("id").unwrap().text(), a.take("n").unwrap().text()], [Some("007"), Some("1.10")]);
+        assert_eq!(
+            [a.take("id").unwrap().text(), a.take("n").unwrap().text()],
+            [Some("007"), Some("1.10")]
+        );
     }
 
     #[test]
     fn a_path_is_set_through_maps_lists_and_short_names() {
         let mut node = Node::parse("scorer: numeric\nlist: [{a: 1}]").unwrap();
-        for (path, value) in
-            [("scorer.config.tolerance", "0.1"), ("list.0.a", "[x, y]"), ("t", "{title}: a # b")]
-        {
+        for (path, value) in [
+            ("scorer.config.tolerance", "0.1"),
+            ("list.0.a", "[x, y]"),
+            ("t", "{title}: a # b"),
+        ] {
             node.set(path, Node::typed(value)).unwrap();
         }
         let scorer = json!({"name": "numeric", "config": {"tolerance": 0.1}});
@@ -297,7 +387,9 @@ mod tests {
 
     #[test]
     fn limits_and_slips_are_named() {
-        let doubling: String = (1..40).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)).collect();
+        let doubling: String = (1..40)
+            .map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1))
+            .collect();
         for (text, complaint) in [
             ("[".repeat(200) + &"]".repeat(200), "128 deep"),
             (format!("a0: &a0 x\n{doubling}"), "16 MiB"),

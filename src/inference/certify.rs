@@ -36,22 +36,40 @@ impl Test {
             disagreements <= pool && at_most(allowed, pool, disagreements, sample) <= RISK
         };
         if pool <= budget {
-            return Some(Self { budget, sample: 0, allowed: 0 });
+            return Some(Self {
+                budget,
+                sample: 0,
+                allowed: 0,
+            });
         }
         // A sample costs its size, and wastes budget in proportion to 1/√size: hence the powers.
         // The constant gives 300 rows of 4,000 at 95%.
-        let balanced = (0.44 * (rows as f64).powf(2.0 / 3.0) / (1.0 - target).cbrt()).ceil() as usize;
+        let balanced =
+            (0.44 * (rows as f64).powf(2.0 / 3.0) / (1.0 - target).cbrt()).ceil() as usize;
         // A sample that allows no disagreement at all would fail by one unlucky row.
-        let sample = (balanced.min(pool / 2)..pool).find(|&size| passes(size, 1) || size + budget >= pool)?;
+        let sample = (balanced.min(pool / 2)..pool)
+            .find(|&size| passes(size, 1) || size + budget >= pool)?;
         if sample + budget >= pool {
-            return Some(Self { budget, sample: pool - budget, allowed: pool - budget });
+            return Some(Self {
+                budget,
+                sample: pool - budget,
+                allowed: pool - budget,
+            });
         }
         let (mut allowed, mut refused) = (1, sample);
         while refused - allowed > 1 {
             let middle = allowed.midpoint(refused);
-            if passes(sample, middle) { allowed = middle } else { refused = middle }
+            if passes(sample, middle) {
+                allowed = middle
+            } else {
+                refused = middle
+            }
         }
-        Some(Self { budget, sample, allowed })
+        Some(Self {
+            budget,
+            sample,
+            allowed,
+        })
     }
 
     /// The lowest confidence at which the cheap model's answers may be kept, if there is one.
@@ -62,9 +80,11 @@ impl Test {
         let mut disputed: Vec<f64> = sample.iter().filter(|row| row.1).map(|row| row.0).collect();
         disputed.sort_by(|a, b| b.total_cmp(a));
         match disputed.get(self.allowed) {
-            Some(&too_many) => {
-                sample.iter().map(|row| row.0).filter(|&c| c > too_many).min_by(f64::total_cmp)
-            }
+            Some(&too_many) => sample
+                .iter()
+                .map(|row| row.0)
+                .filter(|&c| c > too_many)
+                .min_by(f64::total_cmp),
             None => (!sample.is_empty() || self.sample == 0).then_some(0.0),
         }
     }
@@ -87,7 +107,9 @@ impl Test {
 fn at_most(most: usize, rows: usize, marked: usize, drawn: usize) -> f64 {
     let ways = |of: usize, take: usize| ln_binomial(of as u64, take as u64);
     let all = ways(rows, drawn);
-    (0..=most.min(drawn)).map(|k| (ways(marked, k) + ways(rows - marked, drawn - k) - all).exp()).sum()
+    (0..=most.min(drawn))
+        .map(|k| (ways(marked, k) + ways(rows - marked, drawn - k) - all).exp())
+        .sum()
 }
 
 /// Chooses how many of a stronger model's answers a learner is given, by doubling while that pays.
@@ -106,9 +128,14 @@ impl Curriculum {
     pub fn new(rows: usize, most: usize) -> Self {
         // Past two fifths of the job, too little is left to win the lessons back on.
         let largest = (rows * 2 / 5).min(most);
-        let halves =
-            std::iter::successors(Some(largest), |size| Some(size / 2).filter(|&s| s >= Self::FIRST));
-        Self { rows, sizes: halves.collect(), best: 0.0 }
+        let halves = std::iter::successors(Some(largest), |size| {
+            Some(size / 2).filter(|&s| s >= Self::FIRST)
+        });
+        Self {
+            rows,
+            sizes: halves.collect(),
+            best: 0.0,
+        }
     }
 
     /// The number of rows to learn from next, those already learnt from included.
@@ -118,9 +145,17 @@ impl Curriculum {
 
     /// Takes the held-out confidences of a learner that was given `size` rows.
     /// `saving` tells from a size and such confidences how many rows the learner would be left to answer.
-    pub fn observe(&mut self, size: usize, confidences: Vec<f64>, saving: impl Fn(usize, Vec<f64>) -> f64) {
+    pub fn observe(
+        &mut self,
+        size: usize,
+        confidences: Vec<f64>,
+        saving: impl Fn(usize, Vec<f64>) -> f64,
+    ) {
         let now = saving(size, confidences);
-        let perfect_next = self.sizes.last().map_or(0.0, |&next| saving(next, vec![1.0]));
+        let perfect_next = self
+            .sizes
+            .last()
+            .map_or(0.0, |&next| saving(next, vec![1.0]));
         // Small lessons are cheap and their estimates noisy, so only a large one can show a plateau.
         let plateau = now <= self.best && size >= (self.rows / 4).min(10_000);
         if plateau || now >= perfect_next {
@@ -136,10 +171,17 @@ mod tests {
 
     #[test]
     fn the_allowance_is_the_largest_within_the_risk() {
-        for (rows, pool, target) in
-            [(4000, 4000, 0.95), (3080, 1848, 0.95), (210, 126, 0.9), (100_000, 100_000, 0.99)]
-        {
-            let Test { budget, sample, allowed } = Test::design(rows, pool, target).unwrap();
+        for (rows, pool, target) in [
+            (4000, 4000, 0.95),
+            (3080, 1848, 0.95),
+            (210, 126, 0.9),
+            (100_000, 100_000, 0.99),
+        ] {
+            let Test {
+                budget,
+                sample,
+                allowed,
+            } = Test::design(rows, pool, target).unwrap();
             let risk = |k| at_most(k, pool, budget + 1 + k, sample);
             assert!(risk(allowed) <= RISK && risk(allowed + 1) > RISK, "{rows}");
         }
@@ -150,11 +192,17 @@ mod tests {
 
     #[test]
     fn every_small_job_is_either_refused_or_within_the_risk() {
-        for (rows, target) in (0..60).flat_map(|rows| [0.01, 0.5, 0.9, 0.95, 1.0].map(|t| (rows, t))) {
+        for (rows, target) in
+            (0..60).flat_map(|rows| [0.01, 0.5, 0.9, 0.95, 1.0].map(|t| (rows, t)))
+        {
             for pool in [rows, rows / 2] {
                 match Test::design(rows, pool, target) {
                     None => assert!((1.0 - target) * (rows as f64) < 1.0),
-                    Some(Test { budget, sample, allowed }) => assert!(
+                    Some(Test {
+                        budget,
+                        sample,
+                        allowed,
+                    }) => assert!(
                         pool - sample <= budget
                             || at_most(allowed, pool, budget + 1 + allowed, sample) <= RISK
                     ),
@@ -165,14 +213,26 @@ mod tests {
 
     #[test]
     fn ties_are_never_split() {
-        let test = Test { budget: 5, sample: 4, allowed: 1 };
+        let test = Test {
+            budget: 5,
+            sample: 4,
+            allowed: 1,
+        };
         let threshold = |disputed: [bool; 4]| {
-            test.threshold(&[0.5, 0.9, 0.9, 1.0].into_iter().zip(disputed).collect::<Vec<_>>())
+            test.threshold(
+                &[0.5, 0.9, 0.9, 1.0]
+                    .into_iter()
+                    .zip(disputed)
+                    .collect::<Vec<_>>(),
+            )
         };
         assert_eq!(threshold([false, true, false, false]), Some(0.0));
         assert_eq!(threshold([true, true, false, false]), Some(0.9));
         assert_eq!(threshold([false, true, false, true]), Some(1.0));
-        assert_eq!(test.threshold(&[(1.0, true), (1.0, true), (0.5, false)]), None);
+        assert_eq!(
+            test.threshold(&[(1.0, true), (1.0, true), (0.5, false)]),
+            None
+        );
     }
 
     #[test]
@@ -180,7 +240,9 @@ mod tests {
         let last_size = |confidence: fn(usize) -> f64| {
             let rows = 1_000_000;
             let saving = |size, confidences| {
-                Test::design(rows, rows - size, 0.95).unwrap().expected_saving(rows - size, confidences)
+                Test::design(rows, rows - size, 0.95)
+                    .unwrap()
+                    .expected_saving(rows - size, confidences)
             };
             let mut curriculum = Curriculum::new(rows, 50_000);
             let mut last = 0;

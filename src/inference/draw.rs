@@ -25,7 +25,11 @@ fn shuffled(rows: usize, seed: u64) -> Vec<usize> {
 /// A simple random sample, in random order. A larger one from the same seed starts with the same rows.
 pub fn evenly(rows: usize, wanted: usize, seed: u64) -> Vec<Drawn> {
     let chance = (wanted as f64 / rows as f64).min(1.0);
-    shuffled(rows, seed).into_iter().take(wanted).map(|row| Drawn { row, chance }).collect()
+    shuffled(rows, seed)
+        .into_iter()
+        .take(wanted)
+        .map(|row| Drawn { row, chance })
+        .collect()
 }
 
 /// A sample that favours rows with more doubt, in random order.
@@ -44,7 +48,10 @@ pub fn by_doubt(doubts: &[f64], wanted: usize, seed: u64) -> Vec<Drawn> {
         until_next -= chances[row];
         if until_next < 0.0 {
             until_next += 1.0;
-            drawn.push(Drawn { row, chance: chances[row] });
+            drawn.push(Drawn {
+                row,
+                chance: chances[row],
+            });
         }
     }
     drawn
@@ -53,7 +60,10 @@ pub fn by_doubt(doubts: &[f64], wanted: usize, seed: u64) -> Vec<Drawn> {
 /// Chances that grow with doubt, sum to `wanted` and never pass 1.
 fn chances(doubts: &[f64], wanted: usize) -> Vec<f64> {
     let mean = doubts.iter().sum::<f64>() / doubts.len() as f64;
-    let sizes: Vec<f64> = doubts.iter().map(|doubt| EVEN_PART + (1.0 - EVEN_PART) * doubt / mean).collect();
+    let sizes: Vec<f64> = doubts
+        .iter()
+        .map(|doubt| EVEN_PART + (1.0 - EVEN_PART) * doubt / mean)
+        .collect();
     let mut scale = 0.0;
     loop {
         let certain = sizes.iter().filter(|&size| size * scale >= 1.0).count();
@@ -81,7 +91,10 @@ mod tests {
     fn rows_are_drawn_as_often_as_their_stated_chance() {
         let doubts = [0.0, 0.0, 0.0, 0.1, 0.1, 0.3, 0.5, 2.0];
         let stated = chances(&doubts, 4);
-        assert!(stated[0] >= 0.25 && stated[7] == 1.0 && stated.is_sorted(), "{stated:?}");
+        assert!(
+            stated[0] >= 0.25 && stated[7] == 1.0 && stated.is_sorted(),
+            "{stated:?}"
+        );
         let mut times = [0.0; 8];
         for seed in 0..4000 {
             let drawn = by_doubt(&doubts, 4, seed);
@@ -98,9 +111,18 @@ mod tests {
 
     #[test]
     fn a_larger_even_sample_starts_with_the_smaller() {
-        let rows = |wanted| evenly(50, wanted, 1).iter().map(|drawn| drawn.row).collect::<Vec<_>>();
+        let rows = |wanted| {
+            evenly(50, wanted, 1)
+                .iter()
+                .map(|drawn| drawn.row)
+                .collect::<Vec<_>>()
+        };
         assert_eq!(rows(10), rows(20)[..10]);
         assert_eq!(by_doubt(&[0.0; 50], 10, 1), evenly(50, 10, 1));
-        assert!(by_doubt(&[0.0, 1.0], 9, 1).iter().all(|drawn| drawn.chance == 1.0));
+        assert!(
+            by_doubt(&[0.0, 1.0], 9, 1)
+                .iter()
+                .all(|drawn| drawn.chance == 1.0)
+        );
     }
 }

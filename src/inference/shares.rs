@@ -74,12 +74,19 @@ impl Estimate {
 
     /// The difference from an estimate that rests on other rows.
     pub fn minus(self, other: Self) -> Self {
-        Self { value: self.value - other.value, variance: self.variance + other.variance }
+        Self {
+            value: self.value - other.value,
+            variance: self.variance + other.variance,
+        }
     }
 
     /// The two-sided p-value against a true value of 0.
     pub fn p_value(self) -> f64 {
-        if self.value == 0.0 { 1.0 } else { erfc(self.value.abs() / (2.0 * self.variance).sqrt()) }
+        if self.value == 0.0 {
+            1.0
+        } else {
+            erfc(self.value.abs() / (2.0 * self.variance).sqrt())
+        }
     }
 }
 
@@ -178,12 +185,32 @@ impl Tally {
         if self.gold.rows < FEWEST_GOLD {
             return None;
         }
-        let Counts { both, only_gold, only_model, .. } = self.labels.get(label).copied().unwrap_or_default();
-        let neither = self.gold.without(both).without(only_gold).without(only_model);
-        let cells = [(1.0, 1.0, both), (1.0, 0.0, only_gold), (0.0, 1.0, only_model), (0.0, 0.0, neither)];
-        let sample = Sample { cells, total: self.gold.weight };
+        let Counts {
+            both,
+            only_gold,
+            only_model,
+            ..
+        } = self.labels.get(label).copied().unwrap_or_default();
+        let neither = self
+            .gold
+            .without(both)
+            .without(only_gold)
+            .without(only_model);
+        let cells = [
+            (1.0, 1.0, both),
+            (1.0, 0.0, only_gold),
+            (0.0, 1.0, only_model),
+            (0.0, 0.0, neither),
+        ];
+        let sample = Sample {
+            cells,
+            total: self.gold.weight,
+        };
         let truth = sample.mean(|y, _| y);
-        let mut gold_only = Estimate { value: truth, variance: sample.variance_of_mean(|y, _| y - truth) };
+        let mut gold_only = Estimate {
+            value: truth,
+            variance: sample.variance_of_mean(|y, _| y - truth),
+        };
         let (reliance, mut corrected) = if self.unlabelled() == 0 {
             (0.0, gold_only)
         } else if self.is_uneven() {
@@ -195,7 +222,8 @@ impl Tally {
         // A sample with no variation would claim certainty. What it did not meet may still
         // make up 3/n of the rows (the rule of three).
         let unseen = (3.0 * self.gold.squares / self.gold.weight.powi(2) / Z).powi(2);
-        let (gold_rows, disagreements) = (both.rows + only_gold.rows, only_gold.rows + only_model.rows);
+        let (gold_rows, disagreements) =
+            (both.rows + only_gold.rows, only_gold.rows + only_model.rows);
         let constant = gold_rows == 0 || gold_rows == self.gold.rows;
         if constant {
             gold_only.variance = unseen;
@@ -204,20 +232,41 @@ impl Tally {
             corrected.variance = corrected.variance.max(unseen);
         }
         let (labelled, rows) = (self.gold.rows as f64, self.rows as f64);
-        Some(Share { corrected, gold_only, reliance, gold_rows, disagreements, labelled, rows })
+        Some(Share {
+            corrected,
+            gold_only,
+            reliance,
+            gold_rows,
+            disagreements,
+            labelled,
+            rows,
+        })
     }
 
     /// PPI++, with the conventions of its authors' package.
     fn even(&self, label: &str, sample: &Sample, predicted_in_gold: usize) -> (f64, Estimate) {
         let (rows, others) = (self.rows as f64, self.unlabelled() as f64);
-        let (truth, model, naive) = (sample.mean(|y, _| y), sample.mean(|_, f| f), self.naive(label));
+        let (truth, model, naive) = (
+            sample.mean(|y, _| y),
+            sample.mean(|_, f| f),
+            self.naive(label),
+        );
         let pooled = naive * (1.0 - naive) * rows / (rows - 1.0);
-        let reliance = ratio(sample.mean(|y, f| (y - truth) * (f - model)), pooled * rows / others);
+        let reliance = ratio(
+            sample.mean(|y, f| (y - truth) * (f - model)),
+            pooled * rows / others,
+        );
         let elsewhere = (self.predicted(label) - predicted_in_gold) as f64 / others;
         let correction = truth - reliance * model;
         let variance = reliance.powi(2) * elsewhere * (1.0 - elsewhere) / others
             + sample.variance_of_mean(|y, f| y - reliance * f - correction);
-        (reliance, Estimate { value: reliance * elsewhere + correction, variance })
+        (
+            reliance,
+            Estimate {
+                value: reliance * elsewhere + correction,
+                variance,
+            },
+        )
     }
 
     /// The count over all rows plus a weighted correction. Its variance is that of a corpus that is all
@@ -226,20 +275,27 @@ impl Tally {
         let rows = self.rows as f64;
         let (truth, model) = (sample.mean(|y, _| y), sample.mean(|_, f| f));
         // Chances are taken as relative, so that a sheet which is only partly filled stays valid.
-        let of_draw = |term: &dyn Fn(f64, f64) -> f64| sample.by_squares(term) - sample.mean(term) / rows;
-        let reliance =
-            ratio(of_draw(&|y, f| (y - truth) * (f - model)), of_draw(&|_, f| (f - model).powi(2)));
+        let of_draw =
+            |term: &dyn Fn(f64, f64) -> f64| sample.by_squares(term) - sample.mean(term) / rows;
+        let reliance = ratio(
+            of_draw(&|y, f| (y - truth) * (f - model)),
+            of_draw(&|_, f| (f - model).powi(2)),
+        );
         let correction = truth - reliance * model;
         let value = reliance * self.naive(label) + correction;
-        let variance =
-            truth * (1.0 - truth) / rows + of_draw(&|y, f| (y - reliance * f - correction).powi(2)).max(0.0);
+        let variance = truth * (1.0 - truth) / rows
+            + of_draw(&|y, f| (y - reliance * f - correction).powi(2)).max(0.0);
         (reliance, Estimate { value, variance })
     }
 }
 
 /// A quotient held between 0 and 1; 0 where the divisor is nothing but rounding.
 fn ratio(above: f64, below: f64) -> f64 {
-    if below > 1e-15 { (above / below).clamp(0.0, 1.0) } else { 0.0 }
+    if below > 1e-15 {
+        (above / below).clamp(0.0, 1.0)
+    } else {
+        0.0
+    }
 }
 
 /// The gold rows by whether the person (y) and the model (f) gave one label, as 1 or 0.
@@ -250,12 +306,20 @@ struct Sample {
 
 impl Sample {
     fn mean(&self, term: impl Fn(f64, f64) -> f64) -> f64 {
-        self.cells.iter().map(|&(y, f, mass)| term(y, f) * mass.weight).sum::<f64>() / self.total
+        self.cells
+            .iter()
+            .map(|&(y, f, mass)| term(y, f) * mass.weight)
+            .sum::<f64>()
+            / self.total
     }
 
     /// The sum of `term` times the square of each row's share of the weight.
     fn by_squares(&self, term: impl Fn(f64, f64) -> f64) -> f64 {
-        self.cells.iter().map(|&(y, f, mass)| term(y, f) * mass.squares).sum::<f64>() / self.total.powi(2)
+        self.cells
+            .iter()
+            .map(|&(y, f, mass)| term(y, f) * mass.squares)
+            .sum::<f64>()
+            / self.total.powi(2)
     }
 
     fn variance_of_mean(&self, deviation: impl Fn(f64, f64) -> f64) -> f64 {

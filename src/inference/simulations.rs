@@ -21,9 +21,21 @@ fn tolerance() -> f64 {
 /// A cheap model: from a row's uniform difficulty, its confidence and its chance of being wrong.
 type Model = fn(f64) -> (f64, f64);
 
-const INFORMATIVE: Model = |hard| if hard > 0.8 { (0.6, 0.34) } else { (0.96, 0.04) };
+const INFORMATIVE: Model = |hard| {
+    if hard > 0.8 {
+        (0.6, 0.34)
+    } else {
+        (0.96, 0.04)
+    }
+};
 const USELESS: Model = |hard| (1.0 - hard / 2.0, 0.1);
-const MISLEADING: Model = |hard| if hard > 0.8 { (0.6, 0.02) } else { (0.96, 0.12) };
+const MISLEADING: Model = |hard| {
+    if hard > 0.8 {
+        (0.6, 0.02)
+    } else {
+        (0.96, 0.12)
+    }
+};
 
 /// Labels a corpus in which `share` of the rows are "yes", and has `gold` of them checked.
 fn corpus(seed: u64, share: f64, model: Model, gold: usize, uncertain: bool) -> Tally {
@@ -36,8 +48,11 @@ fn corpus(seed: u64, share: f64, model: Model, gold: usize, uncertain: bool) -> 
         doubts.push(1.0 - confidence);
     }
     let mut chances = vec![None; ROWS];
-    for drawn in if uncertain { draw::by_doubt(&doubts, gold, seed) } else { draw::evenly(ROWS, gold, seed) }
-    {
+    for drawn in if uncertain {
+        draw::by_doubt(&doubts, gold, seed)
+    } else {
+        draw::evenly(ROWS, gold, seed)
+    } {
         chances[drawn.row] = Some(drawn.chance);
     }
     let mut tally = Tally::default();
@@ -80,7 +95,10 @@ fn intervals_cover_and_beat_gold_alone() {
     ] {
         let (covered, narrower) = coverage(name, 0.2, model, 400, uncertain);
         assert!((covered - 0.95).abs() <= tolerance(), "{name}: {covered}");
-        assert!(narrower >= if name.contains(',') { 0.2 } else { 0.25 }, "{name}: {narrower}");
+        assert!(
+            narrower >= if name.contains(',') { 0.2 } else { 0.25 },
+            "{name}: {narrower}"
+        );
     }
 }
 
@@ -95,8 +113,15 @@ fn rare_classes_keep_most_of_their_coverage() {
 #[test]
 fn differences_between_groups_cover() {
     let covers = |seed: &u64| {
-        let share = |seed, share| corpus(seed, share, INFORMATIVE, 200, true).share("yes").unwrap().corrected;
-        let [low, high] = share(2 * seed, 0.3).minus(share(2 * seed + 1, 0.2)).interval(-1.0);
+        let share = |seed, share| {
+            corpus(seed, share, INFORMATIVE, 200, true)
+                .share("yes")
+                .unwrap()
+                .corrected
+        };
+        let [low, high] = share(2 * seed, 0.3)
+            .minus(share(2 * seed + 1, 0.2))
+            .interval(-1.0);
         (low..=high).contains(&0.1)
     };
     let covered = (0..trials()).filter(covers).count() as f64 / trials() as f64;
@@ -106,10 +131,22 @@ fn differences_between_groups_cover() {
 
 #[test]
 fn the_gold_asked_for_gives_the_wanted_width() {
-    let share = |gold| corpus(1, 0.2, INFORMATIVE, gold, false).share("yes").unwrap();
-    let [low, high] = share(400 + share(400).more_gold_for(0.04).unwrap()).corrected.interval(0.0);
+    let share = |gold| {
+        corpus(1, 0.2, INFORMATIVE, gold, false)
+            .share("yes")
+            .unwrap()
+    };
+    let [low, high] = share(400 + share(400).more_gold_for(0.04).unwrap())
+        .corrected
+        .interval(0.0);
     assert!((high - low - 0.04).abs() < 0.004, "{low} {high}");
-    assert_eq!((share(400).more_gold_for(0.1), share(400).more_gold_for(0.02)), (Some(0), None));
+    assert_eq!(
+        (
+            share(400).more_gold_for(0.1),
+            share(400).more_gold_for(0.02)
+        ),
+        (Some(0), None)
+    );
 }
 
 /// Runs one cascade at a target of 95%: whether it missed, and the share of rows escalated.
@@ -132,21 +169,36 @@ fn cascade(seed: u64, model: Model) -> (bool, f64) {
 #[test]
 fn cascades_miss_their_target_at_most_one_time_in_twenty() {
     let models: [(&str, Model); 6] = [
-        ("informative", |hard| (1.0 - hard, if hard > 0.7 { 0.5 } else { 0.01 })),
-        ("tied", |hard| (1.0 - (hard * 5.0).floor() / 10.0, 0.3 * hard * hard)),
+        ("informative", |hard| {
+            (1.0 - hard, if hard > 0.7 { 0.5 } else { 0.01 })
+        }),
+        ("tied", |hard| {
+            (1.0 - (hard * 5.0).floor() / 10.0, 0.3 * hard * hard)
+        }),
         ("all tied, just short of the target", |_| (0.9, 0.06)),
         ("useless", |hard| (1.0 - hard, 0.2)),
-        ("misleading", |hard| (hard, if hard > 0.7 { 0.5 } else { 0.01 })),
+        ("misleading", |hard| {
+            (hard, if hard > 0.7 { 0.5 } else { 0.01 })
+        }),
         ("always wrong", |hard| (1.0 - hard, 1.0)),
     ];
     for (name, model) in models {
         let results: Vec<_> = (0..trials()).map(|seed| cascade(seed, model)).collect();
         let misses = results.iter().filter(|(missed, _)| *missed).count();
         let mean = results.iter().map(|(_, escalated)| escalated).sum::<f64>() / trials() as f64;
-        let most = results.iter().map(|(_, escalated)| *escalated).fold(0.0, f64::max);
-        println!("cascade, {name}: {misses} misses in {}, escalates {mean:.3}, at most {most:.3}", trials());
+        let most = results
+            .iter()
+            .map(|(_, escalated)| *escalated)
+            .fold(0.0, f64::max);
+        println!(
+            "cascade, {name}: {misses} misses in {}, escalates {mean:.3}, at most {most:.3}",
+            trials()
+        );
         // 65 misses at 1,000 trials.
-        assert!(misses as f64 <= (0.05 + 0.75 * tolerance()) * trials() as f64, "{name}: {misses}");
+        assert!(
+            misses as f64 <= (0.05 + 0.75 * tolerance()) * trials() as f64,
+            "{name}: {misses}"
+        );
         assert!(name != "informative" || most <= 0.4, "{most}");
     }
 }

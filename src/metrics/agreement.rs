@@ -41,14 +41,25 @@ impl Agreement {
     /// Each run rates the same items in the same order.
     pub fn among(mut runs: Vec<impl Iterator<Item = Rating>>) -> Self {
         let n = runs.len();
-        let pairs = (0..n).flat_map(|a| (a + 1..n).map(move |b| Overlap { a, b, ..Overlap::default() }));
-        let mut found = Self { pairwise: pairs.collect(), ..Self::default() };
+        let pairs = (0..n).flat_map(|a| {
+            (a + 1..n).map(move |b| Overlap {
+                a,
+                b,
+                ..Overlap::default()
+            })
+        });
+        let mut found = Self {
+            pairwise: pairs.collect(),
+            ..Self::default()
+        };
         let (mut totals, mut observed, mut item) = (FastMap::<_, u64>::default(), 0.0, Vec::new());
         let mut more = true;
         while std::mem::take(&mut more) {
             item.clear();
-            for (run, rating) in
-                runs.iter_mut().enumerate().filter_map(|(run, ratings)| Some((run, ratings.next()?)))
+            for (run, rating) in runs
+                .iter_mut()
+                .enumerate()
+                .filter_map(|(run, ratings)| Some((run, ratings.next()?)))
             {
                 item.extend(rating.map(|label| (run, label)));
                 more = true;
@@ -76,9 +87,14 @@ impl Agreement {
             pair.distance = ratio(pair.disagreement_count as f64, pair.overlap_count as f64);
         }
         let all: u128 = totals.values().map(|&total| u128::from(total)).sum();
-        let unequal = all * all - totals.values().map(|&total| u128::from(total).pow(2)).sum::<u128>();
+        let unequal = all * all
+            - totals
+                .values()
+                .map(|&total| u128::from(total).pow(2))
+                .sum::<u128>();
         let expected = ratio(unequal as f64, all as f64 - 1.0);
-        found.alpha_nominal = expected.map(|expected| 1.0 - ratio(observed, expected).unwrap_or(0.0));
+        found.alpha_nominal =
+            expected.map(|expected| 1.0 - ratio(observed, expected).unwrap_or(0.0));
         found.category_count = totals.len();
         found
     }
@@ -103,7 +119,11 @@ impl Agreement {
     pub fn linkage(&self, leaves: usize) -> Vec<(usize, usize, f64, usize)> {
         // The sum and the count of the known distances between the leaves of two clusters.
         let mut links = vec![vec![(0.0, 0.0); 2 * leaves]; 2 * leaves];
-        for pair in self.pairwise.iter().filter(|pair| pair.a.max(pair.b) < leaves) {
+        for pair in self
+            .pairwise
+            .iter()
+            .filter(|pair| pair.a.max(pair.b) < leaves)
+        {
             links[pair.a][pair.b] = pair.distance.map_or((0.0, 0.0), |distance| (distance, 1.0));
         }
         let (mut open, mut sizes) = ((0..leaves).collect::<Vec<_>>(), vec![1; leaves]);
@@ -113,9 +133,13 @@ impl Agreement {
                 .iter()
                 .enumerate()
                 .flat_map(|(place, &a)| open[place + 1..].iter().map(move |&b| (a, b)));
-            let known = pairs.filter_map(|(a, b)| Some((a, b, ratio(links[a][b].0, links[a][b].1)?)));
-            let nearest = known.reduce(|best, next| if next.2 < best.2 - 1e-12 { next } else { best });
-            let Some((a, b, distance)) = nearest else { return Vec::new() };
+            let known =
+                pairs.filter_map(|(a, b)| Some((a, b, ratio(links[a][b].0, links[a][b].1)?)));
+            let nearest =
+                known.reduce(|best, next| if next.2 < best.2 - 1e-12 { next } else { best });
+            let Some((a, b, distance)) = nearest else {
+                return Vec::new();
+            };
             open.retain(|&cluster| cluster != a && cluster != b);
             let joined = sizes.len();
             for &other in &open {

@@ -81,7 +81,9 @@ impl<'a> Resampler<'a> {
     }
 
     fn resample(&mut self) {
-        self.margins.iter_mut().for_each(|margins| margins.fill(Margin::default()));
+        self.margins
+            .iter_mut()
+            .for_each(|margins| margins.fill(Margin::default()));
         for (cells, copies) in self.units.iter() {
             let times = self.poisson(copies);
             for cell in cells {
@@ -122,7 +124,8 @@ impl<'a> Resampler<'a> {
 
 /// How many resamples these units get.
 pub fn resamples(units: &Units) -> usize {
-    (BUDGET / (1 + units.cells.len() + 2 * units.labels.len())).clamp(FEWEST_RESAMPLES, MOST_RESAMPLES)
+    (BUDGET / (1 + units.cells.len() + 2 * units.labels.len()))
+        .clamp(FEWEST_RESAMPLES, MOST_RESAMPLES)
 }
 
 /// Intervals for the scores of [`headline`].
@@ -134,7 +137,11 @@ pub fn intervals(units: &Units, seed: u64) -> [Interval; 3] {
     let row = accuracy.row_weight();
     let right = margins.iter().map(|margin| margin.hits).sum::<f64>() / row;
     let scarce = [(true, right), (false, accuracy.effective_rows() - right)];
-    let scarce: Vec<bool> = scarce.iter().filter(|kind| kind.1 < FEW_ROWS).map(|kind| kind.0).collect();
+    let scarce: Vec<bool> = scarce
+        .iter()
+        .filter(|kind| kind.1 < FEW_ROWS)
+        .map(|kind| kind.0)
+        .collect();
 
     let mut resampler = Resampler::new(units, seed);
     let [mut plain, mut padded]: [[Vec<f64>; 3]; 2] = Default::default();
@@ -142,7 +149,9 @@ pub fn intervals(units: &Units, seed: u64) -> [Interval; 3] {
         resampler.resample();
         record(&mut plain, headline(&resampler.margins[0]));
         if !scarce.is_empty() {
-            scarce.iter().for_each(|&right| resampler.imagine(right, row));
+            scarce
+                .iter()
+                .for_each(|&right| resampler.imagine(right, row));
             record(&mut padded, headline(&resampler.margins[0]));
         }
     }
@@ -153,7 +162,14 @@ pub fn intervals(units: &Units, seed: u64) -> [Interval; 3] {
         if let Some([low, high]) = tails(&mut padded[score]) {
             ends = [ends[0].min(low), ends[1].max(high)];
         }
-        Some(around(points[score]?, centre, ends, stretch, if score == 0 { 0.0 } else { -1.0 }, 1.0))
+        Some(around(
+            points[score]?,
+            centre,
+            ends,
+            stretch,
+            if score == 0 { 0.0 } else { -1.0 },
+            1.0,
+        ))
     })
 }
 
@@ -182,16 +198,22 @@ pub fn differences(units: &Units, differing: u64, seed: u64) -> [(Option<f64>, I
     let stretch = student(freedom) / Z;
     std::array::from_fn(|score| {
         let limit = if score == 0 { 1.0 } else { 2.0 };
-        let drawn = points[score].zip(mean(&draws[score])).zip(tails(&mut draws[score]));
+        let drawn = points[score]
+            .zip(mean(&draws[score]))
+            .zip(tails(&mut draws[score]));
         (
             points[score],
-            drawn.map(|((point, centre), ends)| around(point, centre, ends, stretch, -limit, limit)),
+            drawn
+                .map(|((point, centre), ends)| around(point, centre, ends, stretch, -limit, limit)),
         )
     })
 }
 
 fn record(draws: &mut [Vec<f64>; 3], scores: [Option<f64>; 3]) {
-    draws.iter_mut().zip(scores).for_each(|(draws, score)| draws.extend(score));
+    draws
+        .iter_mut()
+        .zip(scores)
+        .for_each(|(draws, score)| draws.extend(score));
 }
 
 fn mean(draws: &[f64]) -> Option<f64> {
@@ -206,12 +228,22 @@ fn tails(draws: &mut [f64]) -> Interval {
         let reach = super::ratio(squares, n as f64 - 1.0)?.sqrt() * student(n as f64 - 1.0);
         return Some([centre - reach, centre + reach]);
     }
-    Some([n / 40, n - 1 - n / 40].map(|place| *draws.select_nth_unstable_by(place, f64::total_cmp).1))
+    Some(
+        [n / 40, n - 1 - n / 40]
+            .map(|place| *draws.select_nth_unstable_by(place, f64::total_cmp).1),
+    )
 }
 
 /// Moves the resamples' spread onto the score itself. Rare labels drop out of resamples, which shifts
 /// macro-F1, and with thousands of labels by more than the interval is wide.
-fn around(point: f64, centre: f64, ends: [f64; 2], stretch: f64, least: f64, most: f64) -> [f64; 2] {
+fn around(
+    point: f64,
+    centre: f64,
+    ends: [f64; 2],
+    stretch: f64,
+    least: f64,
+    most: f64,
+) -> [f64; 2] {
     let [low, high] = ends.map(|end| (point + stretch * (end - centre)).clamp(least, most));
     [low.min(point), high.max(point)]
 }

@@ -40,7 +40,10 @@ impl Pool {
     }
 
     fn interval(&self) -> Interval {
-        wilson(self.accuracy()?.min(1.0), self.weight * self.weight / self.squares)
+        wilson(
+            self.accuracy()?.min(1.0),
+            self.weight * self.weight / self.squares,
+        )
     }
 }
 
@@ -48,7 +51,9 @@ impl Confidences {
     /// `confidence` is in 0..=1.
     pub fn add(&mut self, confidence: f64, correct: bool, weight: f64) {
         // Without its sign, -0 is 0, and the bits sort as the numbers do.
-        self.0.entry((confidence.abs().to_bits(), weight.to_bits())).or_default()[usize::from(correct)] += 1;
+        self.0
+            .entry((confidence.abs().to_bits(), weight.to_bits()))
+            .or_default()[usize::from(correct)] += 1;
     }
 
     /// `calibration_metrics`, `calibration_bins` and `risk_coverage`.
@@ -59,20 +64,28 @@ impl Confidences {
             entries.chunk_by(|a, b| a.0.0 == b.0.0).map(|tied| {
                 let (confidence, mut pool) = (f64::from_bits(tied[0].0.0), Pool::default());
                 for &((_, weight), [wrong, right]) in tied {
-                    let (each, rows) = (f64::from_bits(weight), u64::from(wrong) + u64::from(right));
+                    let (each, rows) =
+                        (f64::from_bits(weight), u64::from(wrong) + u64::from(right));
                     let weight = each * rows as f64;
                     let (right, stated) = (each * f64::from(right), weight * confidence);
-                    pool.absorb(&Pool { rows, weight, squares: weight * each, right, stated });
+                    pool.absorb(&Pool {
+                        rows,
+                        weight,
+                        squares: weight * each,
+                        right,
+                        stated,
+                    });
                 }
                 (confidence, pool)
             })
         };
-        let (mut all, mut bins, mut squared_error) = (Pool::default(), [Pool::default(); BINS], 0.0);
+        let (mut all, mut bins, mut squared_error) =
+            (Pool::default(), [Pool::default(); BINS], 0.0);
         for (confidence, pool) in levels() {
             all.absorb(&pool);
             bins[((confidence * BINS as f64) as usize).min(BINS - 1)].absorb(&pool);
-            squared_error +=
-                pool.right * (1.0 - confidence).powi(2) + (pool.weight - pool.right) * confidence.powi(2);
+            squared_error += pool.right * (1.0 - confidence).powi(2)
+                + (pool.weight - pool.right) * confidence.powi(2);
         }
         let gap = |bin: &Pool| (bin.right - bin.stated).abs();
         let described = bins.iter().zip(0..).map(|(bin, place): (_, u32)| {

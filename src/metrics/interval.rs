@@ -28,7 +28,10 @@ pub fn wilson(share: f64, n: f64) -> Interval {
     let pull = ratio(Z * Z, n)?;
     let centre = (share + pull / 2.0) / (1.0 + pull);
     let reach = (pull * share * (1.0 - share) + pull * pull / 4.0).sqrt() / (1.0 + pull);
-    Some([(centre - reach).max(0.0).min(share), (centre + reach).min(1.0).max(share)])
+    Some([
+        (centre - reach).max(0.0).min(share),
+        (centre + reach).min(1.0).max(share),
+    ])
 }
 
 /// The weighted rows of one independent unit.
@@ -103,7 +106,8 @@ impl Mean {
 
     pub fn variance(&self) -> Option<f64> {
         let mean = self.value()?;
-        let residuals = self.value_squares - 2.0 * mean * self.products + mean * mean * self.weight_squares;
+        let residuals =
+            self.value_squares - 2.0 * mean * self.products + mean * mean * self.weight_squares;
         Some(ratio(self.units, self.units - 1.0)? * residuals.max(0.0) / self.total.weight.powi(2))
     }
 

@@ -13,7 +13,10 @@ pub struct Names {
 
 impl Default for Names {
     fn default() -> Self {
-        Self { numbers: FastMap::default(), texts: vec!["".into()] }
+        Self {
+            numbers: FastMap::default(),
+            texts: vec!["".into()],
+        }
     }
 }
 
@@ -49,7 +52,8 @@ impl Names {
 
     /// The texts in code-point order, and for each number its place among them.
     pub(super) fn sorted(&self) -> (Vec<&str>, Vec<u32>) {
-        let mut order: Vec<(&str, usize)> = self.texts.iter().map(|text| &**text).zip(0..).collect();
+        let mut order: Vec<(&str, usize)> =
+            self.texts.iter().map(|text| &**text).zip(0..).collect();
         order.sort_unstable();
         let mut places = vec![0; order.len()];
         for (place, &(_, number)) in (0..).zip(&order) {

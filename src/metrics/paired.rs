@@ -46,12 +46,24 @@ impl Pair {
 /// Without a seed there is no bootstrap, and only accuracy is compared.
 pub fn all_pairs(runs: &[Vec<Observation>], labels: &super::Names, seed: Option<u64>) -> Vec<Pair> {
     let places = labels.sorted().1;
-    let chosen: Vec<[usize; 2]> =
-        (0..runs.len()).flat_map(|a| (a + 1..runs.len()).map(move |b| [a, b])).collect();
-    let mut pairs: Vec<Pair> =
-        chosen.iter().map(|&two| pair(runs, two, &places, chosen.len(), seed)).collect();
-    let adjusted = holm(&pairs.iter().filter_map(|pair| pair.p_value).collect::<Vec<_>>());
-    for (pair, p) in pairs.iter_mut().filter(|pair| pair.p_value.is_some()).zip(adjusted) {
+    let chosen: Vec<[usize; 2]> = (0..runs.len())
+        .flat_map(|a| (a + 1..runs.len()).map(move |b| [a, b]))
+        .collect();
+    let mut pairs: Vec<Pair> = chosen
+        .iter()
+        .map(|&two| pair(runs, two, &places, chosen.len(), seed))
+        .collect();
+    let adjusted = holm(
+        &pairs
+            .iter()
+            .filter_map(|pair| pair.p_value)
+            .collect::<Vec<_>>(),
+    );
+    for (pair, p) in pairs
+        .iter_mut()
+        .filter(|pair| pair.p_value.is_some())
+        .zip(adjusted)
+    {
         pair.holm_p = Some(p);
         pair.gold_rows_needed = pair.gold_rows_needed.filter(|_| p >= LEVEL);
     }
@@ -64,13 +76,21 @@ pub fn holm(p_values: &[f64]) -> Vec<f64> {
     order.sort_by(|&a, &b| p_values[a].total_cmp(&p_values[b]));
     let (mut adjusted, mut floor) = (p_values.to_vec(), 0.0_f64);
     for (rank, place) in order.into_iter().enumerate() {
-        floor = floor.max(p_values[place] * (p_values.len() - rank) as f64).min(1.0);
+        floor = floor
+            .max(p_values[place] * (p_values.len() - rank) as f64)
+            .min(1.0);
         adjusted[place] = floor;
     }
     adjusted
 }
 
-fn pair(runs: &[Vec<Observation>], two: [usize; 2], places: &[u32], pairs: usize, seed: Option<u64>) -> Pair {
+fn pair(
+    runs: &[Vec<Observation>],
+    two: [usize; 2],
+    places: &[u32],
+    pairs: usize,
+    seed: Option<u64>,
+) -> Pair {
     let [a, b] = two.map(|run| runs[run].chunk_by(|x, y| x.cluster == y.cluster));
     let share = |task: &[Observation]| {
         task.iter().filter(|row| row.correct == Some(true)).count() as f64 / task.len() as f64
@@ -79,7 +99,10 @@ fn pair(runs: &[Vec<Observation>], two: [usize; 2], places: &[u32], pairs: usize
     let (mut only, mut tasks, mut sampled) = ([0; 2], 0.0, false);
     for (a, b) in a.zip(b) {
         let mut sums = Sums::default();
-        for (a, b) in a.chunk_by(|x, y| x.task == y.task).zip(b.chunk_by(|x, y| x.task == y.task)) {
+        for (a, b) in a
+            .chunk_by(|x, y| x.task == y.task)
+            .zip(b.chunk_by(|x, y| x.task == y.task))
+        {
             let difference = share(b) - share(a);
             sums.add(difference, a[0].weight, a.len().min(b.len()) as f64);
             only[usize::from(difference > 0.0)] += u64::from(difference != 0.0);
@@ -96,25 +119,41 @@ fn pair(runs: &[Vec<Observation>], two: [usize; 2], places: &[u32], pairs: usize
             weight: row.weight,
         };
         if seed.is_some() {
-            units.add(a.iter().map(|row| cell(0, row)).chain(b.iter().map(|row| cell(1, row))), 1);
+            units.add(
+                a.iter()
+                    .map(|row| cell(0, row))
+                    .chain(b.iter().map(|row| cell(1, row))),
+                1,
+            );
         }
     }
-    let [macro_f1, kappa, _] =
-        seed.map(|seed| bootstrap::differences(&units.finish(), only[0] + only[1], seed)).unwrap_or_default();
+    let [macro_f1, kappa, _] = seed
+        .map(|seed| bootstrap::differences(&units.finish(), only[0] + only[1], seed))
+        .unwrap_or_default();
     // One more row's worth of disagreement keeps runs that barely differ from looking certain.
-    let error = gap.variance().map(|variance| (variance + gap.effective_rows().powi(-2)).sqrt());
+    let error = gap
+        .variance()
+        .map(|variance| (variance + gap.effective_rows().powi(-2)).sqrt());
     let estimate = gap.value().zip(error);
     let freedom = gap.units() - 1.0;
     let mcnemar_p = (!sampled).then(|| mcnemar(only[0], only[1]));
     let exact = gap.is_simple() && !sampled;
     let student_p = || {
         let (gap, error) = estimate?;
-        Some(2.0 * StudentsT::new(0.0, 1.0, freedom).ok()?.sf(gap.abs() / error))
+        Some(
+            2.0 * StudentsT::new(0.0, 1.0, freedom)
+                .ok()?
+                .sf(gap.abs() / error),
+        )
     };
     let needed = || {
         let reach = normal_quantile(1.0 - LEVEL / 2.0 / pairs as f64) + normal_quantile(POWER);
         let gap_squared = gap.value().filter(|gap| gap.abs() > 1e-12)?.powi(2);
-        Some(ratio(reach * reach * gap.variance()? * tasks, gap_squared)?.ceil().max(tasks + 1.0) as u64)
+        Some(
+            ratio(reach * reach * gap.variance()? * tasks, gap_squared)?
+                .ceil()
+                .max(tasks + 1.0) as u64,
+        )
     };
     Pair {
         runs: two,
@@ -142,5 +181,7 @@ pub fn mcnemar(only_a: u64, only_b: u64) -> f64 {
     if only_a.abs_diff(only_b) <= 1 {
         return 1.0;
     }
-    Binomial::new(0.5, only_a + only_b).map_or(1.0, |tosses| (2.0 * tosses.cdf(only_a.min(only_b))).min(1.0))
+    Binomial::new(0.5, only_a + only_b).map_or(1.0, |tosses| {
+        (2.0 * tosses.cdf(only_a.min(only_b))).min(1.0)
+    })
 }

@@ -24,25 +24,46 @@ pub fn scores(tasks: &[Task], most: u32) -> Object {
     let share = |task: &Task, sum: f64| (task.scored > 0).then(|| sum / f64::from(task.scored));
     let average = mean(tasks, 1, |_, task| share(task, task.right.into()));
     let score = mean(tasks, 1, |_, task| share(task, task.score_sum));
-    let bounded = tasks.iter().all(|task| (0.0..=f64::from(task.scored)).contains(&task.score_sum));
+    let bounded = tasks
+        .iter()
+        .all(|task| (0.0..=f64::from(task.scored)).contains(&task.score_sum));
 
     // For each task, the chances that k of its samples are all wrong, and all right.
     let mut chances = vec![[1.0; 2]; tasks.len()];
-    let [mut pass_at, mut pass_hat, mut at_intervals, mut hat_intervals, mut counts]: [Object; 5] =
-        Default::default();
+    let [
+        mut pass_at,
+        mut pass_hat,
+        mut at_intervals,
+        mut hat_intervals,
+        mut counts,
+    ]: [Object; 5] = Default::default();
     for k in 1..=most {
-        for (task, chances) in tasks.iter().zip(&mut chances).filter(|(task, _)| task.scored >= k) {
-            for (chance, kind) in chances.iter_mut().zip([task.scored - task.right, task.right]) {
+        for (task, chances) in tasks
+            .iter()
+            .zip(&mut chances)
+            .filter(|(task, _)| task.scored >= k)
+        {
+            for (chance, kind) in chances
+                .iter_mut()
+                .zip([task.scored - task.right, task.right])
+            {
                 *chance *= f64::from(kind.saturating_sub(k - 1)) / f64::from(task.scored - (k - 1));
             }
         }
-        let any = mean(tasks, k, |place, task| (task.scored >= k).then(|| 1.0 - chances[place][0]));
-        let all = mean(tasks, k, |place, task| (task.scored >= k).then(|| chances[place][1]));
+        let any = mean(tasks, k, |place, task| {
+            (task.scored >= k).then(|| 1.0 - chances[place][0])
+        });
+        let all = mean(tasks, k, |place, task| {
+            (task.scored >= k).then(|| chances[place][1])
+        });
         pass_at.insert(k.to_string(), any.value().into());
         pass_hat.insert(k.to_string(), all.value().into());
         at_intervals.insert(k.to_string(), json!(any.share_interval()));
         hat_intervals.insert(k.to_string(), json!(all.share_interval()));
-        counts.insert(k.to_string(), tasks.iter().filter(|task| task.scored >= k).count().into());
+        counts.insert(
+            k.to_string(),
+            tasks.iter().filter(|task| task.scored >= k).count().into(),
+        );
     }
     object(json!({
         "avg_at_k": average.value(),

@@ -38,15 +38,28 @@ pub fn count(margins: &mut [Margin], truth: u32, prediction: u32, weight: f64) {
 }
 
 /// The plain mean of a score over some labels.
-pub fn average(margins: &[Margin], among: fn(&Margin) -> bool, score: fn(&Margin) -> f64) -> Option<f64> {
+pub fn average(
+    margins: &[Margin],
+    among: fn(&Margin) -> bool,
+    score: fn(&Margin) -> f64,
+) -> Option<f64> {
     let chosen = margins.iter().filter(|margin| among(margin));
-    let (sum, labels) = chosen.fold((0.0, 0.0), |(sum, labels), margin| (sum + score(margin), labels + 1.0));
+    let (sum, labels) = chosen.fold((0.0, 0.0), |(sum, labels), margin| {
+        (sum + score(margin), labels + 1.0)
+    });
     ratio(sum, labels)
 }
 
 /// Macro-F1, Cohen's kappa and Matthews' correlation: the scores that are bootstrapped.
 pub fn headline(margins: &[Margin]) -> [Option<f64>; 3] {
-    let [mut n, mut hits, mut chance, mut truth_squares, mut predicted_squares, mut f1] = [0.0; 6];
+    let [
+        mut n,
+        mut hits,
+        mut chance,
+        mut truth_squares,
+        mut predicted_squares,
+        mut f1,
+    ] = [0.0; 6];
     let [mut labels, mut truths, mut predictions] = [0_u32; 3];
     for margin in margins {
         n += margin.truth;
@@ -64,7 +77,11 @@ pub fn headline(margins: &[Margin]) -> [Option<f64>; 3] {
     let spread = ((n * n - truth_squares) * (n * n - predicted_squares)).sqrt();
     [
         ratio(f1, labels.into()),
-        ratio(excess, n * n - chance).filter(|_| labels > 1).map(|kappa| kappa.clamp(-1.0, 1.0)),
-        ratio(excess, spread).filter(|_| truths > 1 && predictions > 1).map(|mcc| mcc.clamp(-1.0, 1.0)),
+        ratio(excess, n * n - chance)
+            .filter(|_| labels > 1)
+            .map(|kappa| kappa.clamp(-1.0, 1.0)),
+        ratio(excess, spread)
+            .filter(|_| truths > 1 && predictions > 1)
+            .map(|mcc| mcc.clamp(-1.0, 1.0)),
     ]
 }

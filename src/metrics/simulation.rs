@@ -21,8 +21,14 @@ struct World {
     uneven: bool,
 }
 
-const PLAIN: World =
-    World { labels: 5, accuracy: 0.8, spread: 0.0, documents: 200, rows_in_each: 1, uneven: false };
+const PLAIN: World = World {
+    labels: 5,
+    accuracy: 0.8,
+    spread: 0.0,
+    documents: 200,
+    rows_in_each: 1,
+    uneven: false,
+};
 
 impl World {
     fn names(&self) -> Names {
@@ -32,12 +38,21 @@ impl World {
     }
 
     fn share(&self, label: u32) -> f64 {
-        1.0 / f64::from(label) / (1..=self.labels).map(|rank| 1.0 / f64::from(rank)).sum::<f64>()
+        1.0 / f64::from(label)
+            / (1..=self.labels)
+                .map(|rank| 1.0 / f64::from(rank))
+                .sum::<f64>()
     }
 
     fn row(&self, truth: u32, slip: u32, weight: f64) -> Observation {
         let prediction = (truth - 1 + slip) % self.labels + 1;
-        Observation { truth, prediction, correct: Some(slip == 0), weight, ..Observation::default() }
+        Observation {
+            truth,
+            prediction,
+            correct: Some(slip == 0),
+            weight,
+            ..Observation::default()
+        }
     }
 
     fn population(&self) -> Value {
@@ -67,11 +82,19 @@ impl World {
                         left < 0.0
                     })
                     .unwrap_or(0) as u32;
-                let slip = if answers.random_bool(accuracy) { 0 } else { answers.random_range(1..=2) };
+                let slip = if answers.random_bool(accuracy) {
+                    0
+                } else {
+                    answers.random_range(1..=2)
+                };
                 let chance = if self.uneven && slip == 0 { 0.25 } else { 1.0 };
                 if answers.random_bool(chance) {
                     let task = cluster * self.rows_in_each + place;
-                    rows.push(Observation { task, cluster, ..self.row(truth, slip, 1.0 / chance) });
+                    rows.push(Observation {
+                        task,
+                        cluster,
+                        ..self.row(truth, slip, 1.0 / chance)
+                    });
                 }
             }
         }
@@ -80,31 +103,57 @@ impl World {
 }
 
 fn trials() -> u64 {
-    std::env::var("LABELMILL_TRIALS").ok().and_then(|trials| trials.parse().ok()).unwrap_or(60)
+    std::env::var("LABELMILL_TRIALS")
+        .ok()
+        .and_then(|trials| trials.parse().ok())
+        .unwrap_or(60)
 }
 
 fn covers(interval: &Value, truth: f64) -> bool {
-    interval[0].as_f64().zip(interval[1].as_f64()).is_some_and(|(low, high)| (low..=high).contains(&truth))
+    interval[0]
+        .as_f64()
+        .zip(interval[1].as_f64())
+        .is_some_and(|(low, high)| (low..=high).contains(&truth))
 }
 
 /// Fails if a coverage is more than three standard errors below `least`.
-fn check<const N: usize>(name: &str, least: f64, mut trial: impl FnMut(u64, &mut Generator) -> [bool; N]) {
+fn check<const N: usize>(
+    name: &str,
+    least: f64,
+    mut trial: impl FnMut(u64, &mut Generator) -> [bool; N],
+) {
     let (mut generator, mut hits) = (Generator::seed_from_u64(7), [0_u32; N]);
     for seed in 0..trials() {
-        hits.iter_mut().zip(trial(seed, &mut generator)).for_each(|(hits, hit)| *hits += u32::from(hit));
+        hits.iter_mut()
+            .zip(trial(seed, &mut generator))
+            .for_each(|(hits, hit)| *hits += u32::from(hit));
     }
     let coverage = hits.map(|hits| f64::from(hits) / trials() as f64);
     println!("{name}: {coverage:.3?}");
     let floor = least - 3.0 * (least * (1.0 - least) / trials() as f64).sqrt();
-    assert!(coverage.iter().all(|coverage| *coverage >= floor), "{name}: {coverage:?}");
+    assert!(
+        coverage.iter().all(|coverage| *coverage >= floor),
+        "{name}: {coverage:?}"
+    );
 }
 
 fn check_scores(name: &str, least: f64, world: World) {
     let (truth, names) = (world.population(), world.names());
-    let unit = if world.rows_in_each > 1 { Unit::Cluster } else { Unit::Row };
+    let unit = if world.rows_in_each > 1 {
+        Unit::Cluster
+    } else {
+        Unit::Row
+    };
     check(name, least, |seed, generator| {
-        let mut tally = Tally::new(Design { unit, seed, ..Design::default() });
-        world.sample(seed, generator).iter().for_each(|row| tally.add(row));
+        let mut tally = Tally::new(Design {
+            unit,
+            seed,
+            ..Design::default()
+        });
+        world
+            .sample(seed, generator)
+            .iter()
+            .for_each(|row| tally.add(row));
         let found = tally.scores(&names);
         SCORES.map(|score| covers(&found["intervals"][score], truth[score].as_f64().unwrap()))
     });
@@ -113,7 +162,16 @@ fn check_scores(name: &str, least: f64, world: World) {
 #[test]
 fn intervals_cover_for_independent_rows() {
     check_scores("200 rows", 0.94, PLAIN);
-    check_scores("50 rows, 96% right", 0.93, World { labels: 3, accuracy: 0.96, documents: 50, ..PLAIN });
+    check_scores(
+        "50 rows, 96% right",
+        0.93,
+        World {
+            labels: 3,
+            accuracy: 0.96,
+            documents: 50,
+            ..PLAIN
+        },
+    );
 }
 
 #[test]
@@ -121,25 +179,64 @@ fn intervals_cover_for_documents_and_uneven_samples() {
     check_scores(
         "20 documents",
         0.93,
-        World { labels: 3, spread: 0.2, documents: 20, rows_in_each: 15, ..PLAIN },
+        World {
+            labels: 3,
+            spread: 0.2,
+            documents: 20,
+            rows_in_each: 15,
+            ..PLAIN
+        },
     );
-    check_scores("uneven sample", 0.94, World { documents: 750, uneven: true, ..PLAIN });
+    check_scores(
+        "uneven sample",
+        0.94,
+        World {
+            documents: 750,
+            uneven: true,
+            ..PLAIN
+        },
+    );
 }
 
 #[test]
 #[ignore = "slow; for the figures in the docs"]
 fn intervals_cover_for_many_labels() {
-    check_scores("77 labels, 3,000 rows", 0.92, World { labels: 77, documents: 3000, ..PLAIN });
-    check_scores("16 labels, 200 rows", 0.88, World { labels: 16, ..PLAIN });
+    check_scores(
+        "77 labels, 3,000 rows",
+        0.92,
+        World {
+            labels: 77,
+            documents: 3000,
+            ..PLAIN
+        },
+    );
+    check_scores(
+        "16 labels, 200 rows",
+        0.88,
+        World {
+            labels: 16,
+            ..PLAIN
+        },
+    );
 }
 
 #[test]
 fn paired_intervals_cover_and_equal_runs_rarely_get_a_winner() {
-    let clustered = World { labels: 3, spread: 0.15, documents: 20, rows_in_each: 10, ..PLAIN };
-    for (name, a, gap) in
-        [("pair, 200 rows", World { labels: 3, ..PLAIN }, 0.05), ("equal pair, 20 documents", clustered, 0.0)]
-    {
-        let b = World { accuracy: a.accuracy + gap, ..a };
+    let clustered = World {
+        labels: 3,
+        spread: 0.15,
+        documents: 20,
+        rows_in_each: 10,
+        ..PLAIN
+    };
+    for (name, a, gap) in [
+        ("pair, 200 rows", World { labels: 3, ..PLAIN }, 0.05),
+        ("equal pair, 20 documents", clustered, 0.0),
+    ] {
+        let b = World {
+            accuracy: a.accuracy + gap,
+            ..a
+        };
         let f1 = |world: World| world.population()["macro_f1"].as_f64().unwrap();
         let f1_gap = f1(b) - f1(a);
         check(name, 0.94, |seed, generator| {
@@ -160,7 +257,12 @@ fn paired_intervals_cover_and_equal_runs_rarely_get_a_winner() {
 fn intervals_cover_for_repeated_samples() {
     let world = World { labels: 2, ..PLAIN };
     check("30 tasks, 4 samples", 0.94, |seed, generator| {
-        let mut tally = Tally::new(Design { unit: Unit::Task, tasks: true, seed, ..Design::default() });
+        let mut tally = Tally::new(Design {
+            unit: Unit::Task,
+            tasks: true,
+            seed,
+            ..Design::default()
+        });
         for task in 0..30 {
             let chance = generator.random();
             for _ in 0..4 {

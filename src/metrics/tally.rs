@@ -84,7 +84,10 @@ pub struct Tally {
 
 impl Tally {
     pub fn new(design: Design) -> Self {
-        Self { design, ..Self::default() }
+        Self {
+            design,
+            ..Self::default()
+        }
     }
 
     #[inline]
@@ -99,8 +102,12 @@ impl Tally {
         let failed = row.status.is_some_and(Status::is_plumbing);
         self.blank_confidences += u64::from(row.confidence.is_none() && !failed);
         if self.design.tasks {
-            let fresh =
-                Task { unit: row.cluster, category: row.group, weight: row.weight, ..Task::default() };
+            let fresh = Task {
+                unit: row.cluster,
+                category: row.group,
+                weight: row.weight,
+                ..Task::default()
+            };
             let task = self.tasks.entry(row.task).or_insert(fresh);
             task.asked += 1;
             if let Some(correct) = row.correct {
@@ -111,11 +118,19 @@ impl Tally {
         }
         let Some(correct) = row.correct else { return };
         let key = Key {
-            unit: if self.design.unit == Unit::Row { 0 } else { row.cluster },
+            unit: if self.design.unit == Unit::Row {
+                0
+            } else {
+                row.cluster
+            },
             truth: row.truth,
             prediction: row.prediction,
             weight: row.weight.to_bits(),
-            group: if self.design.grouped { row.group } else { Names::BLANK },
+            group: if self.design.grouped {
+                row.group
+            } else {
+                Names::BLANK
+            },
             correct,
             failed,
         };
@@ -137,7 +152,8 @@ impl Tally {
     fn take_cells(&mut self, places: &[u32]) -> Vec<(Key, u32)> {
         let mut cells: Vec<(Key, u32)> = std::mem::take(&mut self.cells).into_iter().collect();
         for (key, _) in &mut cells {
-            (key.truth, key.prediction) = (places[key.truth as usize], places[key.prediction as usize]);
+            (key.truth, key.prediction) =
+                (places[key.truth as usize], places[key.prediction as usize]);
         }
         cells.sort_unstable();
         cells
@@ -160,13 +176,26 @@ impl Tally {
         }));
         let mut notes = Vec::new();
         if rows == 0 {
-            metrics.insert("label_metrics_reason".into(), "no_ground_truth_labels".into());
-            metrics.insert("prediction_counts".into(), self.prediction_counts(labels).into());
+            metrics.insert(
+                "label_metrics_reason".into(),
+                "no_ground_truth_labels".into(),
+            );
+            metrics.insert(
+                "prediction_counts".into(),
+                self.prediction_counts(labels).into(),
+            );
         } else {
-            let names: Vec<&str> = all.labels.iter().map(|&place| texts[place as usize]).collect();
+            let names: Vec<&str> = all
+                .labels
+                .iter()
+                .map(|&place| texts[place as usize])
+                .collect();
             let scores = all.scores(Some(self.design.seed));
             metrics.extend(scores.clone());
-            metrics.insert("answered_only".into(), self.answered_only(&cells, scores).into());
+            metrics.insert(
+                "answered_only".into(),
+                self.answered_only(&cells, scores).into(),
+            );
             metrics.extend(self.method(&all, &cells));
             metrics.extend(by_label(&all, &names));
             if self.design.grouped {
@@ -192,7 +221,9 @@ impl Tally {
         };
         let mut units = UnitsBuilder::default();
         if self.design.unit == Unit::Row {
-            cells.iter().for_each(|(key, rows)| units.add([cell(key, 1)], *rows));
+            cells
+                .iter()
+                .for_each(|(key, rows)| units.add([cell(key, 1)], *rows));
         } else {
             for unit in cells.chunk_by(|a, b| a.0.unit == b.0.unit) {
                 units.add(unit.iter().map(|(key, rows)| cell(key, *rows)), 1);
@@ -202,14 +233,20 @@ impl Tally {
     }
 
     fn outcomes(&self, labels: &Names) -> Value {
-        let of =
-            |plumbing: bool| self.statuses.iter().filter(move |(status, _)| status.is_plumbing() == plumbing);
+        let of = |plumbing: bool| {
+            self.statuses
+                .iter()
+                .filter(move |(status, _)| status.is_plumbing() == plumbing)
+        };
         let named = |plumbing| -> Object {
-            of(plumbing).map(|(status, &n)| (status.as_str().into(), n.into())).collect()
+            of(plumbing)
+                .map(|(status, &n)| (status.as_str().into(), n.into()))
+                .collect()
         };
         let total: u64 = self.predicted.iter().sum();
-        let unclassified =
-            (0..).zip(&self.predicted).filter(|(label, _)| labels.text(*label) == UNCLASSIFIED);
+        let unclassified = (0..)
+            .zip(&self.predicted)
+            .filter(|(label, _)| labels.text(*label) == UNCLASSIFIED);
         json!({
             "total": total,
             "answered": total - of(true).map(|(_, rows)| rows).sum::<u64>(),
@@ -221,17 +258,30 @@ impl Tally {
 
     /// The commonest predictions, which is all there is to say of a run without gold labels.
     fn prediction_counts(&self, labels: &Names) -> Object {
-        let counted = (0..).zip(&self.predicted).skip(1).filter(|(_, rows)| **rows > 0);
-        let mut counts: Vec<_> = counted.map(|(label, &rows)| (labels.text(label), rows)).collect();
+        let counted = (0..)
+            .zip(&self.predicted)
+            .skip(1)
+            .filter(|(_, rows)| **rows > 0);
+        let mut counts: Vec<_> = counted
+            .map(|(label, &rows)| (labels.text(label), rows))
+            .collect();
         counts.sort_unstable_by_key(|&(label, rows)| (std::cmp::Reverse(rows), label));
-        counts.into_iter().take(100).map(|(label, rows)| (label.into(), rows.into())).collect()
+        counts
+            .into_iter()
+            .take(100)
+            .map(|(label, rows)| (label.into(), rows.into()))
+            .collect()
     }
 
     fn answered_only(&self, cells: &[(Key, u32)], of_all: Object) -> Option<Object> {
         if !cells.iter().any(|(key, _)| key.failed) {
             return Some(of_all);
         }
-        let answered: Vec<_> = cells.iter().filter(|(key, _)| !key.failed).copied().collect();
+        let answered: Vec<_> = cells
+            .iter()
+            .filter(|(key, _)| !key.failed)
+            .copied()
+            .collect();
         (!answered.is_empty()).then(|| self.units(&answered).scores(Some(self.design.seed)))
     }
 
@@ -244,8 +294,14 @@ impl Tally {
             "resamples": bootstrap::resamples(all),
             "random_seed": self.design.seed,
         }}));
-        if cells.iter().any(|(key, _)| f64::from_bits(key.weight) != 1.0) {
-            keys.insert("weighting".into(), json!({ "effective_rows": accuracy.effective_rows() }));
+        if cells
+            .iter()
+            .any(|(key, _)| f64::from_bits(key.weight) != 1.0)
+        {
+            keys.insert(
+                "weighting".into(),
+                json!({ "effective_rows": accuracy.effective_rows() }),
+            );
         }
         keys
     }
@@ -253,16 +309,24 @@ impl Tally {
     fn by_group(&self, mut cells: Vec<(Key, u32)>, groups: &Names) -> Object {
         cells.sort_by_key(|(key, _)| groups.text(key.group));
         let scored = |group: &[(Key, u32)]| {
-            (groups.text(group[0].0.group).into(), self.units(group).scores(None).into())
+            (
+                groups.text(group[0].0.group).into(),
+                self.units(group).scores(None).into(),
+            )
         };
-        cells.chunk_by(|a, b| a.0.group == b.0.group).map(scored).collect()
+        cells
+            .chunk_by(|a, b| a.0.group == b.0.group)
+            .map(scored)
+            .collect()
     }
 
     fn add_task_scores(&mut self, metrics: &mut Object, groups: &Names) {
         let mut tasks: Vec<(u64, Task)> = std::mem::take(&mut self.tasks).into_iter().collect();
         tasks.sort_unstable_by_key(|(id, task)| (task.unit, *id));
         let mut tasks: Vec<Task> = tasks.into_iter().map(|(_, task)| task).collect();
-        let Some(most) = tasks.iter().map(|task| task.asked).max() else { return };
+        let Some(most) = tasks.iter().map(|task| task.asked).max() else {
+            return;
+        };
         tasks.retain(|task| task.scored > 0);
         for (key, value) in samples::scores(&tasks, most) {
             match (metrics.get_mut(&key), value) {
@@ -277,7 +341,10 @@ impl Tally {
                 scores.insert("tasks".into(), category.len().into());
                 (groups.text(category[0].category).into(), scores.into())
             };
-            let categories: Object = tasks.chunk_by(|a, b| a.category == b.category).map(scored).collect();
+            let categories: Object = tasks
+                .chunk_by(|a, b| a.category == b.category)
+                .map(scored)
+                .collect();
             metrics.insert("by_category".into(), categories.into());
         }
     }
@@ -286,7 +353,11 @@ impl Tally {
 /// The per-label table and the confusion matrix. Counts are of rows, even where scores are weighted.
 fn by_label(units: &Units, names: &[&str]) -> Object {
     let counted = units.counted().map(|(cell, copies)| {
-        (cell.truth as usize, cell.prediction as usize, u64::from(cell.rows) * u64::from(copies))
+        (
+            cell.truth as usize,
+            cell.prediction as usize,
+            u64::from(cell.rows) * u64::from(copies),
+        )
     });
     let mut matrix: Vec<(usize, usize, u64)> = counted.collect();
     matrix.sort_unstable();
@@ -296,11 +367,18 @@ fn by_label(units: &Units, names: &[&str]) -> Object {
         same
     });
     let mut support = vec![0; names.len()];
-    matrix.iter().for_each(|&(truth, _, rows)| support[truth] += rows);
-    let per_label = names.iter().zip(units.margins(0)).zip(support).map(|((name, margin), support)| {
-        let (precision, recall, f1) = (margin.precision(), margin.recall(), margin.f1());
-        (name.to_string(), json!({ "precision": precision, "recall": recall, "f1": f1, "support": support }))
-    });
+    matrix
+        .iter()
+        .for_each(|&(truth, _, rows)| support[truth] += rows);
+    let per_label = names.iter().zip(units.margins(0)).zip(support).map(
+        |((name, margin), support)| {
+            let (precision, recall, f1) = (margin.precision(), margin.recall(), margin.f1());
+            (
+                name.to_string(),
+                json!({ "precision": precision, "recall": recall, "f1": f1, "support": support }),
+            )
+        },
+    );
 
     let mut wrong: Vec<_> = matrix.iter().filter(|cell| cell.0 != cell.1).collect();
     wrong.sort_by_key(|cell| std::cmp::Reverse(cell.2));
@@ -312,13 +390,23 @@ fn by_label(units: &Units, names: &[&str]) -> Object {
     keys.insert("per_label".into(), per_label.collect());
     if names.len() <= DENSE_LABELS {
         let mut dense = vec![vec![0; names.len()]; names.len()];
-        matrix.iter().for_each(|&(truth, prediction, rows)| dense[truth][prediction] = rows);
-        let rows = dense.into_iter().map(|row| names.iter().copied().zip(row).collect::<Value>());
-        keys.insert("confusion_matrix".into(), names.iter().copied().zip(rows).collect());
+        matrix
+            .iter()
+            .for_each(|&(truth, prediction, rows)| dense[truth][prediction] = rows);
+        let rows = dense
+            .into_iter()
+            .map(|row| names.iter().copied().zip(row).collect::<Value>());
+        keys.insert(
+            "confusion_matrix".into(),
+            names.iter().copied().zip(rows).collect(),
+        );
     } else {
         keys.insert("confusion_matrix_format".into(), "sparse_triplets".into());
         keys.insert("confusion_matrix_nonzero_cells".into(), matrix.len().into());
-        keys.insert("confusion_matrix_sparse".into(), matrix.iter().map(|cell| json!(cell)).collect());
+        keys.insert(
+            "confusion_matrix_sparse".into(),
+            matrix.iter().map(|cell| json!(cell)).collect(),
+        );
     }
     keys
 }

@@ -24,7 +24,14 @@ pub struct Cell {
 
 impl Cell {
     fn key(&self) -> impl Ord + use<> {
-        (self.side, self.truth, self.prediction, self.correct, self.rows, self.weight.to_bits())
+        (
+            self.side,
+            self.truth,
+            self.prediction,
+            self.correct,
+            self.rows,
+            self.weight.to_bits(),
+        )
     }
 }
 
@@ -50,15 +57,24 @@ impl UnitsBuilder {
     pub fn finish(self) -> Units {
         let Self { cells, mut spans } = self;
         let order = |a: &(usize, usize, u32), b: &(usize, usize, u32)| {
-            cells[a.0..a.1].iter().map(Cell::key).cmp(cells[b.0..b.1].iter().map(Cell::key))
+            cells[a.0..a.1]
+                .iter()
+                .map(Cell::key)
+                .cmp(cells[b.0..b.1].iter().map(Cell::key))
         };
         spans.sort_unstable_by(order);
         let mut units = Units::default();
         for alike in spans.chunk_by(|a, b| order(a, b) == Ordering::Equal) {
             units.cells.extend(&cells[alike[0].0..alike[0].1]);
-            units.spans.push((units.cells.len(), alike.iter().map(|span| span.2).sum()));
+            units
+                .spans
+                .push((units.cells.len(), alike.iter().map(|span| span.2).sum()));
         }
-        units.labels = units.cells.iter().flat_map(|cell| [cell.truth, cell.prediction]).collect();
+        units.labels = units
+            .cells
+            .iter()
+            .flat_map(|cell| [cell.truth, cell.prediction])
+            .collect();
         units.labels.sort_unstable();
         units.labels.dedup();
         let place = |label| units.labels.partition_point(|&other| other < label) as u32;
@@ -83,24 +99,32 @@ pub struct Units {
 impl Units {
     pub fn iter(&self) -> impl Iterator<Item = (&[Cell], u32)> {
         let mut start = 0;
-        self.spans
-            .iter()
-            .map(move |&(end, copies)| (&self.cells[std::mem::replace(&mut start, end)..end], copies))
+        self.spans.iter().map(move |&(end, copies)| {
+            (&self.cells[std::mem::replace(&mut start, end)..end], copies)
+        })
     }
 
     /// Every cell, with the number of copies of its unit.
     pub fn counted(&self) -> impl Iterator<Item = (&Cell, u32)> {
-        self.iter().flat_map(|(cells, copies)| cells.iter().map(move |cell| (cell, copies)))
+        self.iter()
+            .flat_map(|(cells, copies)| cells.iter().map(move |cell| (cell, copies)))
     }
 
     pub fn rows(&self) -> u64 {
-        self.counted().map(|(cell, copies)| u64::from(cell.rows) * u64::from(copies)).sum()
+        self.counted()
+            .map(|(cell, copies)| u64::from(cell.rows) * u64::from(copies))
+            .sum()
     }
 
     pub fn margins(&self, side: u8) -> Vec<Margin> {
         let mut margins = vec![Margin::default(); self.labels.len()];
         for (cell, copies) in self.counted().filter(|(cell, _)| cell.side == side) {
-            scores::count(&mut margins, cell.truth, cell.prediction, cell.weight * f64::from(copies));
+            scores::count(
+                &mut margins,
+                cell.truth,
+                cell.prediction,
+                cell.weight * f64::from(copies),
+            );
         }
         margins
     }
@@ -126,7 +150,9 @@ impl Units {
         let mut intervals = object(json!({ "accuracy": accuracy.share_interval() }));
         if let Some(seed) = seed {
             let [macro_f1, kappa, mcc] = bootstrap::intervals(self, seed);
-            intervals.extend(object(json!({ "macro_f1": macro_f1, "cohen_kappa": kappa, "mcc": mcc })));
+            intervals.extend(object(
+                json!({ "macro_f1": macro_f1, "cohen_kappa": kappa, "mcc": mcc }),
+            ));
         }
         object(json!({
             "total_examples": self.rows(),

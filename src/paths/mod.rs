@@ -14,7 +14,11 @@ use crate::platform;
 
 /// The data root that the user chose, by flag or variable.
 pub fn chosen_root(flag: Option<&Path>) -> Option<PathBuf> {
-    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let variable = |name| {
+        std::env::var_os(name)
+            .filter(|value| !value.is_empty())
+            .map(PathBuf::from)
+    };
     flag.map(Path::to_owned)
         .or_else(|| variable("LABELMILL_DATA_ROOT"))
         .or_else(|| variable("DHAIBENCH_DATA_ROOT"))
@@ -45,8 +49,16 @@ pub fn as_typed(path: &Path, root: &Path) -> PathBuf {
 /// The path with links and dots resolved, as far as it exists.
 pub fn resolved(path: &Path) -> PathBuf {
     let path = std::path::absolute(Path::new(".").join(path)).unwrap_or_else(|_| path.to_owned());
-    let real = |start: &Path| Some(platform::real_path(start).ok()?.join(path.strip_prefix(start).ok()?));
-    path.ancestors().find_map(real).map_or(path.clone(), |real| real.components().collect())
+    let real = |start: &Path| {
+        Some(
+            platform::real_path(start)
+                .ok()?
+                .join(path.strip_prefix(start).ok()?),
+        )
+    };
+    path.ancestors()
+        .find_map(real)
+        .map_or(path.clone(), |real| real.components().collect())
 }
 
 /// Absolute and without `..`, which would not hold in a sandbox. Links after the last `..` stay: a virtual
@@ -68,14 +80,19 @@ pub fn stored(path: &Path) -> String {
 
 /// The folder that holds `path`, made if it is missing.
 pub fn make_parent(path: &Path) -> Result<&Path> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    fs::create_dir_all(folder).with_context(|| format!("cannot make the folder {}", folder.display()))?;
+    let folder = path
+        .parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."));
+    fs::create_dir_all(folder)
+        .with_context(|| format!("cannot make the folder {}", folder.display()))?;
     Ok(folder)
 }
 
 /// `<path>.<extension>`, with a number after it if that is taken.
 pub fn unused(path: &Path, extension: &str) -> PathBuf {
-    let numbered = (2..u32::MAX).map(|number| path.with_added_extension(format!("{extension}{number}")));
+    let numbered =
+        (2..u32::MAX).map(|number| path.with_added_extension(format!("{extension}{number}")));
     [path.with_added_extension(extension)]
         .into_iter()
         .chain(numbered)
@@ -84,9 +101,16 @@ pub fn unused(path: &Path, extension: &str) -> PathBuf {
 }
 
 /// Writes `path` whole or not at all, making its folder if need be.
-pub fn replace<T>(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> Result<T>) -> Result<T> {
+pub fn replace<T>(
+    path: &Path,
+    write: impl FnOnce(&mut BufWriter<&File>) -> Result<T>,
+) -> Result<T> {
     let cannot = || format!("cannot write {}", path.display());
-    let path = &if path.is_symlink() { resolved(path) } else { path.to_owned() };
+    let path = &if path.is_symlink() {
+        resolved(path)
+    } else {
+        path.to_owned()
+    };
     // Opened by us, since tempfile's own mode of 0600 would hide results from a research group.
     let draft = tempfile::Builder::new()
         .prefix(".labelmill-")
@@ -103,7 +127,11 @@ pub fn replace<T>(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> Resu
     draft.as_file().sync_all().with_context(cannot)?;
     // On Windows, tempfile's `persist` fails on a long path, and on a file that anyone is reading.
     fs::rename(draft.path(), path).map_err(|error| {
-        let advice = if platform::is_held_by_another(&error) { "; close it if it is open" } else { "" };
+        let advice = if platform::is_held_by_another(&error) {
+            "; close it if it is open"
+        } else {
+            ""
+        };
         anyhow::Error::new(error).context(cannot() + advice)
     })?;
     Ok(made)

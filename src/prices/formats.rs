@@ -9,8 +9,12 @@ use super::Price;
 use super::table::{Listing, Tiers};
 
 /// Each tier, and how LiteLLM's keys for it end.
-const TIERS: [(&str, &str); 4] =
-    [("standard", ""), ("flex", "_flex"), ("priority", "_priority"), ("batch", "_batches")];
+const TIERS: [(&str, &str); 4] = [
+    ("standard", ""),
+    ("flex", "_flex"),
+    ("priority", "_priority"),
+    ("batch", "_batches"),
+];
 /// LiteLLM's names for providers, where ours differ.
 const RENAMED: [(&str, &str); 5] = [
     ("gemini", "google"),
@@ -35,7 +39,10 @@ pub(super) fn any(text: &str) -> Result<Listing> {
         None => ours(text)?.1,
     };
     ensure!(
-        listing.values().flat_map(BTreeMap::values).any(|tiers| !tiers.is_empty()),
+        listing
+            .values()
+            .flat_map(BTreeMap::values)
+            .any(|tiers| !tiers.is_empty()),
         "it holds no price. Give TOML as in docs/cost.md, LiteLLM's JSON or dhAIBench's config_prices.js"
     );
     Ok(listing)
@@ -52,7 +59,9 @@ fn members(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
 /// The date of the table, and its prices.
 pub(super) fn ours(text: &str) -> Result<(String, Listing)> {
     let mut table: toml::Table = text.parse()?;
-    let updated = table.remove("updated").map(|date| date.as_str().map_or(date.to_string(), str::to_owned));
+    let updated = table
+        .remove("updated")
+        .map(|date| date.as_str().map_or(date.to_string(), str::to_owned));
     let mut listing = Listing::new();
     for (provider, models) in table {
         let Some(models) = models.as_table() else {
@@ -65,7 +74,10 @@ pub(super) fn ours(text: &str) -> Result<(String, Listing)> {
                      CACHED] }}, with the whole name in quotes; the other tiers are flex, priority and batch"
                 )
             })?;
-            listing.entry(provider.to_lowercase()).or_default().insert(model.clone(), read);
+            listing
+                .entry(provider.to_lowercase())
+                .or_default()
+                .insert(model.clone(), read);
         }
     }
     Ok((updated.unwrap_or_default(), listing))
@@ -74,7 +86,10 @@ pub(super) fn ours(text: &str) -> Result<(String, Listing)> {
 fn our_tiers(tiers: &toml::Value) -> Option<Tiers> {
     let tier = |(tier, rates): (&String, &toml::Value)| {
         let price = Price::of_list(&rates.clone().try_into::<Vec<f64>>().ok()?)?;
-        TIERS.iter().any(|(known, _)| known == tier).then(|| (tier.clone(), price))
+        TIERS
+            .iter()
+            .any(|(known, _)| known == tier)
+            .then(|| (tier.clone(), price))
     };
     tiers.as_table()?.iter().map(tier).collect()
 }
@@ -83,9 +98,19 @@ fn litellm(models: &Map<String, Value>) -> Listing {
     let mut listing = Listing::new();
     for (name, entry) in models.iter().filter(|(name, _)| *name != "sample_spec") {
         let theirs = entry["litellm_provider"].as_str().unwrap_or("");
-        let theirs = if theirs.starts_with("vertex_ai-") { "vertex_ai" } else { theirs };
-        let provider = RENAMED.iter().find(|(name, _)| *name == theirs).map_or(theirs, |(_, ours)| ours);
-        let model = name.strip_prefix(theirs).and_then(|rest| rest.strip_prefix('/')).unwrap_or(name);
+        let theirs = if theirs.starts_with("vertex_ai-") {
+            "vertex_ai"
+        } else {
+            theirs
+        };
+        let provider = RENAMED
+            .iter()
+            .find(|(name, _)| *name == theirs)
+            .map_or(theirs, |(_, ours)| ours);
+        let model = name
+            .strip_prefix(theirs)
+            .and_then(|rest| rest.strip_prefix('/'))
+            .unwrap_or(name);
         let keys = [
             "input_cost_per_token",
             "output_cost_per_token",
@@ -98,7 +123,10 @@ fn litellm(models: &Map<String, Value>) -> Listing {
         };
         let tiers: Tiers = TIERS.iter().filter_map(tier).collect();
         if !tiers.is_empty() {
-            listing.entry(provider.to_owned()).or_default().insert(model.to_owned(), tiers);
+            listing
+                .entry(provider.to_owned())
+                .or_default()
+                .insert(model.to_owned(), tiers);
         }
     }
     listing
@@ -108,15 +136,27 @@ fn dhaibench(catalogue: &Map<String, Value>) -> Listing {
     let provider = |(name, provider): (&String, &Value)| {
         let models = &provider["models"];
         let model = |(name, entry): (&String, &Value)| {
-            let hops = std::iter::successors(Some(entry), |alias| models.get(alias["pricing_ref"].as_str()?));
-            let tiers = hops.take(MOST_HOPS + 1).find_map(|entry| entry.get("service_tiers"))?;
+            let hops = std::iter::successors(Some(entry), |alias| {
+                models.get(alias["pricing_ref"].as_str()?)
+            });
+            let tiers = hops
+                .take(MOST_HOPS + 1)
+                .find_map(|entry| entry.get("service_tiers"))?;
             let tier = |(tier, rates): (&String, &Value)| {
                 let rate = |kind| rates[format!("{kind}_usd_per_mtokens")].as_f64();
-                Some((tier.clone(), Price::new([rate("input"), rate("output"), rate("cached_input"), None])?))
+                Some((
+                    tier.clone(),
+                    Price::new([rate("input"), rate("output"), rate("cached_input"), None])?,
+                ))
             };
             Some((name.clone(), members(tiers).filter_map(tier).collect()))
         };
         (name.clone(), members(models).filter_map(model).collect())
     };
-    catalogue.get("providers").into_iter().flat_map(members).map(provider).collect()
+    catalogue
+        .get("providers")
+        .into_iter()
+        .flat_map(members)
+        .map(provider)
+        .collect()
 }

@@ -23,21 +23,34 @@ pub struct Price {
 }
 
 impl Price {
-    pub const FREE: Self = Self { input: 0.0, output: 0.0, cached: 0.0, written: 0.0 };
+    pub const FREE: Self = Self {
+        input: 0.0,
+        output: 0.0,
+        cached: 0.0,
+        written: 0.0,
+    };
 
     /// From input, output, cached and written, of which the last two may be missing.
     fn new([input, output, cached, written]: [Option<f64>; 4]) -> Option<Self> {
         let (input, output) = (input?, output?);
         let (cached, written) = (cached.unwrap_or(input), written.unwrap_or(input * WRITING));
-        let is_sound = [input, output, cached, written].iter().all(|rate| (0.0..=1e9).contains(rate));
-        is_sound.then_some(Self { input, output, cached, written })
+        let is_sound = [input, output, cached, written]
+            .iter()
+            .all(|rate| (0.0..=1e9).contains(rate));
+        is_sound.then_some(Self {
+            input,
+            output,
+            cached,
+            written,
+        })
     }
 
     /// Reads `IN,OUT[,CACHED]`. A fourth number is refused, since it is likely a decimal comma.
     pub fn parse(text: &str) -> Result<Self, String> {
         let rates = text.trim_matches(['[', ']']).split(',');
-        let rates: Option<Vec<f64>> =
-            rates.map(|rate| rate.trim().trim_start_matches('$').parse().ok()).collect();
+        let rates: Option<Vec<f64>> = rates
+            .map(|rate| rate.trim().trim_start_matches('$').parse().ok())
+            .collect();
         rates.filter(|rates| rates.len() <= 3).and_then(|rates| Self::of_list(&rates)).ok_or_else(|| {
             "give IN,OUT or IN,OUT,CACHED in dollars for a million tokens, with a point for decimals: 0.25,2".to_owned()
         })
@@ -55,10 +68,17 @@ impl Price {
 
     /// What follows from this standard price for another tier.
     fn at_tier(self, tier: &str) -> Option<Self> {
-        let Self { input, output, cached, written } = self;
+        let Self {
+            input,
+            output,
+            cached,
+            written,
+        } = self;
         match tier {
             "standard" => Some(self),
-            "batch" => Self::new([input, output, cached, written].map(|rate| Some(rate * BATCH_SHARE))),
+            "batch" => {
+                Self::new([input, output, cached, written].map(|rate| Some(rate * BATCH_SHARE)))
+            }
             _ => None,
         }
     }
@@ -70,15 +90,26 @@ impl Price {
         }
         let input = usage.input?;
         // Some providers count reasoning in the total alone.
-        let output = usage.total.map(|total| total.saturating_sub(input)).max(usage.output)?;
-        let fresh = input.saturating_sub(usage.cached).saturating_sub(usage.cache_written);
+        let output = usage
+            .total
+            .map(|total| total.saturating_sub(input))
+            .max(usage.output)?;
+        let fresh = input
+            .saturating_sub(usage.cached)
+            .saturating_sub(usage.cache_written);
         let parts = [
             (fresh, self.input),
             (usage.cached, self.cached),
             (usage.cache_written, self.written),
             (output, self.output),
         ];
-        Some(parts.iter().map(|(tokens, rate)| *tokens as f64 * rate).sum::<f64>() / 1e6)
+        Some(
+            parts
+                .iter()
+                .map(|(tokens, rate)| *tokens as f64 * rate)
+                .sum::<f64>()
+                / 1e6,
+        )
     }
 
     /// Dollars for tokens that no cache holds.
@@ -90,8 +121,10 @@ impl Price {
     pub fn of_totals(&self, totals: &Value) -> Option<f64> {
         let count = |kind: &str| totals[format!("{kind}_tokens_total")].as_u64();
         let mut usage = Usage::new(count("input").filter(|input| *input > 0), count("output"));
-        (usage.cached, usage.cache_written) =
-            (count("cached_input").unwrap_or(0), count("cache_write").unwrap_or(0));
+        (usage.cached, usage.cache_written) = (
+            count("cached_input").unwrap_or(0),
+            count("cache_write").unwrap_or(0),
+        );
         self.of(&usage)
     }
 }
@@ -103,27 +136,45 @@ pub fn find(
     details: &Map<String, Value>,
     file: Option<&Prices>,
 ) -> Option<(Price, String)> {
-    let text = |key: &str| config.get(key).and_then(Value::as_str).filter(|text| !text.is_empty());
+    let text = |key: &str| {
+        config
+            .get(key)
+            .and_then(Value::as_str)
+            .filter(|text| !text.is_empty())
+    };
     if let Some(price) = text("price").and_then(|price| Price::parse(price).ok()) {
         return Some((price, "--price".to_owned()));
     }
     let detail = |key: &str| details.get(key).and_then(Value::as_str);
     let provider = detail("provider").or(text("provider"))?;
     let model = text("model").or(detail("model_requested"))?;
-    let batched = config.get("batch_api").is_some_and(|batched| batched == true);
-    let tier = if batched { "batch" } else { text("service_tier").unwrap_or("standard") };
+    let batched = config
+        .get("batch_api")
+        .is_some_and(|batched| batched == true);
+    let tier = if batched {
+        "batch"
+    } else {
+        text("service_tier").unwrap_or("standard")
+    };
     let listed = |table: &Prices| Some((table.find(provider, model, tier)?, table.name.clone()));
     file.and_then(listed)
-        .or_else(|| Some((Price::of_details(details, tier)?, "the provider's list".to_owned())))
+        .or_else(|| {
+            Some((
+                Price::of_details(details, tier)?,
+                "the provider's list".to_owned(),
+            ))
+        })
         .or_else(|| listed(Prices::bundled()))
 }
 
 /// Gives a cost to metrics that have token totals and none, as dhAIBench's do, if one model made the run.
 pub fn fill_in(metrics: &mut Map<String, Value>, file: Option<&Prices>) {
     let at = |key: &str| metrics.get(key).unwrap_or(&Value::Null);
-    let is_mixed = at("segments")
-        .as_array()
-        .is_some_and(|segments| segments.windows(2).any(|pair| pair[0]["model"] != pair[1]["model"]));
+    let is_mixed = at("segments").as_array().is_some_and(|segments| {
+        segments
+            .windows(2)
+            .any(|pair| pair[0]["model"] != pair[1]["model"])
+    });
     let (usage, nothing) = (at("token_usage_totals"), Map::new());
     if at("cost")["usd"].is_number() || is_mixed || at("cascade").is_object() {
         return;
@@ -131,7 +182,10 @@ pub fn fill_in(metrics: &mut Map<String, Value>, file: Option<&Prices>) {
     let [config, details] =
         ["run_config", "model_details"].map(|key| at(key).as_object().unwrap_or(&nothing));
     if let Some(usd) = find(config, details, file).and_then(|(price, _)| price.of_totals(usage)) {
-        metrics.insert("cost".to_owned(), serde_json::json!({ "usd": rounded(usd) }));
+        metrics.insert(
+            "cost".to_owned(),
+            serde_json::json!({ "usd": rounded(usd) }),
+        );
     }
 }
 
@@ -156,7 +210,10 @@ mod tests {
     #[test]
     fn uncounted_tokens_have_no_cost_unless_they_are_free() {
         assert_eq!(Price::parse("1,2").unwrap().of(&Usage::default()), None);
-        assert_eq!(Price::parse("0,0").unwrap().of(&Usage::default()), Some(0.0));
+        assert_eq!(
+            Price::parse("0,0").unwrap().of(&Usage::default()),
+            Some(0.0)
+        );
     }
 
     #[test]

@@ -26,7 +26,11 @@ impl Prices {
         static BUNDLED: LazyLock<Prices> = LazyLock::new(|| {
             let (updated, listing) =
                 formats::ours(include_str!("../../data/prices.toml")).unwrap_or_default();
-            Prices { name: format!("list prices of {updated}"), listing, across_providers: false }
+            Prices {
+                name: format!("list prices of {updated}"),
+                listing,
+                across_providers: false,
+            }
         });
         &BUNDLED
     }
@@ -35,15 +39,19 @@ impl Prices {
     pub fn read(path: &Path) -> Result<Self> {
         let listing = crate::dataset::read_text(path).and_then(|text| formats::any(&text));
         let listing = listing.with_context(|| format!("--prices {}", path.display()))?;
-        Ok(Self { name: path.display().to_string(), listing, across_providers: true })
+        Ok(Self {
+            name: path.display().to_string(),
+            listing,
+            across_providers: true,
+        })
     }
 
     /// Each provider and model that has a standard price.
     pub fn standard(&self) -> impl Iterator<Item = (&str, &str, Price)> {
         self.listing.iter().flat_map(|(provider, models)| {
-            models
-                .iter()
-                .filter_map(move |(model, tiers)| Some((&**provider, &**model, *tiers.get("standard")?)))
+            models.iter().filter_map(move |(model, tiers)| {
+                Some((&**provider, &**model, *tiers.get("standard")?))
+            })
         })
     }
 
@@ -52,34 +60,64 @@ impl Prices {
         // Requesty's names start with the route that sets the price.
         let elsewhere = || {
             let mut found = self.listing.keys().filter_map(|other| at(other));
-            found.next().filter(|first| found.all(|other| other == *first))
+            found
+                .next()
+                .filter(|first| found.all(|other| other == *first))
         };
         let tiers = at(provider)
             .or_else(|| (provider == "vertex").then(|| at("google"))?)
             .or_else(|| (self.across_providers && provider != "requesty").then(elsewhere)?)?;
-        tiers.get(tier).copied().or_else(|| tiers.get("standard")?.at_tier(tier))
+        tiers
+            .get(tier)
+            .copied()
+            .or_else(|| tiers.get("standard")?.at_tier(tier))
     }
 }
 
-fn lookup<'a>(models: &'a BTreeMap<String, Tiers>, provider: &str, model: &str) -> Option<&'a Tiers> {
-    let last = model.rsplit('/').next().filter(|_| provider != "requesty").unwrap_or(model);
-    let names = [model, last, &format!("models/{last}"), &slug(model), undated(last)];
+fn lookup<'a>(
+    models: &'a BTreeMap<String, Tiers>,
+    provider: &str,
+    model: &str,
+) -> Option<&'a Tiers> {
+    let last = model
+        .rsplit('/')
+        .next()
+        .filter(|_| provider != "requesty")
+        .unwrap_or(model);
+    let names = [
+        model,
+        last,
+        &format!("models/{last}"),
+        &slug(model),
+        undated(last),
+    ];
     names.iter().find_map(|name| models.get(*name))
 }
 
 /// A name as dhAIBench writes it in file names.
 fn slug(model: &str) -> String {
-    model.to_lowercase().split(|c: char| !c.is_ascii_alphanumeric()).collect()
+    model
+        .to_lowercase()
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .collect()
 }
 
 /// Without a snapshot's `-20251001` or `-2025-08-07`.
 fn undated(model: &str) -> &str {
     let without = |shape: &str| {
         let (name, date) = model.split_at_checked(model.len().checked_sub(shape.len())?)?;
-        let fits = |(c, form): (char, char)| if form == 'd' { c.is_ascii_digit() } else { c == form };
+        let fits = |(c, form): (char, char)| {
+            if form == 'd' {
+                c.is_ascii_digit()
+            } else {
+                c == form
+            }
+        };
         date.chars().zip(shape.chars()).all(fits).then_some(name)
     };
-    without("-20dddddd").or_else(|| without("-20dd-dd-dd")).unwrap_or(model)
+    without("-20dddddd")
+        .or_else(|| without("-20dd-dd-dd"))
+        .unwrap_or(model)
 }
 
 #[cfg(test)]
@@ -88,13 +126,25 @@ mod tests {
 
     #[test]
     fn the_bundled_table_knows_snapshots_and_tiers_but_not_other_hosts() {
-        let input =
-            |provider, model, tier| Prices::bundled().find(provider, model, tier).map(|price| price.input);
-        assert_eq!(input("openai", "gpt-5-mini-2025-08-07", "standard"), Some(0.25));
+        let input = |provider, model, tier| {
+            Prices::bundled()
+                .find(provider, model, tier)
+                .map(|price| price.input)
+        };
+        assert_eq!(
+            input("openai", "gpt-5-mini-2025-08-07", "standard"),
+            Some(0.25)
+        );
         assert_eq!(input("openai", "gpt-4o-2024-05-13", "standard"), Some(5.0));
         assert_eq!(input("openai", "gpt-5-mini", "priority"), Some(0.45));
-        assert_eq!(input("anthropic", "claude-haiku-4-5-20251001", "batch"), Some(0.5));
-        assert_eq!(input("vertex", "google/gemini-2.5-flash", "standard"), Some(0.3));
+        assert_eq!(
+            input("anthropic", "claude-haiku-4-5-20251001", "batch"),
+            Some(0.5)
+        );
+        assert_eq!(
+            input("vertex", "google/gemini-2.5-flash", "standard"),
+            Some(0.3)
+        );
         assert_eq!(input("anthropic", "claude-haiku-4-5", "flex"), None);
         assert_eq!(input("openai", "gpt-5-pro", "standard"), None);
         assert_eq!(input("azure", "gpt-5-mini", "standard"), None);

@@ -6,7 +6,9 @@ use crate::record::confidence_of;
 pub(super) fn from_text(text: &str) -> Option<f64> {
     let number = |digits: &str| digits.trim().replacen(',', ".", 1).parse::<f64>().ok();
     match text.trim().strip_suffix(['%', '％']) {
-        Some(percent) => number(percent).filter(|n| (0.0..=100.0).contains(n)).map(|n| n.abs() / 100.0),
+        Some(percent) => number(percent)
+            .filter(|n| (0.0..=100.0).contains(n))
+            .map(|n| n.abs() / 100.0),
         None => confidence_of(number(text)?),
     }
 }

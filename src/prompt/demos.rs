@@ -22,14 +22,24 @@ pub struct DemoPicker {
 impl DemoPicker {
     /// With `balanced`, the labels take turns.
     pub fn new(shots: usize, balanced: bool) -> Self {
-        Self { shots, balanced, groups: Vec::new(), group_of: HashMap::new(), texts: HashSet::new() }
+        Self {
+            shots,
+            balanced,
+            groups: Vec::new(),
+            group_of: HashMap::new(),
+            texts: HashSet::new(),
+        }
     }
 
     pub fn offer(&mut self, example: &Example) {
         if example.truth.is_empty() || self.shots == 0 {
             return;
         }
-        let label = if self.balanced { nfc(&example.truth) } else { "".into() };
+        let label = if self.balanced {
+            nfc(&example.truth)
+        } else {
+            "".into()
+        };
         let group = self.group_of.get(&*label).copied();
         let has_room = match group {
             Some(group) => self.groups[group].len() < self.group_size(),
@@ -43,19 +53,33 @@ impl DemoPicker {
             self.groups.push(Vec::new());
             self.groups.len() - 1
         });
-        self.groups[group].push(Example { cells: csv::StringRecord::new(), ..example.clone() });
+        self.groups[group].push(Example {
+            cells: csv::StringRecord::new(),
+            ..example.clone()
+        });
     }
 
     /// Whether later rows can no longer change the choice.
     pub fn is_full(&self) -> bool {
-        let wanted = if self.balanced { self.shots } else { self.shots.min(1) };
-        self.groups.len() == wanted && self.groups.iter().all(|group| group.len() >= self.group_size())
+        let wanted = if self.balanced {
+            self.shots
+        } else {
+            self.shots.min(1)
+        };
+        self.groups.len() == wanted
+            && self
+                .groups
+                .iter()
+                .all(|group| group.len() >= self.group_size())
     }
 
     /// The demonstrations, then the spares.
     pub fn finish(self) -> Vec<Example> {
-        let mut turns: Vec<_> =
-            self.groups.into_iter().flat_map(|group| group.into_iter().enumerate()).collect();
+        let mut turns: Vec<_> = self
+            .groups
+            .into_iter()
+            .flat_map(|group| group.into_iter().enumerate())
+            .collect();
         turns.sort_by_key(|(turn, _)| *turn);
         turns.into_iter().map(|(_, example)| example).collect()
     }
@@ -68,7 +92,12 @@ impl DemoPicker {
 
 /// `info` is left out: a row that differs only there would still give the answer away.
 fn text_key(example: &Example) -> u64 {
-    text_hash([&nfc(&example.left), &nfc(&example.node), &nfc(&example.right), ""])
+    text_hash([
+        &nfc(&example.left),
+        &nfc(&example.node),
+        &nfc(&example.right),
+        "",
+    ])
 }
 
 /// A run's demonstrations and spares, each with its [`text_key`].
@@ -80,7 +109,10 @@ pub(super) struct Demos {
 
 impl Demos {
     pub fn new(examples: Vec<Example>, shots: usize, labels: Option<&LabelSet>) -> Self {
-        let mut shown: Vec<_> = examples.into_iter().map(|example| (text_key(&example), example)).collect();
+        let mut shown: Vec<_> = examples
+            .into_iter()
+            .map(|example| (text_key(&example), example))
+            .collect();
         for (place, (_, example)) in shown.iter_mut().enumerate() {
             match labels.map(|labels| labels.find(&example.truth)) {
                 Some(Some(listed)) => listed.clone_into(&mut example.truth),
@@ -111,10 +143,13 @@ impl Demos {
         }
         // The spare is chosen without regard to the label it replaces, which is the target's own.
         let mut spares = self.spares.iter().filter(|(key, _)| !asked.contains(key));
-        let chosen = self
-            .shown
-            .iter()
-            .filter_map(|demo| if asked.contains(&demo.0) { spares.next() } else { Some(demo) });
+        let chosen = self.shown.iter().filter_map(|demo| {
+            if asked.contains(&demo.0) {
+                spares.next()
+            } else {
+                Some(demo)
+            }
+        });
         Some(chosen.map(|(_, example)| example).collect())
     }
 }

@@ -10,18 +10,31 @@ use crate::scorer::{boxed_answer, final_answer};
 /// The object with an `answer`: the whole output, or else its last line.
 pub fn printed_object(printed: &str) -> Option<Map<String, Value>> {
     let printed = printed.trim_start_matches('\u{feff}').trim();
-    let parse =
-        |text| serde_json::from_str(text).ok().filter(|object: &Map<_, _>| object.contains_key("answer"));
+    let parse = |text| {
+        serde_json::from_str(text)
+            .ok()
+            .filter(|object: &Map<_, _>| object.contains_key("answer"))
+    };
     parse(printed).or_else(|| parse(printed.lines().next_back()?))
 }
 
 /// A reply that ends at a limit is that of a harness whose time ran out.
 pub(super) fn read(contract: &Contract, reply: &Reply) -> Reading {
-    let unusable = |status, reason: String| Reading::Unusable { status, reason, follow_up: None };
+    let unusable = |status, reason: String| Reading::Unusable {
+        status,
+        reason,
+        follow_up: None,
+    };
     if reply.finish == Finish::Length {
-        return unusable(Status::AgentTimeout, "the harness ran out of time, and was ended".to_owned());
+        return unusable(
+            Status::AgentTimeout,
+            "the harness ran out of time, and was ended".to_owned(),
+        );
     }
-    let (object, is_problem) = (printed_object(&reply.text), contract.kind == TaskKind::Problem);
+    let (object, is_problem) = (
+        printed_object(&reply.text),
+        contract.kind == TaskKind::Problem,
+    );
     let field = |name: &str| match object.as_ref().map(|object| object.get(name)) {
         Some(Some(Value::String(text))) => text.trim().to_owned(),
         Some(Some(value)) if !value.is_null() => value.to_string(),
@@ -39,11 +52,21 @@ pub(super) fn read(contract: &Contract, reply: &Reply) -> Reading {
         (None, false) => text.lines().next_back().map(str::trim),
     };
     let Some(answer) = answer.filter(|answer| !answer.is_empty()) else {
-        return unusable(Status::EmptyLabel, "the harness printed no answer".to_owned());
+        return unusable(
+            Status::EmptyLabel,
+            "the harness printed no answer".to_owned(),
+        );
     };
-    let Some(label) = contract.labels.as_ref().map_or(Some(answer), |labels| labels.find(answer)) else {
+    let Some(label) = contract
+        .labels
+        .as_ref()
+        .map_or(Some(answer), |labels| labels.find(answer))
+    else {
         let answer = &answer[..answer.floor_char_boundary(100)];
-        return unusable(Status::InvalidLabel, format!("{answer:?} is not in the label set"));
+        return unusable(
+            Status::InvalidLabel,
+            format!("{answer:?} is not in the label set"),
+        );
     };
     let explanation = match field("explanation") {
         _ if !contract.explanation => String::new(),
@@ -51,5 +74,10 @@ pub(super) fn read(contract: &Contract, reply: &Reply) -> Reading {
         given => given,
     };
     let confidence = confidence::from_text(&field("confidence"));
-    Reading::Answer(Prediction { label: label.to_owned(), explanation, confidence, ..Prediction::default() })
+    Reading::Answer(Prediction {
+        label: label.to_owned(),
+        explanation,
+        confidence,
+        ..Prediction::default()
+    })
 }

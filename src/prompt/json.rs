@@ -55,7 +55,10 @@ pub(super) enum End {
 
 impl Object {
     pub fn values(&self, key: &'static str) -> impl Iterator<Item = &Value> {
-        self.members.iter().filter(move |(name, _)| name == key).map(|(_, value)| value)
+        self.members
+            .iter()
+            .filter(move |(name, _)| name == key)
+            .map(|(_, value)| value)
     }
 
     /// The first value under `key` that is text or a number.
@@ -69,7 +72,8 @@ impl Object {
 
 impl Scalar {
     pub fn is_null(&self) -> bool {
-        self.form == Form::Bare && matches!(&*self.text, "null" | "None" | "NULL" | "undefined" | "NaN")
+        self.form == Form::Bare
+            && matches!(&*self.text, "null" | "None" | "NULL" | "undefined" | "NaN")
     }
 }
 
@@ -89,7 +93,13 @@ pub(super) struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     pub fn new(text: &'a str) -> Self {
-        Self { text, at: 0, broken: false, guessed: false, values: 0 }
+        Self {
+            text,
+            at: 0,
+            broken: false,
+            guessed: false,
+            values: 0,
+        }
     }
 
     /// Reads the object that starts at `start`, with or without its opening brace.
@@ -110,11 +120,19 @@ impl<'a> Parser<'a> {
 
     /// The first place from `at` whose byte fails `skip`, or the end.
     fn past(&self, at: usize, skip: impl Fn(u8) -> bool) -> usize {
-        at + self.text.as_bytes().iter().skip(at).take_while(|&&byte| skip(byte)).count()
+        at + self
+            .text
+            .as_bytes()
+            .iter()
+            .skip(at)
+            .take_while(|&&byte| skip(byte))
+            .count()
     }
 
     fn past_spaces(&self, at: usize) -> usize {
-        self.text.get(at..).map_or(at, |rest| self.text.len() - rest.trim_start().len())
+        self.text
+            .get(at..)
+            .map_or(at, |rest| self.text.len() - rest.trim_start().len())
     }
 
     fn is_comment(&self, at: usize) -> bool {
@@ -125,8 +143,15 @@ impl<'a> Parser<'a> {
         loop {
             self.at = self.past_spaces(self.at);
             if self.is_comment(self.at) {
-                let close = if self.byte(self.at + 1) == Some(b'*') { "*/" } else { "\n" };
-                let rest = self.text.get(self.at + 2..).and_then(|rest| rest.split_once(close));
+                let close = if self.byte(self.at + 1) == Some(b'*') {
+                    "*/"
+                } else {
+                    "\n"
+                };
+                let rest = self
+                    .text
+                    .get(self.at + 2..)
+                    .and_then(|rest| rest.split_once(close));
                 self.at = self.text.len() - rest.map_or(0, |(_, after)| after.len());
             } else if !self.eat(b',') {
                 return;
@@ -147,7 +172,11 @@ impl<'a> Parser<'a> {
                 self.broken = true;
                 break;
             };
-            let name = name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect();
+            let name = name
+                .chars()
+                .filter(|c| c.is_alphanumeric())
+                .flat_map(char::to_lowercase)
+                .collect();
             self.at = end;
             members.push((name, self.value(depth, Within::Object)?));
         }
@@ -156,7 +185,11 @@ impl<'a> Parser<'a> {
             true if matches!(self.key(self.at), Key::Cut) => End::Cut,
             true => End::Garbled,
         };
-        Ok(Object { members, span: start..self.at, end })
+        Ok(Object {
+            members,
+            span: start..self.at,
+            end,
+        })
     }
 
     fn list(&mut self, depth: usize) -> Result<Value, Excess> {
@@ -179,7 +212,9 @@ impl<'a> Parser<'a> {
         }
         self.at = self.past_spaces(self.at);
         match self.byte(self.at) {
-            Some(b'{' | b'[') if depth >= MAX_DEPTH => Err("the reply is nested more than 128 deep"),
+            Some(b'{' | b'[') if depth >= MAX_DEPTH => {
+                Err("the reply is nested more than 128 deep")
+            }
             Some(b'{') => self.object(depth + 1).map(Value::Object),
             Some(b'[') => self.list(depth + 1),
             Some(quote @ (b'"' | b'\'')) => Ok(Value::Scalar(self.string(quote, within))),
@@ -197,11 +232,22 @@ impl<'a> Parser<'a> {
         };
         let name = self.text.as_bytes().iter().skip(start).take(MAX_KEY_BYTES);
         let end = start + name.take_while(|&&byte| in_name(byte)).count();
-        let has_end = if quote.is_some() { self.byte(end) == quote } else { end > start };
-        let colon = if has_end { self.past_spaces(end + usize::from(quote.is_some())) } else { end };
+        let has_end = if quote.is_some() {
+            self.byte(end) == quote
+        } else {
+            end > start
+        };
+        let colon = if has_end {
+            self.past_spaces(end + usize::from(quote.is_some()))
+        } else {
+            end
+        };
         match (self.byte(colon), self.text.get(start..end)) {
             (None, _) => Key::Cut,
-            (Some(b':'), Some(name)) if has_end => Key::Found { name, end: colon + 1 },
+            (Some(b':'), Some(name)) if has_end => Key::Found {
+                name,
+                end: colon + 1,
+            },
             _ => Key::Absent,
         }
     }
@@ -227,8 +273,14 @@ impl<'a> Parser<'a> {
             }
         }
         self.at = self.text.len().min(end + 1);
-        let text = unescape(self.text.get(start..end).unwrap_or_default()).trim().to_owned();
-        Scalar { text, span: start..end, form }
+        let text = unescape(self.text.get(start..end).unwrap_or_default())
+            .trim()
+            .to_owned();
+        Scalar {
+            text,
+            span: start..end,
+            form,
+        }
     }
 
     /// Whether `", "name":` stands at `at`. No valid string goes on like that, so a backslash before it is text.
@@ -245,11 +297,18 @@ impl<'a> Parser<'a> {
     fn ends_string(&self, after: usize, within: Within) -> bool {
         let next = self.past_spaces(after);
         let comma = self.byte(next) == Some(b',');
-        let next = if comma { self.past_spaces(next + 1) } else { next };
+        let next = if comma {
+            self.past_spaces(next + 1)
+        } else {
+            next
+        };
         match (self.byte(next), within) {
             (None | Some(b'}'), _) | (Some(b']'), Within::List) => true,
             _ if self.is_comment(next)
-                || self.text.get(next..).is_some_and(|rest| rest.starts_with("```")) =>
+                || self
+                    .text
+                    .get(next..)
+                    .is_some_and(|rest| rest.starts_with("```")) =>
             {
                 true
             }
@@ -275,10 +334,18 @@ impl<'a> Parser<'a> {
             end = self.past(end + 1, in_word);
         }
         let text = self.text.get(start..end).unwrap_or_default().trim_end();
-        let form = if end == self.text.len() { Form::Cut } else { Form::Bare };
+        let form = if end == self.text.len() {
+            Form::Cut
+        } else {
+            Form::Bare
+        };
         self.broken = form == Form::Cut || text.is_empty();
         self.at = end;
-        Scalar { text: text.to_owned(), span: start..start + text.len(), form }
+        Scalar {
+            text: text.to_owned(),
+            span: start..start + text.len(),
+            form,
+        }
     }
 }
 
@@ -322,10 +389,15 @@ fn unescape(mut raw: &str) -> String {
 /// The character that `uXXXX` or `uXXXX\uXXXX` stands for, and the length of that.
 fn unicode_escape(text: &str) -> Option<(char, usize)> {
     let unit = |text: &str| {
-        let digits = text.strip_prefix('u')?.get(..4).filter(|digits| !digits.starts_with('+'))?;
+        let digits = text
+            .strip_prefix('u')?
+            .get(..4)
+            .filter(|digits| !digits.starts_with('+'))?;
         u16::from_str_radix(digits, 16).ok()
     };
-    let second = text.get(5..).and_then(|rest| unit(rest.strip_prefix('\\')?));
+    let second = text
+        .get(5..)
+        .and_then(|rest| unit(rest.strip_prefix('\\')?));
     let char = char::decode_utf16([unit(text)?].into_iter().chain(second)).next()?;
     let char = char.unwrap_or(char::REPLACEMENT_CHARACTER);
     Some((char, if char.len_utf16() == 2 { 11 } else { 5 }))

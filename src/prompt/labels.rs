@@ -48,8 +48,14 @@ impl LabelSet {
                     "line {number} starts with a tab; write the label first, then a tab and its definition"
                 );
             }
-            if set.exact.get(&*nfc(label)).is_some_and(|&earlier| set.entries[earlier].1 != definition) {
-                bail!("line {number} defines the label {label:?} a second time; keep one of the two lines");
+            if set
+                .exact
+                .get(&*nfc(label))
+                .is_some_and(|&earlier| set.entries[earlier].1 != definition)
+            {
+                bail!(
+                    "line {number} defines the label {label:?} a second time; keep one of the two lines"
+                );
             }
             set.add(label, definition);
         }
@@ -62,13 +68,19 @@ impl LabelSet {
             return;
         }
         let index = self.entries.len();
-        self.loose.entry(loose_key(&key)).and_modify(|shared| *shared = None).or_insert(Some(index));
+        self.loose
+            .entry(loose_key(&key))
+            .and_modify(|shared| *shared = None)
+            .or_insert(Some(index));
         self.exact.insert(key.into_owned(), index);
         self.entries.push((label.to_owned(), definition.to_owned()));
     }
 
     fn finish(mut self) -> Result<Self> {
-        ensure!(!self.entries.is_empty(), "the label set is empty; give --label_set at least one label");
+        ensure!(
+            !self.entries.is_empty(),
+            "the label set is empty; give --label_set at least one label"
+        );
         if !self.loose.contains_key(UNCLASSIFIED) {
             self.add(UNCLASSIFIED, "");
         }
@@ -77,14 +89,21 @@ impl LabelSet {
 
     /// Each label with its definition, which may be empty.
     pub fn entries(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.entries.iter().map(|(label, definition)| (label.as_str(), definition.as_str()))
+        self.entries
+            .iter()
+            .map(|(label, definition)| (label.as_str(), definition.as_str()))
     }
 
     /// The one label that `answer` means, whatever its case and with or without a full stop.
     pub fn find(&self, answer: &str) -> Option<&str> {
         let answer = nfc(answer);
-        let exact = self.exact.get(&*answer).or_else(|| self.exact.get(without_stop(&answer)));
-        let index = exact.copied().or_else(|| *self.loose.get(&loose_key(&answer))?)?;
+        let exact = self
+            .exact
+            .get(&*answer)
+            .or_else(|| self.exact.get(without_stop(&answer)));
+        let index = exact
+            .copied()
+            .or_else(|| *self.loose.get(&loose_key(&answer))?)?;
         Some(&self.entries[index].0)
     }
 }
@@ -95,5 +114,8 @@ fn loose_key(label: &str) -> String {
 
 /// Labels such as `.` and `...` keep theirs.
 fn without_stop(label: &str) -> &str {
-    label.strip_suffix(['.', '。']).filter(|rest| !rest.is_empty() && !rest.ends_with('.')).unwrap_or(label)
+    label
+        .strip_suffix(['.', '。'])
+        .filter(|rest| !rest.is_empty() && !rest.ends_with('.'))
+        .unwrap_or(label)
 }

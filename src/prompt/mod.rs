@@ -111,15 +111,32 @@ struct Frame {
 impl Frame {
     fn new(contract: &Contract, demos: &Demos, rows: Rows) -> Result<Self> {
         let prefix = wording::prefix(contract, rows, &demos.usual()).into();
-        Ok(Self { rows, prefix, schema: schema::build(contract, rows)? })
+        Ok(Self {
+            rows,
+            prefix,
+            schema: schema::build(contract, rows)?,
+        })
     }
 }
 
 impl Prompt {
     pub fn new(settings: PromptSettings) -> Result<Self> {
-        let PromptSettings { kind, layout, enable_cot, explanation, labels, .. } = settings;
+        let PromptSettings {
+            kind,
+            layout,
+            enable_cot,
+            explanation,
+            labels,
+            ..
+        } = settings;
         let demos = Demos::new(settings.demonstrations, settings.shots, labels.as_ref());
-        let contract = Contract { kind, layout, enable_cot, explanation, labels };
+        let contract = Contract {
+            kind,
+            layout,
+            enable_cot,
+            explanation,
+            labels,
+        };
         let single = Frame::new(&contract, &demos, Rows::One)?;
         let packed = Frame::new(&contract, &demos, Rows::Several)?;
 

@@ -24,17 +24,25 @@ impl Prompt {
             Finish::Filtered => return all(Status::ContentFilter.cause()),
             _ => {}
         }
-        let Ok(scan) = scan(&reply.text) else { return all(Status::ParseError.cause()) };
+        let Ok(scan) = scan(&reply.text) else {
+            return all(Status::ParseError.cause());
+        };
         // `None` for an ID that is answered twice.
         let mut by_id: HashMap<&str, Option<&Object>> = HashMap::new();
         for object in &scan.objects {
             let id = object.scalar("exampleid").or_else(|| object.scalar("id"));
             if let Some(id) = id.filter(|id| id.form != Form::Cut) {
-                by_id.entry(&id.text).and_modify(|twice| *twice = None).or_insert(Some(object));
+                by_id
+                    .entry(&id.text)
+                    .and_modify(|twice| *twice = None)
+                    .or_insert(Some(object));
             }
         }
         let part = |member: &&Example| {
-            let object = by_id.get(&*member.id).ok_or("missing_result")?.ok_or("duplicate_result")?;
+            let object = by_id
+                .get(&*member.id)
+                .ok_or("missing_result")?
+                .ok_or("duplicate_result")?;
             let text = reply
                 .text
                 .get(object.span.clone())

@@ -1,7 +1,6 @@
 //! Filler that lifts the shared part of a prompt over a provider's threshold for caching.
 
-const OPENING: &str =
-    "\n\nThe block below only lengthens this message so that it can be cached. Ignore it.\n<filler>";
+const OPENING: &str = "\n\nThe block below only lengthens this message so that it can be cached. Ignore it.\n<filler>";
 const UNIT: &str = " pad. pad";
 const CLOSING: &str = "</filler>";
 const MAX_UNITS: usize = 200_000;
@@ -17,7 +16,10 @@ fn tokens_in(chars: usize) -> u64 {
 
 /// `system` as it was before it was padded with `units`.
 pub(super) fn unpadded(system: &str, units: u64) -> &str {
-    system.rsplit_once(OPENING).filter(|_| units > 0).map_or(system, |(before, _)| before)
+    system
+        .rsplit_once(OPENING)
+        .filter(|_| units > 0)
+        .map_or(system, |(before, _)| before)
 }
 
 /// Appends the least filler with which `system` and `prefix` reach `target` tokens, and counts its units.

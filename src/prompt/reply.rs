@@ -32,9 +32,14 @@ pub enum Reading {
 pub(super) fn read(contract: &Contract, example: &Example, reply: &Reply) -> Reading {
     let text = &reply.text;
     match reply.finish {
-        Finish::Refusal => return unusable(Status::Refusal, quoting("the model refused", text), None),
+        Finish::Refusal => {
+            return unusable(Status::Refusal, quoting("the model refused", text), None);
+        }
         Finish::Filtered => {
-            let reason = quoting("the provider's content filter blocked the row or its answer", text);
+            let reason = quoting(
+                "the provider's content filter blocked the row or its answer",
+                text,
+            );
             return unusable(Status::ContentFilter, reason, None);
         }
         _ if contract.kind == TaskKind::Problem => return problem::read(contract, reply),
@@ -42,10 +47,17 @@ pub(super) fn read(contract: &Contract, example: &Example, reply: &Reply) -> Rea
     }
     let labels = contract.labels.as_ref();
     let at_limit = reply.finish == Finish::Length;
-    let Found { mut prediction, shape, .. } = match clean(text).map_or_else(|| find_or_mend(text, labels), Ok)
-    {
+    let Found {
+        mut prediction,
+        shape,
+        ..
+    } = match clean(text).map_or_else(|| find_or_mend(text, labels), Ok) {
         // At the limit, a bare `NO` may be the start of `NOUN`, and prose may be thinking that never ended.
-        Ok(Found { shape: Shape::BareLabel | Shape::AmidProse, .. }) | Err(Miss::Nothing | Miss::NoLabel)
+        Ok(Found {
+            shape: Shape::BareLabel | Shape::AmidProse,
+            ..
+        })
+        | Err(Miss::Nothing | Miss::NoLabel)
             if at_limit =>
         {
             let reason = "the reply was truncated at the token limit before its label; raise \
@@ -62,7 +74,11 @@ pub(super) fn read(contract: &Contract, example: &Example, reply: &Reply) -> Rea
         Some(None) => {
             let answer = excerpt(&prediction.label);
             let reason = format!("the answer {answer} is not in the label set");
-            return unusable(Status::InvalidLabel, reason, Some(&wording::ask_for_listed_label(&answer)));
+            return unusable(
+                Status::InvalidLabel,
+                reason,
+                Some(&wording::ask_for_listed_label(&answer)),
+            );
         }
         None => {}
     }
@@ -79,7 +95,11 @@ pub(super) fn read(contract: &Contract, example: &Example, reply: &Reply) -> Rea
 }
 
 fn echoes(example: &Example, prediction: &Prediction, shape: Shape) -> bool {
-    let Prediction { node_echo, span_source, .. } = prediction;
+    let Prediction {
+        node_echo,
+        span_source,
+        ..
+    } = prediction;
     let target = target(example);
     let excused = |field: &str| field.is_empty() && matches!(shape, Shape::Cut | Shape::BareLabel);
     (excused(node_echo) || *node_echo == target.text || nfc(node_echo) == nfc(&target.text))
@@ -107,7 +127,11 @@ enum Shape {
 impl Shape {
     fn of(object: &Object, text: &str, has_thought: bool) -> Self {
         let is_prose = |part: Option<&str>| {
-            let part = part.unwrap_or_default().trim_start().trim_start_matches("```json").trim_start();
+            let part = part
+                .unwrap_or_default()
+                .trim_start()
+                .trim_start_matches("```json")
+                .trim_start();
             !part.starts_with(['{', '[']) && part.contains(char::is_alphabetic)
         };
         if object.end == End::Cut {
@@ -140,15 +164,31 @@ impl Miss {
             Self::Nothing if text.trim().is_empty() => {
                 (Status::ProviderResponseError, "the reply is empty", None)
             }
-            Self::Nothing => (Status::ParseError, "the reply holds no JSON answer", Some(ASK_FOR_JSON)),
-            Self::NoLabel => (Status::EmptyLabel, "the reply has no label", Some(ASK_FOR_ONE_LABEL)),
-            Self::BlankLabel => (Status::EmptyLabel, "the label is empty", Some(ASK_FOR_ONE_LABEL)),
-            Self::NotOneLabel => {
-                (Status::InvalidLabel, "the label is not one string", Some(ASK_FOR_ONE_LABEL))
-            }
-            Self::Disagreement => {
-                (Status::ParseError, "the reply's answers disagree", Some(ASK_FOR_ONE_LABEL))
-            }
+            Self::Nothing => (
+                Status::ParseError,
+                "the reply holds no JSON answer",
+                Some(ASK_FOR_JSON),
+            ),
+            Self::NoLabel => (
+                Status::EmptyLabel,
+                "the reply has no label",
+                Some(ASK_FOR_ONE_LABEL),
+            ),
+            Self::BlankLabel => (
+                Status::EmptyLabel,
+                "the label is empty",
+                Some(ASK_FOR_ONE_LABEL),
+            ),
+            Self::NotOneLabel => (
+                Status::InvalidLabel,
+                "the label is not one string",
+                Some(ASK_FOR_ONE_LABEL),
+            ),
+            Self::Disagreement => (
+                Status::ParseError,
+                "the reply's answers disagree",
+                Some(ASK_FOR_ONE_LABEL),
+            ),
             Self::Excess(limit) => (Status::ParseError, limit, Some(ASK_FOR_JSON)),
         };
         unusable(status, quoting(problem, text), follow_up)
@@ -156,7 +196,11 @@ impl Miss {
 }
 
 fn unusable(status: Status, reason: String, follow_up: Option<&str>) -> Reading {
-    Reading::Unusable { status, reason, follow_up: follow_up.map(str::to_owned) }
+    Reading::Unusable {
+        status,
+        reason,
+        follow_up: follow_up.map(str::to_owned),
+    }
 }
 
 fn quoting(problem: &str, text: &str) -> String {
@@ -191,7 +235,13 @@ fn clean(text: &str) -> Option<Found> {
         return None;
     }
     let clean: Clean = serde_json::from_str(text).ok()?;
-    let trimmed = |text: String| if text.trim().len() == text.len() { text } else { text.trim().to_owned() };
+    let trimmed = |text: String| {
+        if text.trim().len() == text.len() {
+            text
+        } else {
+            text.trim().to_owned()
+        }
+    };
     let prediction = Prediction {
         label: trimmed(clean.label),
         explanation: trimmed(clean.explanation),
@@ -200,18 +250,29 @@ fn clean(text: &str) -> Option<Found> {
         span_source: trimmed(clean.span_source),
         label_logprob: None,
     };
-    (!is_invisible(&prediction.label)).then_some(Found { prediction, label_span: 0..0, shape: Shape::Whole })
+    (!is_invisible(&prediction.label)).then_some(Found {
+        prediction,
+        label_span: 0..0,
+        shape: Shape::Whole,
+    })
 }
 
 fn is_invisible(label: &str) -> bool {
-    label.chars().all(|c| c.is_control() || matches!(c, ' ' | '\u{200b}' | '\u{2060}' | '\u{feff}'))
+    label
+        .chars()
+        .all(|c| c.is_control() || matches!(c, ' ' | '\u{200b}' | '\u{2060}' | '\u{feff}'))
 }
 
 /// [`find`], also where the whole answer is written as one JSON string or with typographic quotes.
 fn find_or_mend(text: &str, labels: Option<&LabelSet>) -> Result<Found, Miss> {
     match find(text, labels) {
-        Err(Miss::Nothing) if text.contains("“label”") => find(&text.replace(['“', '”'], "\""), labels),
-        Err(Miss::Nothing) => find(&serde_json::from_str::<String>(text).or(Err(Miss::Nothing))?, labels),
+        Err(Miss::Nothing) if text.contains("“label”") => {
+            find(&text.replace(['“', '”'], "\""), labels)
+        }
+        Err(Miss::Nothing) => find(
+            &serde_json::from_str::<String>(text).or(Err(Miss::Nothing))?,
+            labels,
+        ),
         found => found,
     }
 }
@@ -219,12 +280,19 @@ fn find_or_mend(text: &str, labels: Option<&LabelSet>) -> Result<Found, Miss> {
 /// The answer in any reply. Where it is given more than once, all must agree.
 pub(super) fn find(text: &str, labels: Option<&LabelSet>) -> Result<Found, Miss> {
     let scan = scan(text).map_err(Miss::Excess)?;
-    let meaning = |label: &str| labels.and_then(|labels| labels.find(label)).unwrap_or(label).to_owned();
+    let meaning = |label: &str| {
+        labels
+            .and_then(|labels| labels.find(label))
+            .unwrap_or(label)
+            .to_owned()
+    };
     let mut agreed: Option<String> = None;
     let mut best: Option<(&Object, &Scalar)> = None;
     for object in &scan.objects {
         for value in object.values("label") {
-            let Value::Scalar(label) = value else { return Err(Miss::NotOneLabel) };
+            let Value::Scalar(label) = value else {
+                return Err(Miss::NotOneLabel);
+            };
             if label.form == Form::Cut {
                 // A model that repeats itself up to the limit has not changed its mind.
                 if best.is_some_and(|(_, earlier)| !earlier.text.starts_with(&label.text)) {
@@ -250,7 +318,9 @@ pub(super) fn find(text: &str, labels: Option<&LabelSet>) -> Result<Found, Miss>
             shape: Shape::of(object, text, scan.after_thinking > 0),
         }),
         None if scan.objects.iter().any(|object| object.end == End::Closed) => Err(Miss::NoLabel),
-        None => labels.and_then(|labels| bare_label(text, scan.after_thinking, labels)).ok_or(Miss::Nothing),
+        None => labels
+            .and_then(|labels| bare_label(text, scan.after_thinking, labels))
+            .ok_or(Miss::Nothing),
     }
 }
 
@@ -264,16 +334,26 @@ fn check_label(label: &Scalar, labels: Option<&LabelSet>) -> Result<(), Miss> {
         // `"NOUN" or "VERB"` is no label, but a quotation mark is its own lemma.
         Form::StrayQuotes => text == "\"" || is_listed(),
         Form::Bare => {
-            text.parse().is_ok_and(f64::is_finite) || matches!(text, "true" | "false") || is_listed()
+            text.parse().is_ok_and(f64::is_finite)
+                || matches!(text, "true" | "false")
+                || is_listed()
         }
         Form::Quoted | Form::Cut => true,
     };
-    if is_one { Ok(()) } else { Err(Miss::NotOneLabel) }
+    if is_one {
+        Ok(())
+    } else {
+        Err(Miss::NotOneLabel)
+    }
 }
 
 fn prediction(object: &Object, label: &Scalar) -> Prediction {
-    let whole =
-        |key| object.scalar(key).filter(|value| value.form != Form::Cut).map(|value| value.text.as_str());
+    let whole = |key| {
+        object
+            .scalar(key)
+            .filter(|value| value.form != Form::Cut)
+            .map(|value| value.text.as_str())
+    };
     let explanation = match object.values("explanation").next() {
         Some(Value::List(steps)) => {
             let steps = steps.iter().filter_map(|step| match step {
@@ -282,7 +362,10 @@ fn prediction(object: &Object, label: &Scalar) -> Prediction {
             });
             steps.collect::<Vec<_>>().join(" ")
         }
-        _ => object.scalar("explanation").map(|value| value.text.clone()).unwrap_or_default(),
+        _ => object
+            .scalar("explanation")
+            .map(|value| value.text.clone())
+            .unwrap_or_default(),
     };
     Prediction {
         label: label.text.clone(),
@@ -297,8 +380,9 @@ fn prediction(object: &Object, label: &Scalar) -> Prediction {
 /// A reply that is one listed label and nothing else, but for quotes, emphasis, a fence or `Label:`.
 fn bare_label(text: &str, start: usize, labels: &LabelSet) -> Option<Found> {
     let plain = text.get(start..)?.trim();
-    let fenced =
-        plain.strip_prefix("```").and_then(|rest| rest.strip_suffix("```")?.trim_end().split_once('\n'));
+    let fenced = plain
+        .strip_prefix("```")
+        .and_then(|rest| rest.strip_suffix("```")?.trim_end().split_once('\n'));
     let unfenced = fenced.map_or(plain, |(_, inside)| inside.trim());
     let is_dressing = |c: char| c.is_whitespace() || "\"'`*[]“”".contains(c);
     let named = unfenced
@@ -306,8 +390,17 @@ fn bare_label(text: &str, start: usize, labels: &LabelSet) -> Option<Found> {
         .filter(|(key, _)| key.trim_matches(is_dressing).eq_ignore_ascii_case("label"));
     let unnamed = named.map_or(unfenced, |(_, label)| label.trim());
     let undressed = unnamed.trim_end_matches('.').trim_matches(is_dressing);
-    let label = [plain, unnamed, undressed].into_iter().find(|label| labels.find(label).is_some())?;
+    let label = [plain, unnamed, undressed]
+        .into_iter()
+        .find(|label| labels.find(label).is_some())?;
     let start = label.as_ptr().addr() - text.as_ptr().addr();
-    let prediction = Prediction { label: label.to_owned(), ..Prediction::default() };
-    Some(Found { prediction, label_span: start..start + label.len(), shape: Shape::BareLabel })
+    let prediction = Prediction {
+        label: label.to_owned(),
+        ..Prediction::default()
+    };
+    Some(Found {
+        prediction,
+        label_span: start..start + label.len(),
+        shape: Shape::BareLabel,
+    })
 }

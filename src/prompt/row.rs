@@ -26,7 +26,10 @@ pub struct Target<'a> {
 /// The marked parts of the row's node, or else all of it.
 pub fn target(example: &Example) -> Target<'_> {
     if example.node.is_ascii() {
-        return Target { focus: WHOLE_NODE, text: Cow::Borrowed(&example.node) };
+        return Target {
+            focus: WHOLE_NODE,
+            text: Cow::Borrowed(&example.node),
+        };
     }
     let node = mend_markers(&example.node);
     let spans: Vec<&str> = (node.split(OPEN).skip(1))
@@ -34,9 +37,15 @@ pub fn target(example: &Example) -> Target<'_> {
         .filter(|span| !span.is_empty())
         .collect();
     if spans.is_empty() {
-        Target { focus: WHOLE_NODE, text: Cow::Borrowed(&example.node) }
+        Target {
+            focus: WHOLE_NODE,
+            text: Cow::Borrowed(&example.node),
+        }
     } else {
-        Target { focus: MARKED_SUBSPAN, text: spans.join(" ").into() }
+        Target {
+            focus: MARKED_SUBSPAN,
+            text: spans.join(" ").into(),
+        }
     }
 }
 
@@ -44,7 +53,12 @@ fn mend_markers(node: &str) -> Cow<'_, str> {
     if !node.contains('â') {
         return node.into();
     }
-    MOJIBAKE.iter().fold(node.to_owned(), |node, (broken, marker)| node.replace(broken, marker)).into()
+    MOJIBAKE
+        .iter()
+        .fold(node.to_owned(), |node, (broken, marker)| {
+            node.replace(broken, marker)
+        })
+        .into()
 }
 
 /// The row that is asked about.
@@ -55,13 +69,19 @@ pub(super) fn one(contract: &Contract, example: &Example) -> String {
 
 /// Several rows that are asked about, each with its ID.
 pub(super) fn several(contract: &Contract, examples: &[&Example]) -> String {
-    let rows = examples.iter().map(|row| Shown { example_id: Some(&row.id), ..Shown::new(contract, row) });
+    let rows = examples.iter().map(|row| Shown {
+        example_id: Some(&row.id),
+        ..Shown::new(contract, row)
+    });
     to_json(contract.layout, &rows.collect::<Vec<_>>(), 0)
 }
 
 /// Demonstrations: the only rows that are shown with their gold label.
 pub(super) fn labelled(contract: &Contract, examples: &[&Example]) -> String {
-    let rows = examples.iter().map(|row| Shown { label: Some(&row.truth), ..Shown::new(contract, row) });
+    let rows = examples.iter().map(|row| Shown {
+        label: Some(&row.truth),
+        ..Shown::new(contract, row)
+    });
     to_json(contract.layout, &rows.collect::<Vec<_>>(), 0)
 }
 
@@ -71,7 +91,10 @@ fn to_json(layout: Layout, value: &impl Serialize, capacity: usize) -> String {
         Layout::Standard => serde_json::to_writer_pretty(&mut json, value),
         Layout::Compact => serde_json::to_writer(&mut json, value),
     };
-    written.ok().and_then(|()| String::from_utf8(json).ok()).expect("strings always serialise to UTF-8")
+    written
+        .ok()
+        .and_then(|()| String::from_utf8(json).ok())
+        .expect("strings always serialise to UTF-8")
 }
 
 #[derive(Serialize)]
@@ -118,21 +141,42 @@ struct NotedTarget<'a> {
 impl<'a> Shown<'a> {
     fn new(contract: &Contract, example: &'a Example) -> Self {
         let body = match contract.kind {
-            TaskKind::Text | TaskKind::Problem => Body::Text { text: &example.node },
+            TaskKind::Text | TaskKind::Problem => Body::Text {
+                text: &example.node,
+            },
             TaskKind::Span => Body::span(contract.layout, example),
         };
-        Self { example_id: None, body, label: None }
+        Self {
+            example_id: None,
+            body,
+            label: None,
+        }
     }
 }
 
 impl<'a> Body<'a> {
     fn span(layout: Layout, example: &'a Example) -> Self {
-        let Example { left: left_context, right: right_context, info, .. } = example;
+        let Example {
+            left: left_context,
+            right: right_context,
+            info,
+            ..
+        } = example;
         let target = target(example);
         let marked = target.focus == MARKED_SUBSPAN;
-        let node = if marked { mend_markers(&example.node) } else { Cow::from(&example.node) };
+        let node = if marked {
+            mend_markers(&example.node)
+        } else {
+            Cow::from(&example.node)
+        };
         if layout == Layout::Compact {
-            return Self::Compact { left_context, node, right_context, classification_target: target, info };
+            return Self::Compact {
+                left_context,
+                node,
+                right_context,
+                classification_target: target,
+                info,
+            };
         }
         let gap = |context: &str| if context.is_empty() { "" } else { " " };
         let (open, close, note) = if marked {
@@ -140,9 +184,28 @@ impl<'a> Body<'a> {
         } else {
             (OPEN, CLOSE, "Label the whole node.")
         };
-        let marked_example =
-            [left_context, gap(left_context), open, &node, close, gap(right_context), right_context].concat();
-        let classification_target = NotedTarget { focus: target.focus, text: target.text, note };
-        Self::Standard { left_context, node, right_context, info, marked_example, classification_target }
+        let marked_example = [
+            left_context,
+            gap(left_context),
+            open,
+            &node,
+            close,
+            gap(right_context),
+            right_context,
+        ]
+        .concat();
+        let classification_target = NotedTarget {
+            focus: target.focus,
+            text: target.text,
+            note,
+        };
+        Self::Standard {
+            left_context,
+            node,
+            right_context,
+            info,
+            marked_example,
+            classification_target,
+        }
     }
 }

@@ -36,7 +36,10 @@ pub(super) struct Scan {
 /// Takes time in step with the text: no byte is parsed more than twice.
 pub(super) fn scan(text: &str) -> Result<Scan, Excess> {
     let bytes = text.as_bytes();
-    let mut scan = Scan { objects: Vec::new(), after_thinking: 0 };
+    let mut scan = Scan {
+        objects: Vec::new(),
+        after_thinking: 0,
+    };
     let mut parser = Parser::new(text);
     // After an object has broken off, a label further on may still be one of its members.
     let mut in_wreckage = false;
@@ -46,8 +49,15 @@ pub(super) fn scan(text: &str) -> Result<Scan, Excess> {
             let object = parser.object_at(at)?;
             let closed = object.end == End::Closed;
             // Thinking may leave a brace or a quote open, and so seem to hold the tag that ends it.
-            let doubtful = if closed && !parser.guessed { 0..0 } else { object.span.clone() };
-            if let Some(tag) = doubtful.rev().find(|&at| bytes.get(at..).and_then(closing_tag).is_some()) {
+            let doubtful = if closed && !parser.guessed {
+                0..0
+            } else {
+                object.span.clone()
+            };
+            if let Some(tag) = doubtful
+                .rev()
+                .find(|&at| bytes.get(at..).and_then(closing_tag).is_some())
+            {
                 at = tag;
                 continue;
             }
@@ -58,9 +68,17 @@ pub(super) fn scan(text: &str) -> Result<Scan, Excess> {
             at += 1;
         } else if let Some(length) = closing_tag(rest) {
             at += length;
-            (scan, in_wreckage) = (Scan { objects: Vec::new(), after_thinking: at }, false);
+            (scan, in_wreckage) = (
+                Scan {
+                    objects: Vec::new(),
+                    after_thinking: at,
+                },
+                false,
+            );
         } else if let Some((_, close)) = THINKING.iter().find(|(open, _)| starts_with(rest, open)) {
-            let inside = rest.windows(close.len()).position(|window| starts_with(window, close));
+            let inside = rest
+                .windows(close.len())
+                .position(|window| starts_with(window, close));
             at = inside.map_or(text.len(), |inside| at + inside + close.len());
             scan.after_thinking = at;
         } else {
@@ -76,7 +94,10 @@ pub(super) fn after_thinking(text: &str) -> &str {
     for at in memchr::memchr3_iter(b'<', b'[', "◁".as_bytes()[0], bytes) {
         if let Some(length) = closing_tag(&bytes[at..]) {
             start = at + length;
-        } else if THINKING.iter().any(|(open, _)| starts_with(&bytes[at..], open)) {
+        } else if THINKING
+            .iter()
+            .any(|(open, _)| starts_with(&bytes[at..], open))
+        {
             start = text.len();
         }
     }
@@ -84,23 +105,32 @@ pub(super) fn after_thinking(text: &str) -> &str {
 }
 
 fn closing_tag(text: &[u8]) -> Option<usize> {
-    THINKING.iter().find(|(_, close)| starts_with(text, close)).map(|(_, close)| close.len())
+    THINKING
+        .iter()
+        .find(|(_, close)| starts_with(text, close))
+        .map(|(_, close)| close.len())
 }
 
 fn starts_with(text: &[u8], start: &str) -> bool {
-    text.get(..start.len()).is_some_and(|text| text.eq_ignore_ascii_case(start.as_bytes()))
+    text.get(..start.len())
+        .is_some_and(|text| text.eq_ignore_ascii_case(start.as_bytes()))
 }
 
 /// The parser has bounded the depth.
 fn unwrap(value: Value, objects: &mut Vec<Object>) {
-    let wraps =
-        |(key, value): &(String, Value)| WRAPPERS.contains(&&**key) && !matches!(value, Value::Scalar(_));
+    let wraps = |(key, value): &(String, Value)| {
+        WRAPPERS.contains(&&**key) && !matches!(value, Value::Scalar(_))
+    };
     match value {
         Value::List(items) => items.into_iter().for_each(|item| unwrap(item, objects)),
         Value::Object(object)
             if object.values("label").next().is_none() && object.members.iter().any(wraps) =>
         {
-            object.members.into_iter().filter(wraps).for_each(|(_, inner)| unwrap(inner, objects));
+            object
+                .members
+                .into_iter()
+                .filter(wraps)
+                .for_each(|(_, inner)| unwrap(inner, objects));
         }
         Value::Object(object) if !object.members.is_empty() => objects.push(object),
         Value::Object(_) | Value::Scalar(_) => {}

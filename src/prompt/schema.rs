@@ -16,7 +16,9 @@ const MAX_CHARS_OF_FEW: usize = 119_000;
 
 /// `None` without a label set.
 pub(super) fn build(contract: &Contract, rows: Rows) -> Result<Option<Arc<RawValue>>> {
-    let Some(labels) = &contract.labels else { return Ok(None) };
+    let Some(labels) = &contract.labels else {
+        return Ok(None);
+    };
     let labels: Vec<&str> = labels.entries().map(|(label, _)| label).collect();
     let properties = wording::keys(contract, rows).into_iter().map(|key| {
         let schema = if key.name == "label" && fits_enum(&labels) {
@@ -29,9 +31,10 @@ pub(super) fn build(contract: &Contract, rows: Rows) -> Result<Option<Arc<RawVal
     let answer = object(properties.collect());
     let schema = match rows {
         Rows::One => answer,
-        Rows::Several => {
-            object(Map::from_iter([("results".into(), json!({ "type": "array", "items": answer }))]))
-        }
+        Rows::Several => object(Map::from_iter([(
+            "results".into(),
+            json!({ "type": "array", "items": answer }),
+        )])),
     };
     Ok(Some(to_raw_value(&schema)?.into()))
 }
@@ -44,6 +47,10 @@ fn object(properties: Map<String, Value>) -> Value {
 /// A set that does not fit is still named in the prompt and enforced when the reply is read.
 fn fits_enum(labels: &[&str]) -> bool {
     let chars: usize = labels.iter().map(|label| label.chars().count()).sum();
-    let max_chars = if labels.len() > FEW_VALUES { MAX_CHARS_OF_MANY } else { MAX_CHARS_OF_FEW };
+    let max_chars = if labels.len() > FEW_VALUES {
+        MAX_CHARS_OF_MANY
+    } else {
+        MAX_CHARS_OF_FEW
+    };
     labels.len() <= MAX_VALUES && chars <= max_chars
 }

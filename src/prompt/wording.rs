@@ -44,27 +44,47 @@ pub(super) struct Key {
 
 /// The keys of an answer, in the order in which the model is to write them.
 pub(super) fn keys(contract: &Contract, rows: Rows) -> Vec<Key> {
-    let text = |name, meaning| Key { name, json_type: "string", meaning };
+    let text = |name, meaning| Key {
+        name,
+        json_type: "string",
+        meaning,
+    };
     let mut keys = Vec::new();
     if rows == Rows::Several {
         keys.push(text("example_id", "the item's example_id, copied exactly"));
     }
     // Reasoning helps only if it is written before the label.
     if contract.explanation && contract.enable_cot {
-        keys.push(text("explanation", "the evidence, weighed one step at a time"));
+        keys.push(text(
+            "explanation",
+            "the evidence, weighed one step at a time",
+        ));
     }
     keys.push(match contract.labels {
         Some(_) => text("label", "one of the allowed labels, copied exactly"),
         None => text("label", "the label, as one string"),
     });
     if contract.explanation && !contract.enable_cot {
-        keys.push(text("explanation", "the reason for the label, in a sentence or two"));
+        keys.push(text(
+            "explanation",
+            "the reason for the label, in a sentence or two",
+        ));
     }
     let meaning = "the probability that the label is right, as a number from 0 to 1";
-    keys.push(Key { name: "confidence", json_type: "number", meaning });
+    keys.push(Key {
+        name: "confidence",
+        json_type: "number",
+        meaning,
+    });
     if contract.kind == TaskKind::Span {
-        keys.push(text("node_echo", "the item's classification_target.text, copied exactly"));
-        keys.push(text("span_source", "the item's classification_target.focus, copied exactly"));
+        keys.push(text(
+            "node_echo",
+            "the item's classification_target.text, copied exactly",
+        ));
+        keys.push(text(
+            "span_source",
+            "the item's classification_target.focus, copied exactly",
+        ));
     }
     keys
 }
@@ -107,7 +127,10 @@ pub(super) fn prefix(contract: &Contract, rows: Rows, demos: &[&Example]) -> Str
 
 fn list_labels(text: &mut String, labels: &LabelSet) {
     *text += "\nAllowed labels:";
-    if labels.entries().any(|(_, definition)| !definition.is_empty()) {
+    if labels
+        .entries()
+        .any(|(_, definition)| !definition.is_empty())
+    {
         for (label, definition) in labels.entries() {
             let colon = if definition.is_empty() { "" } else { ": " };
             text.extend(["\n- ", &quoted(label), colon, definition]);

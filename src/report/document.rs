@@ -30,7 +30,10 @@ pub struct Grid {
 
 impl Grid {
     pub fn new(header: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { header: header.into_iter().map(Into::into).collect(), rows: Vec::new() }
+        Self {
+            header: header.into_iter().map(Into::into).collect(),
+            rows: Vec::new(),
+        }
     }
 
     pub fn row(&mut self, cells: impl IntoIterator<Item = impl Into<String>>) {
@@ -39,20 +42,35 @@ impl Grid {
 
     fn holds_figures(&self, column: usize) -> bool {
         let figure = |cell: &String| {
-            cell == "n/a" || cell.chars().all(|c| c.is_ascii_digit() || ".,+-%$<".contains(c))
+            cell == "n/a"
+                || cell
+                    .chars()
+                    .all(|c| c.is_ascii_digit() || ".,+-%$<".contains(c))
         };
         !self.header.is_empty()
             && column > 0
-            && self.rows.iter().filter_map(|row| row.get(column)).all(figure)
+            && self
+                .rows
+                .iter()
+                .filter_map(|row| row.get(column))
+                .all(figure)
     }
 
     fn text(&self) -> String {
         // Only tables with a header hold labels; the others hold paths and sentences, which must stay whole.
-        let widest = if self.header.is_empty() { usize::MAX } else { WIDEST_CELL };
+        let widest = if self.header.is_empty() {
+            usize::MAX
+        } else {
+            WIDEST_CELL
+        };
         let cell = |text: &String| shortened(&one_line(text), widest);
         let mut table = comfy_table::Table::new();
         table.load_style(comfy_table::presets::NOTHING);
-        for row in [&self.header].into_iter().filter(|header| !header.is_empty()).chain(&self.rows) {
+        for row in [&self.header]
+            .into_iter()
+            .filter(|header| !header.is_empty())
+            .chain(&self.rows)
+        {
             table.add_row(row.iter().map(cell));
         }
         for (place, column) in table.column_iter_mut().enumerate() {
@@ -66,16 +84,32 @@ impl Grid {
 
     fn markdown(&self) -> String {
         if self.header.is_empty() {
-            let fact =
-                |row: &Vec<String>| row.iter().map(|cell| markdown(cell)).collect::<Vec<_>>().join(": ");
-            return self.rows.iter().map(|row| format!("- {}", fact(row))).collect::<Vec<_>>().join("\n");
+            let fact = |row: &Vec<String>| {
+                row.iter()
+                    .map(|cell| markdown(cell))
+                    .collect::<Vec<_>>()
+                    .join(": ")
+            };
+            return self
+                .rows
+                .iter()
+                .map(|row| format!("- {}", fact(row)))
+                .collect::<Vec<_>>()
+                .join("\n");
         }
         let line = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
         let escaped = |row: &Vec<String>| line(row.iter().map(|cell| markdown(cell)).collect());
-        let rule = (0..self.header.len())
-            .map(|column| if self.holds_figures(column) { "--:" } else { "---" }.into());
-        let lines =
-            [escaped(&self.header), line(rule.collect())].into_iter().chain(self.rows.iter().map(escaped));
+        let rule = (0..self.header.len()).map(|column| {
+            if self.holds_figures(column) {
+                "--:"
+            } else {
+                "---"
+            }
+            .into()
+        });
+        let lines = [escaped(&self.header), line(rule.collect())]
+            .into_iter()
+            .chain(self.rows.iter().map(escaped));
         lines.collect::<Vec<_>>().join("\n")
     }
 }
@@ -122,7 +156,10 @@ impl Document {
         let mut text = String::new();
         for (place, block) in self.blocks.iter().enumerate() {
             let follows_closely = place == 0
-                || matches!((&self.blocks[place - 1], block), (Block::Paragraph(_), Block::Paragraph(_)))
+                || matches!(
+                    (&self.blocks[place - 1], block),
+                    (Block::Paragraph(_), Block::Paragraph(_))
+                )
                 || (place > 1 && matches!(self.blocks[place - 1], Block::Heading(_)));
             text += if follows_closely { "" } else { "\n" };
             text += &match block {
@@ -135,11 +172,19 @@ impl Document {
     }
 
     fn markdown(&self) -> String {
-        let blocks = self.blocks.iter().enumerate().map(|(place, block)| match block {
-            Block::Heading(text) => format!("{} {}\n", if place == 0 { "#" } else { "##" }, markdown(text)),
-            Block::Paragraph(text) => format!("{}\n", markdown(text)),
-            Block::Table(grid) => format!("{}\n", grid.markdown()),
-        });
+        let blocks = self
+            .blocks
+            .iter()
+            .enumerate()
+            .map(|(place, block)| match block {
+                Block::Heading(text) => format!(
+                    "{} {}\n",
+                    if place == 0 { "#" } else { "##" },
+                    markdown(text)
+                ),
+                Block::Paragraph(text) => format!("{}\n", markdown(text)),
+                Block::Table(grid) => format!("{}\n", grid.markdown()),
+            });
         blocks.collect::<Vec<_>>().join("\n")
     }
 
@@ -159,12 +204,25 @@ impl Document {
                 writeln!(out)
             }
             Format::Csv => {
-                let form = Form { delimiter: b',', bom: to_file, crlf: to_file, appendable: true };
+                let form = Form {
+                    delimiter: b',',
+                    bom: to_file,
+                    crlf: to_file,
+                    appendable: true,
+                };
                 let (writer, mut bytes) = (CellWriter::new(form, !raw_cells), Vec::new());
                 writer.start(&mut bytes);
                 for row in [&self.csv.header].into_iter().chain(&self.csv.rows) {
-                    let cells: Vec<_> =
-                        row.iter().map(|cell| if to_file { cell.into() } else { printable(cell) }).collect();
+                    let cells: Vec<_> = row
+                        .iter()
+                        .map(|cell| {
+                            if to_file {
+                                cell.into()
+                            } else {
+                                printable(cell)
+                            }
+                        })
+                        .collect();
                     writer.row(&mut bytes, cells.iter().map(|cell| &**cell));
                 }
                 out.write_all(&bytes)
@@ -182,7 +240,9 @@ fn markdown(text: &str) -> String {
     let mut escaped = String::new();
     for (place, &c) in text.iter().enumerate() {
         let beyond = |mut side: &mut dyn Iterator<Item = &char>| {
-            (&mut side).find(|c| **c != '_').is_some_and(|c| c.is_alphanumeric())
+            (&mut side)
+                .find(|c| **c != '_')
+                .is_some_and(|c| c.is_alphanumeric())
         };
         match c {
             '<' => escaped += "&lt;",

@@ -10,7 +10,10 @@ use crate::json::{Object, items, members, plain};
 pub fn estimates(found: Object) -> Document {
     let found = Value::Object(found);
     let mut document = Document::default();
-    let rows = ["labelled", "unlabelled"].iter().filter_map(|key| found[key].as_u64()).sum();
+    let rows = ["labelled", "unlabelled"]
+        .iter()
+        .filter_map(|key| found[key].as_u64())
+        .sum();
     document.heading(format!(
         "Label shares in {} rows, corrected with {} gold labels ({})",
         count(rows),
@@ -32,7 +35,12 @@ pub fn estimates(found: Object) -> Document {
             whole(&share["model_worth_gold_rows"]),
             whole(&share["more_gold_rows_needed"]),
         ];
-        shares.row([label.clone()].into_iter().chain(figures(share)).chain(more));
+        shares.row(
+            [label.clone()]
+                .into_iter()
+                .chain(figures(share))
+                .chain(more),
+        );
     }
     document.table(shares);
     document.paragraph(
@@ -49,7 +57,10 @@ pub fn estimates(found: Object) -> Document {
     let mut notes: Vec<String> = Vec::new();
     for run in runs(&found) {
         for note in notes_of(run) {
-            let note = match runs(&found).iter().all(|other| notes_of(other).any(|theirs| theirs == note)) {
+            let note = match runs(&found)
+                .iter()
+                .all(|other| notes_of(other).any(|theirs| theirs == note))
+            {
                 true => plain(note),
                 false => format!("In {}: {}", plain(&run["source_output_csv"]), plain(note)),
             };
@@ -66,16 +77,27 @@ pub fn estimates(found: Object) -> Document {
 }
 
 fn notes_of(run: &Value) -> impl Iterator<Item = &Value> {
-    items(&run["assumptions"]).iter().chain(items(&run["warnings"]))
+    items(&run["assumptions"])
+        .iter()
+        .chain(items(&run["warnings"]))
 }
 
 fn runs(found: &Value) -> &[Value] {
-    found["runs"].as_array().map_or(std::slice::from_ref(found), Vec::as_slice)
+    found["runs"]
+        .as_array()
+        .map_or(std::slice::from_ref(found), Vec::as_slice)
 }
 
 fn groups(document: &mut Document, found: &Value) {
     let column = plain(&found["group_by"]);
-    let mut shares = Grid::new(["Label", &column, "Gold rows", "Model's count", "Estimate", "95% interval"]);
+    let mut shares = Grid::new([
+        "Label",
+        &column,
+        "Gold rows",
+        "Model's count",
+        "Estimate",
+        "95% interval",
+    ]);
     for (label, _) in members(&found["shares"]) {
         for (name, group) in members(&found["by_group"]) {
             let start = [label.clone(), group_name(name), whole(&group["labelled"])];
@@ -83,10 +105,22 @@ fn groups(document: &mut Document, found: &Value) {
         }
     }
     document.section(format!("By {column}"), shares);
-    let mut gaps = Grid::new(["Label", "Groups", "Model's count", "Estimate", "95% interval", "Holm p"]);
+    let mut gaps = Grid::new([
+        "Label",
+        "Groups",
+        "Model's count",
+        "Estimate",
+        "95% interval",
+        "Holm p",
+    ]);
     for gap in items(&found["differences"]) {
         let p = p_value(&gap["holm_p"]);
-        gaps.row([plain(&gap["label"]), pair(gap)].into_iter().chain(figures(gap)).chain([p]));
+        gaps.row(
+            [plain(&gap["label"]), pair(gap)]
+                .into_iter()
+                .chain(figures(gap))
+                .chain([p]),
+        );
     }
     document.section("Differences between groups, in percentage points", gaps);
 }
@@ -117,7 +151,10 @@ fn across_runs(document: &mut Document, found: &Value) {
     }
     document.paragraph("The conclusions do not hold across the runs, so report all of them:");
     for label in items(&verdict["disputed_shares"]) {
-        document.paragraph(format!("The intervals for {} have no value in common.", plain(label)));
+        document.paragraph(format!(
+            "The intervals for {} have no value in common.",
+            plain(label)
+        ));
     }
     for gap in items(&verdict["disputed_differences"]) {
         let verdicts: Vec<String> = items(&gap["verdicts"]).iter().map(plain).collect();
@@ -163,8 +200,13 @@ fn flat(found: &Value) -> Grid {
                 &gold[0],
                 &gold[1],
             ];
-            let last =
-                ["model_worth_gold_rows", "more_gold_rows_needed", "p_value", "holm_p"].map(|key| &of[key]);
+            let last = [
+                "model_worth_gold_rows",
+                "more_gold_rows_needed",
+                "p_value",
+                "holm_p",
+            ]
+            .map(|key| &of[key]);
             grid.row(
                 [plain(&run["source_output_csv"])]
                     .into_iter()
@@ -174,28 +216,47 @@ fn flat(found: &Value) -> Grid {
         };
         let groups = members(&run["by_group"]).map(|(name, group)| (group_name(name), group));
         for (name, group) in [(String::new(), run)].into_iter().chain(groups) {
-            members(&group["shares"])
-                .for_each(|(label, share)| row([label.clone(), name.clone(), String::new()], group, share));
+            members(&group["shares"]).for_each(|(label, share)| {
+                row([label.clone(), name.clone(), String::new()], group, share)
+            });
         }
         for gap in items(&run["differences"]) {
-            row(["label", "a", "b"].map(|key| group_name(&plain(&gap[key]))), &Value::Null, gap);
+            row(
+                ["label", "a", "b"].map(|key| group_name(&plain(&gap[key]))),
+                &Value::Null,
+                gap,
+            );
         }
     }
     grid
 }
 
 fn pair(gap: &Value) -> String {
-    format!("{} minus {}", group_name(&plain(&gap["a"])), group_name(&plain(&gap["b"])))
+    format!(
+        "{} minus {}",
+        group_name(&plain(&gap["a"])),
+        group_name(&plain(&gap["b"]))
+    )
 }
 
 fn figures(share: &Value) -> [String; 3] {
-    [percent(&share["naive"]), percent(&share["estimate"]), interval(&share["interval"])]
+    [
+        percent(&share["naive"]),
+        percent(&share["estimate"]),
+        interval(&share["interval"]),
+    ]
 }
 
 fn percent(share: &Value) -> String {
-    share.as_f64().map_or("n/a".into(), |share| format!("{:.1}%", 100.0 * share))
+    share
+        .as_f64()
+        .map_or("n/a".into(), |share| format!("{:.1}%", 100.0 * share))
 }
 
 fn interval(ends: &Value) -> String {
-    if ends.is_array() { format!("{} to {}", percent(&ends[0]), percent(&ends[1])) } else { "n/a".into() }
+    if ends.is_array() {
+        format!("{} to {}", percent(&ends[0]), percent(&ends[1]))
+    } else {
+        "n/a".into()
+    }
 }

@@ -23,21 +23,44 @@ pub fn run_report(metrics: Object) -> Document {
             at(&metrics, "per_label"),
             "support",
             &["Label", "Gold rows", "Precision", "Recall", "F1"],
-            |label| vec![score(&label["precision"]), score(&label["recall"]), score(&label["f1"])],
+            |label| {
+                vec![
+                    score(&label["precision"]),
+                    score(&label["recall"]),
+                    score(&label["f1"]),
+                ]
+            },
         );
         let mut mistakes = Grid::new(["Gold", "Predicted", "Rows"]);
         for cell in items(at(&metrics, "top_confusions")).iter().take(10) {
-            mistakes.row([plain(&cell["truth"]), plain(&cell["prediction"]), whole(&cell["count"])]);
+            mistakes.row([
+                plain(&cell["truth"]),
+                plain(&cell["prediction"]),
+                whole(&cell["count"]),
+            ]);
         }
         document.section("Commonest mistakes", mistakes);
     }
     let heading = format!("By {}", plain(at(&metrics, "group_by")));
     let mut header = vec!["Group", "Rows", "Accuracy", "95% interval"];
     header.extend(by_label.then_some("Macro-F1"));
-    named_table(&mut document, &heading, at(&metrics, "by_group"), "total_examples", &header, |group| {
-        let accuracy = [score(&group["accuracy"]), interval(&group["intervals"]["accuracy"])];
-        accuracy.into_iter().chain(by_label.then(|| score(&group["macro_f1"]))).collect()
-    });
+    named_table(
+        &mut document,
+        &heading,
+        at(&metrics, "by_group"),
+        "total_examples",
+        &header,
+        |group| {
+            let accuracy = [
+                score(&group["accuracy"]),
+                interval(&group["intervals"]["accuracy"]),
+            ];
+            accuracy
+                .into_iter()
+                .chain(by_label.then(|| score(&group["macro_f1"])))
+                .collect()
+        },
+    );
     samples(&mut document, &metrics);
     calibration(&mut document, &metrics);
     document.csv = metrics_grid(&metrics);
@@ -59,7 +82,10 @@ fn other_scores(metrics: &Object) -> Grid {
             grid.row([
                 name.into(),
                 score(value),
-                at(metrics, "intervals").get(key).map(interval).unwrap_or_default(),
+                at(metrics, "intervals")
+                    .get(key)
+                    .map(interval)
+                    .unwrap_or_default(),
             ]);
         }
     }
@@ -78,38 +104,91 @@ fn named_table(
     let mut entries: Vec<_> = members(entries).collect();
     let mut heading = heading.to_owned();
     if entries.len() > LONGEST_TABLE {
-        heading += &format!(": the largest {LONGEST_TABLE} of {} (--format csv has all)", entries.len());
+        heading += &format!(
+            ": the largest {LONGEST_TABLE} of {} (--format csv has all)",
+            entries.len()
+        );
         entries.sort_by_key(|(_, entry)| std::cmp::Reverse(entry[size].as_u64()));
     }
     let mut grid = Grid::new(header.iter().copied());
     for (name, entry) in entries.into_iter().take(LONGEST_TABLE) {
-        grid.row([group_name(name), whole(&entry[size])].into_iter().chain(cells(entry)));
+        grid.row(
+            [group_name(name), whole(&entry[size])]
+                .into_iter()
+                .chain(cells(entry)),
+        );
     }
     document.section(heading, grid);
 }
 
 fn samples(document: &mut Document, metrics: &Object) {
     let most = plain(at(metrics, "samples.k"));
-    let mut grid = Grid::new(["k", "Tasks", "pass@k", "95% interval", "pass^k", "95% interval"]);
+    let mut grid = Grid::new([
+        "k",
+        "Tasks",
+        "pass@k",
+        "95% interval",
+        "pass^k",
+        "95% interval",
+    ]);
     for (k, tasks) in members(at(metrics, "samples.tasks_at_k")).filter(|_| most != "1") {
-        let with_interval =
-            |key: &str| [score(&at(metrics, key)[k]), interval(&at(metrics, "intervals")[key][k])];
+        let with_interval = |key: &str| {
+            [
+                score(&at(metrics, key)[k]),
+                interval(&at(metrics, "intervals")[key][k]),
+            ]
+        };
         grid.row(
-            [[k.clone(), whole(tasks)], with_interval("pass_at_k"), with_interval("pass_hat_k")].concat(),
+            [
+                [k.clone(), whole(tasks)],
+                with_interval("pass_at_k"),
+                with_interval("pass_hat_k"),
+            ]
+            .concat(),
         );
     }
     document.section("Repeated samples", grid);
     let names = ["avg@", "pass@", "pass^"].map(|name| format!("{name}{most}"));
-    let header = ["Category", "Tasks", &names[0], "95% interval", &names[1], &names[2]];
-    named_table(document, "By category", at(metrics, "by_category"), "tasks", &header, |category| {
-        let average = [score(&category["avg_at_k"]), interval(&category["intervals"]["avg_at_k"])];
-        [average, ["pass_at_k", "pass_hat_k"].map(|key| score(&category[key][&most]))].concat()
-    });
+    let header = [
+        "Category",
+        "Tasks",
+        &names[0],
+        "95% interval",
+        &names[1],
+        &names[2],
+    ];
+    named_table(
+        document,
+        "By category",
+        at(metrics, "by_category"),
+        "tasks",
+        &header,
+        |category| {
+            let average = [
+                score(&category["avg_at_k"]),
+                interval(&category["intervals"]["avg_at_k"]),
+            ];
+            [
+                average,
+                ["pass_at_k", "pass_hat_k"].map(|key| score(&category[key][&most])),
+            ]
+            .concat()
+        },
+    );
 }
 
 fn calibration(document: &mut Document, metrics: &Object) {
-    let mut grid = Grid::new(["Confidence", "Rows", "Mean stated", "Accuracy", "95% interval"]);
-    for bin in items(at(metrics, "calibration_bins")).iter().filter(|bin| bin["count"] != 0) {
+    let mut grid = Grid::new([
+        "Confidence",
+        "Rows",
+        "Mean stated",
+        "Accuracy",
+        "95% interval",
+    ]);
+    for bin in items(at(metrics, "calibration_bins"))
+        .iter()
+        .filter(|bin| bin["count"] != 0)
+    {
         let range = format!("{} to {}", bin["low"], bin["high"]);
         grid.row([
             range,
@@ -141,7 +220,14 @@ pub fn metrics_grid(metrics: &Object) -> Grid {
         for (key, value) in scores {
             let ends = &at(scores, "intervals")[key];
             let mut row = |metric: String, value: &Value, ends: &Value| {
-                grid.row([scope.into(), name.into(), metric, plain(value), plain(&ends[0]), plain(&ends[1])]);
+                grid.row([
+                    scope.into(),
+                    name.into(),
+                    metric,
+                    plain(value),
+                    plain(&ends[0]),
+                    plain(&ends[1]),
+                ]);
             };
             match key.strip_suffix('k').filter(|_| key.starts_with("pass_")) {
                 Some(stem) => {
@@ -162,11 +248,21 @@ pub fn metrics_grid(metrics: &Object) -> Grid {
         "cost",
         "latency_seconds",
     ] {
-        at(metrics, key).as_object().into_iter().for_each(|scores| add(key, "", scores));
+        at(metrics, key)
+            .as_object()
+            .into_iter()
+            .for_each(|scores| add(key, "", scores));
     }
-    for (scope, key) in [("label", "per_label"), ("group", "by_group"), ("category", "by_category")] {
+    for (scope, key) in [
+        ("label", "per_label"),
+        ("group", "by_group"),
+        ("category", "by_category"),
+    ] {
         for (name, scores) in members(at(metrics, key)) {
-            scores.as_object().into_iter().for_each(|scores| add(scope, name, scores));
+            scores
+                .as_object()
+                .into_iter()
+                .for_each(|scores| add(scope, name, scores));
         }
     }
     grid
@@ -176,21 +272,32 @@ pub fn metrics_grid(metrics: &Object) -> Grid {
 pub fn runs_report(mut runs: Vec<Object>) -> Document {
     runs.sort_by(|a, b| {
         let [x, y] = [a, b].map(|run| {
-            (plain(at(run, "task")), is_stopped(run), -at(run, "accuracy").as_f64().unwrap_or(-1.0))
+            (
+                plain(at(run, "task")),
+                is_stopped(run),
+                -at(run, "accuracy").as_f64().unwrap_or(-1.0),
+            )
         });
         x.partial_cmp(&y).unwrap_or(std::cmp::Ordering::Equal)
     });
     let mut document = Document::default();
     document.heading(counted(runs.len() as u64, "run"));
-    for alike in runs.chunk_by(|a, b| (at(a, "task"), is_stopped(a)) == (at(b, "task"), is_stopped(b))) {
+    for alike in
+        runs.chunk_by(|a, b| (at(a, "task"), is_stopped(a)) == (at(b, "task"), is_stopped(b)))
+    {
         let heading = format!(
             "{}{}",
             plain(at(&alike[0], "task")),
-            if is_stopped(&alike[0]) { " (unfinished)" } else { "" }
+            if is_stopped(&alike[0]) {
+                " (unfinished)"
+            } else {
+                ""
+            }
         );
         document.section(heading, runs_table(alike));
     }
-    document.paragraph("To learn whether one run really beats another: labelmill compare A.csv B.csv");
+    document
+        .paragraph("To learn whether one run really beats another: labelmill compare A.csv B.csv");
     let columns = [
         ("run", "name"),
         ("task", "task"),
@@ -205,14 +312,21 @@ pub fn runs_report(mut runs: Vec<Object>) -> Document {
         ("cost_usd", "cost.usd"),
         ("seconds", "elapsed_seconds"),
     ];
-    document.csv = Grid::new(columns.iter().map(|column| column.0).chain(["accuracy_low", "accuracy_high"]));
+    document.csv = Grid::new(
+        columns
+            .iter()
+            .map(|column| column.0)
+            .chain(["accuracy_low", "accuracy_high"]),
+    );
     for run in &runs {
         let ends = [0, 1].map(|end| &at(run, "intervals.accuracy")[end]);
         let cell = |&(name, path): &(&str, &str)| match name {
             "model" => models(run).join(" → "),
             _ => plain(at(run, path)),
         };
-        document.csv.row(columns.iter().map(cell).chain(ends.map(plain)));
+        document
+            .csv
+            .row(columns.iter().map(cell).chain(ends.map(plain)));
     }
     document.json = json!({});
     document.json["runs"] = runs.into_iter().map(Value::from).collect();
@@ -220,8 +334,16 @@ pub fn runs_report(mut runs: Vec<Object>) -> Document {
 }
 
 fn runs_table(runs: &[Object]) -> Grid {
-    let mut grid =
-        Grid::new(["Run", "Model", "Scored", "Accuracy", "95% interval", "Macro-F1", "Cost", "Time"]);
+    let mut grid = Grid::new([
+        "Run",
+        "Model",
+        "Scored",
+        "Accuracy",
+        "95% interval",
+        "Macro-F1",
+        "Cost",
+        "Time",
+    ]);
     for run in runs {
         grid.row([
             plain(at(run, "name")),
@@ -230,7 +352,11 @@ fn runs_table(runs: &[Object]) -> Grid {
             score(at(run, "accuracy")),
             interval(at(run, "intervals.accuracy")),
             // A scorer's answers are no classes.
-            score(if is_graded(run) { &Value::Null } else { at(run, "macro_f1") }),
+            score(if is_graded(run) {
+                &Value::Null
+            } else {
+                at(run, "macro_f1")
+            }),
             dollars(at(run, "cost.usd")),
             plain(at(run, "elapsed_human")),
         ]);

@@ -23,9 +23,16 @@ pub(super) fn overview(metrics: &Object) -> Document {
     let mut document = Document::default();
     document.heading(title(metrics));
     document.table(scores(metrics));
-    let notes = items(at(metrics, "warnings")).iter().map(|warning| format!("Note: {}", plain(warning)));
-    let findings =
-        [answered(metrics), macro_gap(metrics), confusions(metrics), confidence(metrics), shares(metrics)];
+    let notes = items(at(metrics, "warnings"))
+        .iter()
+        .map(|warning| format!("Note: {}", plain(warning)));
+    let findings = [
+        answered(metrics),
+        macro_gap(metrics),
+        confusions(metrics),
+        confidence(metrics),
+        shares(metrics),
+    ];
     findings
         .into_iter()
         .flatten()
@@ -52,12 +59,17 @@ fn title(metrics: &Object) -> String {
         _ => counted(rows, noun),
     };
     // A resumed run may have had several models.
-    let segments = items(at(metrics, "segments")).iter().filter(|part| part["rows"] != 0);
+    let segments = items(at(metrics, "segments"))
+        .iter()
+        .filter(|part| part["rows"] != 0);
     let mut models: Vec<&str> = segments.filter_map(|part| part["model"].as_str()).collect();
     models.dedup();
     if models.is_empty() {
-        models
-            .extend(at(metrics, "model_details.model_requested").as_str().filter(|model| !model.is_empty()));
+        models.extend(
+            at(metrics, "model_details.model_requested")
+                .as_str()
+                .filter(|model| !model.is_empty()),
+        );
     }
     models.extend(at(metrics, "cascade.tiers")[1]["name"].as_str());
     if !models.is_empty() {
@@ -76,7 +88,11 @@ fn scores(metrics: &Object) -> Grid {
     let mut grid = Grid::new(["Measure", "Score", "95% interval"]);
     let mut add = |name: String, path: &str| {
         if !at(metrics, path).is_null() {
-            grid.row([name, score(at(metrics, path)), interval(at(metrics, &format!("intervals.{path}")))]);
+            grid.row([
+                name,
+                score(at(metrics, path)),
+                interval(at(metrics, &format!("intervals.{path}"))),
+            ]);
         }
     };
     add("Accuracy".into(), "accuracy");
@@ -88,26 +104,45 @@ fn scores(metrics: &Object) -> Grid {
     }
     if let k @ 2.. = number(metrics, "samples.k") {
         add(format!("avg@{k} (mean by task)"), "avg_at_k");
-        add(format!("pass@{k} (any sample right)"), &format!("pass_at_k.{k}"));
-        add(format!("pass^{k} (all samples right)"), &format!("pass_hat_k.{k}"));
+        add(
+            format!("pass@{k} (any sample right)"),
+            &format!("pass_at_k.{k}"),
+        );
+        add(
+            format!("pass^{k} (all samples right)"),
+            &format!("pass_hat_k.{k}"),
+        );
     }
     grid
 }
 
 fn cascade(metrics: &Object) -> Vec<String> {
-    let [cheap, strong] = items(at(metrics, "cascade.tiers")) else { return Vec::new() };
-    let by =
-        |tier: &Value| format!("{} by {}", count(tier["rows"].as_u64().unwrap_or(0)), plain(&tier["name"]));
+    let [cheap, strong] = items(at(metrics, "cascade.tiers")) else {
+        return Vec::new();
+    };
+    let by = |tier: &Value| {
+        format!(
+            "{} by {}",
+            count(tier["rows"].as_u64().unwrap_or(0)),
+            plain(&tier["name"])
+        )
+    };
     let share = |path| at(metrics, path).as_f64().map(percent).unwrap_or_default();
     let money = match at(metrics, "cascade.saving.usd").as_f64() {
         Some(usd) if usd < 0.0 => {
-            format!(", but cost about {} more than that model alone", dollars(&(-usd).into()))
+            format!(
+                ", but cost about {} more than that model alone",
+                dollars(&(-usd).into())
+            )
         }
         Some(usd) if usd > 0.0 => format!(", and about {}", dollars(&usd.into())),
         _ => String::new(),
     };
     let strong_name = plain(&strong["name"]);
-    let saved = format!("That saved {} of the calls to {strong_name}{money}.", share("cascade.saving.share"));
+    let saved = format!(
+        "That saved {} of the calls to {strong_name}{money}.",
+        share("cascade.saving.share")
+    );
     [format!("Cascade: {}, {}. {saved}", by(cheap), by(strong))]
         .into_iter()
         .chain(guarantee(metrics))
@@ -139,24 +174,42 @@ fn answered(metrics: &Object) -> Option<String> {
 }
 
 fn macro_gap(metrics: &Object) -> Option<String> {
-    let (all, gold) = (score(metrics.get("macro_f1")?), score(metrics.get("macro_f1_gold_labels")?));
-    let strays: Vec<_> =
-        members(at(metrics, "per_label")).filter(|(_, scores)| scores["support"] == 0).collect();
-    let (first, _) = strays.first().filter(|_| all != gold && !is_graded(metrics))?;
+    let (all, gold) = (
+        score(metrics.get("macro_f1")?),
+        score(metrics.get("macro_f1_gold_labels")?),
+    );
+    let strays: Vec<_> = members(at(metrics, "per_label"))
+        .filter(|(_, scores)| scores["support"] == 0)
+        .collect();
+    let (first, _) = strays
+        .first()
+        .filter(|_| all != gold && !is_graded(metrics))?;
     let which = match strays.len() {
         1 => format!("\"{}\", which is predicted but is", short(first)),
         many => format!("{} labels that are predicted but are", count(many as u64)),
     };
-    Some(format!("Macro-F1 counts {which} never the gold label; over gold labels alone it is {gold}."))
+    Some(format!(
+        "Macro-F1 counts {which} never the gold label; over gold labels alone it is {gold}."
+    ))
 }
 
 fn confusions(metrics: &Object) -> Option<String> {
-    let top = items(at(metrics, "top_confusions")).iter().take(3).filter(|cell| cell["count"] != 1);
+    let top = items(at(metrics, "top_confusions"))
+        .iter()
+        .take(3)
+        .filter(|cell| cell["count"] != 1);
     let name = |cell: &Value, key| short(&plain(&cell[key]));
-    let named = top
-        .map(|cell| format!("{} as {} ({})", name(cell, "truth"), name(cell, "prediction"), cell["count"]));
+    let named = top.map(|cell| {
+        format!(
+            "{} as {} ({})",
+            name(cell, "truth"),
+            name(cell, "prediction"),
+            cell["count"]
+        )
+    });
     let named: Vec<String> = named.collect();
-    (!named.is_empty() && !is_graded(metrics)).then(|| format!("Commonest mistakes: {}.", named.join(", ")))
+    (!named.is_empty() && !is_graded(metrics))
+        .then(|| format!("Commonest mistakes: {}.", named.join(", ")))
 }
 
 /// Risk against coverage in one sentence.
@@ -165,29 +218,44 @@ fn confidence(metrics: &Object) -> Option<String> {
     let overall = curve.last()?["accuracy"].as_f64()?;
     let auroc = at(metrics, "risk_coverage.auroc").as_f64()?;
     if curve.len() == 1 {
-        return Some("Every row has the same confidence, so it cannot point to the mistakes.".into());
+        return Some(
+            "Every row has the same confidence, so it cannot point to the mistakes.".into(),
+        );
     }
     let coverage = |cut: &Value| cut["coverage"].as_f64().unwrap_or(1.0);
-    let middle = curve.iter().min_by(|a, b| (coverage(a) - 0.5).abs().total_cmp(&(coverage(b) - 0.5).abs()));
-    let reliable =
-        Some(at(metrics, "risk_coverage.reliable")).filter(|cut| (0.2..1.0).contains(&coverage(cut)));
+    let middle = curve.iter().min_by(|a, b| {
+        (coverage(a) - 0.5)
+            .abs()
+            .total_cmp(&(coverage(b) - 0.5).abs())
+    });
+    let reliable = Some(at(metrics, "risk_coverage.reliable"))
+        .filter(|cut| (0.2..1.0).contains(&coverage(cut)));
     let cut = reliable.or(middle)?;
     let (kept, accuracy) = (coverage(cut), cut["accuracy"].as_f64()?);
     if auroc < 0.55 || accuracy <= overall || kept >= 1.0 {
-        return Some("Confidence is no guide here: confident answers are hardly more often right.".into());
+        return Some(
+            "Confidence is no guide here: confident answers are hardly more often right.".into(),
+        );
     }
     Some(format!(
         "The {} of rows with confidence {} or more are {} right; the rest are {} right.",
         percent(kept),
         cut["threshold"],
         percent(accuracy),
-        percent(((overall - kept * accuracy) / (1.0 - kept) * 1e9).round().max(0.0) / 1e9),
+        percent(
+            ((overall - kept * accuracy) / (1.0 - kept) * 1e9)
+                .round()
+                .max(0.0)
+                / 1e9
+        ),
     ))
 }
 
 fn shares(metrics: &Object) -> Option<String> {
     let counts = members(at(metrics, "prediction_counts")).take(5);
-    let named: Vec<_> = counts.map(|(label, rows)| format!("{} ({})", short(label), whole(rows))).collect();
+    let named: Vec<_> = counts
+        .map(|(label, rows)| format!("{} ({})", short(label), whole(rows)))
+        .collect();
     (!named.is_empty()).then(|| format!("Commonest labels: {}.", named.join(", ")))
 }
 
@@ -197,51 +265,89 @@ fn short(label: &str) -> String {
 
 fn facts(metrics: &Object) -> Grid {
     let mut grid = Grid::default();
-    for (name, key) in [("Failed", "outcomes.errors"), ("Unusable", "outcomes.unusable")] {
-        let causes = || members(at(metrics, key)).map(|(status, rows)| (status, rows.as_u64().unwrap_or(0)));
+    for (name, key) in [
+        ("Failed", "outcomes.errors"),
+        ("Unusable", "outcomes.unusable"),
+    ] {
+        let causes =
+            || members(at(metrics, key)).map(|(status, rows)| (status, rows.as_u64().unwrap_or(0)));
         let named = causes().map(|(status, rows)| {
-            format!("{}: {}", status.trim_start_matches("accepted_after_").replace('_', " "), count(rows))
+            format!(
+                "{}: {}",
+                status
+                    .trim_start_matches("accepted_after_")
+                    .replace('_', " "),
+                count(rows)
+            )
         });
         if let rows @ 1.. = causes().fold(0, |sum, (_, rows)| rows.saturating_add(sum)) {
             grid.row([
                 name.into(),
-                format!("{} ({})", counted(rows, "row"), named.collect::<Vec<_>>().join(", ")),
+                format!(
+                    "{} ({})",
+                    counted(rows, "row"),
+                    named.collect::<Vec<_>>().join(", ")
+                ),
             ]);
         }
     }
-    if number(metrics, &format!("outcomes.errors.{}", Status::Truncation.as_str())) > 0 {
-        grid.row(["Truncation", "replies hit the token limit, which --max_output_tokens raises"]);
+    if number(
+        metrics,
+        &format!("outcomes.errors.{}", Status::Truncation.as_str()),
+    ) > 0
+    {
+        grid.row([
+            "Truncation",
+            "replies hit the token limit, which --max_output_tokens raises",
+        ]);
     }
     let blank = number(metrics, "confidence.blank_count");
     if blank > 0 && at(metrics, "confidence.column").is_string() && !is_graded(metrics) {
         grid.row([
             "Confidence".into(),
-            format!("blank in {}, left out of calibration", counted(blank, "row")),
+            format!(
+                "blank in {}, left out of calibration",
+                counted(blank, "row")
+            ),
         ]);
     }
     let usage = |key| number(metrics, &format!("token_usage_totals.{key}"));
     let (input, output) = (usage("input_tokens_total"), usage("output_tokens_total"));
     let first = &at(metrics, "cascade.tiers")[0];
-    let offline = first["requests"].as_u64().filter(|_| first["provider"] == "baseline").unwrap_or(0);
+    let offline = first["requests"]
+        .as_u64()
+        .filter(|_| first["provider"] == "baseline")
+        .unwrap_or(0);
     let calls = counted(usage("attempts_total").saturating_sub(offline), "call");
     if input > 0 || output > 0 {
         let part = |key, name| {
-            if usage(key) > 0 { format!(", {} of them {name}", count(usage(key))) } else { String::new() }
+            if usage(key) > 0 {
+                format!(", {} of them {name}", count(usage(key)))
+            } else {
+                String::new()
+            }
         };
-        let (cached, thinking) =
-            (part("cached_input_tokens_total", "cached"), part("thinking_tokens_total", "thinking"));
+        let (cached, thinking) = (
+            part("cached_input_tokens_total", "cached"),
+            part("thinking_tokens_total", "thinking"),
+        );
         let tokens = counted(input.saturating_add(output), "token");
         grid.row([
             "Used".into(),
-            format!("{calls}, {tokens} ({} in{cached}; {} out{thinking})", count(input), count(output)),
+            format!(
+                "{calls}, {tokens} ({} in{cached}; {} out{thinking})",
+                count(input),
+                count(output)
+            ),
         ]);
     } else if usage("attempts_total") > 0 && at(metrics, "model_details.provider") != "baseline" {
         grid.row(["Used".into(), calls]);
     }
     match at(metrics, "cost.usd") {
-        Value::Null if input > 0 => {
-            grid.row(["Cost", "unknown (--price IN,OUT gives the dollars for a million tokens)"])
-        }
+        Value::Null if input > 0 => grid.row([
+            "Cost",
+            "unknown (--price IN,OUT gives the dollars for a million tokens)",
+        ]),
         Value::Null => {}
         usd => grid.row(["Cost".into(), dollars(usd)]),
     }
@@ -250,22 +356,34 @@ fn facts(metrics: &Object) -> Grid {
             Value::Null => "at an unknown cost (--judge_price IN,OUT)".to_owned(),
             usd => format!("for a further {}", dollars(usd)),
         };
-        grid.row(["Judge".into(), format!("{}, {cost}", counted(calls, "call"))]);
+        grid.row([
+            "Judge".into(),
+            format!("{}, {cost}", counted(calls, "call")),
+        ]);
     }
     if let Some(time) = at(metrics, "elapsed_human").as_str() {
-        let rate = at(metrics, "rows_per_second").as_f64().map(|rate| match rate {
-            10.0.. => format!(", {} rows a second", count(rate.round() as u64)),
-            _ => format!(", {rate:.2} rows a second"),
-        });
+        let rate = at(metrics, "rows_per_second")
+            .as_f64()
+            .map(|rate| match rate {
+                10.0.. => format!(", {} rows a second", count(rate.round() as u64)),
+                _ => format!(", {rate:.2} rows a second"),
+            });
         grid.row(["Time".into(), format!("{time}{}", rate.unwrap_or_default())]);
     }
     if let segments @ [_, _, ..] = items(at(metrics, "segments")) {
         let named = segments.iter().map(|part| {
-            format!("{} by {}", counted(part["rows"].as_u64().unwrap_or(0), "row"), plain(&part["model"]))
+            format!(
+                "{} by {}",
+                counted(part["rows"].as_u64().unwrap_or(0), "row"),
+                plain(&part["model"])
+            )
         });
         grid.row([
             "Settings".into(),
-            format!("changed on the way: {}", named.collect::<Vec<_>>().join(", ")),
+            format!(
+                "changed on the way: {}",
+                named.collect::<Vec<_>>().join(", ")
+            ),
         ]);
     }
     if let Some(output) = at(metrics, "source_output_csv").as_str() {
@@ -282,11 +400,20 @@ fn next_step(metrics: &Object) -> Option<Grid> {
         let purpose = budget.map_or("To go on:", |_| "To go on (--max_cost raises the budget):");
         (purpose, format!("labelmill --resume --output {output}"))
     } else if members(at(metrics, "outcomes.errors")).next().is_some() {
-        ("To ask the failed rows again:", format!("labelmill --resume --retry_errors --output {output}"))
+        (
+            "To ask the failed rows again:",
+            format!("labelmill --resume --retry_errors --output {output}"),
+        )
     } else if number(metrics, "evaluated_example_count") == 0 {
-        ("To check a sample yourself:", format!("labelmill review {output} --rows 200 --output review.xlsx"))
+        (
+            "To check a sample yourself:",
+            format!("labelmill review {output} --rows 200 --output review.xlsx"),
+        )
     } else {
         ("For the full report:", format!("labelmill report {output}"))
     };
-    Some(Grid { header: Vec::new(), rows: vec![vec![purpose.into(), command]] })
+    Some(Grid {
+        header: Vec::new(),
+        rows: vec![vec![purpose.into(), command]],
+    })
 }

@@ -8,7 +8,13 @@ use super::ScoreOptions;
 use crate::dataset::{Layout, Table};
 use crate::record::{ConfidenceFrom, GRADE_COLUMNS, RESULT_COLUMNS, SAMPLE_COLUMN, TaskKind};
 
-const PREDICTION_NAMES: [&str; 5] = ["prediction", "predicted", "pred", "predictedLabel", "y_pred"];
+const PREDICTION_NAMES: [&str; 5] = [
+    "prediction",
+    "predicted",
+    "pred",
+    "predictedLabel",
+    "y_pred",
+];
 
 /// Which column is which.
 #[derive(Default)]
@@ -54,33 +60,52 @@ impl Columns {
                 .filter(|&column| column != prediction && usual.is_none_or(|own| own == prediction))
         };
         let status = result("validatorStatus");
-        let input_ends = usual.filter(|_| table.column("validatorStatus").is_some()).unwrap_or(header.len());
+        let input_ends = usual
+            .filter(|_| table.column("validatorStatus").is_some())
+            .unwrap_or(header.len());
         let without_results = |columns: &[String]| {
             let is_result = |column: usize| {
-                column == prediction || (column >= input_ends && RESULT_COLUMNS.contains(&&*header[column]))
+                column == prediction
+                    || (column >= input_ends && RESULT_COLUMNS.contains(&&*header[column]))
             };
             let name = |(column, name): (usize, &String)| {
-                if is_result(column) { String::new() } else { name.clone() }
+                if is_result(column) {
+                    String::new()
+                } else {
+                    name.clone()
+                }
             };
             columns.iter().enumerate().map(name).collect::<Vec<_>>()
         };
         let mut input = without_results(&header[..input_ends]);
         // In a spreadsheet, people move columns and add their gold labels at the far right.
-        let found = [options.columns.id_in(&input), options.columns.truth_in(&input)];
+        let found = [
+            options.columns.id_in(&input),
+            options.columns.truth_in(&input),
+        ];
         if !found.iter().all(|column| matches!(column, Ok(Some(_)))) {
             input = without_results(header);
         }
-        let truth = match options.columns.truth_column.as_deref().and_then(|name| table.column(name)) {
+        let truth = match options
+            .columns
+            .truth_column
+            .as_deref()
+            .and_then(|name| table.column(name))
+        {
             Some(column) => Some(column),
-            None => options.columns.truth_in(&input)?.or_else(|| table.column("y_true")),
+            None => options
+                .columns
+                .truth_in(&input)?
+                .or_else(|| table.column("y_true")),
         };
         ensure!(
             truth != Some(prediction),
             "the column {} cannot be scored against itself; name two with --truth_column and --prediction_column",
             header[prediction]
         );
-        let [correct, score] = GRADE_COLUMNS
-            .map(|name| result(name).filter(|&column| column > prediction && Some(column) != truth));
+        let [correct, score] = GRADE_COLUMNS.map(|name| {
+            result(name).filter(|&column| column > prediction && Some(column) != truth)
+        });
         let confidence = match options.confidence_from {
             ConfidenceFrom::Stated => result("confidence"),
             ConfidenceFrom::Logprobs => result("labelProbability"),
@@ -102,7 +127,10 @@ impl Columns {
 
 pub(super) fn named(table: &Table, name: &str, flag: &str) -> Result<usize> {
     table.column(name).with_context(|| {
-        format!("{flag}: no column is called {name}; the columns are {}", listed(table.header()))
+        format!(
+            "{flag}: no column is called {name}; the columns are {}",
+            listed(table.header())
+        )
     })
 }
 

@@ -68,9 +68,19 @@ impl Comparison {
     pub fn new(runs: Vec<Run>, allow_partial: bool) -> Result<Self> {
         let mut labels = Names::default();
         let names = names(&runs);
-        let sides = runs.into_iter().zip(names).map(|(run, name)| Side::read(run, name, &mut labels));
-        let mut found = Self { sides: sides.collect::<Result<_>>()?, labels, partial: false };
-        ensure!(found.sides.len() > 1, "there is only one run; compare needs two or more");
+        let sides = runs
+            .into_iter()
+            .zip(names)
+            .map(|(run, name)| Side::read(run, name, &mut labels));
+        let mut found = Self {
+            sides: sides.collect::<Result<_>>()?,
+            labels,
+            partial: false,
+        };
+        ensure!(
+            found.sides.len() > 1,
+            "there is only one run; compare needs two or more"
+        );
         for side in &found.sides[1..] {
             found.partial |= found.check(&found.sides[0], side, allow_partial)?;
         }
@@ -79,8 +89,14 @@ impl Comparison {
             *holders.entry(task[0].row.task).or_default() += 1;
         }
         let all = found.sides.len();
-        found.sides.iter_mut().for_each(|side| side.entries.retain(|entry| holders[&entry.row.task] == all));
-        ensure!(!found.sides[0].entries.is_empty(), "the runs have no row in common");
+        found
+            .sides
+            .iter_mut()
+            .for_each(|side| side.entries.retain(|entry| holders[&entry.row.task] == all));
+        ensure!(
+            !found.sides[0].entries.is_empty(),
+            "the runs have no row in common"
+        );
         Ok(found)
     }
 
@@ -94,10 +110,16 @@ impl Comparison {
         );
         let (mut shared, mut gold_in_one) = (0, None);
         for mine in a.tasks().map(|task| &task[0]) {
-            let Some(theirs) = b.task(mine.row.task).first() else { continue };
+            let Some(theirs) = b.task(mine.row.task).first() else {
+                continue;
+            };
             shared += 1;
             let id = || a.id_of(mine.row.task);
-            if mine.text.zip(theirs.text).is_some_and(|(x, y)| x[0] != y[0] && x[1] != y[1]) {
+            if mine
+                .text
+                .zip(theirs.text)
+                .is_some_and(|(x, y)| x[0] != y[0] && x[1] != y[1])
+            {
                 bail!(
                     "the ID {} has one text in {one} and another in {other}, so these are not runs on the same data",
                     id()
@@ -119,11 +141,17 @@ impl Comparison {
                 sizes[0], sizes[1]
             ),
             Some(task) => {
-                format!("the ID {} has a gold label in only one of {one} and {other}", a.id_of(task))
+                format!(
+                    "the ID {} has a gold label in only one of {one} and {other}",
+                    a.id_of(task)
+                )
             }
             None => return Ok(false),
         };
-        ensure!(allow_partial, "{problem}; --allow_partial compares the rows that they share");
+        ensure!(
+            allow_partial,
+            "{problem}; --allow_partial compares the rows that they share"
+        );
         Ok(true)
     }
 
@@ -132,7 +160,11 @@ impl Comparison {
         let mut failed = vec![0_u64; self.sides.len()];
         let mut tasks: Vec<_> = self.sides.iter().map(Side::tasks).collect();
         let (mut common, mut rows) = (0, 0);
-        while let Some(task) = tasks.iter_mut().map(Iterator::next).collect::<Option<Vec<_>>>() {
+        while let Some(task) = tasks
+            .iter_mut()
+            .map(Iterator::next)
+            .collect::<Option<Vec<_>>>()
+        {
             common += 1;
             let is_scored = |entry: &&Entry| entry.row.correct.is_some();
             for (failed, samples) in failed.iter_mut().zip(&task) {
@@ -141,13 +173,18 @@ impl Comparison {
                     .filter(|entry| entry.row.status.is_some_and(|status| status.is_plumbing()))
                     .count() as u64;
             }
-            let judged = task.iter().filter(|samples| samples.iter().any(|entry| is_scored(&entry))).count();
+            let judged = task
+                .iter()
+                .filter(|samples| samples.iter().any(|entry| is_scored(&entry)))
+                .count();
             if judged < task.len() {
                 lopsided += u64::from(judged > 0);
                 continue;
             }
             rows += 1;
-            let Observation { cluster, weight, .. } = task[0][0].row;
+            let Observation {
+                cluster, weight, ..
+            } = task[0][0].row;
             for (kept, samples) in scored.iter_mut().zip(task) {
                 kept.extend(samples.iter().filter(is_scored).map(|entry| Observation {
                     cluster,
@@ -156,8 +193,16 @@ impl Comparison {
                 }));
             }
         }
-        scored.iter_mut().for_each(|rows| rows.sort_by_key(|row| (row.cluster, row.task)));
-        Matched { scored, failed, common, rows, lopsided }
+        scored
+            .iter_mut()
+            .for_each(|rows| rows.sort_by_key(|row| (row.cluster, row.task)));
+        Matched {
+            scored,
+            failed,
+            common,
+            rows,
+            lopsided,
+        }
     }
 
     /// Only the difference in accuracy between each two, which is quick even for many runs.
@@ -168,7 +213,13 @@ impl Comparison {
     /// The scores of each run, and the difference between each two.
     pub fn figures(&self) -> Object {
         let first = &self.sides[0];
-        let Matched { scored, failed, common, rows, lopsided } = self.matched();
+        let Matched {
+            scored,
+            failed,
+            common,
+            rows,
+            lopsided,
+        } = self.matched();
         let runs = self
             .sides
             .iter()
@@ -209,9 +260,14 @@ impl Comparison {
                 "Failed rows count as wrong; --resume --retry_errors asks them again.".into(),
             ),
         ];
-        let ratings: Vec<_> = (0..).map_while(|label| self.labels.get(label)).map(rating).collect();
-        let rated =
-            self.sides.iter().map(|side| side.tasks().map(|task| ratings[task[0].row.prediction as usize]));
+        let ratings: Vec<_> = (0..)
+            .map_while(|label| self.labels.get(label))
+            .map(rating)
+            .collect();
+        let rated = self.sides.iter().map(|side| {
+            side.tasks()
+                .map(|task| ratings[task[0].row.prediction as usize])
+        });
         object(json!({
             "rows": rows,
             "common_rows": common,
@@ -236,37 +292,79 @@ impl Comparison {
             .filter(|side| side.design.graded)
             .map(|side| format!("{} correct", side.name))
             .collect();
-        let names = self.sides.iter().map(|side| &side.name).chain(&verdicts).map(String::as_str);
-        let header: Vec<&str> =
-            ["ID"].into_iter().chain(texts.iter().copied()).chain(["truth"]).chain(names).collect();
+        let names = self
+            .sides
+            .iter()
+            .map(|side| &side.name)
+            .chain(&verdicts)
+            .map(String::as_str);
+        let header: Vec<&str> = ["ID"]
+            .into_iter()
+            .chain(texts.iter().copied())
+            .chain(["truth"])
+            .chain(names)
+            .collect();
         let (mut found, mut scratch) = (Vec::new(), String::new());
         while let Some(record) = rows.next()? {
-            if first.task(record.task()).first().is_none_or(|entry| entry.sample != record.sample()) {
+            if first
+                .task(record.task())
+                .first()
+                .is_none_or(|entry| entry.sample != record.sample())
+            {
                 continue;
             }
-            let answers: Vec<_> = self.sides.iter().map(|side| side.task(record.task())).collect();
+            let answers: Vec<_> = self
+                .sides
+                .iter()
+                .map(|side| side.task(record.task()))
+                .collect();
             let distinct = |samples: &[Entry]| -> std::collections::BTreeSet<_> {
                 samples
                     .iter()
-                    .map(|entry| (entry.row.prediction, entry.row.correct.filter(|_| first.design.graded)))
+                    .map(|entry| {
+                        (
+                            entry.row.prediction,
+                            entry.row.correct.filter(|_| first.design.graded),
+                        )
+                    })
                     .collect()
             };
-            if answers.iter().all(|samples| distinct(samples) == distinct(answers[0])) {
+            if answers
+                .iter()
+                .all(|samples| distinct(samples) == distinct(answers[0]))
+            {
                 continue;
             }
             let text = record.text(&mut scratch);
             let text = &text[shown.clone()];
-            let mut cells: Vec<String> =
-                [&[record.id()], text, &[record.truth()]].concat().into_iter().map(Into::into).collect();
+            let mut cells: Vec<String> = [&[record.id()], text, &[record.truth()]]
+                .concat()
+                .into_iter()
+                .map(Into::into)
+                .collect();
             let joined = |samples: &[Entry], cell: &dyn Fn(&Observation) -> String| {
-                samples.iter().map(|entry| cell(&entry.row)).collect::<Vec<_>>().join(" | ")
+                samples
+                    .iter()
+                    .map(|entry| cell(&entry.row))
+                    .collect::<Vec<_>>()
+                    .join(" | ")
             };
             cells.extend(
-                answers.iter().map(|samples| joined(samples, &|row| self.labels.text(row.prediction).into())),
+                answers
+                    .iter()
+                    .map(|samples| joined(samples, &|row| self.labels.text(row.prediction).into())),
             );
-            let verdict =
-                |row: &Observation| row.correct.map(|correct| correct.to_string()).unwrap_or_default();
-            cells.extend(answers.iter().take(verdicts.len()).map(|samples| joined(samples, &verdict)));
+            let verdict = |row: &Observation| {
+                row.correct
+                    .map(|correct| correct.to_string())
+                    .unwrap_or_default()
+            };
+            cells.extend(
+                answers
+                    .iter()
+                    .take(verdicts.len())
+                    .map(|samples| joined(samples, &verdict)),
+            );
             found.push(cells);
         }
         let count = found.len();
@@ -280,18 +378,27 @@ impl Side {
         let mut rows = Rows::with_repeats(&run.artifacts.csv, &run.options)?;
         let mut observer = Observer::new(&rows, &run.options)?;
         let has_text = rows.columns.layout.is_some();
-        let input: Vec<usize> =
-            (0..rows.columns.prediction).filter(|&column| Some(column) != rows.columns.truth).collect();
+        let input: Vec<usize> = (0..rows.columns.prediction)
+            .filter(|&column| Some(column) != rows.columns.truth)
+            .collect();
         let (mut entries, mut from_labels, mut scratch) = (Vec::new(), 0, String::new());
         while let Some(record) = rows.next()? {
             from_labels += usize::from(record.is_in_labels() && record.sample() == 0);
             let cells = || {
-                input.iter().fold(0, |seed, &column| xxh3_64_with_seed(record.cell(column).as_bytes(), seed))
+                input.iter().fold(0, |seed, &column| {
+                    xxh3_64_with_seed(record.cell(column).as_bytes(), seed)
+                })
             };
             let text = has_text.then(|| [text_hash(record.text(&mut scratch)), cells()]);
-            entries.push(Entry { row: observer.observe(&record, labels), sample: record.sample(), text });
+            entries.push(Entry {
+                row: observer.observe(&record, labels),
+                sample: record.sample(),
+                text,
+            });
         }
-        rows.gold.iter().for_each(|gold| gold.warn_of_unused(from_labels));
+        rows.gold
+            .iter()
+            .for_each(|gold| gold.warn_of_unused(from_labels));
         // Reversed and sorted stably, the last of the rows that share an ID comes first, and stays.
         entries.reverse();
         entries.sort_by_key(|entry| (entry.row.task, entry.sample));
@@ -304,7 +411,15 @@ impl Side {
                 replaced_note((read - entries.len()) as u64)
             );
         }
-        Ok(Self { run, name, design: Design { grouped: false, ..observer.design }, entries })
+        Ok(Self {
+            run,
+            name,
+            design: Design {
+                grouped: false,
+                ..observer.design
+            },
+            entries,
+        })
     }
 
     fn tasks(&self) -> impl Iterator<Item = &[Entry]> {
@@ -313,7 +428,10 @@ impl Side {
 
     fn task(&self, task: u64) -> &[Entry] {
         let later = &self.entries[self.entries.partition_point(|entry| entry.row.task < task)..];
-        &later[..later.iter().take_while(|entry| entry.row.task == task).count()]
+        &later[..later
+            .iter()
+            .take_while(|entry| entry.row.task == task)
+            .count()]
     }
 
     /// For an error message: IDs are kept only as hashes.
@@ -321,8 +439,10 @@ impl Side {
         let find = || {
             let mut rows = Rows::with_repeats(&self.run.artifacts.csv, &self.run.options).ok()?;
             loop {
-                if let Some(id) =
-                    rows.next().ok()?.map(|record| (record.task() == task).then(|| record.id().to_owned()))?
+                if let Some(id) = rows
+                    .next()
+                    .ok()?
+                    .map(|record| (record.task() == task).then(|| record.id().to_owned()))?
                 {
                     return Some(id);
                 }
@@ -334,7 +454,12 @@ impl Side {
     fn figures(&self, rows: &[Observation], failed: u64, labels: &Names) -> Object {
         let stored = &self.run.metrics;
         let mut tally = Tally::new(self.design);
-        rows.iter().for_each(|row| tally.add(&Observation { group: Names::BLANK, ..*row }));
+        rows.iter().for_each(|row| {
+            tally.add(&Observation {
+                group: Names::BLANK,
+                ..*row
+            })
+        });
         let mut figures = object(json!({
             "name": self.name,
             "path": self.run.place(),
@@ -351,11 +476,29 @@ impl Side {
 
 /// The shortest kind of name that tells the runs apart: file stem, else path.
 fn names(runs: &[Run]) -> Vec<String> {
-    let kinds: [fn(&Run) -> String; 2] =
-        [|run| run.artifacts.csv.file_stem().unwrap_or_default().to_string_lossy().into(), Run::place];
-    let distinct =
-        |names: &Vec<String>| names.iter().collect::<std::collections::HashSet<_>>().len() == names.len();
-    let numbered =
-        || runs.iter().zip(1..).map(|(run, place)| format!("{} ({place})", kinds[0](run))).collect();
-    kinds.iter().map(|kind| runs.iter().map(kind).collect()).find(distinct).unwrap_or_else(numbered)
+    let kinds: [fn(&Run) -> String; 2] = [
+        |run| {
+            run.artifacts
+                .csv
+                .file_stem()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into()
+        },
+        Run::place,
+    ];
+    let distinct = |names: &Vec<String>| {
+        names.iter().collect::<std::collections::HashSet<_>>().len() == names.len()
+    };
+    let numbered = || {
+        runs.iter()
+            .zip(1..)
+            .map(|(run, place)| format!("{} ({place})", kinds[0](run)))
+            .collect()
+    };
+    kinds
+        .iter()
+        .map(|kind| runs.iter().map(kind).collect())
+        .find(distinct)
+        .unwrap_or_else(numbered)
 }

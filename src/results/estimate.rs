@@ -40,21 +40,37 @@ struct Corpus<'a> {
 
 /// The estimates from the first run, and with `others`, how far each of them leads to the same.
 pub fn estimate(first: &Run, others: &[Run], question: &Question) -> Result<Object> {
-    let corpora = [first].into_iter().chain(others).map(|run| Corpus::read(run, question));
+    let corpora = [first]
+        .into_iter()
+        .chain(others)
+        .map(|run| Corpus::read(run, question));
     let corpora = corpora.collect::<Result<Vec<_>>>()?;
     let is_label = |label: &&str| {
         !["", UNCLASSIFIED].contains(label)
-            || corpora[0].all.share(label).is_some_and(|share| share.gold_rows > 0)
+            || corpora[0]
+                .all
+                .share(label)
+                .is_some_and(|share| share.gold_rows > 0)
     };
-    let labels: BTreeSet<&str> =
-        corpora.iter().flat_map(|corpus| corpus.all.labels()).filter(is_label).collect();
-    let groups = corpora.iter().map(|corpus| corpus.groups.len()).max().unwrap_or(0);
+    let labels: BTreeSet<&str> = corpora
+        .iter()
+        .flat_map(|corpus| corpus.all.labels())
+        .filter(is_label)
+        .collect();
+    let groups = corpora
+        .iter()
+        .map(|corpus| corpus.groups.len())
+        .max()
+        .unwrap_or(0);
     ensure!(
         labels.len() * groups * groups.saturating_sub(1) / 2 <= MOST_DIFFERENCES,
         "{} labels in {groups} groups are too many to compare; group by a column with fewer values",
         labels.len()
     );
-    let runs: Vec<Object> = corpora.iter().map(|corpus| corpus.figures(&labels, question)).collect();
+    let runs: Vec<Object> = corpora
+        .iter()
+        .map(|corpus| corpus.figures(&labels, question))
+        .collect();
     let mut found = runs[0].clone();
     if !others.is_empty() {
         found.insert("across_runs".into(), across_runs(&runs));
@@ -68,11 +84,20 @@ impl<'a> Corpus<'a> {
         let mut rows = run.rows()?;
         let group_column = rows.named(question.group_by.as_deref(), "--group_by")?;
         let has_sheet = rows.gold.is_some();
-        let mut corpus = Self { run, all: Tally::default(), groups: BTreeMap::new(), drawn: false };
+        let mut corpus = Self {
+            run,
+            all: Tally::default(),
+            groups: BTreeMap::new(),
+            drawn: false,
+        };
         let mut without_chance = Vec::new();
         rows.each_first_sample(|record| {
             // Beside a sheet, the table's own gold labels are left out: nobody knows how they were chosen.
-            let is_gold = if has_sheet { record.is_in_labels() } else { !record.truth().is_empty() };
+            let is_gold = if has_sheet {
+                record.is_in_labels()
+            } else {
+                !record.truth().is_empty()
+            };
             corpus.drawn |= is_gold && record.chance().is_some();
             if is_gold && record.chance().is_none() && without_chance.len() < 9 {
                 without_chance.push(record.id().to_owned());
@@ -81,10 +106,16 @@ impl<'a> Corpus<'a> {
             let gold = is_gold.then(|| (&*truth, record.chance().unwrap_or(1.0)));
             corpus.all.add(&predicted, gold);
             if let Some(group) = group_column.filter(|_| corpus.groups.len() <= MOST_GROUPS) {
-                corpus.groups.entry(record.cell(group).to_owned()).or_default().add(&predicted, gold);
+                corpus
+                    .groups
+                    .entry(record.cell(group).to_owned())
+                    .or_default()
+                    .add(&predicted, gold);
             }
         })?;
-        rows.gold.iter().for_each(|gold| gold.warn_of_unused(corpus.all.labelled()));
+        rows.gold
+            .iter()
+            .for_each(|gold| gold.warn_of_unused(corpus.all.labelled()));
 
         let name = paths::stored(&run.artifacts.csv);
         ensure!(
@@ -110,10 +141,20 @@ impl<'a> Corpus<'a> {
 
     fn figures(&self, labels: &BTreeSet<&str>, question: &Question) -> Object {
         let mut found = shares(&self.all, labels, question.width);
-        let method = if self.all.is_uneven() { "weighted PPI++" } else { "PPI++" };
+        let method = if self.all.is_uneven() {
+            "weighted PPI++"
+        } else {
+            "PPI++"
+        };
         let about = [
-            ("source_output_csv", json!(paths::stored(&self.run.artifacts.csv))),
-            ("source_labels_csv", json!(self.run.options.labels.as_deref().map(paths::stored))),
+            (
+                "source_output_csv",
+                json!(paths::stored(&self.run.artifacts.csv)),
+            ),
+            (
+                "source_labels_csv",
+                json!(self.run.options.labels.as_deref().map(paths::stored)),
+            ),
             ("method", json!(method)),
             ("level", json!(0.95)),
             ("wanted_width", json!(question.width)),
@@ -122,10 +163,14 @@ impl<'a> Corpus<'a> {
         ];
         found.extend(about.map(|(key, value)| (key.to_owned(), value)));
         if let Some(column) = &question.group_by {
-            let group =
-                |(name, tally): (&String, _)| (name.clone(), shares(tally, labels, question.width).into());
+            let group = |(name, tally): (&String, _)| {
+                (name.clone(), shares(tally, labels, question.width).into())
+            };
             found.insert("group_by".into(), json!(column));
-            found.insert("by_group".into(), self.groups.iter().map(group).collect::<Object>().into());
+            found.insert(
+                "by_group".into(),
+                self.groups.iter().map(group).collect::<Object>().into(),
+            );
             found.insert("differences".into(), self.differences(labels).into());
         }
         found
@@ -137,8 +182,11 @@ impl<'a> Corpus<'a> {
         // Of two labels, one's difference is the other's reversed: one test, not two.
         let distinct = if labels.len() == 2 { 1 } else { labels.len() };
         for (place, label) in labels.iter().enumerate() {
-            let groups: Vec<_> =
-                self.groups.iter().filter_map(|(name, t)| Some((name, t, t.share(label)?))).collect();
+            let groups: Vec<_> = self
+                .groups
+                .iter()
+                .filter_map(|(name, t)| Some((name, t, t.share(label)?)))
+                .collect();
             for (next, (a, tally_a, share_a)) in (1..).zip(&groups) {
                 for (b, tally_b, share_b) in &groups[next..] {
                     let gap = share_a.corrected.minus(share_b.corrected);
@@ -157,7 +205,8 @@ impl<'a> Corpus<'a> {
             }
         }
         for (difference, adjusted) in found.iter_mut().zip(holm(&p_values).into_iter().cycle()) {
-            difference["holm_p"] = json!(difference["p_value"].as_f64().map(|own| own.max(adjusted)));
+            difference["holm_p"] =
+                json!(difference["p_value"].as_f64().map(|own| own.max(adjusted)));
         }
         found
     }
@@ -165,7 +214,10 @@ impl<'a> Corpus<'a> {
     fn assumption(&self) -> Option<String> {
         let source = match &self.run.options.labels {
             _ if self.drawn || self.all.unlabelled() == 0 => return None,
-            Some(sheet) => format!("{}, which has no {PROBABILITY_COLUMN} column", paths::stored(sheet)),
+            Some(sheet) => format!(
+                "{}, which has no {PROBABILITY_COLUMN} column",
+                paths::stored(sheet)
+            ),
             None => "the input's own column".to_owned(),
         };
         Some(format!(
@@ -176,11 +228,23 @@ impl<'a> Corpus<'a> {
 
     fn warnings(&self, labels: &BTreeSet<&str>) -> Vec<String> {
         let having = |tally: &Tally, test: &dyn Fn(&Share) -> bool| -> Vec<&str> {
-            labels.iter().copied().filter(|label| tally.share(label).as_ref().is_some_and(test)).collect()
+            labels
+                .iter()
+                .copied()
+                .filter(|label| tally.share(label).as_ref().is_some_and(test))
+                .collect()
         };
-        let rare = |tally: &Tally| having(tally, &|s| s.gold_rows.min(tally.labelled() - s.gold_rows) < RARE);
+        let rare = |tally: &Tally| {
+            having(tally, &|s| {
+                s.gold_rows.min(tally.labelled() - s.gold_rows) < RARE
+            })
+        };
         let groups = |test: &dyn Fn(&Tally) -> bool| -> Vec<&str> {
-            self.groups.iter().filter(|(_, tally)| test(tally)).map(|(name, _)| name.as_str()).collect()
+            self.groups
+                .iter()
+                .filter(|(_, tally)| test(tally))
+                .map(|(name, _)| name.as_str())
+                .collect()
         };
         let seldom_wrong = having(&self.all, &|share| {
             self.all.unlabelled() > 0 && share.gold_rows >= RARE && share.disagreements < RARE / 2
@@ -205,14 +269,21 @@ impl<'a> Corpus<'a> {
             ),
             (
                 groups(&|tally| !rare(tally).is_empty()),
-                format!("Groups with a rare class (under {RARE} gold rows), whose intervals may {sags}"),
+                format!(
+                    "Groups with a rare class (under {RARE} gold rows), whose intervals may {sags}"
+                ),
             ),
         ];
         let lists = lists.into_iter().filter(|(names, _)| !names.is_empty());
-        let mut warnings: Vec<_> =
-            lists.map(|(names, what)| format!("{what}: {}.", some_of(&names))).collect();
+        let mut warnings: Vec<_> = lists
+            .map(|(names, what)| format!("{what}: {}.", some_of(&names)))
+            .collect();
         let in_gold = having(&self.all, &|share| share.gold_rows > 0);
-        warnings.extend(unknown_labels(in_gold.into_iter().filter(|label| self.all.predicted(label) == 0)));
+        warnings.extend(unknown_labels(
+            in_gold
+                .into_iter()
+                .filter(|label| self.all.predicted(label) == 0),
+        ));
         let unanswered = self.all.predicted(UNCLASSIFIED) + self.all.predicted("");
         if unanswered > 0 {
             let rows = counted(unanswered as u64, "row");
@@ -221,7 +292,9 @@ impl<'a> Corpus<'a> {
             ));
         }
         if is_stopped(&self.run.metrics) {
-            warnings.push("The run is not finished, so this describes only the rows labelled so far.".into());
+            warnings.push(
+                "The run is not finished, so this describes only the rows labelled so far.".into(),
+            );
         }
         warnings
     }
@@ -248,7 +321,10 @@ fn shares(tally: &Tally, labels: &BTreeSet<&str>, width: f64) -> Object {
     Object::from_iter([
         ("labelled".into(), tally.labelled().into()),
         ("unlabelled".into(), tally.unlabelled().into()),
-        ("shares".into(), labels.iter().map(entry).collect::<Object>().into()),
+        (
+            "shares".into(),
+            labels.iter().map(entry).collect::<Object>().into(),
+        ),
     ])
 }
 
@@ -256,12 +332,18 @@ fn shares(tally: &Tally, labels: &BTreeSet<&str>, width: f64) -> Object {
 fn across_runs(runs: &[Object]) -> Value {
     let ends = |figures: &Value| [0, 1].map(|end| figures["interval"][end].as_f64().unwrap_or(0.0));
     let disputed = |label: &&String| {
-        let all = runs.iter().map(|run| ends(&at(run, "shares")[label.as_str()]));
-        let [low, high] = all.fold([0.0_f64, 1.0], |[low, high], [a, b]| [low.max(a), high.min(b)]);
+        let all = runs
+            .iter()
+            .map(|run| ends(&at(run, "shares")[label.as_str()]));
+        let [low, high] = all.fold([0.0_f64, 1.0], |[low, high], [a, b]| {
+            [low.max(a), high.min(b)]
+        });
         low > high
     };
-    let labels: Vec<&String> =
-        members(at(&runs[0], "shares")).map(|(label, _)| label).filter(disputed).collect();
+    let labels: Vec<&String> = members(at(&runs[0], "shares"))
+        .map(|(label, _)| label)
+        .filter(disputed)
+        .collect();
     let mut verdicts: BTreeMap<_, Vec<&str>> = BTreeMap::new();
     for difference in runs.iter().flat_map(|run| items(at(run, "differences"))) {
         let verdict = match ends(difference) {
@@ -269,7 +351,10 @@ fn across_runs(runs: &[Object]) -> Value {
             [_, high] if high < 0.0 => "lower",
             _ => "unclear",
         };
-        verdicts.entry(["label", "a", "b"].map(|key| difference[key].as_str())).or_default().push(verdict);
+        verdicts
+            .entry(["label", "a", "b"].map(|key| difference[key].as_str()))
+            .or_default()
+            .push(verdict);
     }
     verdicts.retain(|_, verdicts| verdicts.iter().any(|verdict| *verdict != verdicts[0]));
     let differences: Vec<Value> = verdicts

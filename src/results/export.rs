@@ -27,21 +27,41 @@ pub fn export(run: &Run, metrics: &Grid, path: &Path) -> Result<()> {
     let mut rows = Rows::with_repeats(&run.artifacts.csv, &run.options)?;
     let header = rows.table().header().to_vec();
     let (prediction, truth) = (rows.columns.prediction, rows.columns.truth);
-    let numeric: Vec<bool> =
-        (0..).zip(&header).map(|(column, name)| column > prediction && NUMERIC.contains(&&**name)).collect();
+    let numeric: Vec<bool> = (0..)
+        .zip(&header)
+        .map(|(column, name)| column > prediction && NUMERIC.contains(&&**name))
+        .collect();
     let mut book = Workbook::new();
     book.sheet("Rows", &header)?;
     while let Some(record) = rows.next()? {
-        let text = |column| if Some(column) == truth { record.truth() } else { record.cell(column) };
-        book.row(numeric.iter().enumerate().map(|(column, &numeric)| cell(text(column), numeric)))?;
+        let text = |column| {
+            if Some(column) == truth {
+                record.truth()
+            } else {
+                record.cell(column)
+            }
+        };
+        book.row(
+            numeric
+                .iter()
+                .enumerate()
+                .map(|(column, &numeric)| cell(text(column), numeric)),
+        )?;
     }
     book.sheet("Metrics", &metrics.header)?;
     for row in &metrics.rows {
-        book.row(row.iter().enumerate().map(|(column, text)| cell(text, column >= 3)))?;
+        book.row(
+            row.iter()
+                .enumerate()
+                .map(|(column, text)| cell(text, column >= 3)),
+        )?;
     }
     book.save(path)
 }
 
 fn cell(text: &str, numeric: bool) -> Cell<'_> {
-    numeric.then(|| number(text)).flatten().map_or(Cell::Text(text), Cell::Number)
+    numeric
+        .then(|| number(text))
+        .flatten()
+        .map_or(Cell::Text(text), Cell::Number)
 }

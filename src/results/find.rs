@@ -29,17 +29,25 @@ pub fn find_runs(folder: &Path) -> Result<Vec<Run>> {
     files.sort();
     let skip = |error: &anyhow::Error| warn!("{error:#}; skipped");
     let described = files.iter().filter(|file| is_metrics_file(file));
-    let mut runs: Vec<Run> =
-        described.filter_map(|file| Run::from_metrics(file).inspect_err(skip).ok()).collect();
-    let known: std::collections::HashSet<_> =
-        runs.iter().filter_map(|run| run.artifacts.csv.canonicalize().ok()).collect();
-    for file in files.iter().filter(|file| file.extension().is_some_and(|extension| extension == "csv")) {
+    let mut runs: Vec<Run> = described
+        .filter_map(|file| Run::from_metrics(file).inspect_err(skip).ok())
+        .collect();
+    let known: std::collections::HashSet<_> = runs
+        .iter()
+        .filter_map(|run| run.artifacts.csv.canonicalize().ok())
+        .collect();
+    for file in files
+        .iter()
+        .filter(|file| file.extension().is_some_and(|extension| extension == "csv"))
+    {
         if file.canonicalize().is_ok_and(|file| !known.contains(&file)) && has_predictions(file) {
             runs.extend(Run::open(file, None).inspect_err(skip));
         }
     }
     for path in files.iter().filter(|path| bundle::is_bundle(path)) {
-        let mut bundled = super::bundled::runs(path).inspect_err(skip).unwrap_or_default();
+        let mut bundled = super::bundled::runs(path)
+            .inspect_err(skip)
+            .unwrap_or_default();
         // A run is one run, however many bundles hold a copy.
         bundled.retain(|copy| runs.iter().all(|run| run.metrics != copy.metrics));
         runs.extend(bundled);
@@ -60,7 +68,10 @@ fn walk(folder: &Path, depth: usize, files: &mut Vec<PathBuf>) -> std::io::Resul
         } else if depth > 0
             && let Err(error) = walk(&entry.path(), depth - 1, files)
         {
-            warn!("cannot read the folder {}: {error}; skipped", entry.path().display());
+            warn!(
+                "cannot read the folder {}: {error}; skipped",
+                entry.path().display()
+            );
         }
     }
     Ok(())
@@ -72,12 +83,17 @@ fn has_predictions(path: &Path) -> bool {
     let columns = first_line_names(path);
     let has = |wanted| columns.iter().any(|name| name == wanted);
     has("prediction")
-        && (has("validatorStatus") || ![VOTES_COLUMN, PROBABILITY_COLUMN, SOURCE_COLUMN].into_iter().any(has))
+        && (has("validatorStatus")
+            || ![VOTES_COLUMN, PROBABILITY_COLUMN, SOURCE_COLUMN]
+                .into_iter()
+                .any(has))
 }
 
 /// Whether a file is the output of a run, and so holds paid answers.
 pub fn is_output(path: &Path) -> bool {
-    first_line_names(path).iter().any(|name| name == "validatorStatus")
+    first_line_names(path)
+        .iter()
+        .any(|name| name == "validatorStatus")
 }
 
 fn first_line_names(path: &Path) -> Vec<String> {
@@ -89,6 +105,9 @@ fn first_line_names(path: &Path) -> Vec<String> {
     }
     let line = String::from_utf8_lossy(&line);
     line.split([';', ',', '\t', '|'])
-        .map(|name| name.trim_matches(['"', ' ', '\r', '\n', '\u{feff}']).to_owned())
+        .map(|name| {
+            name.trim_matches(['"', ' ', '\r', '\n', '\u{feff}'])
+                .to_owned()
+        })
         .collect()
 }

@@ -35,12 +35,15 @@ pub fn add_history(metrics: &mut Object, files: &Artifacts, history: &History) {
     add(totals.metrics(&config));
     if let Some(judge) = &totals.judge {
         let used = judge.metrics(&Object::new());
-        let keys =
-            ["served_models", "token_usage_totals", "cost"].map(|key| (key.to_owned(), used[key].clone()));
+        let keys = ["served_models", "token_usage_totals", "cost"]
+            .map(|key| (key.to_owned(), used[key].clone()));
         add(json!({"judge": Object::from_iter(keys)}));
     }
     if let Some(Value::Object(padding)) = metrics.get_mut("cache_padding") {
-        padding.insert("examples_with_padding_applied".to_owned(), totals.padded_results().into());
+        padding.insert(
+            "examples_with_padding_applied".to_owned(),
+            totals.padded_results().into(),
+        );
     }
 }
 
@@ -49,7 +52,11 @@ impl Run {
     pub fn fill_from_log(&mut self) -> Result<()> {
         if self.metrics.is_empty() && self.artifacts.log.is_file() {
             let mut metrics = Object::new();
-            add_history(&mut metrics, &self.artifacts, &History::read(&self.artifacts.log)?);
+            add_history(
+                &mut metrics,
+                &self.artifacts,
+                &History::read(&self.artifacts.log)?,
+            );
             *self = Self::new(self.artifacts.clone(), metrics);
         }
         Ok(())

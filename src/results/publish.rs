@@ -26,7 +26,10 @@ pub fn publish(artifacts: &Artifacts, metrics: &Object, wanted: Charts) -> Resul
         made.unwrap_or_else(|error| warn!("{what} could not be written: {error:#}"))
     };
     if wanted.heatmap {
-        excuse("the heatmap", charts::heatmap(metrics, &artifacts.beside_metrics("heatmap.png")));
+        excuse(
+            "the heatmap",
+            charts::heatmap(metrics, &artifacts.beside_metrics("heatmap.png")),
+        );
     }
     if wanted.calibration {
         excuse(
@@ -37,7 +40,10 @@ pub fn publish(artifacts: &Artifacts, metrics: &Object, wanted: Charts) -> Resul
     let options = run::stored_options(artifacts, metrics);
     excuse("the majority vote", vote::write(&artifacts.csv, &options));
     let folder = paths::make_parent(&artifacts.metrics)?;
-    excuse("the agreement files", agreement::refresh_after(folder, Some((artifacts, metrics))));
+    excuse(
+        "the agreement files",
+        agreement::refresh_after(folder, Some((artifacts, metrics))),
+    );
     Ok(())
 }
 

@@ -38,23 +38,45 @@ impl Rows {
         Self::without(csv, options, repeats(keys))
     }
 
-    pub(super) fn without(csv: &Path, options: &ScoreOptions, repeats: FastMap<u64, u32>) -> Result<Self> {
-        Ok(Self { repeats, ..Self::with_repeats(csv, options)? })
+    pub(super) fn without(
+        csv: &Path,
+        options: &ScoreOptions,
+        repeats: FastMap<u64, u32>,
+    ) -> Result<Self> {
+        Ok(Self {
+            repeats,
+            ..Self::with_repeats(csv, options)?
+        })
     }
 
     /// Every row, also those that a later one with the same ID replaces.
     pub fn with_repeats(csv: &Path, options: &ScoreOptions) -> Result<Self> {
         let mut table = Table::open(csv, &options.table)?;
-        if options.table.ours && table.column("validatorStatus").or(table.column(VOTES_COLUMN)).is_none() {
-            table = Table::open(csv, &TableOptions { ours: false, ..options.table.clone() })?;
+        if options.table.ours
+            && table
+                .column("validatorStatus")
+                .or(table.column(VOTES_COLUMN))
+                .is_none()
+        {
+            table = Table::open(
+                csv,
+                &TableOptions {
+                    ours: false,
+                    ..options.table.clone()
+                },
+            )?;
         }
-        let columns = Columns::detect(&table, options).with_context(|| csv.display().to_string())?;
+        let columns =
+            Columns::detect(&table, options).with_context(|| csv.display().to_string())?;
         let gold = options
             .labels
             .as_ref()
             .map(|path| Gold::open(path, &options.table, &options.columns))
             .transpose()?;
-        table.warn_of_idle_sheet(&options.table, gold.as_ref().is_some_and(|gold| gold.is_workbook));
+        table.warn_of_idle_sheet(
+            &options.table,
+            gold.as_ref().is_some_and(|gold| gold.is_workbook),
+        );
         Ok(Self {
             path: csv.to_owned(),
             table,
@@ -74,8 +96,10 @@ impl Rows {
 
     /// The column that `flag` names, if it names one.
     pub fn named(&self, name: Option<&str>, flag: &str) -> Result<Option<usize>> {
-        name.map(|name| named(&self.table, name, flag).with_context(|| self.path.display().to_string()))
-            .transpose()
+        name.map(|name| {
+            named(&self.table, name, flag).with_context(|| self.path.display().to_string())
+        })
+        .transpose()
     }
 
     #[inline]
@@ -85,14 +109,25 @@ impl Rows {
                 return Ok(None);
             }
             self.number += 1;
-            let id_cell = self.columns.id.filter(|&column| !self.row.get(column).is_empty());
+            let id_cell = self
+                .columns
+                .id
+                .filter(|&column| !self.row.get(column).is_empty());
             if id_cell.is_none() {
                 self.numbered_id.clear();
                 // A row whose ID is missing must not be taken for the row whose ID is its number.
-                let prefix = if self.columns.id.is_some() { "row " } else { "" };
+                let prefix = if self.columns.id.is_some() {
+                    "row "
+                } else {
+                    ""
+                };
                 write!(self.numbered_id, "{prefix}{}", self.number)?;
             }
-            let task = xxh3_64(id_cell.map_or(&*self.numbered_id, |column| self.row.get(column)).as_bytes());
+            let task = xxh3_64(
+                id_cell
+                    .map_or(&*self.numbered_id, |column| self.row.get(column))
+                    .as_bytes(),
+            );
             let key = self.columns.sample.map_or(task, |column| {
                 xxhash_rust::xxh3::xxh3_64_with_seed(self.row.get(column).as_bytes(), task)
             });
@@ -151,9 +186,13 @@ pub(super) fn repeats(mut keys: Vec<u64>) -> FastMap<u64, u32> {
 fn truth_value(cell: &str) -> Option<bool> {
     let among = |words: [&str; 4]| words.iter().any(|word| word.eq_ignore_ascii_case(cell));
     // Spreadsheets rewrite true and false in their own language.
-    if among(["true", "1", "1.0", "yes"]) || ["WAHR", "PRAVDA", "VRAI", "VERDADERO", "VERO"].contains(&cell) {
+    if among(["true", "1", "1.0", "yes"])
+        || ["WAHR", "PRAVDA", "VRAI", "VERDADERO", "VERO"].contains(&cell)
+    {
         Some(true)
-    } else if among(["false", "0", "0.0", "no"]) || ["FALSCH", "NEPRAVDA", "FAUX", "FALSO"].contains(&cell) {
+    } else if among(["false", "0", "0.0", "no"])
+        || ["FALSCH", "NEPRAVDA", "FAUX", "FALSO"].contains(&cell)
+    {
         Some(false)
     } else {
         None
@@ -199,7 +238,10 @@ impl<'a> Record<'a> {
 
     /// Left context, node (or whole text), right context and info. A template is filled into `scratch`.
     pub fn text<'b>(&'b self, scratch: &'b mut String) -> [&'b str; 4] {
-        self.columns.layout.as_ref().map_or([""; 4], |layout| layout.parts(self.row, scratch))
+        self.columns
+            .layout
+            .as_ref()
+            .map_or([""; 4], |layout| layout.parts(self.row, scratch))
     }
 
     /// The gold label of `--labels`, else the table's own; empty if there is none.
@@ -228,13 +270,15 @@ impl<'a> Record<'a> {
     pub fn confidence(&self) -> Option<f64> {
         let cell = Some(self.optional(self.columns.confidence)).filter(|cell| !cell.is_empty())?;
         // A percentage is scaled already, and must not be again.
-        let number = dataset::number(cell).filter(|number| *number <= 1.0 || !cell.ends_with('%'))?;
+        let number =
+            dataset::number(cell).filter(|number| *number <= 1.0 || !cell.ends_with('%'))?;
         confidence_of(number)
     }
 
     pub fn status(&self) -> Option<Status> {
-        let status =
-            Some(self.optional(self.columns.status)).filter(|cell| !cell.is_empty()).and_then(Status::parse);
+        let status = Some(self.optional(self.columns.status))
+            .filter(|cell| !cell.is_empty())
+            .and_then(Status::parse);
         // A failed row that has been given a label since is failed no longer.
         status.filter(|status| {
             !status.is_plumbing()

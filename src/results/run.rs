@@ -37,16 +37,22 @@ impl Run {
     /// Opens an output by its table, or by its metrics file.
     pub fn open(path: &Path, root_flag: Option<&Path>) -> Result<Self> {
         let kind = fs::metadata(path).with_context(|| format!("cannot read {}", path.display()))?;
-        ensure!(!kind.is_dir(), "{} is a folder; name the output CSV of a run", path.display());
+        ensure!(
+            !kind.is_dir(),
+            "{} is a folder; name the output CSV of a run",
+            path.display()
+        );
         if is_metrics_file(path) {
             return Self::from_metrics(path);
         }
         let mut artifacts = Artifacts::locate(path, root_flag);
-        let beside =
-            ["_", ""].map(|gap| path.with_file_name(format!("{}{gap}{METRICS_SUFFIX}", artifacts.stem)));
+        let beside = ["_", ""]
+            .map(|gap| path.with_file_name(format!("{}{gap}{METRICS_SUFFIX}", artifacts.stem)));
         let mut metrics = Object::new();
-        if let Some(stored) =
-            [artifacts.metrics.clone()].into_iter().chain(beside).find(|stored| stored.is_file())
+        if let Some(stored) = [artifacts.metrics.clone()]
+            .into_iter()
+            .chain(beside)
+            .find(|stored| stored.is_file())
         {
             metrics = read_metrics(&stored)
                 .inspect_err(|error| warn!("{error:#}; going by the rows alone"))
@@ -62,23 +68,42 @@ impl Run {
         let csv = locate_output(path, &plain(at(&metrics, "source_output_csv")));
         let stem = stem_of(path);
         let folder = path.parent().unwrap_or(Path::new(""));
-        let logs =
-            [sibling(folder, "logs"), folder.to_owned()].map(|folder| folder.join(format!("{stem}.log")));
-        let log = logs.iter().find(|log| log.is_file()).unwrap_or(&logs[1]).clone();
-        Ok(Self::new(Artifacts { csv, log, metrics: path.to_owned(), stem }, metrics))
+        let logs = [sibling(folder, "logs"), folder.to_owned()]
+            .map(|folder| folder.join(format!("{stem}.log")));
+        let log = logs
+            .iter()
+            .find(|log| log.is_file())
+            .unwrap_or(&logs[1])
+            .clone();
+        Ok(Self::new(
+            Artifacts {
+                csv,
+                log,
+                metrics: path.to_owned(),
+                stem,
+            },
+            metrics,
+        ))
     }
 
     /// A run whose metrics are at hand.
     pub fn new(artifacts: Artifacts, mut metrics: Object) -> Self {
         // dhAIBench measures only to the start of the last call.
-        for (ours, theirs) in
-            [("elapsed_seconds", "overall_time_seconds"), ("elapsed_human", "overall_time_human")]
-        {
-            if let (true, Some(time)) = (at(&metrics, ours).is_null(), metrics.get(theirs).cloned()) {
+        for (ours, theirs) in [
+            ("elapsed_seconds", "overall_time_seconds"),
+            ("elapsed_human", "overall_time_human"),
+        ] {
+            if let (true, Some(time)) = (at(&metrics, ours).is_null(), metrics.get(theirs).cloned())
+            {
                 metrics.insert(ours.into(), time);
             }
         }
-        Self { options: stored_options(&artifacts, &metrics), artifacts, metrics, bundle: None }
+        Self {
+            options: stored_options(&artifacts, &metrics),
+            artifacts,
+            metrics,
+            bundle: None,
+        }
     }
 
     pub fn is_bundled(&self) -> bool {
@@ -87,12 +112,17 @@ impl Run {
 
     /// Whether its files are unpacked from a zip, and gone when this process ends.
     pub fn is_zipped(&self) -> bool {
-        self.bundle.as_ref().is_some_and(|(bundle, _)| bundle.is_zipped())
+        self.bundle
+            .as_ref()
+            .is_some_and(|(bundle, _)| bundle.is_zipped())
     }
 
     /// Where its output is, as the user would say it.
     pub fn place(&self) -> String {
-        let in_bundle = self.bundle.as_ref().map(|(bundle, member)| bundle.path.join(&member.output));
+        let in_bundle = self
+            .bundle
+            .as_ref()
+            .map(|(bundle, member)| bundle.path.join(&member.output));
         paths::stored(in_bundle.as_ref().unwrap_or(&self.artifacts.csv))
     }
 
@@ -104,8 +134,9 @@ impl Run {
             if folder.is_dir() {
                 return Some(folder);
             }
-            let source =
-                at(&run.metrics, "run_config.regraded_from").as_str().filter(|_| run.bundle.is_none())?;
+            let source = at(&run.metrics, "run_config.regraded_from")
+                .as_str()
+                .filter(|_| run.bundle.is_none())?;
             run = Self::open(&locate(&run.artifacts.metrics, source, "output")?, None).ok()?;
         }
         None
@@ -114,33 +145,52 @@ impl Run {
     /// A file that its settings name, if that can still be found. A bundle's runs name none outside it.
     pub(super) fn source(&self, stored: &str) -> Option<PathBuf> {
         let is_inside = |path: &PathBuf| {
-            self.bundle
-                .as_ref()
-                .is_none_or(|(bundle, _)| paths::resolved(path).starts_with(paths::resolved(&bundle.folder)))
+            self.bundle.as_ref().is_none_or(|(bundle, _)| {
+                paths::resolved(path).starts_with(paths::resolved(&bundle.folder))
+            })
         };
         // What a run was made from is never its output, though the two may have one name.
-        let is_fit =
-            |path: &PathBuf| is_inside(path) && paths::resolved(path) != paths::resolved(&self.artifacts.csv);
-        places(&self.artifacts.metrics, stored, "input").filter(|path| path.is_file()).find(is_fit)
+        let is_fit = |path: &PathBuf| {
+            is_inside(path) && paths::resolved(path) != paths::resolved(&self.artifacts.csv)
+        };
+        places(&self.artifacts.metrics, stored, "input")
+            .filter(|path| path.is_file())
+            .find(is_fit)
     }
 
     /// Its task's name: as given, else what its stem starts with.
     pub fn task(&self) -> String {
-        let named =
-            ["run_config.task_name", "task_name"].map(|key| plain(at(&self.metrics, key)).trim().to_owned());
-        let from_stem = || self.artifacts.stem.split("__").next().unwrap_or_default().to_owned();
-        named.into_iter().find(|name| !name.is_empty()).unwrap_or_else(from_stem)
+        let named = ["run_config.task_name", "task_name"]
+            .map(|key| plain(at(&self.metrics, key)).trim().to_owned());
+        let from_stem = || {
+            self.artifacts
+                .stem
+                .split("__")
+                .next()
+                .unwrap_or_default()
+                .to_owned()
+        };
+        named
+            .into_iter()
+            .find(|name| !name.is_empty())
+            .unwrap_or_else(from_stem)
     }
 
     /// `metrics` as an entry in a list of runs, after its `name` and `task`.
     pub fn listed(&self, metrics: Object) -> Object {
         let names = [("name", self.artifacts.stem.clone()), ("task", self.task())];
-        names.into_iter().map(|(key, name)| (key.to_owned(), name.into())).chain(metrics).collect()
+        names
+            .into_iter()
+            .map(|(key, name)| (key.to_owned(), name.into()))
+            .chain(metrics)
+            .collect()
     }
 
     /// What judged its answers; null if labels are simply compared.
     pub fn scorer(&self) -> &serde_json::Value {
-        self.metrics.get("scorer").unwrap_or_else(|| at(&self.metrics, "run_config.scorer"))
+        self.metrics
+            .get("scorer")
+            .unwrap_or_else(|| at(&self.metrics, "run_config.scorer"))
     }
 
     /// Its input, if that can still be found.
@@ -148,10 +198,11 @@ impl Run {
         if let Some((bundle, member)) = &self.bundle {
             return bundle.checked(member.input.as_ref()?).ok();
         }
-        let stored =
-            at(&self.metrics, "source_input_csv")
-                .as_str()
-                .or(at(&self.metrics, "run_config.input")[0].as_str())?;
+        let stored = at(&self.metrics, "source_input_csv").as_str().or(at(
+            &self.metrics,
+            "run_config.input",
+        )[0]
+        .as_str())?;
         self.source(stored)
     }
 
@@ -162,11 +213,19 @@ impl Run {
 
     /// The whole metrics object: what the log gave as stored, and the scores anew from the rows.
     pub fn rescore(&self) -> Result<Object> {
-        let mut metrics = rescored(self.metrics.clone(), score(&self.artifacts.csv, &self.options)?);
-        metrics.entry("source_output_csv").or_insert_with(|| paths::stored(&self.artifacts.csv).into());
+        let mut metrics = rescored(
+            self.metrics.clone(),
+            score(&self.artifacts.csv, &self.options)?,
+        );
+        metrics
+            .entry("source_output_csv")
+            .or_insert_with(|| paths::stored(&self.artifacts.csv).into());
         let stored_labels = || stored_options(&self.artifacts, &self.metrics).labels;
-        if let Some(labels) =
-            self.options.labels.as_ref().filter(|&labels| stored_labels().as_ref() != Some(labels))
+        if let Some(labels) = self
+            .options
+            .labels
+            .as_ref()
+            .filter(|&labels| stored_labels().as_ref() != Some(labels))
         {
             metrics.insert("source_labels_csv".into(), paths::stored(labels).into());
         }
@@ -175,7 +234,12 @@ impl Run {
 }
 
 pub(super) fn stored_options(artifacts: &Artifacts, metrics: &Object) -> ScoreOptions {
-    let text = |path: &str| at(metrics, path).as_str().filter(|text| !text.is_empty()).map(str::to_owned);
+    let text = |path: &str| {
+        at(metrics, path)
+            .as_str()
+            .filter(|text| !text.is_empty())
+            .map(str::to_owned)
+    };
     let labels = text("source_labels_csv").or_else(|| text("run_config.labels")).and_then(|stored| {
         let found = locate(&artifacts.metrics, &stored, "input");
         if found.is_none() && at(metrics, "weighting").is_object() {
@@ -184,7 +248,10 @@ pub(super) fn stored_options(artifacts: &Artifacts, metrics: &Object) -> ScoreOp
         found
     });
     ScoreOptions {
-        table: TableOptions { ours: at(metrics, "run_config.raw_cells") != true, ..TableOptions::default() },
+        table: TableOptions {
+            ours: at(metrics, "run_config.raw_cells") != true,
+            ..TableOptions::default()
+        },
         columns: ColumnChoice {
             id_column: text("columns.id"),
             text_column: text("columns.text"),
@@ -195,7 +262,8 @@ pub(super) fn stored_options(artifacts: &Artifacts, metrics: &Object) -> ScoreOp
         prediction_column: text("run_config.prediction_column"),
         group_by: text("group_by"),
         cluster_by: text("interval_method.cluster_by"),
-        confidence_from: ConfidenceFrom::deserialize(at(metrics, "confidence.source")).unwrap_or_default(),
+        confidence_from: ConfidenceFrom::deserialize(at(metrics, "confidence.source"))
+            .unwrap_or_default(),
         random_seed: ["interval_method.random_seed", "run_config.random_seed"]
             .iter()
             .find_map(|path| at(metrics, path).as_u64())
@@ -204,7 +272,8 @@ pub(super) fn stored_options(artifacts: &Artifacts, metrics: &Object) -> ScoreOp
 }
 
 pub(super) fn is_metrics_file(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.to_string_lossy().ends_with(METRICS_SUFFIX))
+    path.file_name()
+        .is_some_and(|name| name.to_string_lossy().ends_with(METRICS_SUFFIX))
 }
 
 pub(super) fn stem_of(metrics: &Path) -> String {
@@ -218,8 +287,16 @@ pub(super) fn read_metrics(path: &Path) -> Result<Object> {
         ensure!(path.is_file(), "it is not a file");
         let text = fs::read_to_string(path)?;
         let metrics: Object = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
-        let known = ["source_output_csv", "model_details", "accuracy", "prediction_count"];
-        ensure!(known.iter().any(|key| metrics.contains_key(*key)), "it holds no metrics of a run");
+        let known = [
+            "source_output_csv",
+            "model_details",
+            "accuracy",
+            "prediction_count",
+        ];
+        ensure!(
+            known.iter().any(|key| metrics.contains_key(*key)),
+            "it holds no metrics of a run"
+        );
         Ok(metrics)
     };
     read().with_context(|| format!("cannot read {}", path.display()))
@@ -231,7 +308,9 @@ pub(super) fn locate_output(metrics: &Path, stored: &str) -> PathBuf {
     let stored = if stored.is_empty() { &named } else { stored };
     // Under a stem that is not its own, an output is not the file of its name in the data root.
     let elsewhere = !stored.ends_with(&named) && Path::new(stored).is_file();
-    locate(metrics, stored, "output").filter(|_| !elsewhere).unwrap_or_else(|| stored.into())
+    locate(metrics, stored, "output")
+        .filter(|_| !elsewhere)
+        .unwrap_or_else(|| stored.into())
 }
 
 /// Stored paths are relative to a working folder that may have moved: nearby files go first.
@@ -254,5 +333,9 @@ fn places(metrics: &Path, stored: &str, home: &str) -> impl Iterator<Item = Path
 }
 
 fn sibling(folder: &Path, name: &str) -> PathBuf {
-    if folder.file_name().is_some() { folder.with_file_name(name) } else { folder.join("..").join(name) }
+    if folder.file_name().is_some() {
+        folder.with_file_name(name)
+    } else {
+        folder.join("..").join(name)
+    }
 }

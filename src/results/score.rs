@@ -79,14 +79,19 @@ pub struct ScoreOptions {
 pub fn score(csv: &Path, options: &ScoreOptions) -> Result<Object> {
     // Repeated IDs are rare, so the first pass counts as if there were none.
     let mut keys = Vec::new();
-    let mut pass = Pass::over(Rows::with_repeats(csv, options)?, options, |key| keys.push(key))?;
+    let mut pass = Pass::over(Rows::with_repeats(csv, options)?, options, |key| {
+        keys.push(key)
+    })?;
     let repeats = repeats(keys);
     let replaced: u64 = repeats.values().map(|&rows| u64::from(rows) - 1).sum();
     if replaced > 0 {
         pass = Pass::over(Rows::without(csv, options, repeats)?, options, drop)?;
     }
     let mut metrics = pass.finish(options, replaced);
-    Ok(KEYS.iter().filter_map(|key| metrics.remove_entry(*key)).collect())
+    Ok(KEYS
+        .iter()
+        .filter_map(|key| metrics.remove_entry(*key))
+        .collect())
 }
 
 /// Stored metrics with fresh scores in place of theirs. If the rows have lost their gold labels, the
@@ -103,7 +108,9 @@ pub fn rescored(mut stored: Object, fresh: Object) -> Object {
 
 pub(super) fn replaced_note(rows: u64) -> String {
     let rows = counted(rows, "row");
-    format!("Of rows that share an ID only the last counts: {rows} left out (--id_column none keeps them).")
+    format!(
+        "Of rows that share an ID only the last counts: {rows} left out (--id_column none keeps them)."
+    )
 }
 
 /// Turns records into observations.
@@ -120,30 +127,51 @@ impl Observer {
         let chosen = rows.named(options.group_by.as_deref(), "--group_by")?;
         let cluster = rows.named(options.cluster_by.as_deref(), "--cluster_by")?;
         let tasks = columns.sample.or(columns.correct).is_some();
-        let category =
-            rows.table().column("category").filter(|&column| tasks && Some(column) != columns.truth);
+        let category = rows
+            .table()
+            .column("category")
+            .filter(|&column| tasks && Some(column) != columns.truth);
         let unit = match (cluster, columns.sample) {
             (Some(_), _) => Unit::Cluster,
             (None, Some(_)) => Unit::Task,
             (None, None) => Unit::Row,
         };
         let (graded, grouped) = (columns.correct.is_some(), chosen.is_some());
-        let design = Design { unit, tasks, graded, grouped, seed: options.random_seed };
-        Ok(Self { design, group: chosen.or(category), cluster, groups: Names::default() })
+        let design = Design {
+            unit,
+            tasks,
+            graded,
+            grouped,
+            seed: options.random_seed,
+        };
+        Ok(Self {
+            design,
+            group: chosen.or(category),
+            cluster,
+            groups: Names::default(),
+        })
     }
 
     #[inline]
     pub fn observe(&mut self, record: &Record<'_>, labels: &mut Names) -> Observation {
         let truth = labels.number(record.truth());
-        let prediction =
-            if record.prediction() == record.truth() { truth } else { labels.number(record.prediction()) };
+        let prediction = if record.prediction() == record.truth() {
+            truth
+        } else {
+            labels.number(record.prediction())
+        };
         let correct = record.correct_if(|| truth == prediction);
         // A row that names no document is a document of its own.
-        let document = self.cluster.map(|column| record.cell(column)).filter(|cell| !cell.is_empty());
+        let document = self
+            .cluster
+            .map(|column| record.cell(column))
+            .filter(|cell| !cell.is_empty());
         Observation {
             task: record.task(),
             cluster: document.map_or(record.task(), |cell| !xxh3_64(cell.as_bytes())),
-            group: self.group.map_or(Names::BLANK, |column| self.groups.number(record.cell(column))),
+            group: self.group.map_or(Names::BLANK, |column| {
+                self.groups.number(record.cell(column))
+            }),
             truth,
             prediction,
             correct,
@@ -183,7 +211,16 @@ impl Pass {
             overruled += u64::from(record.is_in_labels() && record.truth() != record.own_truth());
             unscored += u64::from(row.truth != Names::BLANK && row.correct.is_none());
         }
-        Ok(Self { rows, observer, labels, tally, own_truths, from_labels, overruled, unscored })
+        Ok(Self {
+            rows,
+            observer,
+            labels,
+            tally,
+            own_truths,
+            from_labels,
+            overruled,
+            unscored,
+        })
     }
 
     fn finish(self, options: &ScoreOptions, replaced: u64) -> Object {
@@ -201,7 +238,11 @@ impl Pass {
         if let Some(Value::Object(method)) = metrics.get_mut("interval_method") {
             method.insert("cluster_by".into(), options.cluster_by.as_deref().into());
         }
-        let column = self.rows.columns.confidence.map(|column| self.rows.table().header()[column].as_str());
+        let column = self
+            .rows
+            .columns
+            .confidence
+            .map(|column| self.rows.table().header()[column].as_str());
         if let Some(Value::Object(confidence)) = metrics.get_mut("confidence") {
             confidence.insert("source".into(), serde_json::json!(options.confidence_from));
             confidence.insert("column".into(), column.into());
@@ -212,7 +253,12 @@ impl Pass {
             notes.push(replaced_note(replaced));
         }
         if self.observer.design.graded
-            && self.rows.columns.status.or(self.rows.table().column(VOTES_COLUMN)).is_none()
+            && self
+                .rows
+                .columns
+                .status
+                .or(self.rows.table().column(VOTES_COLUMN))
+                .is_none()
         {
             notes.push(
                 "The column correct says which rows are right; if it holds gold labels, pass --truth_column correct."

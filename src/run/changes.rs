@@ -13,7 +13,9 @@ use crate::store::{History, Survey};
 const NAMED: usize = 10;
 
 pub fn of_settings(plan: &Plan, files: &Artifacts, history: &History) -> Result<()> {
-    let Some(earlier) = &history.run_config else { return Ok(()) };
+    let Some(earlier) = &history.run_config else {
+        return Ok(());
+    };
     let changes = Configuration::of(earlier).changes(&plan.configuration());
     if plan.spec.orders.keeps_configuration {
         // Settings under which nothing was answered, such as a mistyped model, bind nobody.
@@ -36,7 +38,11 @@ pub fn of_settings(plan: &Plan, files: &Artifacts, history: &History) -> Result<
 pub fn of_input(plan: &Plan, files: &Artifacts, survey: &Survey) -> Result<()> {
     let named = |ids: &[String]| {
         let more = if ids.len() > NAMED { ", …" } else { "" };
-        format!("{} (ID {}{more})", counted(ids.len() as u64, "row"), ids[..ids.len().min(NAMED)].join(", "))
+        format!(
+            "{} (ID {}{more})",
+            counted(ids.len() as u64, "row"),
+            ids[..ids.len().min(NAMED)].join(", ")
+        )
     };
     let (input, output) = (plan.input.display(), files.csv.display());
     if !survey.changed.is_empty() && !plan.spec.orders.redo_changed {
@@ -47,11 +53,16 @@ pub fn of_input(plan: &Plan, files: &Artifacts, survey: &Survey) -> Result<()> {
         );
     }
     if survey.is_foreign() {
-        bail!("none of the rows of {output} is in {input}: {}. Check --input", named(&survey.strays));
+        bail!(
+            "none of the rows of {output} is in {input}: {}. Check --input",
+            named(&survey.strays)
+        );
     }
     if !survey.strays.is_empty() {
         let strays = named(&survey.strays);
-        warn!("{output} has {strays} that {input} lacks. They stay, and are scored, until you delete them");
+        warn!(
+            "{output} has {strays} that {input} lacks. They stay, and are scored, until you delete them"
+        );
     }
     if survey.regolded > 0 {
         info!(

@@ -34,7 +34,12 @@ impl Pricing {
     pub fn new(spec: &RunSpec) -> Result<Self> {
         Ok(Self {
             config: spec.config(),
-            file: spec.spending.prices.as_deref().map(Prices::read).transpose()?,
+            file: spec
+                .spending
+                .prices
+                .as_deref()
+                .map(Prices::read)
+                .transpose()?,
         })
     }
 
@@ -47,15 +52,22 @@ impl Pricing {
 pub fn check_provider(spec: &RunSpec, endpoint: &Endpoint) -> Result<()> {
     let (options, provider) = (&spec.spending, endpoint.provider());
     let wants_cache = options.create_gemini_cache || options.gemini_cached_content.is_some();
-    if wants_cache && provider == "openrouter" && spec.connection.model().to_lowercase().contains("gemini") {
-        bail!(usage("OpenRouter has no Gemini caches to create or name; use --openrouter_cache_control"));
+    if wants_cache
+        && provider == "openrouter"
+        && spec.connection.model().to_lowercase().contains("gemini")
+    {
+        bail!(usage(
+            "OpenRouter has no Gemini caches to create or name; use --openrouter_cache_control"
+        ));
     }
     ensure!(
         !options.create_gemini_cache || endpoint.has_gemini_cache(),
         "{provider} has no Gemini caches; --create_gemini_cache needs --provider google or vertex"
     );
     if options.batch_api && endpoint.batch_limits().is_none() {
-        bail!(usage(format!("--batch_api needs OpenAI's or Anthropic's API, and {provider} has neither")));
+        bail!(usage(format!(
+            "--batch_api needs OpenAI's or Anthropic's API, and {provider} has neither"
+        )));
     }
     if options.keep_gemini_cache && !options.create_gemini_cache {
         warn!("--keep_gemini_cache does nothing without --create_gemini_cache");
@@ -65,17 +77,28 @@ pub fn check_provider(spec: &RunSpec, endpoint: &Endpoint) -> Result<()> {
 
 /// Refuses a budget that could not be kept, and asks before a dear run that has none.
 pub fn approve(plans: &[Plan], model: &Model, context: &Context) -> Result<()> {
-    let Some(Plan { spec, dataset, .. }) = plans.first() else { return Ok(()) };
+    let Some(Plan { spec, dataset, .. }) = plans.first() else {
+        return Ok(());
+    };
     if spec.spending.prompt_batch_size > 1 && dataset.kind() == TaskKind::Problem {
-        bail!(usage("problems are asked one at a time: drop --prompt_batch_size"));
+        bail!(usage(
+            "problems are asked one at a time: drop --prompt_batch_size"
+        ));
     }
     if spec.spending.max_cost.is_some() {
-        let Some(name) = model.unpriced().map(|model| model.spec.connection.model()) else { return Ok(()) };
+        let Some(name) = model.unpriced().map(|model| model.spec.connection.model()) else {
+            return Ok(());
+        };
         let flag = match name {
-            _ if model.tiers().all(|tier| tier.endpoint().is_none() || tier.price().is_some()) => {
+            _ if model
+                .tiers()
+                .all(|tier| tier.endpoint().is_none() || tier.price().is_some()) =>
+            {
                 "--judge_price IN,OUT in dollars for a million tokens, or "
             }
-            _ if name == spec.connection.model() => "--price IN,OUT in dollars for a million tokens, or ",
+            _ if name == spec.connection.model() => {
+                "--price IN,OUT in dollars for a million tokens, or "
+            }
             _ => "--escalate_price IN,OUT in dollars for a million tokens, or ",
         };
         bail!(usage(format!(
@@ -87,12 +110,18 @@ pub fn approve(plans: &[Plan], model: &Model, context: &Context) -> Result<()> {
     let (mut rows, mut usd) = (0, 0.0);
     let asked = model.tiers().chain(model.judge.as_deref()).filter(is_paid);
     for (one, (price, _)) in asked.filter_map(|one| Some((one, one.price()?))) {
-        let is_judge = model.judge.as_deref().is_some_and(|judge| std::ptr::eq(judge, one));
+        let is_judge = model
+            .judge
+            .as_deref()
+            .is_some_and(|judge| std::ptr::eq(judge, one));
         rows = 0;
         for plan in plans {
             let (_, due) = preview::due(plan)?;
-            let tokens =
-                if is_judge { Estimate::of_judge(plan, due) } else { Estimate::new(plan, one, due)? };
+            let tokens = if is_judge {
+                Estimate::of_judge(plan, due)
+            } else {
+                Estimate::new(plan, one, due)?
+            };
             (rows, usd) = (rows + due, usd + tokens.cost(price));
         }
     }
@@ -103,10 +132,17 @@ pub fn approve(plans: &[Plan], model: &Model, context: &Context) -> Result<()> {
         return Ok(());
     }
     let on_top = match earlier > 0.0 {
-        true => format!(" on top of {} for the runs before", dollars(&earlier.into())),
+        true => format!(
+            " on top of {} for the runs before",
+            dollars(&earlier.into())
+        ),
         false => String::new(),
     };
-    let (rows, usd, mut answer) = (counted(rows as u64, "row"), dollars(&usd.into()), String::new());
+    let (rows, usd, mut answer) = (
+        counted(rows as u64, "row"),
+        dollars(&usd.into()),
+        String::new(),
+    );
     write!(
         std::io::stderr(),
         "{rows} may cost about {usd}{on_top}, before any reasoning or retry. Go on? [y/N] "
@@ -125,17 +161,25 @@ pub fn forecast(plan: &Plan, model: &Model, slots: usize) -> Result<String> {
     let mut text = forecast_alone(model, "--price", || Estimate::new(plan, model, slots))?;
     if let Some(stronger) = &model.stronger {
         text += "; then, if every row were escalated, ";
-        text += &forecast_alone(stronger, "--escalate_price", || Estimate::new(plan, stronger, slots))?;
+        text += &forecast_alone(stronger, "--escalate_price", || {
+            Estimate::new(plan, stronger, slots)
+        })?;
     }
     if let Some(judge) = &model.judge {
         text += "; for the judge, ";
-        text += &forecast_alone(judge, "--judge_price", || Ok(Estimate::of_judge(plan, slots)))?;
+        text += &forecast_alone(judge, "--judge_price", || {
+            Ok(Estimate::of_judge(plan, slots))
+        })?;
     }
     Ok(text)
 }
 
 /// `flag` is the one that gives this model's price.
-fn forecast_alone(model: &Model, flag: &str, tokens: impl Fn() -> Result<Estimate>) -> Result<String> {
+fn forecast_alone(
+    model: &Model,
+    flag: &str,
+    tokens: impl Fn() -> Result<Estimate>,
+) -> Result<String> {
     Ok(match model.price() {
         None if model.harness.is_some() => "known only if the harness reports it".to_owned(),
         None => format!("unknown ({flag} IN,OUT gives the dollars for a million tokens)"),
@@ -159,30 +203,50 @@ pub struct Purse {
 impl Purse {
     /// Prices the log's earlier attempts, and counts them against the budget.
     pub fn open(plan: &Plan, model: &Model, store: &Store) -> Result<Self> {
-        model.price().inspect(|(price, _)| store.price_earlier(*price));
+        model
+            .price()
+            .inspect(|(price, _)| store.price_earlier(*price));
         let jobs = Ledger::named(|note| store.noted(note));
         if !jobs.is_empty() && !model.tiers().any(|model| model.spec.spending.batch_api) {
-            warn!("without --batch_api, the answers of batch job {} are not collected", jobs.join(", "));
+            warn!(
+                "without --batch_api, the answers of batch job {} are not collected",
+                jobs.join(", ")
+            );
         }
         let budget = plan.spec.spending.max_cost.map(Budget::new);
         if let Some(budget) = &budget {
             if plan.spent_before.get() > 0.0 {
                 store.note(SPENT_BEFORE, plan.spent_before.get().into())?;
             }
-            let before = store.noted(SPENT_BEFORE).and_then(|usd| usd.as_f64()).unwrap_or(0.0);
+            let before = store
+                .noted(SPENT_BEFORE)
+                .and_then(|usd| usd.as_f64())
+                .unwrap_or(0.0);
             let (totals, mut each) = (store.totals(), 0.0);
-            if let Some((price, _)) =
-                model.tiers().filter_map(Model::price).last().filter(|_| totals.without_cost() > 0)
+            if let Some((price, _)) = model
+                .tiers()
+                .filter_map(Model::price)
+                .last()
+                .filter(|_| totals.without_cost() > 0)
             {
-                each = totals
-                    .mean_cost()
-                    .map_or_else(|| Estimate::new(plan, model, 1).map(|one| one.cost(price)), Ok)?;
+                each = totals.mean_cost().map_or_else(
+                    || Estimate::new(plan, model, 1).map(|one| one.cost(price)),
+                    Ok,
+                )?;
                 let requests = counted(totals.without_cost(), "earlier request");
-                warn!("the cost of {requests} is unknown; the budget counts {} each", dollars(&each.into()));
+                warn!(
+                    "the cost of {requests} is unknown; the budget counts {} each",
+                    dollars(&each.into())
+                );
             }
-            budget.spent.set(before + totals.all_known_cost() + each * totals.without_cost() as f64);
+            budget
+                .spent
+                .set(before + totals.all_known_cost() + each * totals.without_cost() as f64);
         }
-        Ok(Self { budget, gemini: RefCell::default() })
+        Ok(Self {
+            budget,
+            gemini: RefCell::default(),
+        })
     }
 
     /// Deletes the Gemini caches, and says which batch jobs are left. Gives the dollars spent under the budget.
@@ -200,6 +264,8 @@ impl Purse {
                 jobs.join(", ")
             );
         }
-        self.budget.as_ref().map_or(0.0, |budget| budget.spent.get())
+        self.budget
+            .as_ref()
+            .map_or(0.0, |budget| budget.spent.get())
     }
 }

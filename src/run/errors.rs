@@ -23,17 +23,26 @@ pub fn summarize_errors(log: &Path, top: usize) -> Result<()> {
     let mut troubled = HashMap::<String, Trouble>::new();
     LogReader::open(log)?.each(|_, entry| {
         records += 1;
-        let id = entry.example_id.clone().unwrap_or_else(|| "(several rows)".to_owned());
+        let id = entry
+            .example_id
+            .clone()
+            .unwrap_or_else(|| "(several rows)".to_owned());
         for attempt in entry.new_attempts() {
             attempts += 1;
             if attempt.error.is_none() && attempt.status != "error" {
                 continue;
             }
             let count = |counts: &mut HashMap<String, u64>, name: Option<&str>, unnamed: &str| {
-                *counts.entry(name.unwrap_or(unnamed).to_owned()).or_default() += 1;
+                *counts
+                    .entry(name.unwrap_or(unnamed).to_owned())
+                    .or_default() += 1;
             };
             count(&mut types, attempt.error_type.as_deref(), "unknown");
-            count(&mut categories, attempt.error_category.as_deref(), "uncategorized");
+            count(
+                &mut categories,
+                attempt.error_category.as_deref(),
+                "uncategorized",
+            );
             count(&mut messages, attempt.error.as_deref(), "(no message)");
             let trouble = troubled.entry(id.clone()).or_default();
             trouble.errors += 1;
@@ -44,12 +53,21 @@ pub fn summarize_errors(log: &Path, top: usize) -> Result<()> {
             examples += 1;
             if let Some((trouble, last)) = troubled.get_mut(&id).zip(entry.attempts.last()) {
                 trouble.max_attempt = trouble.max_attempt.max(last.attempt);
-                let status = entry.final_prediction.as_ref().and_then(|end| end.validator_status.as_deref());
-                status.unwrap_or(&last.status).clone_into(&mut trouble.final_status);
+                let status = entry
+                    .final_prediction
+                    .as_ref()
+                    .and_then(|end| end.validator_status.as_deref());
+                status
+                    .unwrap_or(&last.status)
+                    .clone_into(&mut trouble.final_status);
             }
         }
     })?;
-    ensure!(records > 0, "{} holds no records of a prompt log; name a run's .log file", log.display());
+    ensure!(
+        records > 0,
+        "{} holds no records of a prompt log; name a run's .log file",
+        log.display()
+    );
 
     info!("Errors in {}", log.display());
     let failed: u64 = types.values().sum();
@@ -62,7 +80,9 @@ pub fn summarize_errors(log: &Path, top: usize) -> Result<()> {
         ("By category", categories, usize::MAX),
         ("Commonest messages", messages, MESSAGES),
     ] {
-        let lines = ranked(counts, |count| *count).take(most).map(|(name, count)| format!("{name}: {count}"));
+        let lines = ranked(counts, |count| *count)
+            .take(most)
+            .map(|(name, count)| format!("{name}: {count}"));
         list(title, lines);
     }
     let describe = |(id, trouble): (String, Trouble)| {
@@ -71,12 +91,20 @@ pub fn summarize_errors(log: &Path, top: usize) -> Result<()> {
             trouble.errors, trouble.max_attempt, trouble.final_status
         )
     };
-    list("Rows with the most errors", ranked(troubled, |trouble| trouble.errors).take(top).map(describe));
+    list(
+        "Rows with the most errors",
+        ranked(troubled, |trouble| trouble.errors)
+            .take(top)
+            .map(describe),
+    );
     Ok(())
 }
 
 /// By count, falling, then by name.
-fn ranked<T>(items: HashMap<String, T>, count: impl Fn(&T) -> u64) -> impl Iterator<Item = (String, T)> {
+fn ranked<T>(
+    items: HashMap<String, T>,
+    count: impl Fn(&T) -> u64,
+) -> impl Iterator<Item = (String, T)> {
     let mut items: Vec<_> = items.into_iter().collect();
     items.sort_unstable_by(|a, b| count(&b.1).cmp(&count(&a.1)).then_with(|| a.0.cmp(&b.0)));
     items.into_iter()

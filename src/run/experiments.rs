@@ -44,7 +44,10 @@ pub async fn run_configs(
     let mut all: Vec<_> = series.concat();
     let total = all.len() + failed.len();
     refuse_twins(&all)?;
-    let budgets: Vec<f64> = all.iter().filter_map(|experiment| experiment.spec.spending.max_cost).collect();
+    let budgets: Vec<f64> = all
+        .iter()
+        .filter_map(|experiment| experiment.spec.spending.max_cost)
+        .collect();
     if budgets.len() > 1 {
         let (count, usd) = (budgets.len(), dollars(&budgets.iter().sum::<f64>().into()));
         warn!(
@@ -63,12 +66,19 @@ pub async fn run_configs(
                 return Some(Ending::Interrupted);
             }
             info!("Starting {}", experiment.run_id);
-            run(&experiment, &context).await.inspect_err(|why| error!("{}: {why:#}", experiment.run_id)).ok()
+            run(&experiment, &context)
+                .await
+                .inspect_err(|why| error!("{}: {why:#}", experiment.run_id))
+                .ok()
         };
         // A task of its own goes on while the next is started; any other waits its turn below.
         started.push((
             run_id,
-            if parallel { Box::pin(alongside(work)) as crate::engine::Local<_> } else { Box::pin(work) },
+            if parallel {
+                Box::pin(alongside(work)) as crate::engine::Local<_>
+            } else {
+                Box::pin(work)
+            },
         ));
     }
     let mut ending = Ending::Done;
@@ -80,9 +90,15 @@ pub async fn run_configs(
         }
     }
     if ending == Ending::Done {
-        for matrix in series.iter().filter(|runs| runs.len() > 1 && !runs[0].spec.orders.dry_run) {
+        for matrix in series
+            .iter()
+            .filter(|runs| runs.len() > 1 && !runs[0].spec.orders.dry_run)
+        {
             if let Err(why) = compare(matrix) {
-                warn!("the runs of {} cannot be compared: {why:#}", matrix[0].series);
+                warn!(
+                    "the runs of {} cannot be compared: {why:#}",
+                    matrix[0].series
+                );
             }
         }
         ensure!(
@@ -96,7 +112,9 @@ pub async fn run_configs(
     Ok(ending)
 }
 
-fn alongside<T: 'static>(work: impl Future<Output = Option<T>> + 'static) -> impl Future<Output = Option<T>> {
+fn alongside<T: 'static>(
+    work: impl Future<Output = Option<T>> + 'static,
+) -> impl Future<Output = Option<T>> {
     let task = tokio::task::spawn_local(work);
     async { task.await.ok().flatten() }
 }
@@ -106,7 +124,11 @@ fn refuse_twins(experiments: &[Experiment]) -> Result<()> {
     for Experiment { spec, .. } in experiments {
         let output = output(spec);
         let is_new = seen.insert(paths::resolved(output).to_string_lossy().to_lowercase());
-        ensure!(is_new, "two runs would write {}; give each config its own run_id", output.display());
+        ensure!(
+            is_new,
+            "two runs would write {}; give each config its own run_id",
+            output.display()
+        );
     }
     Ok(())
 }
@@ -114,20 +136,41 @@ fn refuse_twins(experiments: &[Experiment]) -> Result<()> {
 /// Runs that go to one address at once all take the strictest of their limits, and so get one pacer.
 fn share_limits(experiments: &mut [Experiment], context: &Context) {
     let mut by_address: HashMap<_, Vec<_>> = HashMap::new();
-    for spec in experiments.iter_mut().map(|experiment| &mut experiment.spec) {
+    for spec in experiments
+        .iter_mut()
+        .map(|experiment| &mut experiment.spec)
+    {
         if let Ok(endpoint) = Endpoint::resolve(&spec.connection.settings(), &context.env) {
-            by_address.entry(endpoint.base_url()).or_default().push(&mut spec.pacing);
+            by_address
+                .entry(endpoint.base_url())
+                .or_default()
+                .push(&mut spec.pacing);
         }
     }
     for pacings in by_address.into_values() {
         let strictest = (
             pacings.iter().filter_map(|pacing| pacing.threads).min(),
-            pacings.iter().filter_map(|pacing| pacing.rpm).reduce(f64::min),
-            pacings.iter().filter_map(|pacing| pacing.tpm).reduce(f64::min),
-            pacings.iter().map(|pacing| pacing.request_interval_ms).max().unwrap_or(0),
+            pacings
+                .iter()
+                .filter_map(|pacing| pacing.rpm)
+                .reduce(f64::min),
+            pacings
+                .iter()
+                .filter_map(|pacing| pacing.tpm)
+                .reduce(f64::min),
+            pacings
+                .iter()
+                .map(|pacing| pacing.request_interval_ms)
+                .max()
+                .unwrap_or(0),
         );
         for pacing in pacings {
-            (pacing.threads, pacing.rpm, pacing.tpm, pacing.request_interval_ms) = strictest;
+            (
+                pacing.threads,
+                pacing.rpm,
+                pacing.tpm,
+                pacing.request_interval_ms,
+            ) = strictest;
         }
     }
 }
@@ -157,8 +200,10 @@ async fn run(experiment: &Experiment, context: &Context) -> Result<Ending> {
     );
     let scratch = spec.orders.dry_run.then(tempfile::tempdir).transpose()?;
     // Not beside the outputs, where `results/*.csv` would take it for one.
-    let folder =
-        scratch.as_ref().map_or_else(|| csv.with_file_name("inputs"), |scratch| scratch.path().to_owned());
+    let folder = scratch.as_ref().map_or_else(
+        || csv.with_file_name("inputs"),
+        |scratch| scratch.path().to_owned(),
+    );
     lay_out_tasks(experiment, &mut spec, &folder, context).await?;
     if spec.tools.timeout_probe {
         return probe(&spec, context).await;
@@ -167,7 +212,10 @@ async fn run(experiment: &Experiment, context: &Context) -> Result<Ending> {
     orders.resume = !orders.overwrite && (csv.exists() || Artifacts::beside(csv).log.exists());
     (orders.retry_errors, orders.keeps_configuration) = (orders.resume, true);
     if !experiment.is_named && !orders.dry_run {
-        info!("The config has no run_id. To go on with this run later, add -o run_id={}", experiment.series);
+        info!(
+            "The config has no run_id. To go on with this run later, add -o run_id={}",
+            experiment.series
+        );
     }
     execute(&spec, context).await.map_err(plainly)
 }
@@ -175,7 +223,10 @@ async fn run(experiment: &Experiment, context: &Context) -> Result<Ending> {
 /// A fault in a config is no wrong usage of the command line.
 fn plainly(error: anyhow::Error) -> anyhow::Error {
     match error.downcast_ref::<clap::Error>() {
-        Some(usage) => anyhow!("{}", usage.to_string().trim_start_matches("error: ").trim_end()),
+        Some(usage) => anyhow!(
+            "{}",
+            usage.to_string().trim_start_matches("error: ").trim_end()
+        ),
         None => error,
     }
 }
@@ -187,7 +238,9 @@ async fn lay_out_tasks(
     folder: &Path,
     context: &Context,
 ) -> Result<()> {
-    let Some(table) = experiment.benchmark.table(spec, &context.env).await? else { return Ok(()) };
+    let Some(table) = experiment.benchmark.table(spec, &context.env).await? else {
+        return Ok(());
+    };
     let input: PathBuf = folder.join(format!("{}__tasks.csv", experiment.run_id));
     if std::fs::read(&input).ok().as_ref() != Some(&table) {
         paths::replace(&input, |out| Ok(out.write_all(&table)?))?;
@@ -212,20 +265,36 @@ pub async fn validate(experiment: &Experiment, context: &Context) -> Result<()> 
         }
         laid_out => laid_out?,
     }
-    Plan::new(&spec, spec.files.input.first().context("there are no tasks")?, &model)
-        .map(drop)
-        .map_err(plainly)
+    Plan::new(
+        &spec,
+        spec.files.input.first().context("there are no tasks")?,
+        &model,
+    )
+    .map(drop)
+    .map_err(plainly)
 }
 
 /// Sets the finished runs of a matrix side by side, on the terminal and in a file.
 fn compare(matrix: &[Experiment]) -> Result<()> {
-    let outputs = matrix.iter().map(|experiment| output(&experiment.spec)).filter(|csv| csv.exists());
-    let mut runs = outputs.map(|csv| Run::open(csv, None)).collect::<Result<Vec<_>>>()?;
-    runs.retain(|run| run.metrics.get("state").is_some_and(|state| state == "finished"));
+    let outputs = matrix
+        .iter()
+        .map(|experiment| output(&experiment.spec))
+        .filter(|csv| csv.exists());
+    let mut runs = outputs
+        .map(|csv| Run::open(csv, None))
+        .collect::<Result<Vec<_>>>()?;
+    runs.retain(|run| {
+        run.metrics
+            .get("state")
+            .is_some_and(|state| state == "finished")
+    });
     if runs.len() < 2 {
         bail!("fewer than two have finished");
     }
-    let file = runs[0].artifacts.csv.with_file_name(format!("{}__comparison.md", matrix[0].series));
+    let file = runs[0]
+        .artifacts
+        .csv
+        .with_file_name(format!("{}__comparison.md", matrix[0].series));
     // Runs on different tasks have no rows to pair, and are listed instead.
     let document = match Comparison::new(runs.clone(), true)
         .inspect_err(|why| info!("The runs are listed, not paired: {why:#}"))
@@ -233,9 +302,15 @@ fn compare(matrix: &[Experiment]) -> Result<()> {
         Ok(comparison) if runs.iter().all(|run| run.task() == runs[0].task()) => {
             report::comparison(comparison.figures())
         }
-        _ => report::runs_report(runs.iter().map(|run| run.listed(run.metrics.clone())).collect()),
+        _ => report::runs_report(
+            runs.iter()
+                .map(|run| run.listed(run.metrics.clone()))
+                .collect(),
+        ),
     };
-    paths::replace(&file, |out| Ok(document.write(out, Format::Markdown, true, false)?))?;
+    paths::replace(&file, |out| {
+        Ok(document.write(out, Format::Markdown, true, false)?)
+    })?;
     write!(std::io::stdout(), "\n{}", document.text())?;
     info!("The comparison is in {}", file.display());
     Ok(())

@@ -12,7 +12,10 @@ use crate::store::{self, History};
 /// Noted at a run's start, so that its output can be scored without its input.
 pub fn of_plan(plan: &Plan) -> (&'static str, Value) {
     let columns = plan.dataset.columns();
-    let (target, padding) = (plan.spec.spending.cache_pad_target_tokens, plan.prompt.padding_units());
+    let (target, padding) = (
+        plan.spec.spending.cache_pad_target_tokens,
+        plan.prompt.padding_units(),
+    );
     let calibration = (target > 0).then(|| plan.prompt.unpadded_tokens());
     let facts = json!({
         "columns": {"id": columns.id_column, "text": columns.text_column, "truth": columns.truth_column, "template": columns.template},
@@ -45,10 +48,20 @@ pub fn of_warmup(spec: &RunSpec, written: Option<u64>) -> Value {
 }
 
 /// Adds what takes both the log and the scored rows: whether the run is whole, and which configuration answered what.
-pub fn add_extent(metrics: &mut Map<String, Value>, files: &Artifacts, history: &History) -> Result<()> {
-    let rows = metrics.get("outcomes").and_then(|outcomes| outcomes["total"].as_u64()).unwrap_or(0);
+pub fn add_extent(
+    metrics: &mut Map<String, Value>,
+    files: &Artifacts,
+    history: &History,
+) -> Result<()> {
+    let rows = metrics
+        .get("outcomes")
+        .and_then(|outcomes| outcomes["total"].as_u64())
+        .unwrap_or(0);
     if let Some(total) = metrics.get("rows_total").and_then(Value::as_u64) {
-        metrics.insert("state".to_owned(), if rows >= total { "finished" } else { "stopped" }.into());
+        metrics.insert(
+            "state".to_owned(),
+            if rows >= total { "finished" } else { "stopped" }.into(),
+        );
     }
     let segments = match &history.run_config {
         // The answers of a regraded result are not its own.

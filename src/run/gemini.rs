@@ -36,14 +36,18 @@ impl GeminiCache {
             // It has often expired by now.
             drop(client.delete_cache(&left).await);
         }
-        let system = session.plan.prompt.system_padded_to(options.cache_pad_target_tokens.max(FEWEST_TOKENS));
+        let system = session
+            .plan
+            .prompt
+            .system_padded_to(options.cache_pad_target_tokens.max(FEWEST_TOKENS));
         let (ttl, mut tries) = (options.gemini_ttl(), 0);
         let name = loop {
             tries += 1;
             match client.create_cache(&system, ttl).await {
                 Ok(name) => break name,
                 Err(fault)
-                    if tries < TRIES && !matches!(fault.kind, FaultKind::Fatal | FaultKind::Rejected) =>
+                    if tries < TRIES
+                        && !matches!(fault.kind, FaultKind::Fatal | FaultKind::Rejected) =>
                 {
                     tokio::time::sleep(spec.pacing.first_pause() * 2 * tries).await;
                 }
@@ -57,25 +61,46 @@ impl GeminiCache {
         info!("The system prompt is in the Gemini cache {name}");
         client.use_cache(&name);
         let keep = options.keep_gemini_cache;
-        session.stop.check(store.note(NOTE, if keep { Value::Null } else { name.as_str().into() }));
+        session.stop.check(store.note(
+            NOTE,
+            if keep {
+                Value::Null
+            } else {
+                name.as_str().into()
+            },
+        ));
         let renewal = options
             .gemini_cache_ttl_autoupdate
             .then(|| tokio::task::spawn_local(renew(Rc::clone(&client), name.clone(), ttl)));
         let keys = json!({ "gemini_cache": { "name": name, "kept": keep } });
         session.stop.check(store.note("metrics_gemini", keys));
-        Ok(Self { client, name, keep, renewal })
+        Ok(Self {
+            client,
+            name,
+            keep,
+            renewal,
+        })
     }
 
     pub async fn release(self, store: &Store) -> Result<()> {
-        let Self { client, name, keep, renewal } = self;
+        let Self {
+            client,
+            name,
+            keep,
+            renewal,
+        } = self;
         renewal.inspect(JoinHandle::abort);
         if keep {
-            info!("The Gemini cache is kept until it expires; to use it: --gemini_cached_content {name}");
+            info!(
+                "The Gemini cache is kept until it expires; to use it: --gemini_cached_content {name}"
+            );
             return Ok(());
         }
         match client.delete_cache(&name).await {
             Err(fault) if !matches!(fault.status, Some(403 | 404)) => {
-                warn!("cannot delete the Gemini cache {name}, which is billed until it expires: {fault}");
+                warn!(
+                    "cannot delete the Gemini cache {name}, which is billed until it expires: {fault}"
+                );
                 Ok(())
             }
             _ => store.note(NOTE, Value::Null),

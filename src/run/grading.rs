@@ -18,8 +18,14 @@ use crate::store::{Answers, State, Stored};
 
 pub fn grader(spec: &RunSpec, model: &Model) -> Result<Option<Grader>> {
     let grading = &spec.grading;
-    let Some(scorer) = grading.scorer else { return Ok(None) };
-    let Grading { tolerance, case_sensitive, .. } = *grading;
+    let Some(scorer) = grading.scorer else {
+        return Ok(None);
+    };
+    let Grading {
+        tolerance,
+        case_sensitive,
+        ..
+    } = *grading;
     Ok(Some(match scorer {
         Scorer::ExactMatch => Grader::Rule(Rule::ExactMatch { case_sensitive }),
         Scorer::MathVerify => Grader::Rule(Rule::MathVerify { tolerance }),
@@ -33,15 +39,27 @@ pub fn grader(spec: &RunSpec, model: &Model) -> Result<Option<Grader>> {
 }
 
 /// Two scorers' grades in one column would make a score that means nothing.
-pub fn refuse_another_scorer(plan: &Plan, files: &Artifacts, earlier: &Map<String, Value>) -> Result<()> {
-    let Some(setting) = Grading::difference(earlier, &plan.config).filter(|_| files.csv.exists()) else {
+pub fn refuse_another_scorer(
+    plan: &Plan,
+    files: &Artifacts,
+    earlier: &Map<String, Value>,
+) -> Result<()> {
+    let Some(setting) = Grading::difference(earlier, &plan.config).filter(|_| files.csv.exists())
+    else {
         return Ok(());
     };
     for stored in Answers::open(&files.csv, &plan.dataset, !plan.spec.files.raw_cells)? {
-        let Stored { is_graded, outcome, .. } = stored?;
+        let Stored {
+            is_graded, outcome, ..
+        } = stored?;
         if is_graded && outcome.prediction.label != UNCLASSIFIED {
-            let command =
-                command_line(&["labelmill", "regrade", &paths::stored(&files.csv), "--scorer", "NAME"]);
+            let command = command_line(&[
+                "labelmill",
+                "regrade",
+                &paths::stored(&files.csv),
+                "--scorer",
+                "NAME",
+            ]);
             bail!(
                 "{setting} has changed since {} was scored. Put it back; `{command}` scores the same answers in another way",
                 files.csv.display()
@@ -55,11 +73,17 @@ impl Session<'_> {
     /// Scores the answers that have no grade: new ones, those on which the scorer failed before, and those
     /// whose gold answer has changed.
     pub async fn grade(&self, model: &Model) -> Result<()> {
-        let Some(grader) = self.plan.grader.as_deref().filter(|_| !self.stop.is_ordered()) else {
+        let Some(grader) = self
+            .plan
+            .grader
+            .as_deref()
+            .filter(|_| !self.stop.is_ordered())
+        else {
             return Ok(());
         };
-        let count =
-            self.ungraded(&self.files.csv, grader)?.try_fold(0, |count, row| row.map(|_| count + 1))?;
+        let count = self
+            .ungraded(&self.files.csv, grader)?
+            .try_fold(0, |count, row| row.map(|_| count + 1))?;
         if count == 0 {
             return Ok(());
         }
@@ -92,13 +116,25 @@ impl Session<'_> {
         };
         let usual = self.policy(model);
         let full_log = spec.logging.prompt_log_detail == LogDetail::Full;
-        let policy =
-            Policy { rules: Rules { validation: None, ..usual.rules }, proven: false, full_log, ..usual };
+        let policy = Policy {
+            rules: Rules {
+                validation: None,
+                ..usual.rules
+            },
+            proven: false,
+            full_log,
+            ..usual
+        };
         let mut examples = self.examples()?;
         let jobs = self.ungraded(&answers, grader)?.map(|row| {
             let (slot, stored) = row?;
             let example = examples(slot.row).context("the input has changed during the run")??;
-            Ok(Job { example, slot, replaces: true, answered: Some(stored.outcome.into()) })
+            Ok(Job {
+                example,
+                slot,
+                replaces: true,
+                answered: Some(stored.outcome.into()),
+            })
         });
         self.drive(None, &answerer, jobs, count, policy).await;
         self.store.settle()?;
@@ -106,25 +142,43 @@ impl Session<'_> {
     }
 
     /// The rows of an output that are still to be scored, in input order.
-    fn ungraded(&self, csv: &Path, grader: &Grader) -> Result<impl Iterator<Item = Result<(Slot, Stored)>>> {
+    fn ungraded(
+        &self,
+        csv: &Path,
+        grader: &Grader,
+    ) -> Result<impl Iterator<Item = Result<(Slot, Stored)>>> {
         let (plan, mut last) = (self.plan, None);
         let mut slot_of = move |stored: &Stored| {
-            let slot =
-                Slot { row: plan.dataset.position(&stored.id)?, sample: stored.sample, stage: Slot::GRADING };
-            let due = !stored.is_graded && grader.applies(plan.dataset.gold(slot.row)) && plan.allows(slot);
+            let slot = Slot {
+                row: plan.dataset.position(&stored.id)?,
+                sample: stored.sample,
+                stage: Slot::GRADING,
+            };
+            let due = !stored.is_graded
+                && grader.applies(plan.dataset.gold(slot.row))
+                && plan.allows(slot);
             // Rows are out of order only while another program holds the file; a later run scores them.
             let fit = due && last < Some(slot) && self.states.borrow().get(slot) != State::Changed;
             fit.then(|| *last.insert(slot))
         };
         let answers = Answers::open(csv, &plan.dataset, !plan.spec.files.raw_cells)?;
-        Ok(answers
-            .filter_map(move |stored| stored.map(|stored| Some((slot_of(&stored)?, stored))).transpose()))
+        Ok(answers.filter_map(move |stored| {
+            stored
+                .map(|stored| Some((slot_of(&stored)?, stored)))
+                .transpose()
+        }))
     }
 
     fn tell_of_failures(&self, grader: &Grader) -> Result<()> {
-        let rows = self.ungraded(&self.files.csv, grader)?.filter_map(Result::ok);
-        let mut failed = rows
-            .filter_map(|(_, row)| Some((row.outcome.reason.strip_prefix(NOT_SCORED)?.to_owned(), row.id)));
+        let rows = self
+            .ungraded(&self.files.csv, grader)?
+            .filter_map(Result::ok);
+        let mut failed = rows.filter_map(|(_, row)| {
+            Some((
+                row.outcome.reason.strip_prefix(NOT_SCORED)?.to_owned(),
+                row.id,
+            ))
+        });
         if let Some((why, id)) = failed.next() {
             tracing::warn!(
                 "the scorer failed on {}, which the scores leave out (ID {id}: {why}). The answers are kept; running again scores them",
@@ -137,10 +191,22 @@ impl Session<'_> {
 
 /// `--strict_report`: every row of the run is scored, and by one configuration.
 pub fn check_strictly(metrics: Option<&Map<String, Value>>) -> Result<()> {
-    let metrics = Value::from(metrics.context("--strict_report: nothing is scored")?.clone());
-    let scored = metrics["answered_only"]["total_examples"].as_u64().unwrap_or(0);
-    let total = metrics["rows_total"].as_u64().max(metrics["outcomes"]["total"].as_u64()).unwrap_or(0);
-    ensure!(scored == total, "--strict_report: only {scored} of {total} rows are answered and scored");
+    let metrics = Value::from(
+        metrics
+            .context("--strict_report: nothing is scored")?
+            .clone(),
+    );
+    let scored = metrics["answered_only"]["total_examples"]
+        .as_u64()
+        .unwrap_or(0);
+    let total = metrics["rows_total"]
+        .as_u64()
+        .max(metrics["outcomes"]["total"].as_u64())
+        .unwrap_or(0);
+    ensure!(
+        scored == total,
+        "--strict_report: only {scored} of {total} rows are answered and scored"
+    );
     let configurations = metrics["segments"].as_array().map_or(1, Vec::len);
     ensure!(
         configurations <= 1,

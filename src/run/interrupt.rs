@@ -10,7 +10,9 @@ use crate::platform::Interrupts;
 static INTERRUPTED: LazyLock<watch::Receiver<bool>> = LazyLock::new(|| {
     let (tell, told) = watch::channel(false);
     let listen = || -> std::io::Result<_> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_io()
+            .build()?;
         let mut interrupts = {
             let _inside = runtime.enter();
             Interrupts::listen()?

@@ -36,15 +36,24 @@ pub fn merge(
     overwrite: bool,
 ) -> Result<Map<String, Value>> {
     naming::require_csv(csv)?;
-    let mut parts = expand(parts)?.iter().map(|part| Part::open(part, root)).collect::<Result<Vec<_>>>()?;
+    let mut parts = expand(parts)?
+        .iter()
+        .map(|part| Part::open(part, root))
+        .collect::<Result<Vec<_>>>()?;
     parts.sort_by_key(|part| part.shard.index);
     let first = parts.first().context("name the outputs of the shards")?;
     ensure!(
-        parts.iter().all(|part| paths::resolved(&part.files.csv) != paths::resolved(csv)),
+        parts
+            .iter()
+            .all(|part| paths::resolved(&part.files.csv) != paths::resolved(csv)),
         "{} is one of the shards; choose another --output",
         csv.display()
     );
-    ensure!(overwrite || !csv.exists(), "{} exists; add --overwrite to replace it", csv.display());
+    ensure!(
+        overwrite || !csv.exists(),
+        "{} exists; add --overwrite to replace it",
+        csv.display()
+    );
     check(first, &parts)?;
     let _lock = Lock::acquire(csv)?;
 
@@ -54,7 +63,9 @@ pub fn merge(
     let heading = Heading {
         model_details: first.history.model_details.clone().unwrap_or_default(),
         run_config,
-        argv: std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect(),
+        argv: std::env::args_os()
+            .map(|word| word.to_string_lossy().into_owned())
+            .collect(),
         resumed: false,
     };
     let files = naming::of_new(&spec, csv, root);
@@ -74,7 +85,9 @@ fn expand(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
             parts.push(path.clone());
             continue;
         }
-        let entries = path.read_dir().with_context(|| format!("cannot read {}", path.display()))?;
+        let entries = path
+            .read_dir()
+            .with_context(|| format!("cannot read {}", path.display()))?;
         let mut found: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
         found.retain(|file| shard::family(file).is_some());
         found.sort();
@@ -95,31 +108,62 @@ fn check(first: &Part, parts: &[Part]) -> Result<()> {
         let (name, other) = (part.files.csv.display(), first.files.csv.display());
         let mut differences = shard::differences(&first.config, &part.config);
         if part.shard.count != first.shard.count {
-            differences
-                .push(format!("the number of shards from {} to {}", first.shard.count, part.shard.count));
+            differences.push(format!(
+                "the number of shards from {} to {}",
+                first.shard.count, part.shard.count
+            ));
         }
         if part.share.input != first.share.input {
             differences.push("the input's rows".to_owned());
         }
         if !differences.is_empty() {
-            faults.push(format!("{name} is configured differently from {other}: {}", differences.join("; ")));
+            faults.push(format!(
+                "{name} is configured differently from {other}: {}",
+                differences.join("; ")
+            ));
         } else if let Some(why) = part.unfinished()? {
             faults.push(format!("shard {} is unfinished: {name} {why}", part.shard));
         } else if part.table()?.header() != header {
             faults.push(format!("{name} has other columns than {other}"));
         }
     }
-    for same in parts.chunk_by(|a, b| a.shard == b.shard).filter(|same| same.len() > 1) {
-        let names: Vec<_> = same.iter().map(|part| part.files.csv.display().to_string()).collect();
-        faults.push(format!("shard {} is repeated: {}", same[0].shard, names.join(", ")));
+    for same in parts
+        .chunk_by(|a, b| a.shard == b.shard)
+        .filter(|same| same.len() > 1)
+    {
+        let names: Vec<_> = same
+            .iter()
+            .map(|part| part.files.csv.display().to_string())
+            .collect();
+        faults.push(format!(
+            "shard {} is repeated: {}",
+            same[0].shard,
+            names.join(", ")
+        ));
     }
-    let absent = |index: &usize| parts.binary_search_by_key(index, |part| part.shard.index).is_err();
+    let absent = |index: &usize| {
+        parts
+            .binary_search_by_key(index, |part| part.shard.index)
+            .is_err()
+    };
     let missing = (1..=first.shard.count).filter(absent).take(LISTED + 1);
-    faults.extend(missing.map(|index| format!("shard {} is missing", Shard { index, ..first.shard })));
+    faults.extend(missing.map(|index| {
+        format!(
+            "shard {} is missing",
+            Shard {
+                index,
+                ..first.shard
+            }
+        )
+    }));
     if faults.len() > LISTED {
         faults.splice(LISTED.., ["and more".to_owned()]);
     }
-    ensure!(faults.is_empty(), "nothing is merged, because\n  {}", faults.join("\n  "));
+    ensure!(
+        faults.is_empty(),
+        "nothing is merged, because\n  {}",
+        faults.join("\n  ")
+    );
     Ok(())
 }
 
@@ -131,23 +175,37 @@ fn notes(first: &Part, parts: &[Part]) -> BTreeMap<String, Value> {
     if let Some(Value::Object(plan)) = notes.get_mut(METRICS_NOTE) {
         plan.insert("rows_total".to_owned(), rows.into());
     }
-    let cascades: Vec<_> = parts.iter().filter_map(|part| part.history.notes.get(cascade::FIGURES)).collect();
-    notes.extend(cascade::merged(&cascades, rows).map(|figures| (cascade::FIGURES.to_owned(), figures)));
+    let cascades: Vec<_> = parts
+        .iter()
+        .filter_map(|part| part.history.notes.get(cascade::FIGURES))
+        .collect();
+    notes.extend(
+        cascade::merged(&cascades, rows).map(|figures| (cascade::FIGURES.to_owned(), figures)),
+    );
     notes
 }
 
 /// Rows were dealt out in turn, so taking them in turn restores their order.
 fn interleave(first: &Part, parts: &[Part], samples: u32, csv: &Path) -> Result<()> {
     let model = first.table()?;
-    let form = Some(model.form()).filter(|form| form.appendable).unwrap_or_default();
-    let (writer, width) = (CellWriter::new(form, first.is_guarded()), model.header().len());
+    let form = Some(model.form())
+        .filter(|form| form.appendable)
+        .unwrap_or_default();
+    let (writer, width) = (
+        CellWriter::new(form, first.is_guarded()),
+        model.header().len(),
+    );
     let mut tables = parts.iter().map(Part::table).collect::<Result<Vec<_>>>()?;
     paths::replace(csv, |out| {
         let (mut line, mut row) = (Vec::new(), Row::default());
         writer.start(&mut line);
         writer.row(&mut line, model.header().iter().map(String::as_str));
-        for turn in (0..tables.len()).cycle().flat_map(|part| (0..samples).map(move |_| part)) {
-            out.write_all(&line).with_context(|| format!("cannot write {}", csv.display()))?;
+        for turn in (0..tables.len())
+            .cycle()
+            .flat_map(|part| (0..samples).map(move |_| part))
+        {
+            out.write_all(&line)
+                .with_context(|| format!("cannot write {}", csv.display()))?;
             line.clear();
             if !tables[turn].read(&mut row)? {
                 break;
@@ -170,11 +228,23 @@ impl Part {
                 files.log.display()
             );
         };
-        let shard = config.get("shard").and_then(Value::as_str).and_then(|shard| Shard::parse(shard).ok());
+        let shard = config
+            .get("shard")
+            .and_then(Value::as_str)
+            .and_then(|shard| Shard::parse(shard).ok());
         let (Some(shard), Some(share)) = (shard, Share::noted(&history)) else {
-            bail!("{} was not made with --shard; name only the shards' outputs", csv.display());
+            bail!(
+                "{} was not made with --shard; name only the shards' outputs",
+                csv.display()
+            );
         };
-        Ok(Self { files, shard, share, config, history })
+        Ok(Self {
+            files,
+            shard,
+            share,
+            config,
+            history,
+        })
     }
 
     fn is_guarded(&self) -> bool {
@@ -182,7 +252,11 @@ impl Part {
     }
 
     fn table(&self) -> Result<Table> {
-        let options = TableOptions { ours: self.is_guarded(), torn_tail: true, ..TableOptions::default() };
+        let options = TableOptions {
+            ours: self.is_guarded(),
+            torn_tail: true,
+            ..TableOptions::default()
+        };
         Table::open(&self.files.csv, &options)
     }
 
@@ -191,8 +265,13 @@ impl Part {
         if Lock::is_held(&self.files.csv) {
             return Ok(Some("is still being written".to_owned()));
         }
-        let (mut table, mut row, mut order, mut rows) = (self.table()?, Row::default(), Order::default(), 0);
-        let id = table.header().iter().position(|name| name == "ID").unwrap_or(0);
+        let (mut table, mut row, mut order, mut rows) =
+            (self.table()?, Row::default(), Order::default(), 0);
+        let id = table
+            .header()
+            .iter()
+            .position(|name| name == "ID")
+            .unwrap_or(0);
         while table.read(&mut row)? && !row.is_torn() {
             order.add(row.get(id));
             rows += 1;
@@ -206,7 +285,12 @@ impl Part {
         } else {
             return Ok(None);
         };
-        let resume = command_line(&["labelmill", "--resume", "--output", &paths::stored(&self.files.csv)]);
+        let resume = command_line(&[
+            "labelmill",
+            "--resume",
+            "--output",
+            &paths::stored(&self.files.csv),
+        ]);
         Ok(Some(format!("{why}. Run its job again, or `{resume}`")))
     }
 }

@@ -66,12 +66,18 @@ pub struct Context {
 
 impl Context {
     pub fn new() -> Result<Self> {
-        let masked = |word: std::ffi::OsString| match word.to_string_lossy().split_once("api_key=") {
+        let masked = |word: std::ffi::OsString| match word.to_string_lossy().split_once("api_key=")
+        {
             Some((start, key)) if !key.starts_with('$') => format!("{start}api_key=***"),
             _ => word.to_string_lossy().into_owned(),
         };
         let argv = std::env::args_os().map(masked).collect();
-        Ok(Self { env: Env::load(Path::new(".env"))?, argv, pacers: Pacers::default(), unasked: 0.0.into() })
+        Ok(Self {
+            env: Env::load(Path::new(".env"))?,
+            argv,
+            pacers: Pacers::default(),
+            unasked: 0.0.into(),
+        })
     }
 }
 
@@ -96,8 +102,10 @@ pub struct Finished {
 
 /// Runs `work` on this thread. One thread is the fastest way through the journal, and is plenty.
 pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start")?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .context("cannot start")?;
     let done = tokio::task::LocalSet::new().block_on(&runtime, work);
     // A name lookup that hangs must not keep the process alive.
     runtime.shutdown_background();
@@ -106,17 +114,27 @@ pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 
 /// Labels each input in turn, having checked them all.
 pub async fn execute(spec: &RunSpec, context: &Context) -> Result<Ending> {
-    if let Some(flag) =
-        spec.orders.needing_resume().filter(|_| !spec.orders.resume && spec.rows.shard.is_none())
+    if let Some(flag) = spec
+        .orders
+        .needing_resume()
+        .filter(|_| !spec.orders.resume && spec.rows.shard.is_none())
     {
-        bail!(usage(format!("{flag} asks rows of an earlier run again, so it needs --resume and --output")));
+        bail!(usage(format!(
+            "{flag} asks rows of an earlier run again, so it needs --resume and --output"
+        )));
     }
     let scratch = spec.orders.dry_run.then(tempfile::tempdir).transpose()?;
     let inputs = inputs(spec, scratch.as_ref().map(|folder| folder.path()))?;
     let mut model = Model::resolve(spec, context)?;
-    let plans = inputs.iter().map(|input| Plan::new(spec, input, &model)).collect::<Result<Vec<_>>>()?;
+    let plans = inputs
+        .iter()
+        .map(|input| Plan::new(spec, input, &model))
+        .collect::<Result<Vec<_>>>()?;
     if spec.orders.dry_run {
-        return plans.iter().try_for_each(|plan| preview::print(plan, &model)).map(|()| Ending::Done);
+        return plans
+            .iter()
+            .try_for_each(|plan| preview::print(plan, &model))
+            .map(|()| Ending::Done);
     }
     model.connect(context).await?;
     cost::approve(&plans, &model, context)?;
@@ -127,7 +145,12 @@ pub async fn execute(spec: &RunSpec, context: &Context) -> Result<Ending> {
         spent = finished.spent;
         if let Some(metrics) = &finished.metrics {
             // Among the runs of a batch, each summary says whose it is.
-            let title = spec.experiment.run_id.as_ref().map(|id| format!("\n{id}: ")).unwrap_or_default();
+            let title = spec
+                .experiment
+                .run_id
+                .as_ref()
+                .map(|id| format!("\n{id}: "))
+                .unwrap_or_default();
             show(&format!("{title}{}", report::summary(metrics)));
         }
         let at_limit = matches!(finished.stopped, None | Some(Reason::Limit { .. }));
@@ -135,7 +158,10 @@ pub async fn execute(spec: &RunSpec, context: &Context) -> Result<Ending> {
             check_strictly(finished.metrics.as_ref())?;
         }
         if finished.stopped.is_some() {
-            let rest: Vec<_> = plans[number + 1..].iter().map(|plan| paths::stored(&plan.input)).collect();
+            let rest: Vec<_> = plans[number + 1..]
+                .iter()
+                .map(|plan| paths::stored(&plan.input))
+                .collect();
             if !rest.is_empty() {
                 let rest = platform::command_line(&rest);
                 tracing::warn!(
@@ -157,19 +183,36 @@ fn show(text: &str) {
 ///
 /// A dry run saves it in a temporary folder, which lasts as long as the result.
 pub fn save_piped_table(spec: &mut RunSpec) -> Result<Option<tempfile::TempDir>> {
-    let (root, scores) = (paths::data_root(spec.files.data_root.as_deref()), spec.orders.metrics_only);
-    let inputs = spec.files.input.iter_mut().map(|path| (path, scores.then_some("output")));
-    let others = spec.files.labels.iter_mut().chain(&mut spec.prompting.few_shot_file);
-    let mut piped =
-        inputs.chain(others.map(|path| (path, Some("input")))).filter(|(path, _)| path.as_os_str() == "-");
+    let (root, scores) = (
+        paths::data_root(spec.files.data_root.as_deref()),
+        spec.orders.metrics_only,
+    );
+    let inputs = spec
+        .files
+        .input
+        .iter_mut()
+        .map(|path| (path, scores.then_some("output")));
+    let others = spec
+        .files
+        .labels
+        .iter_mut()
+        .chain(&mut spec.prompting.few_shot_file);
+    let mut piped = inputs
+        .chain(others.map(|path| (path, Some("input"))))
+        .filter(|(path, _)| path.as_os_str() == "-");
     match (piped.next(), piped.next()) {
         (Some(_), Some(_)) => {
-            bail!(usage("only one table can come from standard input; name a file for the other"))
+            bail!(usage(
+                "only one table can come from standard input; name a file for the other"
+            ))
         }
         (Some((path, Some(folder))), None) => {
             let scratch = spec.orders.dry_run.then(tempfile::tempdir).transpose()?;
-            *path =
-                dataset::save_stdin(scratch.as_ref().map_or(&root.join(folder), |scratch| scratch.path()))?;
+            *path = dataset::save_stdin(
+                scratch
+                    .as_ref()
+                    .map_or(&root.join(folder), |scratch| scratch.path()),
+            )?;
             Ok(scratch)
         }
         _ => Ok(None),
@@ -179,18 +222,31 @@ pub fn save_piped_table(spec: &mut RunSpec) -> Result<Option<tempfile::TempDir>>
 /// The input files, with standard input saved as one.
 fn inputs(spec: &RunSpec, scratch: Option<&Path>) -> Result<Vec<PathBuf>> {
     if spec.files.input.is_empty() {
-        bail!(usage("name the table to label with --input FILE; `labelmill -h` shows the way"));
+        bail!(usage(
+            "name the table to label with --input FILE; `labelmill -h` shows the way"
+        ));
     }
-    let folder = scratch
-        .map_or_else(|| paths::data_root(spec.files.data_root.as_deref()).join("input"), Path::to_owned);
+    let folder = scratch.map_or_else(
+        || paths::data_root(spec.files.data_root.as_deref()).join("input"),
+        Path::to_owned,
+    );
     let saved = |input: &PathBuf| {
-        if input == Path::new("-") { dataset::save_stdin(&folder) } else { Ok(input.clone()) }
+        if input == Path::new("-") {
+            dataset::save_stdin(&folder)
+        } else {
+            Ok(input.clone())
+        }
     };
     spec.files.input.iter().map(saved).collect()
 }
 
 /// Labels and scores one input.
-async fn label(plan: &Plan, files: &Artifacts, model: &Model, context: &Context) -> Result<Finished> {
+async fn label(
+    plan: &Plan,
+    files: &Artifacts,
+    model: &Model,
+    context: &Context,
+) -> Result<Finished> {
     let session = Session::open(plan, files, model, context).await?;
     let worked = match &model.stronger {
         Some(stronger) => cascade::work(&session, model, stronger).await,
@@ -204,8 +260,12 @@ async fn label(plan: &Plan, files: &Artifacts, model: &Model, context: &Context)
 
 /// Says why a run stopped, and the command with which it goes on.
 pub fn conclude(finished: &Finished, command: &[String]) -> Result<Ending> {
-    let go_on =
-        |flags: &[String]| format!("To go on: {}", platform::command_line(&[command, flags].concat()));
+    let go_on = |flags: &[String]| {
+        format!(
+            "To go on: {}",
+            platform::command_line(&[command, flags].concat())
+        )
+    };
     match &finished.stopped {
         None => {}
         Some(Reason::Limit { message, raise }) => tracing::warn!("{message}. {}", go_on(raise)),
@@ -214,7 +274,11 @@ pub fn conclude(finished: &Finished, command: &[String]) -> Result<Ending> {
             return Ok(Ending::Interrupted);
         }
         Some(Reason::Halted(why)) => {
-            bail!("{}.\nThe answers so far are saved. {}", why.trim_end_matches('.'), go_on(&[]))
+            bail!(
+                "{}.\nThe answers so far are saved. {}",
+                why.trim_end_matches('.'),
+                go_on(&[])
+            )
         }
     }
     Ok(Ending::Done)
@@ -225,13 +289,35 @@ fn resume_command(spec: &RunSpec, files: &Artifacts, context: &Context) -> Vec<S
     if spec.experiment.keys.agent.is_some() || spec.experiment.keys.judge.is_some() {
         let starts_over =
             |word: &&String| ["--redo-all", "--redo_all", "--overwrite"].contains(&word.as_str());
-        let words = context.argv.iter().filter(|word| !starts_over(word)).cloned();
-        return words.chain(spec.orders.overwrite.then(|| "-o=redo_all=false".to_owned())).collect();
+        let words = context
+            .argv
+            .iter()
+            .filter(|word| !starts_over(word))
+            .cloned();
+        return words
+            .chain(
+                spec.orders
+                    .overwrite
+                    .then(|| "-o=redo_all=false".to_owned()),
+            )
+            .collect();
     }
-    let mut words =
-        vec!["labelmill".to_owned(), "--resume".to_owned(), "--output".to_owned(), paths::stored(&files.csv)];
-    words
-        .extend(spec.files.data_root.iter().flat_map(|root| ["--data_root".to_owned(), paths::stored(root)]));
-    words.extend(spec.harness.acknowledge_code_execution.then(|| "--acknowledge_code_execution".to_owned()));
+    let mut words = vec![
+        "labelmill".to_owned(),
+        "--resume".to_owned(),
+        "--output".to_owned(),
+        paths::stored(&files.csv),
+    ];
+    words.extend(
+        spec.files
+            .data_root
+            .iter()
+            .flat_map(|root| ["--data_root".to_owned(), paths::stored(root)]),
+    );
+    words.extend(
+        spec.harness
+            .acknowledge_code_execution
+            .then(|| "--acknowledge_code_execution".to_owned()),
+    );
     words
 }

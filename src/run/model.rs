@@ -43,8 +43,20 @@ impl Pacers {
             tpm: pacing.tpm,
             timeout: pacing.timeout(),
         };
-        let key = format!("{} {:?}", endpoint.base_url(), Limits { timeout: None, ..limits });
-        Rc::clone(self.0.borrow_mut().entry(key).or_insert_with(|| Pacer::new(limits)))
+        let key = format!(
+            "{} {:?}",
+            endpoint.base_url(),
+            Limits {
+                timeout: None,
+                ..limits
+            }
+        );
+        Rc::clone(
+            self.0
+                .borrow_mut()
+                .entry(key)
+                .or_insert_with(|| Pacer::new(limits)),
+        )
     }
 }
 
@@ -77,9 +89,15 @@ impl Model {
         if spec.harness.is_on() {
             return Self::of_harness(spec, context);
         }
-        let stronger =
-            spec.escalated()?.map(|strong| Self::find(&strong, context).map(Box::new)).transpose()?;
-        Self { stronger, ..Self::find(spec, context)? }.with_judge(spec, context)
+        let stronger = spec
+            .escalated()?
+            .map(|strong| Self::find(&strong, context).map(Box::new))
+            .transpose()?;
+        Self {
+            stronger,
+            ..Self::find(spec, context)?
+        }
+        .with_judge(spec, context)
     }
 
     /// The model of stored answers, which is asked nothing.
@@ -89,7 +107,15 @@ impl Model {
 
     fn named(details: Map<String, Value>, spec: &RunSpec) -> Self {
         let (stronger, remote, unchecked, judge, harness) = Default::default();
-        Self { details, spec: spec.clone(), stronger, remote, unchecked, judge, harness }
+        Self {
+            details,
+            spec: spec.clone(),
+            stronger,
+            remote,
+            unchecked,
+            judge,
+            harness,
+        }
     }
 
     fn of_harness(spec: &RunSpec, context: &Context) -> Result<Self> {
@@ -101,16 +127,26 @@ impl Model {
             ("agent", "command"),
         ];
         let model = Self::absent(
-            details.into_iter().map(|(key, value)| (key.to_owned(), value.into())).collect(),
+            details
+                .into_iter()
+                .map(|(key, value)| (key.to_owned(), value.into()))
+                .collect(),
             spec,
             context,
         )?;
-        Ok(Self { harness: Some(Harness::new(spec, &model, context)?.into()), ..model })
+        Ok(Self {
+            harness: Some(Harness::new(spec, &model, context)?.into()),
+            ..model
+        })
     }
 
     fn with_judge(mut self, spec: &RunSpec, context: &Context) -> Result<Self> {
         if spec.grading.scorer == Some(Scorer::LlmJudge) {
-            self.judge = Some(Self::find(&spec.of_judge()?, context).context("the judge")?.into());
+            self.judge = Some(
+                Self::find(&spec.of_judge()?, context)
+                    .context("the judge")?
+                    .into(),
+            );
         }
         Ok(self)
     }
@@ -131,7 +167,15 @@ impl Model {
         let pricing = Pricing::new(spec)?;
         let pacer = context.pacers.get(&endpoint, spec);
         let named = Self::named(endpoint.details(), spec);
-        Ok(Self { remote: Some(Remote { endpoint, pacer, client: None, pricing }), ..named })
+        Ok(Self {
+            remote: Some(Remote {
+                endpoint,
+                pacer,
+                client: None,
+                pricing,
+            }),
+            ..named
+        })
     }
 
     fn baseline(spec: &RunSpec) -> Result<Self> {
@@ -141,11 +185,23 @@ impl Model {
             ));
         }
         if spec.connection.provider.is_none() {
-            tracing::info!("No --model is named, so the offline baseline classifier labels the rows");
+            tracing::info!(
+                "No --model is named, so the offline baseline classifier labels the rows"
+            );
         }
         let configuration = Configuration::of(&spec.config());
-        let used = ["provider", "model", "text_column", "template", "label_set", "no_explanation"];
-        let unused = configuration.settings().keys().filter(|name| !used.contains(&name.as_str()));
+        let used = [
+            "provider",
+            "model",
+            "text_column",
+            "template",
+            "label_set",
+            "no_explanation",
+        ];
+        let unused = configuration
+            .settings()
+            .keys()
+            .filter(|name| !used.contains(&name.as_str()));
         let options = &spec.spending;
         let savings = [
             (options.batch_api, "batch_api"),
@@ -153,17 +209,32 @@ impl Model {
             (options.response_cache.is_some(), "response_cache"),
             (options.create_gemini_cache, "create_gemini_cache"),
         ];
-        let unused =
-            unused.map(String::as_str).chain(savings.iter().filter(|(set, _)| *set).map(|(_, name)| *name));
+        let unused = unused.map(String::as_str).chain(
+            savings
+                .iter()
+                .filter(|(set, _)| *set)
+                .map(|(_, name)| *name),
+        );
         let unused: Vec<_> = unused.map(|name| format!("--{name}")).collect();
         if !unused.is_empty() && !spec.is_cascade() {
-            tracing::warn!("the baseline is no language model, and has no use for {}", unused.join(", "));
+            tracing::warn!(
+                "the baseline is no language model, and has no use for {}",
+                unused.join(", ")
+            );
         }
         let details = ["provider", "model_requested", "model_for_requests"]
             .map(|key| (key.to_owned(), BASELINE.into()));
         let connection = &spec.connection;
-        let key_file = connection.api_key_file.as_ref().map(|path| path.display().to_string());
-        let given = [&connection.base_url, &connection.api_key_var, &connection.api_base_var, &key_file];
+        let key_file = connection
+            .api_key_file
+            .as_ref()
+            .map(|path| path.display().to_string());
+        let given = [
+            &connection.base_url,
+            &connection.api_key_var,
+            &connection.api_base_var,
+            &key_file,
+        ];
         // In a cascade they are the stronger model's, which checks them.
         let unchecked = given
             .into_iter()
@@ -172,7 +243,10 @@ impl Model {
             .filter(|value| value.len() >= 8)
             .cloned()
             .collect();
-        Ok(Self { unchecked, ..Self::named(details.into_iter().collect(), spec) })
+        Ok(Self {
+            unchecked,
+            ..Self::named(details.into_iter().collect(), spec)
+        })
     }
 
     /// Finds the credential.
@@ -180,20 +254,27 @@ impl Model {
         if let Some(judge) = &mut self.judge {
             let connected = Box::pin(judge.connect(context)).await;
             connected.map_err(|error| {
-                anyhow::Error::msg(format!("the judge: {error:#}").replace("--no_auth", "--judge_no_auth"))
+                anyhow::Error::msg(
+                    format!("the judge: {error:#}").replace("--no_auth", "--judge_no_auth"),
+                )
             })?;
         }
         if let Some(stronger) = &mut self.stronger {
             Box::pin(stronger.connect(context)).await?;
         }
-        let Some(remote) = &mut self.remote else { return Ok(()) };
+        let Some(remote) = &mut self.remote else {
+            return Ok(());
+        };
         let client = Client::connect(remote.endpoint.clone(), &context.env).await?;
         let metadata = client.model_metadata().await;
         if !metadata.is_empty() {
             self.details.extend(
-                COPIED_UP.iter().filter_map(|key| Some(((*key).to_owned(), metadata.get(*key)?.clone()))),
+                COPIED_UP
+                    .iter()
+                    .filter_map(|key| Some(((*key).to_owned(), metadata.get(*key)?.clone()))),
             );
-            self.details.insert("model_metadata".to_owned(), metadata.into());
+            self.details
+                .insert("model_metadata".to_owned(), metadata.into());
         }
         remote.client = Some(client.into());
         Ok(())
@@ -211,7 +292,8 @@ impl Model {
     pub fn price(&self) -> Option<(Price, String)> {
         match &self.remote {
             Some(remote) => remote.pricing.find(&self.details),
-            None => (self.details.get("provider")? == BASELINE).then(|| (Price::FREE, BASELINE.to_owned())),
+            None => (self.details.get("provider")? == BASELINE)
+                .then(|| (Price::FREE, BASELINE.to_owned())),
         }
     }
 
@@ -234,7 +316,12 @@ impl Model {
         }
         match self.endpoint() {
             Some(endpoint) => {
-                format!("{} ({}) at {}", self.spec.connection.model(), endpoint.provider(), endpoint.host())
+                format!(
+                    "{} ({}) at {}",
+                    self.spec.connection.model(),
+                    endpoint.provider(),
+                    endpoint.host()
+                )
             }
             None => "the offline baseline classifier, on this machine".to_owned(),
         }
@@ -245,24 +332,44 @@ impl Model {
         let others = self.judge.iter().chain(&self.stronger);
         let text = &others.fold(text.to_owned(), |text, other| other.mask(&text));
         match &self.remote {
-            Some(Remote { client: Some(client), .. }) => client.mask(text),
+            Some(Remote {
+                client: Some(client),
+                ..
+            }) => client.mask(text),
             Some(remote) => remote.endpoint.mask(text),
-            None => self.unchecked.iter().fold(text.to_owned(), |text, value| text.replace(value, "***")),
+            None => self
+                .unchecked
+                .iter()
+                .fold(text.to_owned(), |text, value| text.replace(value, "***")),
         }
     }
 
     pub fn answerer(&self, plan: &Plan, stop: &Stop) -> Result<Rc<dyn Answerer>> {
         if self.remote.is_none() {
-            return Ok(plan.baseline.clone().context("the baseline is not trained")?);
+            return Ok(plan
+                .baseline
+                .clone()
+                .context("the baseline is not trained")?);
         }
         self.http(stop)
     }
 
     /// The answerer that sends each call as it is.
     pub fn http(&self, stop: &Stop) -> Result<Rc<dyn Answerer>> {
-        let remote = self.remote.as_ref().context("the baseline takes no requests")?;
-        let client = remote.client.clone().context("the model is not connected")?;
+        let remote = self
+            .remote
+            .as_ref()
+            .context("the baseline takes no requests")?;
+        let client = remote
+            .client
+            .clone()
+            .context("the model is not connected")?;
         let price = self.price().map(|(price, _)| price);
-        Ok(Rc::new(Http { client, pacer: Rc::clone(&remote.pacer), price, stop: stop.clone() }))
+        Ok(Rc::new(Http {
+            client,
+            pacer: Rc::clone(&remote.pacer),
+            price,
+            stop: stop.clone(),
+        }))
     }
 }

@@ -13,7 +13,9 @@ use crate::spec::{RunSpec, usage};
 use crate::store::{Lock, LogReader};
 
 /// Endings that promise another format than the CSV that a run writes.
-const NOT_CSV: [&str; 8] = ["xlsx", "xls", "ods", "json", "jsonl", "parquet", "gz", "log"];
+const NOT_CSV: [&str; 8] = [
+    "xlsx", "xls", "ods", "json", "jsonl", "parquet", "gz", "log",
+];
 
 pub fn files(plan: &Plan) -> Result<Artifacts> {
     let RunSpec { files, orders, .. } = &plan.spec;
@@ -27,9 +29,16 @@ pub fn files(plan: &Plan) -> Result<Artifacts> {
         None => dated(plan, &paths::data_root(root).join("output")),
     };
     require_csv(&csv)?;
-    let sources = [Some(&plan.input), files.labels.as_ref(), plan.spec.prompting.few_shot_file.as_ref()];
+    let sources = [
+        Some(&plan.input),
+        files.labels.as_ref(),
+        plan.spec.prompting.few_shot_file.as_ref(),
+    ];
     ensure!(
-        !sources.into_iter().flatten().any(|source| paths::resolved(source) == paths::resolved(&csv)),
+        !sources
+            .into_iter()
+            .flatten()
+            .any(|source| paths::resolved(source) == paths::resolved(&csv)),
         "{} is read by this run, so it cannot be its output too; choose another --output",
         csv.display()
     );
@@ -38,18 +47,34 @@ pub fn files(plan: &Plan) -> Result<Artifacts> {
 
 /// The files of an output about to be started.
 pub fn of_new(spec: &RunSpec, csv: &Path, root: Option<&Path>) -> Artifacts {
-    if spec.experiment.run_id.is_some() { Artifacts::beside(csv) } else { Artifacts::for_new(csv, root) }
+    if spec.experiment.run_id.is_some() {
+        Artifacts::beside(csv)
+    } else {
+        Artifacts::for_new(csv, root)
+    }
 }
 
 /// The files of an output that `--output` names in full.
 pub fn of_output(spec: &RunSpec) -> Result<Artifacts> {
-    let csv = spec.files.output.as_deref().context("--output is not given")?;
+    let csv = spec
+        .files
+        .output
+        .as_deref()
+        .context("--output is not given")?;
     let root = spec.files.data_root.as_deref();
-    Ok(if spec.experiment.run_id.is_some() { Artifacts::beside(csv) } else { Artifacts::locate(csv, root) })
+    Ok(if spec.experiment.run_id.is_some() {
+        Artifacts::beside(csv)
+    } else {
+        Artifacts::locate(csv, root)
+    })
 }
 
 pub fn require_csv(csv: &Path) -> Result<()> {
-    if csv.extension().is_some_and(|ending| NOT_CSV.iter().any(|other| ending.eq_ignore_ascii_case(other))) {
+    if csv.extension().is_some_and(|ending| {
+        NOT_CSV
+            .iter()
+            .any(|other| ending.eq_ignore_ascii_case(other))
+    }) {
         bail!(usage(
             "a run writes CSV: give --output a name that ends in .csv. `labelmill report` can turn it into a workbook"
         ));
@@ -69,7 +94,11 @@ fn dated(plan: &Plan, folder: &Path) -> PathBuf {
     if let Some(shard) = plan.spec.rows.shard {
         return folder.join(format!("{}__{}.csv", subject(plan), shard.name()));
     }
-    let stem = format!("{}__{}", subject(plan), jiff::Zoned::now().strftime("%Y-%m-%d-%H-%M"));
+    let stem = format!(
+        "{}__{}",
+        subject(plan),
+        jiff::Zoned::now().strftime("%Y-%m-%d-%H-%M")
+    );
     let mut csv = folder.join(format!("{stem}.csv"));
     let mut number = 1;
     while csv.exists() || Lock::is_held(&csv) {
@@ -82,23 +111,47 @@ fn dated(plan: &Plan, folder: &Path) -> PathBuf {
 /// `<input>__<provider>__<model>`.
 pub fn subject(plan: &Plan) -> String {
     let slug = |name: &str| {
-        name.to_lowercase().chars().filter(char::is_ascii_alphanumeric).take(60).collect::<String>()
+        name.to_lowercase()
+            .chars()
+            .filter(char::is_ascii_alphanumeric)
+            .take(60)
+            .collect::<String>()
     };
     let connection = &plan.spec.connection;
-    format!("{}__{}__{}", input_stem(&plan.input), slug(connection.provider()), slug(connection.model()))
+    format!(
+        "{}__{}__{}",
+        input_stem(&plan.input),
+        slug(connection.provider()),
+        slug(connection.model())
+    )
 }
 
 /// The input's name without its endings: `reviews` for `reviews.csv.gz`.
 pub fn input_stem(input: &Path) -> String {
-    let packed = input.extension().is_some_and(|ending| ending == "gz" || ending == "zst");
-    let input = if packed { input.with_extension("") } else { input.to_owned() };
-    input.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+    let packed = input
+        .extension()
+        .is_some_and(|ending| ending == "gz" || ending == "zst");
+    let input = if packed {
+        input.with_extension("")
+    } else {
+        input.to_owned()
+    };
+    input
+        .file_stem()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned()
 }
 
 /// Makes way for a new run. An earlier log is kept under another name, for the answers in it.
 pub fn clear(files: &Artifacts, overwrite: bool) -> Result<()> {
     if files.csv.exists() && !overwrite {
-        let resume = command_line(&["labelmill", "--resume", "--output", &paths::stored(&files.csv)]);
+        let resume = command_line(&[
+            "labelmill",
+            "--resume",
+            "--output",
+            &paths::stored(&files.csv),
+        ]);
         bail!(
             "{} exists. Go on with it by `{resume}`, or add --overwrite to start again",
             files.csv.display()
@@ -110,8 +163,13 @@ pub fn clear(files: &Artifacts, overwrite: bool) -> Result<()> {
         fs::rename(&files.log, &kept)
             .with_context(|| format!("cannot move {} aside", files.log.display()))?;
         tracing::info!("The earlier log is kept as {}", kept.display());
-        let checkpoint = LogReader::open(&kept).and_then(|log| log.last_checkpoint()).ok().flatten();
-        let notes = checkpoint.map(|(_, checkpoint)| checkpoint.notes).unwrap_or_default();
+        let checkpoint = LogReader::open(&kept)
+            .and_then(|log| log.last_checkpoint())
+            .ok()
+            .flatten();
+        let notes = checkpoint
+            .map(|(_, checkpoint)| checkpoint.notes)
+            .unwrap_or_default();
         let jobs = Ledger::named(|note| notes.get(note).cloned());
         if !jobs.is_empty() {
             tracing::warn!(
@@ -126,18 +184,34 @@ pub fn clear(files: &Artifacts, overwrite: bool) -> Result<()> {
 
 /// Comes before the log is touched, so that an output which Excel holds is not parted from its log.
 pub fn remove_results(files: &Artifacts) -> Result<()> {
-    let charts = ["heatmap.png", "heatmap.svg", "calibration.png", "calibration.svg"]
-        .map(|name| files.beside_metrics(name));
-    for stale in [&files.csv, &files.metrics].into_iter().chain(&charts).filter(|file| file.exists()) {
-        fs::remove_file(stale)
-            .with_context(|| format!("cannot replace {}; close it if it is open", stale.display()))?;
+    let charts = [
+        "heatmap.png",
+        "heatmap.svg",
+        "calibration.png",
+        "calibration.svg",
+    ]
+    .map(|name| files.beside_metrics(name));
+    for stale in [&files.csv, &files.metrics]
+        .into_iter()
+        .chain(&charts)
+        .filter(|file| file.exists())
+    {
+        fs::remove_file(stale).with_context(|| {
+            format!("cannot replace {}; close it if it is open", stale.display())
+        })?;
     }
     Ok(())
 }
 
 /// Where the console is copied to, for a run whose files are under a data root.
 pub fn console_copy(files: &Artifacts) -> Option<PathBuf> {
-    let name = format!("benchmark_agent_{}.log", jiff::Timestamp::now().strftime("%Y-%m-%d-%H-%M-%S"));
-    let logs = files.log.parent().filter(|logs| Some(*logs) != files.csv.parent())?;
+    let name = format!(
+        "benchmark_agent_{}.log",
+        jiff::Timestamp::now().strftime("%Y-%m-%d-%H-%M-%S")
+    );
+    let logs = files
+        .log
+        .parent()
+        .filter(|logs| Some(*logs) != files.csv.parent())?;
     Some(logs.join("sessions").join(name))
 }

@@ -33,7 +33,11 @@ impl Session<'_> {
         if due == 0 {
             info!("Nothing is left to ask for {}", self.files.csv.display());
         } else {
-            let part = if due < all { format!(" of {all}") } else { String::new() };
+            let part = if due < all {
+                format!(" of {all}")
+            } else {
+                String::new()
+            };
             let to = model.describe();
             info!(
                 "Sending {}{part} to {to}; the output is {}. Cost: {}",
@@ -63,41 +67,67 @@ impl Session<'_> {
             return None;
         }
         if rounds.retries < options.task_retries {
-            let hopeless =
-                |slot| options.task_retry_on_recoverable_only && self.refused.borrow().contains(&slot);
-            let slots =
-                self.select(|slot, state| state == State::Failed && plan.allows(slot) && !hopeless(slot));
+            let hopeless = |slot| {
+                options.task_retry_on_recoverable_only && self.refused.borrow().contains(&slot)
+            };
+            let slots = self.select(|slot, state| {
+                state == State::Failed && plan.allows(slot) && !hopeless(slot)
+            });
             if slots.len() > 0 {
                 rounds.retries += 1;
-                info!("Asking again for {}", counted(slots.len() as u64, "failed row"));
+                info!(
+                    "Asking again for {}",
+                    counted(slots.len() as u64, "failed row")
+                );
                 return Some(slots);
             }
         }
         if !plan.spec.orders.repeat_unclassified {
             return None;
         }
-        let slots = self
-            .select(|slot, state| matches!(state, State::Unclassified | State::Failed) && plan.allows(slot));
-        let as_it_should_be = |slot: Slot| plan.dataset.gold(slot.row).eq_ignore_ascii_case(UNCLASSIFIED);
+        let slots = self.select(|slot, state| {
+            matches!(state, State::Unclassified | State::Failed) && plan.allows(slot)
+        });
+        let as_it_should_be = |slot: Slot| {
+            plan.dataset
+                .gold(slot.row)
+                .eq_ignore_ascii_case(UNCLASSIFIED)
+        };
         if slots.iter().all(as_it_should_be) || rounds.unclassified.as_ref() == Some(&slots) {
             return None;
         }
-        *rounds = Rounds { retries: 0, unclassified: Some(slots.clone()) };
-        info!("Asking again for {}", counted(slots.len() as u64, "unclassified row"));
+        *rounds = Rounds {
+            retries: 0,
+            unclassified: Some(slots.clone()),
+        };
+        info!(
+            "Asking again for {}",
+            counted(slots.len() as u64, "unclassified row")
+        );
         Some(slots)
     }
 
     /// The run's slots for which `wanted` holds, as they stand now.
     pub fn select(&self, wanted: impl Fn(Slot, State) -> bool) -> Selection {
         let states = self.states.borrow();
-        Selection::of(self.plan.slots().filter(|slot| wanted(*slot, states.get(*slot))))
+        Selection::of(
+            self.plan
+                .slots()
+                .filter(|slot| wanted(*slot, states.get(*slot))),
+        )
     }
 
     pub fn policy(&self, model: &Model) -> Policy {
         let spec = &self.plan.spec;
-        let validation = self.validator.as_ref().map(|_| spec.validation.validator_exhausted_policy);
+        let validation = self
+            .validator
+            .as_ref()
+            .map(|_| spec.validation.validator_exhausted_policy);
         Policy {
-            rules: Rules { max_attempts: spec.pacing.max_retries.max(1), validation },
+            rules: Rules {
+                max_attempts: spec.pacing.max_retries.max(1),
+                validation,
+            },
             first_pause: spec.pacing.first_pause(),
             // A job's items fail together, and a probe would be a job of its own. A harness that
             // crashes is no provider that is down.
@@ -107,13 +137,19 @@ impl Session<'_> {
             .then(|| spec.pacing.patience()),
             timeout: model.spec.pacing.timeout(),
             // The baseline is sent no prompt.
-            full_log: spec.logging.prompt_log_detail == LogDetail::Full && model.endpoint().is_some(),
+            full_log: spec.logging.prompt_log_detail == LogDetail::Full
+                && model.endpoint().is_some(),
             proven: self.store.totals().answered(),
         }
     }
 
     /// Runs a selection of slots through an answerer, and brings the output up to date.
-    pub async fn pass(&self, answerer: &Rc<dyn Answerer>, slots: &Selection, policy: Policy) -> Result<()> {
+    pub async fn pass(
+        &self,
+        answerer: &Rc<dyn Answerer>,
+        slots: &Selection,
+        policy: Policy,
+    ) -> Result<()> {
         self.pass_as(None, answerer, slots, policy).await
     }
 
@@ -127,13 +163,26 @@ impl Session<'_> {
     ) -> Result<()> {
         let count = slots.len().min(self.allowance.get());
         self.allowance.update(|allowance| allowance - count);
-        self.drive(tier, answerer, self.jobs(slots.iter().take(count))?, count, policy).await;
+        self.drive(
+            tier,
+            answerer,
+            self.jobs(slots.iter().take(count))?,
+            count,
+            policy,
+        )
+        .await;
         if count < slots.len() {
             let message = format!(
                 "stopped after {}, as --max_new says",
-                counted(self.plan.spec.orders.max_new.unwrap_or(0) as u64, "new answer")
+                counted(
+                    self.plan.spec.orders.max_new.unwrap_or(0) as u64,
+                    "new answer"
+                )
             );
-            self.stop.order(Reason::Limit { message, raise: Vec::new() });
+            self.stop.order(Reason::Limit {
+                message,
+                raise: Vec::new(),
+            });
         }
         self.store.settle()
     }
@@ -147,8 +196,10 @@ impl Session<'_> {
         count: usize,
         policy: Policy,
     ) {
-        let progress =
-            Rc::new(RefCell::new(Progress::start(count as u64, self.plan.spec.experiment.run_id.clone())));
+        let progress = Rc::new(RefCell::new(Progress::start(
+            count as u64,
+            self.plan.spec.experiment.run_id.clone(),
+        )));
         let (states, watched) = (Rc::clone(&self.states), Rc::clone(&progress));
         let refused = Rc::clone(&self.refused);
         let pass = Pass {
@@ -203,7 +254,12 @@ impl Session<'_> {
         let mut examples = self.examples()?;
         Ok(slots.map_while(move |slot| {
             let replaces = self.states.borrow().get(slot) != State::Missing;
-            Some(examples(slot.row)?.map(|example| Job { example, slot, replaces, answered: None }))
+            Some(examples(slot.row)?.map(|example| Job {
+                example,
+                slot,
+                replaces,
+                answered: None,
+            }))
         }))
     }
 
@@ -212,9 +268,11 @@ impl Session<'_> {
         let (mut examples, mut current) = (self.plan.dataset.examples()?, None::<Rc<Example>>);
         Ok(move |row| {
             if current.as_ref().is_none_or(|example| example.index != row) {
-                match examples
-                    .find(|example| example.as_ref().map_or(true, |example| example.index == row))?
-                {
+                match examples.find(|example| {
+                    example
+                        .as_ref()
+                        .map_or(true, |example| example.index == row)
+                })? {
                     Ok(example) => current = Some(example.into()),
                     Err(error) => return Some(Err(error)),
                 }

@@ -41,18 +41,32 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(spec: &RunSpec, input: &Path, model: &Model) -> Result<Self> {
-        let (table, columns, labels) =
-            (spec.files.table_options(), spec.files.column_choice(), spec.files.labels.clone());
-        let dataset =
-            Dataset::open(input, &DatasetOptions { table, columns, labels, problems: spec.problems() })?;
+        let (table, columns, labels) = (
+            spec.files.table_options(),
+            spec.files.column_choice(),
+            spec.files.labels.clone(),
+        );
+        let dataset = Dataset::open(
+            input,
+            &DatasetOptions {
+                table,
+                columns,
+                labels,
+                problems: spec.problems(),
+            },
+        )?;
         let spec = &for_kind(spec, dataset.kind())?;
         // With no `--input`, it is a scratch table that the user has never seen.
-        let name =
-            if spec.files.input.is_empty() { "Columns".to_owned() } else { input.display().to_string() };
+        let name = if spec.files.input.is_empty() {
+            "Columns".to_owned()
+        } else {
+            input.display().to_string()
+        };
         tracing::info!("{name}: {}", dataset.describe());
-        for (flag, name) in
-            [("--group_by", &spec.scoring.group_by), ("--cluster_by", &spec.scoring.cluster_by)]
-        {
+        for (flag, name) in [
+            ("--group_by", &spec.scoring.group_by),
+            ("--cluster_by", &spec.scoring.cluster_by),
+        ] {
             if let Some(name) = name.as_ref().filter(|name| !dataset.has_column(name)) {
                 bail!(
                     "{flag} {name}: {} has no such column, only {}",
@@ -62,15 +76,21 @@ impl Plan {
             }
         }
         let mut config = stored_config(spec, input, model);
-        let prompt =
-            Rc::new(prompting::prompt(spec, &dataset, &mut config)?.of_harness(model.harness.is_some()));
+        let prompt = Rc::new(
+            prompting::prompt(spec, &dataset, &mut config)?.of_harness(model.harness.is_some()),
+        );
 
         let row = |flag: &str, id: &str| {
-            dataset
-                .position(id)
-                .with_context(|| format!("{flag} {id}: {} has no row with this ID", input.display()))
+            dataset.position(id).with_context(|| {
+                format!("{flag} {id}: {} has no row with this ID", input.display())
+            })
         };
-        let only = spec.orders.only.iter().map(|id| row("--only", id)).collect::<Result<_>>()?;
+        let only = spec
+            .orders
+            .only
+            .iter()
+            .map(|id| row("--only", id))
+            .collect::<Result<_>>()?;
         let slot = |name: &String| match name
             .rsplit_once(':')
             .and_then(|(id, index)| Some((id, index.parse().ok()?)))
@@ -86,13 +106,19 @@ impl Plan {
             }
             _ => Ok((row("--replace_slot", name)?, None)),
         };
-        let replaced = spec.orders.replace_slot.iter().map(slot).collect::<Result<_>>()?;
+        let replaced = spec
+            .orders
+            .replace_slot
+            .iter()
+            .map(slot)
+            .collect::<Result<_>>()?;
         let chosen = choose(&spec.rows, &dataset);
         // A dry run trains only on so little gold that it might not do.
         let is_spared = spec.orders.dry_run && dataset.gold_count() >= 1000;
         let trains = spec.connection.is_baseline() && !is_spared && !learns(spec, &dataset);
-        let baseline =
-            trains.then(|| offline::train(&dataset, spec.rows.random_seed).map(Rc::new)).transpose()?;
+        let baseline = trains
+            .then(|| offline::train(&dataset, spec.rows.random_seed).map(Rc::new))
+            .transpose()?;
         Ok(Self {
             spec: spec.clone(),
             input: input.to_owned(),
@@ -119,9 +145,17 @@ impl Plan {
 
     /// Every slot of the run, in order.
     pub fn slots(&self) -> impl Iterator<Item = Slot> + Clone {
-        let rows = self.chosen.iter().enumerate().filter(|(_, chosen)| **chosen);
+        let rows = self
+            .chosen
+            .iter()
+            .enumerate()
+            .filter(|(_, chosen)| **chosen);
         rows.flat_map(|(row, _)| {
-            (0..self.spec.rows.num_samples).map(move |sample| Slot { row, sample, stage: 0 })
+            (0..self.spec.rows.num_samples).map(move |sample| Slot {
+                row,
+                sample,
+                stage: 0,
+            })
         })
     }
 
@@ -140,11 +174,17 @@ impl Plan {
             State::Failed => orders.unclassified || orders.retry_errors,
         };
         let named = |sample| self.replaced.contains(&(slot.row, sample));
-        due && self.allows(slot) || !self.replaced.is_empty() && (named(None) || named(Some(slot.sample)))
+        due && self.allows(slot)
+            || !self.replaced.is_empty() && (named(None) || named(Some(slot.sample)))
     }
 
     pub fn store_options(&self) -> store::Options {
-        let RunSpec { files, rows, logging, .. } = &self.spec;
+        let RunSpec {
+            files,
+            rows,
+            logging,
+            ..
+        } = &self.spec;
         store::Options {
             samples: rows.num_samples,
             extra_columns: (rows.num_samples > 1)
@@ -169,7 +209,10 @@ fn for_kind(spec: &RunSpec, kind: TaskKind) -> Result<RunSpec> {
         for (given, what) in [
             (spec.prompting.label_set.is_some(), "--label_set"),
             (spec.spending.prompt_batch_size > 1, "--prompt_batch_size"),
-            (spec.connection.is_baseline(), "the baseline classifier, which runs where no --model is named,"),
+            (
+                spec.connection.is_baseline(),
+                "the baseline classifier, which runs where no --model is named,",
+            ),
         ] {
             ensure!(
                 !given,
@@ -186,7 +229,9 @@ fn for_kind(spec: &RunSpec, kind: TaskKind) -> Result<RunSpec> {
 }
 
 fn learns(spec: &RunSpec, dataset: &Dataset) -> bool {
-    spec.is_cascade() && spec.connection.is_baseline() && dataset.gold_count() < crate::baseline::FEWEST_ROWS
+    spec.is_cascade()
+        && spec.connection.is_baseline()
+        && dataset.gold_count() < crate::baseline::FEWEST_ROWS
 }
 
 fn stored_config(spec: &RunSpec, input: &Path, model: &Model) -> Map<String, Value> {
@@ -201,20 +246,42 @@ fn stored_config(spec: &RunSpec, input: &Path, model: &Model) -> Map<String, Val
     if let Some(endpoint) = model.endpoint() {
         set("api_key_var", endpoint.key_var().into());
         set("api_base_var", endpoint.base_var().into());
-        set("base_url", spec.connection.base_url.as_ref().map(|_| endpoint.base_url()).into());
+        set(
+            "base_url",
+            spec.connection
+                .base_url
+                .as_ref()
+                .map(|_| endpoint.base_url())
+                .into(),
+        );
     }
-    if let Some(endpoint) = model.stronger.as_ref().and_then(|stronger| stronger.endpoint()) {
+    if let Some(endpoint) = model
+        .stronger
+        .as_ref()
+        .and_then(|stronger| stronger.endpoint())
+    {
         // After the baseline, --base_url is the stronger model's.
-        let shared = spec.connection.base_url.as_ref().filter(|_| model.endpoint().is_none());
-        for (key, given) in
-            [("escalate_base_url", spec.escalation.escalate_base_url.as_ref()), ("base_url", shared)]
-        {
+        let shared = spec
+            .connection
+            .base_url
+            .as_ref()
+            .filter(|_| model.endpoint().is_none());
+        for (key, given) in [
+            (
+                "escalate_base_url",
+                spec.escalation.escalate_base_url.as_ref(),
+            ),
+            ("base_url", shared),
+        ] {
             given.inspect(|_| drop(set(key, endpoint.base_url().into())));
         }
     }
     // The settings that shape answers are left whole, since they must come back exactly.
     let shaping = Configuration::of(&config);
-    for (_, value) in config.iter_mut().filter(|(key, _)| !shaping.settings().contains_key(*key)) {
+    for (_, value) in config
+        .iter_mut()
+        .filter(|(key, _)| !shaping.settings().contains_key(*key))
+    {
         if let Value::String(text) = value {
             *text = model.mask(text);
         }
@@ -225,7 +292,9 @@ fn stored_config(spec: &RunSpec, input: &Path, model: &Model) -> Map<String, Val
 fn choose(rows: &Rows, dataset: &Dataset) -> Vec<bool> {
     let mut chosen = vec![rows.sample.is_none(); dataset.len()];
     if let Some(size) = rows.sample {
-        draw(dataset, rows.random_seed).take(size).for_each(|row| chosen[row] = true);
+        draw(dataset, rows.random_seed)
+            .take(size)
+            .for_each(|row| chosen[row] = true);
     }
     chosen
         .iter_mut()
@@ -242,7 +311,9 @@ fn choose(rows: &Rows, dataset: &Dataset) -> Vec<bool> {
 /// The rows in a seeded random order. It goes by their texts, so that a larger sample holds a
 /// smaller one, and adding rows to the input moves no other.
 pub fn draw(dataset: &Dataset, seed: u64) -> impl Iterator<Item = usize> + use<> {
-    let mut rows: Vec<(u64, usize)> = (0..dataset.len()).map(|row| (dataset.text_hash(row), row)).collect();
+    let mut rows: Vec<(u64, usize)> = (0..dataset.len())
+        .map(|row| (dataset.text_hash(row), row))
+        .collect();
     rows.sort_unstable();
     for same_text in rows.chunk_by_mut(|a, b| a.0 == b.0) {
         for (copy, (key, _)) in (0u64..).zip(same_text) {

@@ -35,20 +35,28 @@ impl Estimate {
                 .iter()
                 .map(|part| part.chars().count())
                 .sum();
-            framing += estimate_tokens(&plan.prompt.request(&example).row).saturating_sub(own as u64 / 4);
+            framing +=
+                estimate_tokens(&plan.prompt.request(&example).row).saturating_sub(own as u64 / 4);
             measured += 1;
         }
         let text = plan.dataset.text_chars() as f64 / 4.0 / plan.dataset.len() as f64;
-        let shared = plan.prompt.shared_tokens() as f64 / model.spec.spending.prompt_batch_size.max(1) as f64;
+        let shared = plan.prompt.shared_tokens() as f64
+            / model.spec.spending.prompt_batch_size.max(1) as f64;
         let each = shared + text + framing as f64 / f64::from(measured.max(1));
-        Ok(Self { input: (each * slots as f64) as u64, output: answer_tokens(plan) * slots as u64 })
+        Ok(Self {
+            input: (each * slots as f64) as u64,
+            output: answer_tokens(plan) * slots as u64,
+        })
     }
 
     /// A judge reads the row and the reply, and gives a short verdict.
     pub fn of_judge(plan: &Plan, slots: usize) -> Self {
         let [verdict, reply] = ANSWER_TOKENS;
         let text = plan.dataset.text_chars() / 4 / plan.dataset.len().max(1) as u64;
-        Self { input: (JUDGE_FRAMING + text + reply) * slots as u64, output: verdict * slots as u64 }
+        Self {
+            input: (JUDGE_FRAMING + text + reply) * slots as u64,
+            output: verdict * slots as u64,
+        }
     }
 
     pub fn cost(self, price: Price) -> f64 {
@@ -69,8 +77,13 @@ pub fn due(plan: &Plan) -> Result<(Option<Slot>, usize)> {
         .resume
         .then(|| Survey::take(&files, &plan.dataset, options.samples, options.guard))
         .transpose()?;
-    let state =
-        |slot: Slot| survey.as_ref().map_or(crate::store::State::Missing, |survey| survey.states.get(slot));
+    let state = |slot: Slot| {
+        survey
+            .as_ref()
+            .map_or(crate::store::State::Missing, |survey| {
+                survey.states.get(slot)
+            })
+    };
     let due = plan
         .slots()
         .filter(|slot| plan.wants(*slot, state(*slot)))
@@ -82,11 +95,25 @@ pub fn print(plan: &Plan, model: &Model) -> Result<()> {
     let (files, (first, slots)) = (naming::files(plan)?, due(plan)?);
     let mut text = String::from("Dry run: nothing is sent and nothing is written.\n\n");
     let mut line = |name: &str, value: String| text += &format!("{name:<8}{value}\n");
-    line("Input", format!("{}: {}", plan.input.display(), counted(plan.dataset.len() as u64, "row")));
+    line(
+        "Input",
+        format!(
+            "{}: {}",
+            plan.input.display(),
+            counted(plan.dataset.len() as u64, "row")
+        ),
+    );
     line("Columns", plan.dataset.describe());
     line("Model", model.describe());
     if let Some(stronger) = &model.stronger {
-        line("Then", format!("{}: {}", stronger.describe(), super::cascade::describe(plan)));
+        line(
+            "Then",
+            format!(
+                "{}: {}",
+                stronger.describe(),
+                super::cascade::describe(plan)
+            ),
+        );
     }
     if let Some(judge) = &model.judge {
         line("Judge", judge.describe());
@@ -103,11 +130,22 @@ pub fn print(plan: &Plan, model: &Model) -> Result<()> {
         let Estimate { input, output } = Estimate::new(plan, model, slots)?;
         line(
             "Tokens",
-            format!("about {} in and {} out, before any reasoning or retry", count(input), count(output)),
+            format!(
+                "about {} in and {} out, before any reasoning or retry",
+                count(input),
+                count(output)
+            ),
         );
         line("Cost", cost::forecast(plan, model, slots)?);
-        let lacking = if model.unpriced().is_some() { ", which needs a price" } else { "" };
-        plan.spec.spending.max_cost.inspect(|usd| line("Budget", format!("${usd}{lacking}")));
+        let lacking = if model.unpriced().is_some() {
+            ", which needs a price"
+        } else {
+            ""
+        };
+        plan.spec
+            .spending
+            .max_cost
+            .inspect(|usd| line("Budget", format!("${usd}{lacking}")));
         if let Some(example) = plan.dataset.examples()?.nth(first.row).transpose()? {
             let request = plan.prompt.request(&example);
             text += &format!("\n--- System message ---\n{}\n", request.system);
@@ -115,7 +153,11 @@ pub fn print(plan: &Plan, model: &Model) -> Result<()> {
                 "\n--- User message for row {} ---\n{}{}\n",
                 example.id, request.prefix, request.row
             );
-            text.extend(request.schema.map(|schema| format!("\n--- Schema of the reply ---\n{schema}\n")));
+            text.extend(
+                request
+                    .schema
+                    .map(|schema| format!("\n--- Schema of the reply ---\n{schema}\n")),
+            );
         }
     }
     Ok(write!(std::io::stdout(), "{}", printable(&text))?)

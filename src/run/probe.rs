@@ -52,11 +52,18 @@ struct Scenario {
 
 pub async fn probe(spec: &RunSpec, context: &Context) -> Result<Ending> {
     if spec.connection.is_baseline() {
-        bail!(usage("--timeout_probe needs the --model whose requests time out"));
+        bail!(usage(
+            "--timeout_probe needs the --model whose requests time out"
+        ));
     }
-    let (root, tools) = (paths::data_root(spec.files.data_root.as_deref()), &spec.tools);
-    let folder =
-        tools.timeout_probe_output_dir.clone().unwrap_or_else(|| root.join("output").join("timeout_probe"));
+    let (root, tools) = (
+        paths::data_root(spec.files.data_root.as_deref()),
+        &spec.tools,
+    );
+    let folder = tools
+        .timeout_probe_output_dir
+        .clone()
+        .unwrap_or_else(|| root.join("output").join("timeout_probe"));
     let time = jiff::Zoned::now().strftime("%Y-%m-%d-%H-%M-%S").to_string();
     let input = super::inputs(spec, None)?.swap_remove(0);
     let mut spec = spec.clone();
@@ -80,13 +87,21 @@ pub async fn probe(spec: &RunSpec, context: &Context) -> Result<Ending> {
             match super::label(&plan, &files, &model, context).await?.stopped {
                 Some(Reason::Halted(why)) => bail!("{why}"),
                 Some(Reason::Interrupted) => return Ok(Ending::Interrupted),
-                _ => trials.push(Trial { scenario, repeat_index, ..Trial::read(&files, started)? }),
+                _ => trials.push(Trial {
+                    scenario,
+                    repeat_index,
+                    ..Trial::read(&files, started)?
+                }),
             }
         }
     }
-    let Some((subject, subset_path, size)) = subset else { return Ok(Ending::Done) };
-    let summaries: Vec<_> =
-        loads.iter().map(|(name, _)| (*name, Scenario::of(name, &trials, size))).collect();
+    let Some((subject, subset_path, size)) = subset else {
+        return Ok(Ending::Done);
+    };
+    let summaries: Vec<_> = loads
+        .iter()
+        .map(|(name, _)| (*name, Scenario::of(name, &trials, size)))
+        .collect();
     let diagnosis = diagnose(&summaries);
     let described = loads.iter().map(|(name, load)| {
         json!({
@@ -110,9 +125,18 @@ pub async fn probe(spec: &RunSpec, context: &Context) -> Result<Ending> {
     paths::replace(&path, |out| Ok(writeln!(out, "{summary:#}")?))?;
     let mut out = std::io::stdout();
     for (name, summary) in &summaries {
-        writeln!(out, "{name:<16}{:.1} of {size} rows timed out, on average", summary.avg_timeout_examples)?;
+        writeln!(
+            out,
+            "{name:<16}{:.1} of {size} rows timed out, on average",
+            summary.avg_timeout_examples
+        )?;
     }
-    writeln!(out, "\n{}\nThe details are in {}", diagnosis.join("\n"), path.display())?;
+    writeln!(
+        out,
+        "\n{}\nThe details are in {}",
+        diagnosis.join("\n"),
+        path.display()
+    )?;
     Ok(Ending::Done)
 }
 
@@ -129,7 +153,13 @@ fn loads(spec: &RunSpec) -> Vec<(&'static str, Pacing)> {
     let mut loads = vec![("low_pressure", low), ("current", current.clone())];
     if spec.tools.timeout_probe_relaxed && current.timeout().is_some() {
         let request_timeout_seconds = current.request_timeout_seconds.max(GENEROUS);
-        loads.push(("relaxed_timeout", Pacing { request_timeout_seconds, ..current }));
+        loads.push((
+            "relaxed_timeout",
+            Pacing {
+                request_timeout_seconds,
+                ..current
+            },
+        ));
     }
     loads.dedup_by(|later, earlier| later.1 == earlier.1);
     if loads.len() == 3 && loads[2].1 == loads[0].1 {
@@ -140,13 +170,22 @@ fn loads(spec: &RunSpec) -> Vec<(&'static str, Pacing)> {
 
 /// Keeps a copy of the rows that are probed. Gives the subject of the files' names, the copy, and its size.
 fn write_subset(plan: &Plan, folder: &Path, time: &str) -> Result<(String, PathBuf, usize)> {
-    let path = folder.join(format!("{}__timeout_probe_input__{time}.csv", naming::input_stem(&plan.input)));
+    let path = folder.join(format!(
+        "{}__timeout_probe_input__{time}.csv",
+        naming::input_stem(&plan.input)
+    ));
     let probed: BTreeSet<usize> = plan.slots().map(|slot| slot.row).collect();
     let mut rows = Vec::new();
-    for example in plan.dataset.examples()?.take(probed.last().map_or(0, |last| last + 1)) {
+    for example in plan
+        .dataset
+        .examples()?
+        .take(probed.last().map_or(0, |last| last + 1))
+    {
         let example = example?;
         rows.extend(
-            probed.contains(&example.index).then(|| example.cells.iter().map(str::to_owned).collect()),
+            probed
+                .contains(&example.index)
+                .then(|| example.cells.iter().map(str::to_owned).collect()),
         );
     }
     let header: Vec<&str> = plan.dataset.header().iter().map(String::as_str).collect();
@@ -167,9 +206,13 @@ impl Trial {
         LogReader::open(&files.log)?.each(|_, entry| {
             if let Some(outcome) = entry.outcome() {
                 trial.total_examples += 1;
-                trial.successful_examples += u64::from(!outcome.status.is_some_and(Status::is_plumbing));
+                trial.successful_examples +=
+                    u64::from(!outcome.status.is_some_and(Status::is_plumbing));
             }
-            for attempt in entry.new_attempts().filter(|attempt| attempt.status == "error") {
+            for attempt in entry
+                .new_attempts()
+                .filter(|attempt| attempt.status == "error")
+            {
                 trial.error_attempts += 1;
                 if attempt.error_category.as_deref() == Some(Status::RequestTimeout.cause()) {
                     trial.timeout_attempts += 1;
@@ -182,7 +225,9 @@ impl Trial {
         })?;
         durations.sort_by(f64::total_cmp);
         let rank = |share: f64| {
-            durations.get(((durations.len() as f64 * share).ceil() as usize).saturating_sub(1)).copied()
+            durations
+                .get(((durations.len() as f64 * share).ceil() as usize).saturating_sub(1))
+                .copied()
         };
         (trial.timeout_duration_median, trial.timeout_duration_p95) = (rank(0.5), rank(0.95));
         trial.timeout_examples = trial.timed_out_example_ids.len() as u64;
@@ -193,14 +238,24 @@ impl Trial {
 
 impl Scenario {
     fn of(name: &str, trials: &[Trial], sample_size: usize) -> Self {
-        let trials: Vec<_> = trials.iter().filter(|trial| trial.scenario == name).collect();
+        let trials: Vec<_> = trials
+            .iter()
+            .filter(|trial| trial.scenario == name)
+            .collect();
         let mean = |count: fn(&Trial) -> u64| {
             trials.iter().map(|trial| count(trial) as f64).sum::<f64>() / trials.len() as f64
         };
-        let ever: BTreeSet<_> = trials.iter().flat_map(|trial| &trial.timed_out_example_ids).collect();
+        let ever: BTreeSet<_> = trials
+            .iter()
+            .flat_map(|trial| &trial.timed_out_example_ids)
+            .collect();
         let always = ever
             .iter()
-            .filter(|id| trials.iter().all(|trial| trial.timed_out_example_ids.contains(**id)))
+            .filter(|id| {
+                trials
+                    .iter()
+                    .all(|trial| trial.timed_out_example_ids.contains(**id))
+            })
             .count();
         let timeouts = mean(|trial| trial.timeout_attempts);
         Self {
@@ -217,14 +272,25 @@ impl Scenario {
 }
 
 fn diagnose(summaries: &[(&str, Scenario)]) -> Vec<&'static str> {
-    let find = |name| summaries.iter().find(|(known, _)| *known == name).map(|(_, summary)| *summary);
+    let find = |name| {
+        summaries
+            .iter()
+            .find(|(known, _)| *known == name)
+            .map(|(_, summary)| *summary)
+    };
     let low = find("low_pressure").unwrap_or_default();
-    let (gentle, current) = (low.avg_timeout_examples, find("current").unwrap_or(low).avg_timeout_examples);
+    let (gentle, current) = (
+        low.avg_timeout_examples,
+        find("current").unwrap_or(low).avg_timeout_examples,
+    );
     let pressure = gentle <= 1.0 && current >= 2.0;
     let stability = low.timeout_id_stability.filter(|_| !pressure);
     let relaxed = find("relaxed_timeout").map(|relaxed| relaxed.avg_timeout_examples);
     let findings = [
-        (pressure, "Timeouts come with local pressure: lower --threads, or leave it unset."),
+        (
+            pressure,
+            "Timeouts come with local pressure: lower --threads, or leave it unset.",
+        ),
         (
             stability.is_some_and(|same| same >= 0.6),
             "The same slow rows time out even one at a time: shorten them, or allow more time.",
@@ -238,11 +304,25 @@ fn diagnose(summaries: &[(&str, Scenario)]) -> Vec<&'static str> {
             "The time limit is too short: raise --request_timeout_seconds.",
         ),
         (
-            summaries.iter().any(|(_, summary)| summary.near_limit_ratio.is_some_and(|ratio| ratio >= 0.7)),
+            summaries
+                .iter()
+                .any(|(_, summary)| summary.near_limit_ratio.is_some_and(|ratio| ratio >= 0.7)),
             "Slow completions run into the limit: allow more time, or ask for less reasoning.",
         ),
-        (summaries.iter().all(|(_, summary)| summary.avg_timeout_attempts == 0.0), "No request timed out."),
+        (
+            summaries
+                .iter()
+                .all(|(_, summary)| summary.avg_timeout_attempts == 0.0),
+            "No request timed out.",
+        ),
     ];
-    let found: Vec<_> = findings.into_iter().filter_map(|(holds, text)| holds.then_some(text)).collect();
-    if found.is_empty() { vec!["The signs are mixed: probe more rows, or more often."] } else { found }
+    let found: Vec<_> = findings
+        .into_iter()
+        .filter_map(|(holds, text)| holds.then_some(text))
+        .collect();
+    if found.is_empty() {
+        vec!["The signs are mixed: probe more rows, or more often."]
+    } else {
+        found
+    }
 }

@@ -32,19 +32,34 @@ pub struct Progress {
 impl Progress {
     /// Of runs that go on at once, one has the bar and the others print lines.
     pub fn start(total: u64, run_id: Option<String>) -> Self {
-        let bar = (std::io::stderr().is_terminal() && console::shows(Level::INFO) && !console::has_bar())
-            .then(|| {
-                let template =
-                    if console::colourful() { "{bar:20.cyan/dim} {wide_msg}" } else { "{bar:20} {wide_msg}" };
-                ProgressBar::new(total).with_style(
-                    ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()),
-                )
-            });
+        let bar =
+            (std::io::stderr().is_terminal() && console::shows(Level::INFO) && !console::has_bar())
+                .then(|| {
+                    let template = if console::colourful() {
+                        "{bar:20.cyan/dim} {wide_msg}"
+                    } else {
+                        "{bar:20} {wide_msg}"
+                    };
+                    ProgressBar::new(total).with_style(
+                        ProgressStyle::with_template(template)
+                            .unwrap_or_else(|_| ProgressStyle::default_bar()),
+                    )
+                });
         if bar.is_some() {
             console::set_bar(bar.clone());
         }
         let now = Instant::now();
-        Self { done: 0, total, errors: 0, scored: 0, correct: 0, started: now, last_line: now, bar, run_id }
+        Self {
+            done: 0,
+            total,
+            errors: 0,
+            scored: 0,
+            correct: 0,
+            started: now,
+            last_line: now,
+            bar,
+            run_id,
+        }
     }
 
     pub fn add(&mut self, example: &Example, outcome: &Outcome) {
@@ -82,13 +97,22 @@ impl Progress {
         }
         if self.done > 0 {
             let left = self.total.saturating_sub(self.done) as f64 / self.rate();
-            parts.extend([format!("{:.1}/s", self.rate()), format!("{} left", human_duration(left))]);
+            parts.extend([
+                format!("{:.1}/s", self.rate()),
+                format!("{} left", human_duration(left)),
+            ]);
         }
         parts.push(counted(self.errors, "error"));
+        parts.extend((self.scored > 0).then(|| {
+            format!(
+                "{} right",
+                percent(self.correct as f64 / self.scored as f64)
+            )
+        }));
         parts.extend(
-            (self.scored > 0).then(|| format!("{} right", percent(self.correct as f64 / self.scored as f64))),
+            cost.filter(|cost| *cost > 0.0)
+                .map(|cost| dollars(&cost.into())),
         );
-        parts.extend(cost.filter(|cost| *cost > 0.0).map(|cost| dollars(&cost.into())));
         parts.join("  ")
     }
 }
@@ -105,7 +129,11 @@ pub struct Extent {
 impl Extent {
     pub fn of(plan: &Plan, states: &States) -> Self {
         let own = Counts::of(plan.slots().map(|slot| states.get(slot)));
-        Self { slots: plan.slots().count() as u64, own, all: states.counts() }
+        Self {
+            slots: plan.slots().count() as u64,
+            own,
+            all: states.counts(),
+        }
     }
 }
 

@@ -12,9 +12,17 @@ use crate::record::Example;
 use crate::spec::RunSpec;
 
 /// Also notes in `config` a digest of each file that shapes the prompt.
-pub fn prompt(spec: &RunSpec, dataset: &Dataset, config: &mut Map<String, Value>) -> Result<Prompt> {
+pub fn prompt(
+    spec: &RunSpec,
+    dataset: &Dataset,
+    config: &mut Map<String, Value>,
+) -> Result<Prompt> {
     let prompting = &spec.prompting;
-    let labels = match prompting.label_set.as_deref().map(|set| (set, set.strip_prefix('@'))) {
+    let labels = match prompting
+        .label_set
+        .as_deref()
+        .map(|set| (set, set.strip_prefix('@')))
+    {
         None => None,
         Some(("truth", _)) => {
             ensure!(
@@ -26,10 +34,14 @@ pub fn prompt(spec: &RunSpec, dataset: &Dataset, config: &mut Map<String, Value>
         Some((_, Some(file))) => {
             let labels = LabelSet::from_codebook(&dataset::read_codebook(Path::new(file))?)
                 .context(file.to_owned())?;
-            let lines: String =
-                labels.entries().map(|(label, definition)| format!("{label}\t{definition}\n")).collect();
-            config
-                .insert("label_set_digest".to_owned(), format!("{:016x}", xxh3_64(lines.as_bytes())).into());
+            let lines: String = labels
+                .entries()
+                .map(|(label, definition)| format!("{label}\t{definition}\n"))
+                .collect();
+            config.insert(
+                "label_set_digest".to_owned(),
+                format!("{:016x}", xxh3_64(lines.as_bytes())).into(),
+            );
             Some(labels)
         }
         Some((list, None)) => Some(LabelSet::from_list(list)?),
@@ -60,8 +72,11 @@ pub fn prompt(spec: &RunSpec, dataset: &Dataset, config: &mut Map<String, Value>
 /// How many examples are shown, and those with their spares.
 fn demonstrations(spec: &RunSpec, input: &Dataset) -> Result<(usize, Vec<Example>)> {
     let prompting = &spec.prompting;
-    let other =
-        prompting.few_shot_file.as_deref().map(|file| few_shot_table(file, spec, input)).transpose()?;
+    let other = prompting
+        .few_shot_file
+        .as_deref()
+        .map(|file| few_shot_table(file, spec, input))
+        .transpose()?;
     let source = other.as_ref().unwrap_or(input);
     let shots = if prompting.few_shot_examples == 0 {
         other.as_ref().map_or(0, Dataset::gold_count)
@@ -93,17 +108,42 @@ fn demonstrations(spec: &RunSpec, input: &Dataset) -> Result<(usize, Vec<Example
 /// Its columns go by the names given for the input, or else by their usual ones. Its IDs do not matter.
 fn few_shot_table(file: &Path, spec: &RunSpec, input: &Dataset) -> Result<Dataset> {
     let open = |columns| {
-        let columns = ColumnChoice { id_column: Some("none".to_owned()), ..columns };
-        let table = TableOptions { sheet: None, ..spec.files.table_options() };
-        Dataset::open(file, &DatasetOptions { table, columns, labels: None, problems: spec.problems() })
+        let columns = ColumnChoice {
+            id_column: Some("none".to_owned()),
+            ..columns
+        };
+        let table = TableOptions {
+            sheet: None,
+            ..spec.files.table_options()
+        };
+        Dataset::open(
+            file,
+            &DatasetOptions {
+                table,
+                columns,
+                labels: None,
+                problems: spec.problems(),
+            },
+        )
     };
     let given = spec.files.column_choice();
     let table = open(given.clone()).or_else(|error| {
-        open(ColumnChoice { truth_column: None, ..given })
-            .or_else(|_| open(ColumnChoice::default()))
-            .map_err(|_| error)
+        open(ColumnChoice {
+            truth_column: None,
+            ..given
+        })
+        .or_else(|_| open(ColumnChoice::default()))
+        .map_err(|_| error)
     })?;
-    ensure!(table.kind() == input.kind(), "{} must have the same kind of rows as the input", file.display());
-    ensure!(table.gold_count() > 0, "{} has no gold labels to show; give it a truth column", file.display());
+    ensure!(
+        table.kind() == input.kind(),
+        "{} must have the same kind of rows as the input",
+        file.display()
+    );
+    ensure!(
+        table.gold_count() > 0,
+        "{} has no gold labels to show; give it a truth column",
+        file.display()
+    );
     Ok(table)
 }

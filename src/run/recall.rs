@@ -19,7 +19,10 @@ const OLDER_KEYS: [(&str, &str); 7] = [
     ("prompt_layout", "prompt_layout"),
     ("task_description", "task_description"),
     ("tags", "tags"),
-    ("cache_pad_target_tokens", "cache_padding.target_shared_prefix_tokens"),
+    (
+        "cache_pad_target_tokens",
+        "cache_padding.target_shared_prefix_tokens",
+    ),
 ];
 
 /// The run that `given` describes, with whatever it leaves to an earlier one filled in.
@@ -42,12 +45,22 @@ pub fn recall(given: &Settings) -> Result<RunSpec> {
 fn of_output(csv: &Path, root: Option<&Path>) -> Result<Settings> {
     let files = Artifacts::locate(csv, root);
     if csv.is_dir() || !csv.exists() && !files.log.exists() {
-        bail!("{} is not an output to resume; give --output the CSV of the earlier run", csv.display());
+        bail!(
+            "{} is not an output to resume; give --output the CSV of the earlier run",
+            csv.display()
+        );
     }
     let history = History::read(&files.log)?;
-    let mut logged = history.run_config.as_ref().map(Settings::stored).unwrap_or_default();
+    let mut logged = history
+        .run_config
+        .as_ref()
+        .map(Settings::stored)
+        .unwrap_or_default();
     if history.is_ours {
-        let folder = files.log.with_file_name("").join(history.working_folder.unwrap_or_default());
+        let folder = files
+            .log
+            .with_file_name("")
+            .join(history.working_folder.unwrap_or_default());
         if paths::resolved(&folder) != paths::resolved(Path::new(".")) {
             logged.map_paths(|path| {
                 Some(folder.join(path))
@@ -57,9 +70,15 @@ fn of_output(csv: &Path, root: Option<&Path>) -> Result<Settings> {
         }
         return Ok(logged);
     }
-    let metrics = Run::open(csv, root).map(|run| run.metrics).unwrap_or_default();
+    let metrics = Run::open(csv, root)
+        .map(|run| run.metrics)
+        .unwrap_or_default();
     let details = of_details(history.model_details.as_ref());
-    let argv = history.argv.as_deref().map(Settings::from_argv).unwrap_or_default();
+    let argv = history
+        .argv
+        .as_deref()
+        .map(Settings::from_argv)
+        .unwrap_or_default();
     let mut settings = logged.over(details.over(argv.over(of_metrics(&metrics))));
     if settings.text("create_gemini_cache") == Some("true") {
         settings.remove("gemini_cached_content");
@@ -73,26 +92,41 @@ fn of_details(details: Option<&Map<String, Value>>) -> Settings {
         ("model", "model_requested"),
         ("gemini_cached_content", "gemini_cached_content"),
     ];
-    details.map(|details| picked(details, &keys)).unwrap_or_default()
+    details
+        .map(|details| picked(details, &keys))
+        .unwrap_or_default()
 }
 
 fn of_metrics(metrics: &Map<String, Value>) -> Settings {
     let object = |path| at(metrics, path).as_object();
-    let mut controls = object("request_control_summary.configured").cloned().unwrap_or_default();
+    let mut controls = object("request_control_summary.configured")
+        .cloned()
+        .unwrap_or_default();
     for switch in ["openai_cache_breakpoint", "openrouter_cache_control"] {
-        controls.entry(switch).and_modify(|mode| *mode = true.into());
+        controls
+            .entry(switch)
+            .and_modify(|mode| *mode = true.into());
     }
     let older = picked(metrics, &OLDER_KEYS)
         .over(Settings::stored(&controls).over(of_details(object("model_details"))));
-    object("run_config").map(Settings::stored).unwrap_or_default().over(older)
+    object("run_config")
+        .map(Settings::stored)
+        .unwrap_or_default()
+        .over(older)
 }
 
 fn picked(from: &Map<String, Value>, keys: &[(&str, &str)]) -> Settings {
-    Settings::stored(&keys.iter().map(|(name, path)| ((*name).to_owned(), at(from, path).clone())).collect())
+    Settings::stored(
+        &keys
+            .iter()
+            .map(|(name, path)| ((*name).to_owned(), at(from, path).clone()))
+            .collect(),
+    )
 }
 
 fn of_parameters(file: &Path) -> Result<Settings> {
-    let wrong = |why: &dyn std::fmt::Display| usage(format!("--load_params {}: {why:#}", file.display()));
+    let wrong =
+        |why: &dyn std::fmt::Display| usage(format!("--load_params {}: {why:#}", file.display()));
     let text = crate::dataset::read_text(file).map_err(|error| wrong(&error))?;
     let metrics: Value = serde_json::from_str(&text).map_err(|error| wrong(&error))?;
     let config = metrics["run_config"]
@@ -111,7 +145,12 @@ fn relocate(path: &Path, near: &Path, root: Option<&Path>) -> PathBuf {
         return path.to_owned();
     }
     let near = paths::resolved(near);
-    let name = path.to_string_lossy().rsplit(['/', '\\']).next().map(PathBuf::from).unwrap_or_default();
+    let name = path
+        .to_string_lossy()
+        .rsplit(['/', '\\'])
+        .next()
+        .map(PathBuf::from)
+        .unwrap_or_default();
     let above = || near.ancestors().skip(1);
     let whole = above().map(|folder| folder.join(path));
     let by_name = [paths::data_root(root)]

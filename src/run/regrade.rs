@@ -48,11 +48,17 @@ const KEPT: [&str; 24] = [
 /// Scores the answers of `source` as the flags in `given` say, into a result of its own.
 pub async fn regrade(source: &Run, given: &Settings, context: &Context) -> Result<Finished> {
     let history = History::read(&source.artifacts.log)?;
-    let config =
-        at(&source.metrics, "run_config").as_object().cloned().or(history.run_config).unwrap_or_default();
+    let config = at(&source.metrics, "run_config")
+        .as_object()
+        .cloned()
+        .or(history.run_config)
+        .unwrap_or_default();
     // A bundle is someone else's: its settings must choose no program to run, and no address for our key.
-    let is_foreign =
-        paths::resolved(&source.artifacts.csv).ancestors().skip(1).take(2).any(crate::bundle::is_bundle);
+    let is_foreign = paths::resolved(&source.artifacts.csv)
+        .ancestors()
+        .skip(1)
+        .take(2)
+        .any(crate::bundle::is_bundle);
     ensure!(
         !is_foreign || given.has("scorer") && given.has("output"),
         usage(
@@ -61,38 +67,60 @@ pub async fn regrade(source: &Run, given: &Settings, context: &Context) -> Resul
     );
     let mut trusted = config.clone();
     trusted.retain(|name, _| {
-        !is_foreign || ["raw_cells", "random_seed", "group_by", "cluster_by"].contains(&name.as_str())
+        !is_foreign
+            || ["raw_cells", "random_seed", "group_by", "cluster_by"].contains(&name.as_str())
     });
     let mut spec = settings(&trusted, given).resolve()?;
     given.warn_of_idle(&spec);
-    let scorer = spec.config().get("scorer").and_then(|name| name.as_str().map(str::to_owned));
+    let scorer = spec
+        .config()
+        .get("scorer")
+        .and_then(|name| name.as_str().map(str::to_owned));
     let scorer = scorer.ok_or_else(|| usage("name the scorer with --scorer"))?;
     let csv = &source.artifacts.csv;
-    ensure!(!source.is_zipped(), "{} is in a zipped bundle; unpack it first", source.place());
+    ensure!(
+        !source.is_zipped(),
+        "{} is in a zipped bundle; unpack it first",
+        source.place()
+    );
     let stem = format!("{}__{scorer}", naming::input_stem(csv));
-    let target = spec.files.output.clone().unwrap_or_else(|| csv.with_file_name(format!("{stem}.csv")));
+    let target = spec
+        .files
+        .output
+        .clone()
+        .unwrap_or_else(|| csv.with_file_name(format!("{stem}.csv")));
     ensure!(
         paths::resolved(&target) != paths::resolved(csv),
         "regrade writes a new result; choose another --output"
     );
     let stem = naming::input_stem(&target);
-    spec.experiment.run_id = config.get("run_id").filter(|id| id.is_string()).map(|_| stem);
+    spec.experiment.run_id = config
+        .get("run_id")
+        .filter(|id| id.is_string())
+        .map(|_| stem);
     spec.files.output = Some(target);
     spec.harness.sources.push(csv.clone());
     let files = naming::of_output(&spec)?;
 
-    let details = at(&source.metrics, "model_details").as_object().cloned().or(history.model_details);
+    let details = at(&source.metrics, "model_details")
+        .as_object()
+        .cloned()
+        .or(history.model_details);
     let mut model = Model::absent(details.unwrap_or_default(), &spec, context)?;
     model.connect(context).await?;
     let scratch = tempfile::tempdir()?;
-    let tasks = scratch.path().join(csv.with_extension("csv").file_name().unwrap_or_default());
+    let tasks = scratch
+        .path()
+        .join(csv.with_extension("csv").file_name().unwrap_or_default());
     write_tasks(source, &tasks, &mut spec)?;
     // No model answers, so there is no baseline to train.
     let mut neutral = spec.clone();
     (neutral.connection.provider, neutral.orders.resume) = (Some("none".to_owned()), true);
     let mut plan = Plan::new(&neutral, &tasks, &model)?;
     let had_harness = !items(at(&config, "agent_command")).is_empty();
-    if let (Some(Grader::Program(program)), Some(folder)) = (plan.grader.as_deref(), source.workspaces()) {
+    if let (Some(Grader::Program(program)), Some(folder)) =
+        (plan.grader.as_deref(), source.workspaces())
+    {
         program.look_in(&folder);
     }
     let mut own = std::mem::replace(&mut plan.config, config);
@@ -102,8 +130,10 @@ pub async fn regrade(source: &Run, given: &Settings, context: &Context) -> Resul
             || ["run_id", "strict_report"].contains(&name.as_str())
     });
     plan.config.extend(own);
-    plan.config.insert("task_name".to_owned(), source.task().into());
-    plan.config.insert("regraded_from".to_owned(), paths::stored(csv).into());
+    plan.config
+        .insert("task_name".to_owned(), source.task().into());
+    plan.config
+        .insert("regraded_from".to_owned(), paths::stored(csv).into());
     plan.spec.connection = spec.connection.clone();
 
     cost::approve(std::slice::from_ref(&plan), &model, context)?;
@@ -112,14 +142,16 @@ pub async fn regrade(source: &Run, given: &Settings, context: &Context) -> Resul
     write_answers(source, &plan, &files.csv, &paid_for)?;
     drop(lock);
     let session = Session::open(&plan, &files, &model, context).await?;
-    let extent =
-        ["segments", "rows_total"].map(|key| Some((key.to_owned(), source.metrics.get(key)?.clone())));
+    let extent = ["segments", "rows_total"]
+        .map(|key| Some((key.to_owned(), source.metrics.get(key)?.clone())));
     let isolation = source.metrics.get("isolation_mode").filter(|_| had_harness);
-    let extent =
-        extent.into_iter().chain([isolation.map(|mode| ("isolation_mode".to_owned(), mode.clone()))]);
-    session
-        .store
-        .note(&format!("{METRICS_NOTE} of the source"), json!(extent.flatten().collect::<Object>()))?;
+    let extent = extent
+        .into_iter()
+        .chain([isolation.map(|mode| ("isolation_mode".to_owned(), mode.clone()))]);
+    session.store.note(
+        &format!("{METRICS_NOTE} of the source"),
+        json!(extent.flatten().collect::<Object>()),
+    )?;
     let graded = session.grade(&model).await;
     session.stop.check(graded);
     session.close().await
@@ -132,12 +164,16 @@ fn settings(config: &Object, given: &Settings) -> Settings {
     let had_harness = !items(at(config, "agent_command")).is_empty();
     // A scorer that runs code gets the run's sandbox, but not the network that a harness had.
     let runs_code = keeps_scorer && at(config, "scorer_executes_code") == true
-        || ["scorer_executes_code", "acknowledge_code_execution"].iter().any(|name| given.has(name));
+        || ["scorer_executes_code", "acknowledge_code_execution"]
+            .iter()
+            .any(|name| given.has(name));
     let is_confinement = |name: &str| {
         runs_code && Harnessing::is_of_sandbox(name) && !(had_harness && name == "sandbox_network")
     };
     stored.retain(|name, _| {
-        KEPT.contains(&name.as_str()) || is_confinement(name) || keeps_scorer && Grading::is_option(name)
+        KEPT.contains(&name.as_str())
+            || is_confinement(name)
+            || keeps_scorer && Grading::is_option(name)
     });
     if had_harness {
         stored.retain(|name, _| !["provider", "model", "base_url"].contains(&name.as_str()));
@@ -146,11 +182,20 @@ fn settings(config: &Object, given: &Settings) -> Settings {
 }
 
 /// Clears an earlier result, unless it is the same judge's: then its verdicts are returned, to be kept.
-fn make_way(files: &Artifacts, config: &Object, spec: &RunSpec) -> Result<HashMap<u64, (Grade, String)>> {
-    let earlier =
-        History::read(&files.log)?.run_config.filter(|earlier| earlier.contains_key("regraded_from"));
-    let was_judged = earlier.as_ref().is_some_and(|earlier| at(earlier, "scorer") == "llm_judge");
-    let is_same = earlier.as_ref().is_some_and(|earlier| Grading::difference(earlier, config).is_none());
+fn make_way(
+    files: &Artifacts,
+    config: &Object,
+    spec: &RunSpec,
+) -> Result<HashMap<u64, (Grade, String)>> {
+    let earlier = History::read(&files.log)?
+        .run_config
+        .filter(|earlier| earlier.contains_key("regraded_from"));
+    let was_judged = earlier
+        .as_ref()
+        .is_some_and(|earlier| at(earlier, "scorer") == "llm_judge");
+    let is_same = earlier
+        .as_ref()
+        .is_some_and(|earlier| Grading::difference(earlier, config).is_none());
     if is_same && spec.grading.scorer == Some(Scorer::LlmJudge) && !spec.orders.overwrite {
         return store::grades(&files.log);
     }
@@ -169,37 +214,70 @@ fn make_way(files: &Artifacts, config: &Object, spec: &RunSpec) -> Result<HashMa
 
 /// The source's columns that belong to the task and not to the answer, without the ID and the gold.
 fn own_columns(rows: &crate::results::Rows) -> Vec<usize> {
-    let results = || RESULT_COLUMNS.into_iter().chain(GRADE_COLUMNS).chain([SAMPLE_COLUMN, TIER_COLUMN]);
-    let mut taken: Vec<_> = results().filter_map(|name| rows.table().column(name)).collect();
+    let results = || {
+        RESULT_COLUMNS
+            .into_iter()
+            .chain(GRADE_COLUMNS)
+            .chain([SAMPLE_COLUMN, TIER_COLUMN])
+    };
+    let mut taken: Vec<_> = results()
+        .filter_map(|name| rows.table().column(name))
+        .collect();
     taken.extend(rows.columns.id.into_iter().chain([rows.columns.prediction]));
-    (0..rows.table().header().len()).filter(|column| !taken.contains(column)).collect()
+    (0..rows.table().header().len())
+        .filter(|column| !taken.contains(column))
+        .collect()
 }
 
 /// Writes the input that the source was made from, which may be gone, and tells `spec` of its shape.
 fn write_tasks(source: &Run, path: &Path, spec: &mut RunSpec) -> Result<()> {
     let mut rows = source.rows()?;
-    let (columns, truth, header) = (own_columns(&rows), rows.columns.truth, rows.table().header().to_vec());
+    let (columns, truth, header) = (
+        own_columns(&rows),
+        rows.columns.truth,
+        rows.table().header().to_vec(),
+    );
     let adds_truth = truth.is_none() && rows.gold.is_some();
     let files = &mut spec.files;
-    (files.text_column, files.template) =
-        (source.options.columns.text_column.clone(), source.options.columns.template.clone());
-    files.truth_column =
-        Some(truth.map_or(if adds_truth { "truth" } else { "none" }, |column| &header[column]).to_owned());
+    (files.text_column, files.template) = (
+        source.options.columns.text_column.clone(),
+        source.options.columns.template.clone(),
+    );
+    files.truth_column = Some(
+        truth
+            .map_or(if adds_truth { "truth" } else { "none" }, |column| {
+                &header[column]
+            })
+            .to_owned(),
+    );
     let writer = CellWriter::new(Form::default(), false);
     let (mut bytes, mut seen) = (Vec::new(), HashSet::new());
     writer.start(&mut bytes);
     let names = columns.iter().map(|column| header[*column].as_str());
-    writer.row(&mut bytes, ["ID"].into_iter().chain(names).chain(adds_truth.then_some("truth")));
+    writer.row(
+        &mut bytes,
+        ["ID"]
+            .into_iter()
+            .chain(names)
+            .chain(adds_truth.then_some("truth")),
+    );
     paths::replace(path, |out| {
         while let Some(row) = rows.next()? {
             spec.rows.num_samples = spec.rows.num_samples.max(row.sample().min(9999) + 1);
             if seen.insert(row.task()) {
-                let cells = columns
-                    .iter()
-                    .map(|&column| if Some(column) == truth { row.truth() } else { row.cell(column) });
+                let cells = columns.iter().map(|&column| {
+                    if Some(column) == truth {
+                        row.truth()
+                    } else {
+                        row.cell(column)
+                    }
+                });
                 writer.row(
                     &mut bytes,
-                    [row.id()].into_iter().chain(cells).chain(adds_truth.then_some(row.truth())),
+                    [row.id()]
+                        .into_iter()
+                        .chain(cells)
+                        .chain(adds_truth.then_some(row.truth())),
                 );
                 out.write_all(&std::mem::take(&mut bytes))?;
             }
@@ -216,18 +294,40 @@ fn write_answers(
     paid_for: &HashMap<u64, (Grade, String)>,
 ) -> Result<()> {
     let mut rows = source.rows()?;
-    let kept = [SAMPLE_COLUMN, TIER_COLUMN].into_iter().filter(|name| rows.table().column(name).is_some());
-    let results: Vec<_> = RESULT_COLUMNS.into_iter().chain(kept).chain(GRADE_COLUMNS).collect();
-    let names: Vec<_> = plan.dataset.header().iter().map(String::as_str).chain(results).collect();
+    let kept = [SAMPLE_COLUMN, TIER_COLUMN]
+        .into_iter()
+        .filter(|name| rows.table().column(name).is_some());
+    let results: Vec<_> = RESULT_COLUMNS
+        .into_iter()
+        .chain(kept)
+        .chain(GRADE_COLUMNS)
+        .collect();
+    let names: Vec<_> = plan
+        .dataset
+        .header()
+        .iter()
+        .map(String::as_str)
+        .chain(results)
+        .collect();
     let sources: Vec<_> = names.iter().map(|name| rows.table().column(name)).collect();
-    let form = Form { delimiter: rows.table().delimiter().unwrap_or(b';'), ..Form::default() };
-    let (writer, mut bytes) = (CellWriter::new(form, !plan.spec.files.raw_cells), Vec::new());
+    let form = Form {
+        delimiter: rows.table().delimiter().unwrap_or(b';'),
+        ..Form::default()
+    };
+    let (writer, mut bytes) = (
+        CellWriter::new(form, !plan.spec.files.raw_cells),
+        Vec::new(),
+    );
     writer.start(&mut bytes);
     writer.row(&mut bytes, names.iter().copied());
     paths::replace(path, |out| {
         while let Some(row) = rows.next()? {
-            let known =
-                paid_for.get(&store::grade_key(row.id(), row.sample(), row.truth(), row.prediction()));
+            let known = paid_for.get(&store::grade_key(
+                row.id(),
+                row.sample(),
+                row.truth(),
+                row.prediction(),
+            ));
             let [correct, score] = known
                 .map(|(grade, _)| [grade.correct.to_string(), grade.score.to_string()])
                 .unwrap_or_default();
@@ -241,7 +341,9 @@ fn write_answers(
                 ("correct", _) => &correct,
                 ("score", _) => &score,
                 // Without a status, the reason is the last scorer's.
-                ("validatorReason", reason) if row.status().is_none() || reason.starts_with(NOT_SCORED) => {
+                ("validatorReason", reason)
+                    if row.status().is_none() || reason.starts_with(NOT_SCORED) =>
+                {
                     known.map_or("", |(_, reason)| reason)
                 }
                 (_, cell) => cell,

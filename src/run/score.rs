@@ -21,7 +21,10 @@ pub(super) fn score_run(plan: &Plan, files: &Artifacts, history: &History) -> Re
     let mut run = Run::new(files.clone(), metrics);
     let (options, spec) = (&mut run.options, &plan.spec);
     options.labels = spec.files.labels.clone();
-    (options.group_by, options.cluster_by) = (spec.scoring.group_by.clone(), spec.scoring.cluster_by.clone());
+    (options.group_by, options.cluster_by) = (
+        spec.scoring.group_by.clone(),
+        spec.scoring.cluster_by.clone(),
+    );
     options.confidence_from = spec.scoring.confidence_from;
     publish(&run, history, spec)
 }
@@ -36,7 +39,9 @@ pub(super) fn score_merged(files: &Artifacts, spec: &RunSpec) -> Result<Object> 
 pub fn score_again(spec: &RunSpec, given: &Settings) -> Result<()> {
     let root = spec.files.data_root.as_deref();
     if spec.files.output.is_some() {
-        tracing::warn!("--metrics_only writes no output, so --output is not used; name outputs with --input");
+        tracing::warn!(
+            "--metrics_only writes no output, so --output is not used; name outputs with --input"
+        );
     }
     if spec.files.input.is_empty() {
         let folder = paths::data_root(root).join("metrics");
@@ -44,7 +49,11 @@ pub fn score_again(spec: &RunSpec, given: &Settings) -> Result<()> {
         tracing::info!("The agreement files in {} are rebuilt", folder.display());
     }
     for csv in &spec.files.input {
-        let Run { artifacts, mut metrics, .. } = Run::open(csv, root)?;
+        let Run {
+            artifacts,
+            mut metrics,
+            ..
+        } = Run::open(csv, root)?;
         let (mut history, stored) = (History::read(&artifacts.log)?, metrics.clone());
         if artifacts.log.exists() || !metrics.contains_key("token_usage_totals") {
             results::add_history(&mut metrics, &artifacts, &history);
@@ -52,7 +61,10 @@ pub fn score_again(spec: &RunSpec, given: &Settings) -> Result<()> {
         price_again(&mut metrics, &stored, &mut history, spec)?;
         mark_as_rescored(&mut metrics, spec, given);
         let mut run = Run::new(artifacts, metrics);
-        if run.metrics["run_config"]["task_name"].as_str().is_none_or(str::is_empty) {
+        if run.metrics["run_config"]["task_name"]
+            .as_str()
+            .is_none_or(str::is_empty)
+        {
             run.metrics["run_config"]["task_name"] = run.task().into();
         }
         apply(&mut run.options, spec, given);
@@ -63,8 +75,18 @@ pub fn score_again(spec: &RunSpec, given: &Settings) -> Result<()> {
 }
 
 /// Prices the requests that have no cost in the log. With no price given, a cost found earlier stands.
-fn price_again(metrics: &mut Object, stored: &Object, history: &mut History, spec: &RunSpec) -> Result<()> {
-    let file = spec.spending.prices.as_deref().map(Prices::read).transpose()?;
+fn price_again(
+    metrics: &mut Object,
+    stored: &Object,
+    history: &mut History,
+    spec: &RunSpec,
+) -> Result<()> {
+    let file = spec
+        .spending
+        .prices
+        .as_deref()
+        .map(Prices::read)
+        .transpose()?;
     let is_given = spec.spending.price.is_some() || file.is_some();
     if history.totals.cost().is_some() {
         if is_given {
@@ -73,20 +95,37 @@ fn price_again(metrics: &mut Object, stored: &Object, history: &mut History, spe
         return Ok(());
     }
     let same_tokens = stored.get("token_usage_totals") == metrics.get("token_usage_totals");
-    if let Some(cost) = stored.get("cost").filter(|cost| !is_given && same_tokens && cost["usd"].is_number())
+    if let Some(cost) = stored
+        .get("cost")
+        .filter(|cost| !is_given && same_tokens && cost["usd"].is_number())
     {
         metrics.insert("cost".to_owned(), cost.clone());
         return Ok(());
     }
-    let [mut config, details] = ["run_config", "model_details"]
-        .map(|key| metrics.get(key).and_then(Value::as_object).cloned().unwrap_or_default());
+    let [mut config, details] = ["run_config", "model_details"].map(|key| {
+        metrics
+            .get(key)
+            .and_then(Value::as_object)
+            .cloned()
+            .unwrap_or_default()
+    });
     if is_given {
         config.insert("price".to_owned(), json!(spec.spending.price));
     }
-    let Some((price, _)) = prices::find(&config, &details, file.as_ref()) else { return Ok(()) };
+    let Some((price, _)) = prices::find(&config, &details, file.as_ref()) else {
+        return Ok(());
+    };
     history.totals.price_earlier(price);
-    let without_log = || price.of_totals(metrics.get("token_usage_totals")?).map(prices::rounded);
-    let usd = if history.totals.attempts == 0 { without_log() } else { history.totals.cost() };
+    let without_log = || {
+        price
+            .of_totals(metrics.get("token_usage_totals")?)
+            .map(prices::rounded)
+    };
+    let usd = if history.totals.attempts == 0 {
+        without_log()
+    } else {
+        history.totals.cost()
+    };
     metrics.insert("cost".to_owned(), json!({ "usd": usd }));
     Ok(())
 }
@@ -100,9 +139,15 @@ fn mark_as_rescored(metrics: &mut Object, spec: &RunSpec, given: &Settings) {
     if let Some(labels) = &spec.files.labels {
         metrics.insert("source_labels_csv".to_owned(), paths::stored(labels).into());
     }
-    let mut config = metrics.get("run_config").and_then(Value::as_object).cloned().unwrap_or_default();
+    let mut config = metrics
+        .get("run_config")
+        .and_then(Value::as_object)
+        .cloned()
+        .unwrap_or_default();
     config.extend(
-        spec.config().into_iter().filter(|(name, _)| RENAMED.contains(&name.as_str()) && given.has(name)),
+        spec.config()
+            .into_iter()
+            .filter(|(name, _)| RENAMED.contains(&name.as_str()) && given.has(name)),
     );
     metrics.insert("run_config".to_owned(), config.into());
 }
@@ -135,7 +180,10 @@ fn apply(options: &mut results::ScoreOptions, spec: &RunSpec, given: &Settings) 
 fn publish(run: &Run, history: &History, spec: &RunSpec) -> Result<Object> {
     let mut metrics = run.rescore()?;
     facts::add_extent(&mut metrics, &run.artifacts, history)?;
-    let charts = Charts { heatmap: spec.scoring.confusion_heatmap, calibration: spec.scoring.calibration };
+    let charts = Charts {
+        heatmap: spec.scoring.confusion_heatmap,
+        calibration: spec.scoring.calibration,
+    };
     results::publish(&run.artifacts, &metrics, charts)?;
     tracing::info!("The metrics are in {}", run.artifacts.metrics.display());
     Ok(metrics)

@@ -15,7 +15,13 @@ impl Selection {
         let mut selection = Self::default();
         for slot in slots {
             match selection.runs.last_mut() {
-                Some((first, rows)) if slot == (Slot { row: first.row + *rows as usize, ..*first }) => {
+                Some((first, rows))
+                    if slot
+                        == (Slot {
+                            row: first.row + *rows as usize,
+                            ..*first
+                        }) =>
+                {
                     *rows += 1
                 }
                 _ => selection.runs.push((slot, 1)),

@@ -38,7 +38,12 @@ pub struct Session<'a> {
 
 impl<'a> Session<'a> {
     /// Takes the output and finds what is left to do. Nothing is sent yet.
-    pub async fn open(plan: &'a Plan, files: &Artifacts, model: &Model, context: &Context) -> Result<Self> {
+    pub async fn open(
+        plan: &'a Plan,
+        files: &Artifacts,
+        model: &Model,
+        context: &Context,
+    ) -> Result<Self> {
         let orders = &plan.spec.orders;
         let lock = Lock::acquire(&files.csv)?;
         let validator = Validator::start(plan, model).await?.map(Rc::new);
@@ -84,8 +89,12 @@ impl<'a> Session<'a> {
         if let Some(validator) = &self.validator {
             validator.pool.close().await;
         }
-        let is_answered =
-            |slot| matches!(self.states.borrow().get(slot), State::Labelled | State::Unclassified);
+        let is_answered = |slot| {
+            matches!(
+                self.states.borrow().get(slot),
+                State::Labelled | State::Unclassified
+            )
+        };
         let is_whole = !self.stop.is_ordered()
             && self.plan.slots().all(is_answered)
             && self.plan.slots().count() >= Ledger::extent(&self.store);
@@ -96,17 +105,37 @@ impl<'a> Session<'a> {
             Some(Reason::Interrupted) => "interrupted",
             Some(Reason::Halted(_)) => "halted",
         };
-        let saved = self.store.close(reason).map_err(|error| self.stop.halt(format!("{error:#}")));
-        let has_rows = self.plan.slots().any(|slot| self.states.borrow().get(slot) != State::Missing);
-        if let Some(run_id) = self.plan.spec.experiment.run_id.as_ref().filter(|_| saved.is_ok() && has_rows)
+        let saved = self
+            .store
+            .close(reason)
+            .map_err(|error| self.stop.halt(format!("{error:#}")));
+        let has_rows = self
+            .plan
+            .slots()
+            .any(|slot| self.states.borrow().get(slot) != State::Missing);
+        if let Some(run_id) = self
+            .plan
+            .spec
+            .experiment
+            .run_id
+            .as_ref()
+            .filter(|_| saved.is_ok() && has_rows)
         {
-            self.stop.check(trials::write(self.plan, &self.files, run_id));
+            self.stop
+                .check(trials::write(self.plan, &self.files, run_id));
         }
         let mut metrics = None;
         if saved.is_ok() && has_rows && !self.plan.spec.scoring.no_metrics {
             let history = self.store.history(self.heading);
-            metrics = self.stop.check(score::score_run(self.plan, &self.files, &history));
+            metrics = self
+                .stop
+                .check(score::score_run(self.plan, &self.files, &history));
         }
-        Ok(Finished { files: self.files, metrics, stopped: self.stop.reason(), spent })
+        Ok(Finished {
+            files: self.files,
+            metrics,
+            stopped: self.stop.reason(),
+            spent,
+        })
     }
 }

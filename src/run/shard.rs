@@ -17,7 +17,12 @@ const NOTE: &str = "shard";
 /// The settings that decide which slots a shard has.
 const CHOOSING: [&str; 4] = ["limit", "sample", "random_seed", "num_samples"];
 /// Beside the [`Configuration`], the settings that decide what its rows hold.
-const FILLING: [&str; 4] = ["validator_cmd", "validator_exhausted_policy", "logprobs", "raw_cells"];
+const FILLING: [&str; 4] = [
+    "validator_cmd",
+    "validator_exhausted_policy",
+    "logprobs",
+    "raw_cells",
+];
 
 type Config = Map<String, Value>;
 
@@ -66,7 +71,14 @@ pub fn note(plan: &Plan, store: &Store) -> Result<()> {
             rows += 1;
         }
     }
-    store.note(NOTE, json!(Share { input: digest(&plan.dataset), order: order.digest(), rows }))
+    store.note(
+        NOTE,
+        json!(Share {
+            input: digest(&plan.dataset),
+            order: order.digest(),
+            rows
+        }),
+    )
 }
 
 fn digest(dataset: &Dataset) -> Hex {
@@ -77,7 +89,9 @@ fn digest(dataset: &Dataset) -> Hex {
 
 /// The output that `--output FILE` means. Under `auto` all shards are given the same name, so each adds its own.
 pub fn output(csv: &Path, shard: Option<Shard>) -> PathBuf {
-    shard.filter(|shard| shard.auto).map_or_else(|| csv.to_owned(), |shard| named(csv, shard))
+    shard
+        .filter(|shard| shard.auto)
+        .map_or_else(|| csv.to_owned(), |shard| named(csv, shard))
 }
 
 /// `out__shard-2-of-8.csv` for `out.csv`.
@@ -86,13 +100,19 @@ pub fn named(csv: &Path, shard: Shard) -> PathBuf {
     if stem.ends_with(&shard.name()) {
         return csv.to_owned();
     }
-    let ending = csv.extension().map_or("csv".into(), |ending| ending.to_string_lossy());
+    let ending = csv
+        .extension()
+        .map_or("csv".into(), |ending| ending.to_string_lossy());
     csv.with_file_name(format!("{stem}__{}.{ending}", shard.name()))
 }
 
 /// The start of an output's name and its number of shards, if it is named by shard.
 pub fn family(csv: &Path) -> Option<(&str, usize)> {
-    let (start, numbers) = csv.file_name()?.to_str()?.strip_suffix(".csv")?.rsplit_once("__shard-")?;
+    let (start, numbers) = csv
+        .file_name()?
+        .to_str()?
+        .strip_suffix(".csv")?
+        .rsplit_once("__shard-")?;
     Some((start, numbers.split_once("-of-")?.1.parse().ok()?))
 }
 
@@ -117,7 +137,9 @@ pub fn aim(given: &Settings) -> Result<Settings> {
 /// Whether the run goes on with what `files` hold: when told to, or when it is the same shard started again.
 pub fn resumes(plan: &Plan, files: &Artifacts) -> Result<bool> {
     let (orders, csv) = (&plan.spec.orders, files.csv.display());
-    let Some(shard) = plan.spec.rows.shard.filter(|_| !orders.overwrite) else { return Ok(orders.resume) };
+    let Some(shard) = plan.spec.rows.shard.filter(|_| !orders.overwrite) else {
+        return Ok(orders.resume);
+    };
     let history = History::read(&files.log)?;
     let Some(earlier) = &history.run_config else {
         refuse_another_count(&files.csv, shard)?;
@@ -144,9 +166,17 @@ pub fn resumes(plan: &Plan, files: &Artifacts) -> Result<bool> {
 
 /// Submitting only the failed tasks of an array makes a smaller array, which would buy every row again.
 fn refuse_another_count(csv: &Path, shard: Shard) -> Result<()> {
-    let Some((start, _)) = family(csv).filter(|_| shard.auto) else { return Ok(()) };
-    for other in crate::paths::make_parent(csv)?.read_dir()?.flatten().map(|entry| entry.path()) {
-        if let Some((_, count)) = family(&other).filter(|other| other.0 == start && other.1 != shard.count) {
+    let Some((start, _)) = family(csv).filter(|_| shard.auto) else {
+        return Ok(());
+    };
+    for other in crate::paths::make_parent(csv)?
+        .read_dir()?
+        .flatten()
+        .map(|entry| entry.path())
+    {
+        if let Some((_, count)) =
+            family(&other).filter(|other| other.0 == start && other.1 != shard.count)
+        {
             bail!(
                 "this is shard {shard}, but {} is one of {count}. Submit all {count} tasks again, as finished \
                  shards ask nothing, or give another --output",
@@ -161,14 +191,25 @@ fn refuse_another_count(csv: &Path, shard: Shard) -> Result<()> {
 pub fn differences(old: &Config, new: &Config) -> Vec<String> {
     let shaping = Configuration::of(old).changes(&Configuration::of(new));
     let grading = changed(Grading::difference(old, new).as_slice(), old, new);
-    [shaping, grading, changed(&CHOOSING, old, new), changed(&FILLING, old, new)].concat()
+    [
+        shaping,
+        grading,
+        changed(&CHOOSING, old, new),
+        changed(&FILLING, old, new),
+    ]
+    .concat()
 }
 
 fn changed(keys: &[&str], old: &Config, new: &Config) -> Vec<String> {
     let shown = |config: &Config, key: &str| {
-        config.get(key).filter(|value| !value.is_null()).map_or("none".to_owned(), Value::to_string)
+        config
+            .get(key)
+            .filter(|value| !value.is_null())
+            .map_or("none".to_owned(), Value::to_string)
     };
-    let pairs = keys.iter().map(|key| (key, shown(old, key), shown(new, key)));
+    let pairs = keys
+        .iter()
+        .map(|key| (key, shown(old, key), shown(new, key)));
     pairs
         .filter(|(_, old, new)| old != new)
         .map(|(key, old, new)| format!("{key} from {old} to {new}"))

@@ -23,21 +23,37 @@ impl Session<'_> {
         if let Some(harness) = &model.harness {
             return self.harnessed(harness);
         }
-        let Some(client) = model.client() else { return model.answerer(plan, stop) };
+        let Some(client) = model.client() else {
+            return model.answerer(plan, stop);
+        };
         let (spec, options) = (&model.spec, &model.spec.spending);
-        let cache = options.response_cache.as_deref().map(ResponseCache::open).transpose()?;
+        let cache = options
+            .response_cache
+            .as_deref()
+            .map(ResponseCache::open)
+            .transpose()?;
         if options.create_gemini_cache {
             let made = GeminiCache::create(self, spec, Rc::clone(&client)).await?;
             self.purse.gemini.borrow_mut().push(made);
         }
-        let mut inner = if options.batch_api { self.jobs_of(model)? } else { model.answerer(plan, stop)? };
+        let mut inner = if options.batch_api {
+            self.jobs_of(model)?
+        } else {
+            model.answerer(plan, stop)?
+        };
         inner = self.budgeted(model, inner);
         if spec.warms_up() {
             inner = self.warmed(spec.clone(), inner);
         }
         if let Some(cache) = cache {
             let (prompt, in_flight) = (Rc::clone(&plan.prompt), Default::default());
-            inner = Rc::new(Cached { inner, client, prompt, cache, in_flight });
+            inner = Rc::new(Cached {
+                inner,
+                client,
+                prompt,
+                cache,
+                in_flight,
+            });
         }
         if options.prompt_batch_size > 1 {
             inner = Rc::new(Packer {
@@ -74,21 +90,33 @@ impl Session<'_> {
     fn warmed(&self, spec: RunSpec, inner: Rc<dyn Answerer>) -> Rc<dyn Answerer> {
         let (store, stop) = (Rc::clone(&self.store), self.stop.clone());
         let delay = spec.spending.warmup_delay();
-        Rc::new(Warmup::new(inner, delay, self.stop.clone(), move |written| {
-            if written > 0 {
-                tracing::info!(
-                    "The first request wrote {written} tokens to the cache; pausing {delay:?} while it settles"
-                );
-            }
-            let keys = json!({ "cache_warmup": facts::of_warmup(&spec, Some(written)) });
-            stop.check(store.note("metrics_warmup", keys));
-        }))
+        Rc::new(Warmup::new(
+            inner,
+            delay,
+            self.stop.clone(),
+            move |written| {
+                if written > 0 {
+                    tracing::info!(
+                        "The first request wrote {written} tokens to the cache; pausing {delay:?} while it settles"
+                    );
+                }
+                let keys = json!({ "cache_warmup": facts::of_warmup(&spec, Some(written)) });
+                stop.check(store.note("metrics_warmup", keys));
+            },
+        ))
     }
 
     fn jobs_of(&self, model: &Model) -> Result<Rc<dyn Answerer>> {
         let client = model.client().context("the model is not connected")?;
-        let owner = format!("{} {}", model.spec.connection.model(), self.plan.configuration().fingerprint());
-        let ledger = Ledger { store: Rc::clone(&self.store), owner };
+        let owner = format!(
+            "{} {}",
+            model.spec.connection.model(),
+            self.plan.configuration().fingerprint()
+        );
+        let ledger = Ledger {
+            store: Rc::clone(&self.store),
+            owner,
+        };
         ledger.extend_to(self.plan.slots().count())?;
         // A cascade's other model collects its own.
         if !self.plan.spec.is_cascade() && ledger.own() != Ledger::all(&self.store) {
@@ -97,7 +125,10 @@ impl Session<'_> {
             );
         }
         Ok(Rc::new(BatchJobs::new(JobSettings {
-            limits: client.endpoint().batch_limits().context("this provider has no batch jobs")?,
+            limits: client
+                .endpoint()
+                .batch_limits()
+                .context("this provider has no batch jobs")?,
             client,
             ledger,
             price: model.price().map(|(price, _)| price),

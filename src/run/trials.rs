@@ -46,11 +46,18 @@ struct Usage {
 
 impl<'a> Trial<'a> {
     fn new(outcome: &'a Outcome, grade: Option<Grade>) -> Self {
-        let Outcome { prediction, status, reason, tokens, .. } = outcome;
+        let Outcome {
+            prediction,
+            status,
+            reason,
+            tokens,
+            ..
+        } = outcome;
         let failed = status.is_some_and(Status::is_plumbing);
         let grade = grade.filter(|_| !failed);
         Self {
-            predicted: Some(&*prediction.label).filter(|label| *label != UNCLASSIFIED || status.is_none()),
+            predicted: Some(&*prediction.label)
+                .filter(|label| *label != UNCLASSIFIED || status.is_none()),
             correct: grade.map(|grade| grade.correct),
             score: grade.map(|grade| grade.score),
             score_status: match status {
@@ -96,20 +103,30 @@ pub fn clear(plan: &Plan, files: &Artifacts) -> Result<()> {
 
 pub fn write(plan: &Plan, files: &Artifacts, run_id: &str) -> Result<()> {
     let guarded = !plan.spec.files.raw_cells;
-    let mut options = ScoreOptions { columns: plan.dataset.columns(), ..ScoreOptions::default() };
+    let mut options = ScoreOptions {
+        columns: plan.dataset.columns(),
+        ..ScoreOptions::default()
+    };
     options.table.ours = guarded;
     let (mut rows, mut scratch) = (Rows::with_repeats(&files.csv, &options)?, String::new());
     let replaced = store::replaced(&files.log)?;
     paths::replace(&files.csv.with_extension("jsonl"), |out| {
         for stored in store::Answers::open(&files.csv, &plan.dataset, guarded)? {
-            let (stored, Some(row)) = (stored?, rows.next()?) else { break };
-            let grade =
-                row.correct().map(|correct| Grade { correct, score: row.score().unwrap_or(correct.into()) });
+            let (stored, Some(row)) = (stored?, rows.next()?) else {
+                break;
+            };
+            let grade = row.correct().map(|correct| Grade {
+                correct,
+                score: row.score().unwrap_or(correct.into()),
+            });
             let by_label = |outcome: &Outcome| {
                 let applies = plan.grader.is_none() && !row.truth().is_empty();
                 applies.then(|| metrics::same_label(row.truth(), &outcome.prediction.label).into())
             };
-            let earlier = replaced.get(&(stored.id, stored.sample)).into_iter().flatten();
+            let earlier = replaced
+                .get(&(stored.id, stored.sample))
+                .into_iter()
+                .flatten();
             let [left, node, right, _] = row.text(&mut scratch);
             let line = Line {
                 run_id,

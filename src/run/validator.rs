@@ -47,17 +47,27 @@ impl Validator {
     /// Starts the run's validator, if it has one.
     pub async fn start(plan: &Plan, model: &Model) -> Result<Option<Self>> {
         let options = &plan.spec.validation;
-        let Some(command) = &options.validator_cmd else { return Ok(None) };
-        let (program, mut args) = match command.to_str().and_then(|name| name.strip_prefix("builtin:")) {
+        let Some(command) = &options.validator_cmd else {
+            return Ok(None);
+        };
+        let (program, mut args) = match command
+            .to_str()
+            .and_then(|name| name.strip_prefix("builtin:"))
+        {
             Some(name) => bundled(name)?,
             None => (command.clone(), Vec::new()),
         };
         let given = split_args(&options.validator_args)
             .map_err(|error| usage(format!("--validator_args: {error}")))?;
         args.extend(given.into_iter().map(OsString::from));
-        let mut run: Map<_, _> =
-            TOLD.iter().map(|key| ((*key).to_owned(), json!(plan.config.get(*key)))).collect();
-        run.insert("include_explanation".to_owned(), json!(!plan.spec.prompting.no_explanation));
+        let mut run: Map<_, _> = TOLD
+            .iter()
+            .map(|key| ((*key).to_owned(), json!(plan.config.get(*key))))
+            .collect();
+        run.insert(
+            "include_explanation".to_owned(),
+            json!(!plan.spec.prompting.no_explanation),
+        );
         let mut settings = Settings::default();
         settings.program = program.into();
         settings.args = args;
@@ -83,11 +93,19 @@ impl Validator {
     }
 
     async fn judge(&self, question: Question<'_>, attempt: &mut Attempt) -> Result<Judgement> {
-        let Question { example, answer, attempts } = question;
+        let Question {
+            example,
+            answer,
+            attempts,
+        } = question;
         let target = target(example);
         let mut question = labelmill_validators::Question::default();
         question.id = &example.id;
-        question.attempt = if attempt.batch_id.is_some() { attempt.attempt } else { attempts.0 };
+        question.attempt = if attempt.batch_id.is_some() {
+            attempt.attempt
+        } else {
+            attempts.0
+        };
         question.max_attempts = attempts.1;
         question.batch = attempt.batch_id.is_some();
         question.left_context = &example.left;
@@ -102,14 +120,28 @@ impl Validator {
         question.explanation = &answer.explanation;
         question.node_echo = &answer.node_echo;
         question.span_source = &answer.span_source;
-        question.raw_response =
-            attempt.response.as_ref().and_then(|response| response.text.as_deref()).unwrap_or("");
+        question.raw_response = attempt
+            .response
+            .as_ref()
+            .and_then(|response| response.text.as_deref())
+            .unwrap_or("");
         let verdict = self.pool.validate(&question).await?;
-        attempt.validator_request = self.full_log.then(|| to_raw_value(&question).ok()).flatten();
+        attempt.validator_request = self
+            .full_log
+            .then(|| to_raw_value(&question).ok())
+            .flatten();
         let brief = || to_raw_value(&json!({"action": verdict.action, "reason": verdict.reason}));
-        attempt.validator_result = if self.full_log { to_raw_value(&verdict) } else { brief() }.ok();
+        attempt.validator_result = if self.full_log {
+            to_raw_value(&verdict)
+        } else {
+            brief()
+        }
+        .ok();
         Ok(match verdict.action {
-            Action::Accept => Judgement::Accept { label: verdict.label, reason: verdict.reason },
+            Action::Accept => Judgement::Accept {
+                label: verdict.label,
+                reason: verdict.reason,
+            },
             _ => Judgement::Retry {
                 follow_up: verdict.follow_up(self.most_candidates, self.most_chars),
                 reason: verdict.reason,
@@ -119,7 +151,11 @@ impl Validator {
 }
 
 impl Checker for Validator {
-    fn check<'a>(&'a self, question: Question<'a>, attempt: &'a mut Attempt) -> Local<'a, Result<Judgement>> {
+    fn check<'a>(
+        &'a self,
+        question: Question<'a>,
+        attempt: &'a mut Attempt,
+    ) -> Local<'a, Result<Judgement>> {
         Box::pin(self.judge(question, attempt))
     }
 }
@@ -128,9 +164,14 @@ impl Checker for Validator {
 fn bundled(name: &str) -> Result<(PathBuf, Vec<OsString>)> {
     let bundled = Builtin::augment_args(clap::Command::new("validator"));
     if bundled.find_subcommand(name).is_none() {
-        let names: Vec<_> =
-            bundled.get_subcommands().map(|one| format!("builtin:{}", one.get_name())).collect();
-        let problem = format!("there is no builtin:{name}; --validator_cmd knows {}", names.join(", "));
+        let names: Vec<_> = bundled
+            .get_subcommands()
+            .map(|one| format!("builtin:{}", one.get_name()))
+            .collect();
+        let problem = format!(
+            "there is no builtin:{name}; --validator_cmd knows {}",
+            names.join(", ")
+        );
         return Err(usage(problem).into());
     }
     let program = std::env::current_exe().context("cannot find labelmill itself")?;

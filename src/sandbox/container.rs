@@ -13,9 +13,19 @@ pub(super) fn name() -> String {
 
 /// All that comes before the program's own words.
 pub(super) fn arguments(kind: SandboxKind, grants: &Grants, cell: &Cell) -> Vec<OsString> {
-    let Grants { memory_mb, processes, .. } = grants;
-    let fixed =
-        ["run", "--rm", "--interactive", "--read-only", "--cap-drop=ALL", "--security-opt=no-new-privileges"];
+    let Grants {
+        memory_mb,
+        processes,
+        ..
+    } = grants;
+    let fixed = [
+        "run",
+        "--rm",
+        "--interactive",
+        "--read-only",
+        "--cap-drop=ALL",
+        "--security-opt=no-new-privileges",
+    ];
     let mut words = Vec::from(fixed.map(String::from));
     words.extend([
         format!("--name={}", cell.name),
@@ -37,7 +47,11 @@ pub(super) fn arguments(kind: SandboxKind, grants: &Grants, cell: &Cell) -> Vec<
     let mounts = grants.mounts.iter().map(|mount| (&**mount, inside(mount)));
     let mounts = mounts.chain(cell.shown.map(|shown| (shown, SHOWN.to_owned())));
     words.extend(mounts.map(|(outer, inner)| format!("--volume={}:{inner}:ro", outer.display())));
-    words.extend(cell.variables.iter().map(|(name, _)| format!("--env={name}")));
+    words.extend(
+        cell.variables
+            .iter()
+            .map(|(name, _)| format!("--env={name}")),
+    );
     words.push(grants.image.clone());
     words.into_iter().map(Into::into).collect()
 }
@@ -45,5 +59,9 @@ pub(super) fn arguments(kind: SandboxKind, grants: &Grants, cell: &Cell) -> Vec<
 /// A mounted path as the container has it: the same, but `/C/x` for `C:\x`.
 pub(super) fn inside(path: &Path) -> String {
     let path = path.display().to_string();
-    if path.starts_with('/') { path } else { format!("/{}", path.replace(':', "").replace('\\', "/")) }
+    if path.starts_with('/') {
+        path
+    } else {
+        format!("/{}", path.replace(':', "").replace('\\', "/"))
+    }
 }

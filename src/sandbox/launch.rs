@@ -61,7 +61,10 @@ impl Ran {
 }
 
 pub(super) fn last_words(complaints: &str) -> &str {
-    let line = complaints.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("it gave no reason");
+    let line = complaints
+        .lines()
+        .rfind(|line| !line.trim().is_empty())
+        .unwrap_or("it gave no reason");
     &line[..line.floor_char_boundary(300)]
 }
 
@@ -75,7 +78,11 @@ pub fn words(given: &[String]) -> Result<Vec<String>, labelmill_validators::Erro
 
 impl Launcher {
     /// Makes `argv` hold from any folder, and adds to `grants` the files that it names.
-    pub fn locate(argv: &[String], kind: Option<SandboxKind>, grants: &mut Grants) -> Result<Vec<String>> {
+    pub fn locate(
+        argv: &[String],
+        kind: Option<SandboxKind>,
+        grants: &mut Grants,
+    ) -> Result<Vec<String>> {
         let is_container = kind.is_some_and(|kind| kind != SandboxKind::Bubblewrap);
         let mut located = Vec::new();
         for word in argv {
@@ -83,15 +90,22 @@ impl Launcher {
             let is_file = word.contains(['.', '/', '\\']) && Path::new(word).is_file();
             let (path, needs) = match kind {
                 // A container has its own system.
-                _ if is_container && ["/usr/", "/bin/"].iter().any(|system| word.starts_with(system)) => {
+                _ if is_container
+                    && ["/usr/", "/bin/"]
+                        .iter()
+                        .any(|system| word.starts_with(system)) =>
+                {
                     (None, vec![])
                 }
                 None if located.is_empty() && !is_file => {
                     (Some(find_program(word).with_context(missing)?), vec![])
                 }
                 Some(SandboxKind::Bubblewrap) if located.is_empty() => {
-                    let name =
-                        if is_file { Path::new(".").join(word).display().to_string() } else { word.clone() };
+                    let name = if is_file {
+                        Path::new(".").join(word).display().to_string()
+                    } else {
+                        word.clone()
+                    };
                     let (program, needs) =
                         bubblewrap::find_program(&name, &grants.mounts).with_context(missing)?;
                     (Some(program), needs)
@@ -104,7 +118,11 @@ impl Launcher {
             };
             grants.mounts.extend(needs);
             let shown = |path: PathBuf| {
-                if is_container { container::inside(&path) } else { path.display().to_string() }
+                if is_container {
+                    container::inside(&path)
+                } else {
+                    path.display().to_string()
+                }
             };
             located.push(path.map_or_else(|| word.clone(), shown));
         }
@@ -115,30 +133,55 @@ impl Launcher {
 
     /// An error means that the program, or its sandbox, could not be started.
     pub async fn run(&self, task: &Task<'_>) -> io::Result<Ran> {
-        let Some(sandbox) = &self.sandbox else { return self.once(task, task.folder).await };
+        let Some(sandbox) = &self.sandbox else {
+            return self.once(task, task.folder).await;
+        };
         let mut retries = sandbox.grants.retries;
         loop {
             let scratch = task.folder.is_none().then(tempfile::tempdir).transpose()?;
-            let ran = self.once(task, task.folder.or(scratch.as_ref().map(|scratch| scratch.path()))).await?;
-            if !matches!(ran.end, End::Exited(status) if sandbox.never_started(status.code(), &ran)) {
+            let ran = self
+                .once(
+                    task,
+                    task.folder
+                        .or(scratch.as_ref().map(|scratch| scratch.path())),
+                )
+                .await?;
+            if !matches!(ran.end, End::Exited(status) if sandbox.never_started(status.code(), &ran))
+            {
                 return Ok(ran);
             }
-            let why = format!("the {} sandbox does not start: {}", sandbox.kind.name(), ran.last_words());
-            retries = retries.checked_sub(1).ok_or_else(|| io::Error::other(why))?;
+            let why = format!(
+                "the {} sandbox does not start: {}",
+                sandbox.kind.name(),
+                ran.last_words()
+            );
+            retries = retries
+                .checked_sub(1)
+                .ok_or_else(|| io::Error::other(why))?;
             tokio::time::sleep(RESTART_PAUSE).await;
         }
     }
 
     async fn once(&self, task: &Task<'_>, folder: Option<&Path>) -> io::Result<Ran> {
-        let argv: Vec<OsString> = self.argv.iter().map(|word| (task.fill)(word).into()).collect();
+        let argv: Vec<OsString> = self
+            .argv
+            .iter()
+            .map(|word| (task.fill)(word).into())
+            .collect();
         let name = container::name();
         let mut command = Command::from(self.command(&argv, &name, folder, task.shown)?);
         // Files and not pipes: a helper that the program leaves behind would keep a pipe open for ever.
-        let [mut input, stdout, stderr] =
-            [tempfile::tempfile()?, tempfile::tempfile()?, tempfile::tempfile()?];
+        let [mut input, stdout, stderr] = [
+            tempfile::tempfile()?,
+            tempfile::tempfile()?,
+            tempfile::tempfile()?,
+        ];
         input.write_all(task.input)?;
         input.rewind()?;
-        command.stdin(input).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+        command
+            .stdin(input)
+            .stdout(stdout.try_clone()?)
+            .stderr(stderr.try_clone()?);
         let (mut child, group) = ProcessGroup::spawn(&mut command)?;
         let id = child.id();
         let end = tokio::select! {
@@ -153,7 +196,11 @@ impl Launcher {
             child.kill().await?;
         }
         let end = printed_too_much([&stdout, &stderr]).map_or(end, End::Exceeded);
-        Ok(Ran { end, stdout: end_of(&stdout, MOST_PRINTED)?, stderr: end_of(&stderr, KEPT_COMPLAINTS)? })
+        Ok(Ran {
+            end,
+            stdout: end_of(&stdout, MOST_PRINTED)?,
+            stderr: end_of(&stderr, KEPT_COMPLAINTS)?,
+        })
     }
 
     fn command(
@@ -164,8 +211,15 @@ impl Launcher {
         shown: Option<&Path>,
     ) -> io::Result<std::process::Command> {
         let mut command = match (&self.sandbox, folder, argv) {
-            (Some(sandbox), Some(folder), _) => sandbox
-                .command(&Cell { name: name.to_owned(), folder, shown, variables: &self.variables }, argv),
+            (Some(sandbox), Some(folder), _) => sandbox.command(
+                &Cell {
+                    name: name.to_owned(),
+                    folder,
+                    shown,
+                    variables: &self.variables,
+                },
+                argv,
+            ),
             (None, _, [program, arguments @ ..]) => {
                 let mut command = std::process::Command::new(program);
                 command.args(arguments).envs(self.variables.iter().cloned());
@@ -176,8 +230,10 @@ impl Launcher {
             }
             _ => return Err(io::Error::other("the command is empty")),
         };
-        for name in
-            self.hidden.iter().filter(|name| !self.variables.iter().any(|(given, _)| **name == **given))
+        for name in self
+            .hidden
+            .iter()
+            .filter(|name| !self.variables.iter().any(|(given, _)| **name == **given))
         {
             command.env_remove(name);
         }
@@ -186,10 +242,15 @@ impl Launcher {
 
     async fn watch(&self, id: Option<u32>, streams: [&File; 2]) -> String {
         // A container's limits are kept by its engine.
-        let watched = self.sandbox.as_ref().filter(|sandbox| !sandbox.is_container()).zip(id);
+        let watched = self
+            .sandbox
+            .as_ref()
+            .filter(|sandbox| !sandbox.is_container())
+            .zip(id);
         loop {
             tokio::time::sleep(WATCH_EVERY).await;
-            let excess = || watched.and_then(|(sandbox, id)| bubblewrap::excess(id, &sandbox.grants));
+            let excess =
+                || watched.and_then(|(sandbox, id)| bubblewrap::excess(id, &sandbox.grants));
             if let Some(limit) = printed_too_much(streams).or_else(excess) {
                 return limit;
             }
@@ -198,21 +259,39 @@ impl Launcher {
 
     /// A container outlives the command that started it.
     async fn remove_container(&self, name: &str) {
-        let Some(sandbox) = self.sandbox.as_ref().filter(|sandbox| sandbox.is_container()) else { return };
+        let Some(sandbox) = self
+            .sandbox
+            .as_ref()
+            .filter(|sandbox| sandbox.is_container())
+        else {
+            return;
+        };
         let mut remove = Command::new(&sandbox.program);
-        remove.args(["rm", "--force", name]).stdin(Stdio::null()).kill_on_drop(true);
+        remove
+            .args(["rm", "--force", name])
+            .stdin(Stdio::null())
+            .kill_on_drop(true);
         let _ = tokio::time::timeout(Duration::from_secs(30), remove.output()).await;
     }
 }
 
 fn printed_too_much(streams: [&File; 2]) -> Option<String> {
-    let is_long = |stream: &&File| stream.metadata().is_ok_and(|stream| stream.len() > MOST_PRINTED);
-    streams.iter().any(is_long).then(|| "printed more than 64 MiB".to_owned())
+    let is_long = |stream: &&File| {
+        stream
+            .metadata()
+            .is_ok_and(|stream| stream.len() > MOST_PRINTED)
+    };
+    streams
+        .iter()
+        .any(is_long)
+        .then(|| "printed more than 64 MiB".to_owned())
 }
 
 fn end_of(mut stream: &File, most: u64) -> io::Result<String> {
     let mut bytes = Vec::new();
-    stream.seek(SeekFrom::Start(stream.metadata()?.len().saturating_sub(most)))?;
+    stream.seek(SeekFrom::Start(
+        stream.metadata()?.len().saturating_sub(most),
+    ))?;
     stream.take(most).read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

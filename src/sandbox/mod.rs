@@ -66,16 +66,24 @@ struct Cell<'a> {
 }
 
 pub fn program_of(kind: SandboxKind) -> &'static str {
-    if kind == SandboxKind::Bubblewrap { "bwrap" } else { kind.name() }
+    if kind == SandboxKind::Bubblewrap {
+        "bwrap"
+    } else {
+        kind.name()
+    }
 }
 
 impl Grants {
     /// Refuses a mount that would show a guarded file.
     pub fn check(&self) -> Result<()> {
         for mount in &self.mounts {
-            let real =
-                platform::real_path(mount).with_context(|| format!("cannot mount {}", mount.display()))?;
-            if let Some(file) = self.guarded.iter().find(|file| paths::resolved(file).starts_with(&real)) {
+            let real = platform::real_path(mount)
+                .with_context(|| format!("cannot mount {}", mount.display()))?;
+            if let Some(file) = self
+                .guarded
+                .iter()
+                .find(|file| paths::resolved(file).starts_with(&real))
+            {
                 bail!(
                     "the sandbox would show {}, and with it {}, which may hold gold answers or keys. Keep the \
                      program's files in a folder of their own",
@@ -92,20 +100,40 @@ impl Sandbox {
     pub fn new(kind: SandboxKind, grants: Grants) -> Result<Self> {
         let name = program_of(kind);
         let program = find_program(name).with_context(|| format!("{name} is not installed"))?;
-        ensure!(!grants.image.starts_with('-'), "{} is not the name of an image", grants.image);
-        Ok(Self { kind, program, grants })
+        ensure!(
+            !grants.image.starts_with('-'),
+            "{} is not the name of an image",
+            grants.image
+        );
+        Ok(Self {
+            kind,
+            program,
+            grants,
+        })
     }
 
     /// Starts it once with nothing to do.
     pub fn probe(&self) -> Result<()> {
         let folder = tempfile::tempdir()?;
         for left in (0..=self.grants.retries).rev() {
-            let cell = Cell { name: container::name(), folder: folder.path(), shown: None, variables: &[] };
-            let ran = self.command(&cell, &["true".into()]).stdin(Stdio::null()).output()?;
+            let cell = Cell {
+                name: container::name(),
+                folder: folder.path(),
+                shown: None,
+                variables: &[],
+            };
+            let ran = self
+                .command(&cell, &["true".into()])
+                .stdin(Stdio::null())
+                .output()?;
             if ran.status.success() {
                 break;
             }
-            ensure!(left > 0, "{}", launch::last_words(&String::from_utf8_lossy(&ran.stderr)));
+            ensure!(
+                left > 0,
+                "{}",
+                launch::last_words(&String::from_utf8_lossy(&ran.stderr))
+            );
             std::thread::sleep(RESTART_PAUSE);
         }
         Ok(())
@@ -123,14 +151,21 @@ impl Sandbox {
         } else {
             bubblewrap::prepare(&mut command, &self.program, &self.grants, cell);
         }
-        command.args(argv).envs(cell.variables.iter().map(|(name, value)| (name, value)));
+        command
+            .args(argv)
+            .envs(cell.variables.iter().map(|(name, value)| (name, value)));
         command
     }
 
     /// Whether it was the sandbox that failed, and not the program in it.
     fn never_started(&self, code: Option<i32>, ran: &Ran) -> bool {
         let is_bubblewraps = code == Some(1) && ran.stderr.starts_with("bwrap: ");
-        ran.stdout.is_empty() && if self.is_container() { code == Some(125) } else { is_bubblewraps }
+        ran.stdout.is_empty()
+            && if self.is_container() {
+                code == Some(125)
+            } else {
+                is_bubblewraps
+            }
     }
 }
 
@@ -144,8 +179,13 @@ pub fn find_program(name: &str) -> Option<PathBuf> {
 
 fn find_in(folders: impl IntoIterator<Item = PathBuf>, name: &str) -> Option<PathBuf> {
     let endings = platform::PROGRAM_ENDINGS;
-    let places = folders
+    let places = folders.into_iter().flat_map(|folder| {
+        endings
+            .iter()
+            .map(move |end| folder.join(format!("{name}{end}")))
+    });
+    places
         .into_iter()
-        .flat_map(|folder| endings.iter().map(move |end| folder.join(format!("{name}{end}"))));
-    places.into_iter().find(|place| place.is_file()).and_then(|place| std::path::absolute(place).ok())
+        .find(|place| place.is_file())
+        .and_then(|place| std::path::absolute(place).ok())
 }

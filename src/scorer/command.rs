@@ -11,7 +11,8 @@ use crate::paths::names;
 use crate::record::Grade;
 use crate::sandbox::{End, Launcher, SHOWN, Task};
 
-const PROTOCOL: &str = r#"print {"correct": true or false, "score": a number}, or just one of the two"#;
+const PROTOCOL: &str =
+    r#"print {"correct": true or false, "score": a number}, or just one of the two"#;
 
 #[derive(Debug)]
 pub struct Program {
@@ -30,24 +31,46 @@ struct Input<'a> {
 
 impl Program {
     pub fn new(launcher: Launcher) -> Self {
-        Self { launcher, workspaces: OnceCell::new() }
+        Self {
+            launcher,
+            workspaces: OnceCell::new(),
+        }
     }
 
     /// Says where a harness has worked, if one has. The first call stands.
     pub fn look_in(&self, workspaces: &Path) {
-        self.workspaces
-            .get_or_init(|| std::path::absolute(workspaces).unwrap_or_else(|_| workspaces.to_owned()));
+        self.workspaces.get_or_init(|| {
+            std::path::absolute(workspaces).unwrap_or_else(|_| workspaces.to_owned())
+        });
     }
 
     /// An error leaves the answer unscored; it is never a wrong answer. An `io::Error` would befall every answer.
     pub async fn grade(&self, case: &Case<'_>) -> Result<Verdict> {
-        let Launcher { argv, timeout, sandbox, .. } = &self.launcher;
-        let folder =
-            self.workspaces.get().map(|root| names::workspace(root, case.task_id, case.sample_index));
+        let Launcher {
+            argv,
+            timeout,
+            sandbox,
+            ..
+        } = &self.launcher;
+        let folder = self
+            .workspaces
+            .get()
+            .map(|root| names::workspace(root, case.task_id, case.sample_index));
         let shown = folder.as_deref().filter(|folder| folder.is_dir());
-        let artifacts = shown.map(|folder| if sandbox.is_some() { Path::new(SHOWN) } else { folder });
+        let artifacts = shown.map(|folder| {
+            if sandbox.is_some() {
+                Path::new(SHOWN)
+            } else {
+                folder
+            }
+        });
         let input = serde_json::to_string(&Input { case, artifacts })? + "\n";
-        let task = Task { fill: &str::to_owned, input: input.as_bytes(), folder: None, shown };
+        let task = Task {
+            fill: &str::to_owned,
+            input: input.as_bytes(),
+            folder: None,
+            shown,
+        };
         let ran = self.launcher.run(&task).await.with_context(|| {
             let program = argv.first().map_or("", String::as_str);
             format!("cannot start the scorer {program}; a script needs its interpreter before it, as in `python3 grade.py`")
@@ -77,25 +100,41 @@ fn read(printed: &str) -> Result<Verdict> {
     enum Printed {
         Correct(bool),
         Score(f64),
-        Both { correct: Option<bool>, score: Option<f64>, reason: Option<String> },
+        Both {
+            correct: Option<bool>,
+            score: Option<f64>,
+            reason: Option<String>,
+        },
     }
 
     let printed = printed.trim_start_matches('\u{feff}').trim();
     let last = printed.lines().next_back().unwrap_or_default();
     let parse = |text: &str| serde_json::from_str(text).ok();
     // Python prints `True`.
-    let (correct, score, reason) =
-        match parse(printed).or_else(|| parse(last)).or_else(|| parse(&last.to_lowercase())) {
-            Some(Printed::Correct(correct)) => (Some(correct), None, None),
-            Some(Printed::Score(score)) => (None, Some(score), None),
-            Some(Printed::Both { correct, score, reason }) => (correct, score, reason),
-            None => (None, None, None),
-        };
+    let (correct, score, reason) = match parse(printed)
+        .or_else(|| parse(last))
+        .or_else(|| parse(&last.to_lowercase()))
+    {
+        Some(Printed::Correct(correct)) => (Some(correct), None, None),
+        Some(Printed::Score(score)) => (None, Some(score), None),
+        Some(Printed::Both {
+            correct,
+            score,
+            reason,
+        }) => (correct, score, reason),
+        None => (None, None, None),
+    };
     let correct = correct.or(score.map(|score| score >= 1.0));
-    let correct =
-        correct.with_context(|| format!("the scorer printed {:?}; it must {PROTOCOL}", excerpt(last)))?;
-    let grade = Grade { correct, score: score.unwrap_or(f64::from(correct)) };
-    Ok(Verdict { grade, reason: reason.unwrap_or_default() })
+    let correct = correct
+        .with_context(|| format!("the scorer printed {:?}; it must {PROTOCOL}", excerpt(last)))?;
+    let grade = Grade {
+        correct,
+        score: score.unwrap_or(f64::from(correct)),
+    };
+    Ok(Verdict {
+        grade,
+        reason: reason.unwrap_or_default(),
+    })
 }
 
 #[cfg(test)]
@@ -111,7 +150,11 @@ mod tests {
             ("1", true, 1.0),
             ("0", false, 0.0),
         ] {
-            assert_eq!(read(printed).unwrap().grade, Grade { correct, score }, "{printed}");
+            assert_eq!(
+                read(printed).unwrap().grade,
+                Grade { correct, score },
+                "{printed}"
+            );
         }
         for printed in ["", "{}", "passed", "{\"correct\": \"no\"}", "NaN"] {
             assert!(read(printed).is_err(), "{printed}");

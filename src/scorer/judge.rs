@@ -26,11 +26,16 @@ impl Judge {
         "That reply held no verdict. Reply with only {\"correct\": true} or {\"correct\": false}.";
 
     pub fn new(instructions: Option<&str>) -> Self {
-        Self { system: instructions.unwrap_or(ROLE).into(), prefix: CONTRACT.into() }
+        Self {
+            system: instructions.unwrap_or(ROLE).into(),
+            prefix: CONTRACT.into(),
+        }
     }
 
     pub fn request(&self, case: &Case) -> Request {
-        let start = case.response.ceil_char_boundary(case.response.len().saturating_sub(RESPONSE_TAIL));
+        let start = case
+            .response
+            .ceil_char_boundary(case.response.len().saturating_sub(RESPONSE_TAIL));
         let mut request = Request::default();
         request.system = Arc::clone(&self.system);
         request.prefix = Arc::clone(&self.prefix);
@@ -47,28 +52,49 @@ impl Judge {
 
     /// The verdict in a reply: the JSON asked for, a last `correct: yes`, or a lone word.
     pub fn read(reply: &str) -> Option<Verdict> {
-        let object = |(at, _)| serde_json::Deserializer::from_str(&reply[at..]).into_iter().next()?.ok();
-        let verdict = |object: Map<String, Value>| {
-            let correct = ["correct", "verdict"].iter().find_map(|key| object.get(*key))?;
-            let correct = correct.as_bool().or_else(|| yes_or_no(correct.as_str()?))?;
-            let reason =
-                ["reason", "reasoning", "explanation"].iter().find_map(|key| object.get(*key)?.as_str());
-            Some(Verdict { grade: correct.into(), reason: reason.unwrap_or_default().to_owned() })
+        let object = |(at, _)| {
+            serde_json::Deserializer::from_str(&reply[at..])
+                .into_iter()
+                .next()?
+                .ok()
         };
-        reply.rmatch_indices('{').take(64).filter_map(object).find_map(verdict).or_else(|| {
-            // JSON with LaTeX in its reason often does not parse.
-            let lower = reply.to_lowercase();
-            let words =
-                |text| str::split(text, |c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-            let stated = lower.rmatch_indices(':').take(256).find_map(|(at, _)| {
-                words(&lower[..at])
-                    .next_back()
-                    .filter(|key| matches!(*key, "correct" | "verdict" | "grade"))?;
-                yes_or_no(words(&lower[at..]).next()?)
-            });
-            let correct = stated.or_else(|| yes_or_no(lower.trim_matches(|c: char| !c.is_alphanumeric())))?;
-            Some(Verdict { grade: correct.into(), reason: String::new() })
-        })
+        let verdict = |object: Map<String, Value>| {
+            let correct = ["correct", "verdict"]
+                .iter()
+                .find_map(|key| object.get(*key))?;
+            let correct = correct.as_bool().or_else(|| yes_or_no(correct.as_str()?))?;
+            let reason = ["reason", "reasoning", "explanation"]
+                .iter()
+                .find_map(|key| object.get(*key)?.as_str());
+            Some(Verdict {
+                grade: correct.into(),
+                reason: reason.unwrap_or_default().to_owned(),
+            })
+        };
+        reply
+            .rmatch_indices('{')
+            .take(64)
+            .filter_map(object)
+            .find_map(verdict)
+            .or_else(|| {
+                // JSON with LaTeX in its reason often does not parse.
+                let lower = reply.to_lowercase();
+                let words = |text| {
+                    str::split(text, |c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
+                };
+                let stated = lower.rmatch_indices(':').take(256).find_map(|(at, _)| {
+                    words(&lower[..at])
+                        .next_back()
+                        .filter(|key| matches!(*key, "correct" | "verdict" | "grade"))?;
+                    yes_or_no(words(&lower[at..]).next()?)
+                });
+                let correct = stated
+                    .or_else(|| yes_or_no(lower.trim_matches(|c: char| !c.is_alphanumeric())))?;
+                Some(Verdict {
+                    grade: correct.into(),
+                    reason: String::new(),
+                })
+            })
     }
 }
 
@@ -87,9 +113,15 @@ mod tests {
     #[test]
     fn a_verdict_is_read_and_never_guessed() {
         for (reply, correct) in [
-            (r#"{"reason": "it says \"correct\": true", "correct": false}"#, Some(false)),
+            (
+                r#"{"reason": "it says \"correct\": true", "correct": false}"#,
+                Some(false),
+            ),
             ("```json\n{\"correct\": \"Yes\"}\n```", Some(true)),
-            (r#"{"reason": "\sqrt{4} is 2", "correct": true}"#, Some(true)),
+            (
+                r#"{"reason": "\sqrt{4} is 2", "correct": true}"#,
+                Some(true),
+            ),
             ("reasoning: they differ\n**Correct:** no", Some(false)),
             ("INCORRECT.", Some(false)),
             ("It is not correct to say yes", None),
@@ -97,7 +129,11 @@ mod tests {
             (r#"{"correct": "perhaps"}"#, None),
             ("", None),
         ] {
-            assert_eq!(Judge::read(reply).map(|verdict| verdict.grade.correct), correct, "{reply}");
+            assert_eq!(
+                Judge::read(reply).map(|verdict| verdict.grade.correct),
+                correct,
+                "{reply}"
+            );
         }
     }
 }

@@ -33,8 +33,16 @@ const FENCES: [(&str, &str); 9] = [
 ];
 
 /// What may stand around an option's letter.
-const OPTION_MARKS: [(&str, &str); 8] =
-    [("(", ")"), ("[[", "]]"), ("[", "]"), ("<", ">"), ("（", "）"), ("【", "】"), ("", ")"), ("", ":")];
+const OPTION_MARKS: [(&str, &str); 8] = [
+    ("(", ")"),
+    ("[[", "]]"),
+    ("[", "]"),
+    ("<", ">"),
+    ("（", "）"),
+    ("【", "】"),
+    ("", ")"),
+    ("", ":"),
+];
 
 /// Wrappers beyond this many stay on, which keeps the work linear.
 const MOST_WRAPPERS: usize = 16;
@@ -70,23 +78,32 @@ pub fn unwrapped(text: &str) -> &str {
 
 fn peel(text: &str) -> Option<&str> {
     let fenced = FENCES.iter().find_map(|(open, close)| {
-        text.strip_prefix(open)?.strip_suffix(close).filter(|inner| !inner.contains(close))
+        text.strip_prefix(open)?
+            .strip_suffix(close)
+            .filter(|inner| !inner.contains(close))
     });
     let styled = || {
         let command = text.strip_prefix('\\')?;
-        let (inner, rest) =
-            STYLES.iter().find_map(|name| braced(command.strip_prefix(name)?.trim_start()))?;
+        let (inner, rest) = STYLES
+            .iter()
+            .find_map(|name| braced(command.strip_prefix(name)?.trim_start()))?;
         rest.is_empty().then_some(inner)
     };
-    let stopped =
-        || text.strip_suffix(['.', '。']).filter(|rest| !rest.ends_with('.') && !rest.ends_with("\\right"));
-    fenced.or_else(styled).or_else(stopped).or_else(|| text.strip_prefix("\\displaystyle"))
+    let stopped = || {
+        text.strip_suffix(['.', '。'])
+            .filter(|rest| !rest.ends_with('.') && !rest.ends_with("\\right"))
+    };
+    fenced
+        .or_else(styled)
+        .or_else(stopped)
+        .or_else(|| text.strip_prefix("\\displaystyle"))
 }
 
 /// The letter of an option that is marked as one: `(B)`, `[B]`, `B)` and the like.
 pub fn marked_option(word: &str) -> Option<&str> {
-    let mut inside =
-        OPTION_MARKS.iter().filter_map(|(open, close)| word.strip_prefix(open)?.strip_suffix(close));
+    let mut inside = OPTION_MARKS
+        .iter()
+        .filter_map(|(open, close)| word.strip_prefix(open)?.strip_suffix(close));
     inside.find_map(|inside| Some(unwrapped(inside)).filter(|inside| is_letter(inside)))
 }
 
@@ -99,8 +116,18 @@ pub fn same_text(gold: &str, answer: &str, ignore_case: bool) -> bool {
     let plain = |text: &str| {
         let text = unwrapped(text);
         let text = marked_option(text).unwrap_or(text);
-        let words = text.replace("\\ ", " ").split_whitespace().collect::<Vec<_>>().join(" ");
-        if ignore_case { words.to_lowercase() } else { words }.nfc().collect::<String>()
+        let words = text
+            .replace("\\ ", " ")
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ");
+        if ignore_case {
+            words.to_lowercase()
+        } else {
+            words
+        }
+        .nfc()
+        .collect::<String>()
     };
     let (gold, answer) = (plain(gold), plain(answer));
     gold == answer || names_option(&answer, &gold)
@@ -108,11 +135,17 @@ pub fn same_text(gold: &str, answer: &str, ignore_case: bool) -> bool {
 
 /// Whether `answer` is option `letter` with its text, as in `(B) the mitochondria`, and names no other.
 fn names_option(answer: &str, letter: &str) -> bool {
-    let option = |word| marked_option(word).or(word.strip_suffix('.').filter(|rest| is_letter(rest)));
+    let option =
+        |word| marked_option(word).or(word.strip_suffix('.').filter(|rest| is_letter(rest)));
     // As in `\text{(B) } 12`.
-    let styled = STYLES.iter().find_map(|name| braced(answer.strip_prefix('\\')?.strip_prefix(name)?));
+    let styled = STYLES
+        .iter()
+        .find_map(|name| braced(answer.strip_prefix('\\')?.strip_prefix(name)?));
     let (start, rest) = styled.unwrap_or((answer, ""));
-    let mut words = start.split([' ', ',']).chain(rest.split([' ', ',', '{', '}'])).map(option);
+    let mut words = start
+        .split([' ', ','])
+        .chain(rest.split([' ', ',', '{', '}']))
+        .map(option);
     words.next().flatten() == Some(letter) && words.all(|other| other.is_none())
 }
 
@@ -143,10 +176,21 @@ mod tests {
         assert!(same_text("B", "(B) the liver", true));
         assert!(same_text("B", "B. the liver", true));
         assert!(same_text("B", r"\text{(B) }\ 12", true));
-        for answer in
-            ["[B]", "[[B]]", "<B>", "（B）", "【B】", "B)", "[**B**]", "[B] the liver", "B: the liver"]
-        {
-            assert!(same_text("B", answer, false) && !same_text("C", answer, false), "{answer}");
+        for answer in [
+            "[B]",
+            "[[B]]",
+            "<B>",
+            "（B）",
+            "【B】",
+            "B)",
+            "[**B**]",
+            "[B] the liver",
+            "B: the liver",
+        ] {
+            assert!(
+                same_text("B", answer, false) && !same_text("C", answer, false),
+                "{answer}"
+            );
         }
         assert!(!same_text("B", "[B] or [C]", true));
         assert!(!same_text("B", "(B) or (C)", true));

@@ -53,14 +53,17 @@ impl Rule {
         Grade::from(match self {
             Self::ExactMatch { case_sensitive } => latex::same_text(gold, answer, !case_sensitive),
             Self::MathVerify { tolerance } => math::equivalent(gold, answer, tolerance),
-            Self::Numeric { absolute, relative } => match math::number(gold).zip(math::number(answer)) {
+            Self::Numeric { absolute, relative } => match math::number(gold)
+                .zip(math::number(answer))
+            {
                 Some((a, b)) => {
                     let unset = absolute.is_none() && relative.is_none();
                     if unset && a.fract() == 0.0 && b.fract() == 0.0 {
                         // Past 2^53, different whole numbers share a float.
                         a == b && (a.abs() < 9e15 || math::equivalent(gold, answer, None))
                     } else {
-                        let bound = |given: Option<f64>| given.unwrap_or(if unset { 1e-6 } else { 0.0 });
+                        let bound =
+                            |given: Option<f64>| given.unwrap_or(if unset { 1e-6 } else { 0.0 });
                         let allowed = bound(absolute).max(bound(relative) * a.abs());
                         // The slack keeps 1.1 within 0.1 of 1.0.
                         (a - b).abs() <= allowed + 2.0 * f64::EPSILON * a.abs().max(b.abs())
@@ -74,7 +77,10 @@ impl Rule {
 
 impl From<bool> for Grade {
     fn from(correct: bool) -> Self {
-        Self { correct, score: f64::from(correct) }
+        Self {
+            correct,
+            score: f64::from(correct),
+        }
     }
 }
 
@@ -88,7 +94,13 @@ mod tests {
             (None, None, "42", "42.0000001", true),
             (None, None, "1/3", "0.3333333", true),
             (None, None, "123456789", "123456790", false),
-            (None, None, "123456789012345678901", "123456789012345678902", false),
+            (
+                None,
+                None,
+                "123456789012345678901",
+                "123456789012345678902",
+                false,
+            ),
             (None, None, "42", "no idea", false),
             (Some(0.1), None, "1.0", "1.1", true),
             (Some(0.1), None, "1000", "1001", false),
@@ -99,7 +111,9 @@ mod tests {
             (Some(0.0), Some(0.0), "0.3", "\\frac{3}{10}", true),
         ] {
             assert_eq!(
-                Rule::Numeric { absolute, relative }.grade(gold, answer).correct,
+                Rule::Numeric { absolute, relative }
+                    .grade(gold, answer)
+                    .correct,
                 correct,
                 "{gold} {answer}"
             );

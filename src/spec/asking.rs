@@ -60,7 +60,12 @@ pub struct Pacing {
     #[arg(long, value_name = "N", value_parser = values::positive)]
     pub tpm: Option<f64>,
     /// The least time between the starts of two requests
-    #[arg(long, value_name = "MILLISECONDS", default_value_t = 0, hide_default_value = true)]
+    #[arg(
+        long,
+        value_name = "MILLISECONDS",
+        default_value_t = 0,
+        hide_default_value = true
+    )]
     pub request_interval_ms: u64,
     /// A row's attempts in all; waiting for a rate limit costs none
     #[arg(long, value_name = "N", default_value_t = 3)]
@@ -113,10 +118,20 @@ pub struct Validation {
     #[arg(long, value_name = "SECONDS", default_value_t = 5.0, value_parser = values::positive)]
     pub validator_timeout: f64,
     /// The most suggestions passed on to the model; 0 is no limit
-    #[arg(long, value_name = "N", default_value_t = 50, allow_negative_numbers = true)]
+    #[arg(
+        long,
+        value_name = "N",
+        default_value_t = 50,
+        allow_negative_numbers = true
+    )]
     pub validator_prompt_max_candidates: i64,
     /// The most characters of that message; 0 is no limit
-    #[arg(long, value_name = "N", default_value_t = 8000, allow_negative_numbers = true)]
+    #[arg(
+        long,
+        value_name = "N",
+        default_value_t = 8000,
+        allow_negative_numbers = true
+    )]
     pub validator_prompt_max_chars: i64,
     /// What becomes of a row whose last attempt it rejects
     #[arg(long, value_name = "POLICY", default_value = "accept_blank_confidence")]

@@ -61,8 +61,17 @@ pub struct Configuration(Map<String, Value>);
 impl Configuration {
     /// Reads a `run_config`, ours or dhAIBench's.
     pub fn of(config: &Map<String, Value>) -> Self {
-        let set = |key: &str| config.get(key).filter(|value| !is_default(key, value)).cloned();
-        Self(keys().filter_map(|key| Some(((*key).to_owned(), set(key)?))).collect())
+        let set = |key: &str| {
+            config
+                .get(key)
+                .filter(|value| !is_default(key, value))
+                .cloned()
+        };
+        Self(
+            keys()
+                .filter_map(|key| Some(((*key).to_owned(), set(key)?)))
+                .collect(),
+        )
     }
 
     /// 16 hex digits. Logs store it, so the formula is fixed.
@@ -70,7 +79,11 @@ impl Configuration {
         let mut hash = Sha256::new();
         for (key, value) in &self.0 {
             // A file is the same file wherever the run is resumed from.
-            let value = if is_file(key, value) { &Value::Null } else { value };
+            let value = if is_file(key, value) {
+                &Value::Null
+            } else {
+                value
+            };
             hash.update(format!("{key}={value}\n"));
         }
         hex(&hash.finalize()[..8])
@@ -99,12 +112,18 @@ fn is_default(key: &str, value: &Value) -> bool {
         "prompt_layout" if value == "standard" => true,
         "escalate_option" => value.as_array().is_none_or(Vec::is_empty),
         "enable_thinking" => value.is_null(),
-        _ => value.is_null() || value == false || value == "" || value.as_array().is_some_and(Vec::is_empty),
+        _ => {
+            value.is_null()
+                || value == false
+                || value == ""
+                || value.as_array().is_some_and(Vec::is_empty)
+        }
     }
 }
 
 fn is_file(key: &str, value: &Value) -> bool {
-    key == "few_shot_file" || key == "label_set" && value.as_str().is_some_and(|set| set.starts_with('@'))
+    key == "few_shot_file"
+        || key == "label_set" && value.as_str().is_some_and(|set| set.starts_with('@'))
 }
 
 fn shown(value: Option<&Value>) -> String {

@@ -39,7 +39,12 @@ const OWN: [&str; 28] = [
     "create_gemini_cache",
 ];
 /// What belongs to the first model alone, unless that is the baseline.
-const NOT_SHARED: [&str; 4] = ["price", "gemini_cached_content", "create_gemini_cache", "load_params"];
+const NOT_SHARED: [&str; 4] = [
+    "price",
+    "gemini_cached_content",
+    "create_gemini_cache",
+    "load_params",
+];
 
 #[derive(Clone, Debug, Args, Serialize)]
 #[command(rename_all = "snake_case", next_help_heading = "Cascade")]
@@ -69,7 +74,9 @@ pub struct Escalation {
 }
 
 fn own_option(text: &str) -> Result<String, String> {
-    let (name, value) = text.split_once('=').ok_or("give NAME=VALUE, such as temperature=0")?;
+    let (name, value) = text
+        .split_once('=')
+        .ok_or("give NAME=VALUE, such as temperature=0")?;
     let name = name.trim_start_matches('-').replace('-', "_");
     if OWN.contains(&name.as_str()) {
         Ok(format!("{name}={value}"))
@@ -86,21 +93,27 @@ impl RunSpec {
     /// The run as the stronger model would make it alone.
     pub fn escalated(&self) -> Result<Option<Self>> {
         self.check_escalation()?;
-        let Escalation { escalate_model: Some(model), escalate_provider, escalate_base_url, .. } =
-            &self.escalation
+        let Escalation {
+            escalate_model: Some(model),
+            escalate_provider,
+            escalate_base_url,
+            ..
+        } = &self.escalation
         else {
             return Ok(None);
         };
         let mut config = self.config();
         config.retain(|name, _| {
-            let is_shared =
-                !NOT_SHARED.contains(&&**name) || self.connection.is_baseline() && name != "load_params";
+            let is_shared = !NOT_SHARED.contains(&&**name)
+                || self.connection.is_baseline() && name != "load_params";
             !name.starts_with("escalate_") && name != "target_agreement" && is_shared
         });
         // The baseline has no use for an address or a key, so those that are given are meant for this model.
         config.insert(
             "provider".into(),
-            Some(self.connection.provider()).filter(|name| *name != BASELINE).into(),
+            Some(self.connection.provider())
+                .filter(|name| *name != BASELINE)
+                .into(),
         );
         let (mut shared, mut own) = (Settings::stored(&config), Settings::default());
         own.set("model", model);
@@ -111,15 +124,25 @@ impl RunSpec {
         ] {
             value.iter().for_each(|value| own.set(name, value));
         }
-        for (name, value) in
-            self.escalation.escalate_option.iter().filter_map(|option| option.split_once('='))
+        for (name, value) in self
+            .escalation
+            .escalate_option
+            .iter()
+            .filter_map(|option| option.split_once('='))
         {
-            if value.is_empty() { shared.remove(name) } else { own.set(name, value) }
+            if value.is_empty() {
+                shared.remove(name)
+            } else {
+                own.set(name, value)
+            }
         }
-        let has_own_key = ["api_key_var", "api_key_file", "no_auth"].iter().any(|name| own.has(name));
+        let has_own_key = ["api_key_var", "api_key_file", "no_auth"]
+            .iter()
+            .any(|name| own.has(name));
         let mut strong = own.over(shared).resolve()?;
         if !has_own_key
-            && (self.connection.is_baseline() || strong.connection.provider() == self.connection.provider())
+            && (self.connection.is_baseline()
+                || strong.connection.provider() == self.connection.provider())
         {
             strong.experiment.keys = self.experiment.keys.clone();
         }
@@ -129,8 +152,13 @@ impl RunSpec {
 
     /// Not part of [`Self::check`], which also sees the flags of a `--resume` before the stored ones join them.
     fn check_escalation(&self) -> Result<(), clap::Error> {
-        let Escalation { escalate_model, escalate_below, target_agreement, escalate_provider, .. } =
-            &self.escalation;
+        let Escalation {
+            escalate_model,
+            escalate_below,
+            target_agreement,
+            escalate_provider,
+            ..
+        } = &self.escalation;
         let has_rule = escalate_below.or(*target_agreement).is_some();
         let has_more = escalate_provider.is_some()
             || self.escalation.escalate_base_url.is_some()

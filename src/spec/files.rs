@@ -98,13 +98,28 @@ pub struct Rows {
 #[command(rename_all = "snake_case", next_help_heading = "Scores and charts")]
 pub struct Scoring {
     /// A name under which runs of one task are listed [default: the input's name]
-    #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
+    #[arg(
+        long,
+        value_name = "TEXT",
+        default_value = "",
+        hide_default_value = true
+    )]
     pub task_name: String,
     /// A description, kept with the results
-    #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
+    #[arg(
+        long,
+        value_name = "TEXT",
+        default_value = "",
+        hide_default_value = true
+    )]
     pub task_description: String,
     /// Tags separated by ;
-    #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
+    #[arg(
+        long,
+        value_name = "TEXT",
+        default_value = "",
+        hide_default_value = true
+    )]
     pub tags: String,
     /// Also score each value of this column apart
     #[arg(long, value_name = "COLUMN")]

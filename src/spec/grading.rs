@@ -85,7 +85,9 @@ impl Grading {
 
     /// Whether `name` is the scorer or one of its settings.
     pub fn is_option(name: &str) -> bool {
-        ["scorer", "judge_", "case_sensitive"].iter().any(|start| name.starts_with(start))
+        ["scorer", "judge_", "case_sensitive"]
+            .iter()
+            .any(|start| name.starts_with(start))
             || name.ends_with("tolerance")
     }
 
@@ -102,27 +104,61 @@ impl Grading {
             "judge_prompt",
             "judge_temperature",
         ];
-        names.into_iter().find(|name| old.get(*name) != new.get(*name))
+        names
+            .into_iter()
+            .find(|name| old.get(*name) != new.get(*name))
     }
 
     pub fn warn_of_unused(&self) {
         use Scorer::{Command, ExactMatch, LlmJudge, MathVerify, Numeric};
         for (given, flag, scorers) in [
-            (self.tolerance.is_some(), "--tolerance", &[Numeric, MathVerify][..]),
+            (
+                self.tolerance.is_some(),
+                "--tolerance",
+                &[Numeric, MathVerify][..],
+            ),
             (self.abs_tolerance.is_some(), "--abs_tolerance", &[Numeric]),
             (self.rel_tolerance.is_some(), "--rel_tolerance", &[Numeric]),
             (self.case_sensitive, "--case_sensitive", &[ExactMatch]),
-            (!self.scorer_command.is_empty(), "--scorer_command", &[Command]),
-            (self.scorer_timeout != SCORER_TIMEOUT, "--scorer_timeout", &[Command]),
+            (
+                !self.scorer_command.is_empty(),
+                "--scorer_command",
+                &[Command],
+            ),
+            (
+                self.scorer_timeout != SCORER_TIMEOUT,
+                "--scorer_timeout",
+                &[Command],
+            ),
             (self.judge_model.is_some(), "--judge_model", &[LlmJudge]),
-            (self.judge_provider.is_some(), "--judge_provider", &[LlmJudge]),
-            (self.judge_base_url.is_some(), "--judge_base_url", &[LlmJudge]),
-            (self.judge_api_key_var.is_some(), "--judge_api_key_var", &[LlmJudge]),
+            (
+                self.judge_provider.is_some(),
+                "--judge_provider",
+                &[LlmJudge],
+            ),
+            (
+                self.judge_base_url.is_some(),
+                "--judge_base_url",
+                &[LlmJudge],
+            ),
+            (
+                self.judge_api_key_var.is_some(),
+                "--judge_api_key_var",
+                &[LlmJudge],
+            ),
             (self.judge_prompt.is_some(), "--judge_prompt", &[LlmJudge]),
-            (self.judge_max_output_tokens.is_some(), "--judge_max_output_tokens", &[LlmJudge]),
+            (
+                self.judge_max_output_tokens.is_some(),
+                "--judge_max_output_tokens",
+                &[LlmJudge],
+            ),
             (self.judge_price.is_some(), "--judge_price", &[LlmJudge]),
             (self.judge_no_auth, "--judge_no_auth", &[LlmJudge]),
-            (self.judge_temperature != 0.0, "--judge_temperature", &[LlmJudge]),
+            (
+                self.judge_temperature != 0.0,
+                "--judge_temperature",
+                &[LlmJudge],
+            ),
         ] {
             let is_used = self.scorer.is_some_and(|scorer| scorers.contains(&scorer));
             if given && !is_used {
@@ -134,9 +170,9 @@ impl Grading {
     pub(super) fn check(&self) -> Result<(), clap::Error> {
         use Scorer::{Command, LlmJudge};
         match self.scorer {
-            Some(Command) if self.scorer_command.is_empty() => {
-                Err(usage("the command scorer needs --scorer_command (in a config, scorer.config.command)"))
-            }
+            Some(Command) if self.scorer_command.is_empty() => Err(usage(
+                "the command scorer needs --scorer_command (in a config, scorer.config.command)",
+            )),
             Some(LlmJudge) if self.judge_model.is_none() => Err(usage(
                 "the llm_judge scorer needs --judge_model (in a config, scorer.config.judge_model)",
             )),
@@ -198,16 +234,24 @@ impl RunSpec {
     /// A run of the judge: its own model and sampling, at this run's pace.
     pub fn of_judge(&self) -> anyhow::Result<Self> {
         let (grading, agent) = (&self.grading, &self.connection);
-        let mut judge = Self { pacing: self.pacing.clone(), ..Settings::default().resolve()? };
-        let elsewhere = grading.judge_provider.as_ref().is_some_and(|provider| provider != agent.provider())
+        let mut judge = Self {
+            pacing: self.pacing.clone(),
+            ..Settings::default().resolve()?
+        };
+        let elsewhere = grading
+            .judge_provider
+            .as_ref()
+            .is_some_and(|provider| provider != agent.provider())
             || grading.judge_base_url.is_some() && grading.judge_base_url != agent.base_url
             || agent.is_baseline()
             || self.harness.is_on();
         let (connection, key) = (&mut judge.connection, &mut judge.experiment.keys.agent);
         // The key of the model under test never follows the judge to another address.
         if elsewhere {
-            (connection.provider, connection.base_url) =
-                (grading.judge_provider.clone(), grading.judge_base_url.clone());
+            (connection.provider, connection.base_url) = (
+                grading.judge_provider.clone(),
+                grading.judge_base_url.clone(),
+            );
             (connection.providers, connection.allow_insecure_http) =
                 (agent.providers.clone(), agent.allow_insecure_http);
         } else {
@@ -217,14 +261,19 @@ impl RunSpec {
             || grading.judge_api_key_var.is_some()
             || grading.judge_no_auth
         {
-            (*key, connection.api_key_var) =
-                (self.experiment.keys.judge.clone(), grading.judge_api_key_var.clone());
+            (*key, connection.api_key_var) = (
+                self.experiment.keys.judge.clone(),
+                grading.judge_api_key_var.clone(),
+            );
             (connection.api_key_file, connection.no_auth) = (None, grading.judge_no_auth);
         }
         connection.model = grading.judge_model.clone();
         judge.spending.prices = self.spending.prices.clone();
-        let same_price =
-            self.spending.price.clone().filter(|_| !elsewhere && grading.judge_model == agent.model);
+        let same_price = self
+            .spending
+            .price
+            .clone()
+            .filter(|_| !elsewhere && grading.judge_model == agent.model);
         judge.spending.price = grading.judge_price.clone().or(same_price);
         judge.controls.temperature = Some(grading.judge_temperature);
         judge.controls.max_output_tokens = grading.judge_max_output_tokens;

@@ -8,7 +8,10 @@ use serde::Serialize;
 use super::{RunSpec, Scorer, usage, values};
 
 #[derive(Clone, Debug, Args, Serialize)]
-#[command(rename_all = "snake_case", next_help_heading = "Harnesses and sandboxes")]
+#[command(
+    rename_all = "snake_case",
+    next_help_heading = "Harnesses and sandboxes"
+)]
 pub struct Harnessing {
     /// A program that answers each row; {problem}, {model}, {base_url} and {system_prompt} are filled in
     #[arg(long, value_name = "COMMAND", allow_hyphen_values = true)]
@@ -101,12 +104,15 @@ impl Harnessing {
     }
 
     pub fn mentions(&self, placeholder: &str) -> bool {
-        self.agent_command.iter().any(|word| word.contains(placeholder))
+        self.agent_command
+            .iter()
+            .any(|word| word.contains(placeholder))
     }
 
     /// Whether `name` is an option of the sandbox, which `regrade` has too.
     pub fn is_of_sandbox(name: &str) -> bool {
-        name.starts_with("sandbox") || ["strict_isolation", "acknowledge_code_execution"].contains(&name)
+        name.starts_with("sandbox")
+            || ["strict_isolation", "acknowledge_code_execution"].contains(&name)
     }
 }
 
@@ -124,21 +130,34 @@ impl RunSpec {
             (spending.max_cost.is_some(), "--max_cost"),
             (spending.price.is_some(), "--price"),
         ];
-        if let Some((_, flag)) = for_requests.iter().find(|(is_set, _)| *is_set && self.harness.is_on()) {
+        if let Some((_, flag)) = for_requests
+            .iter()
+            .find(|(is_set, _)| *is_set && self.harness.is_on())
+        {
             return Err(usage(format!(
                 "a harness makes its own requests, so {flag} cannot apply; leave it out"
             )));
         }
-        let Self { harness, connection, grading, .. } = self;
+        let Self {
+            harness,
+            connection,
+            grading,
+            ..
+        } = self;
         let (is_on, has_sandbox) = (harness.is_on(), harness.sandbox.is_some());
         let has_program = grading.scorer == Some(Scorer::Command);
         // Without a harness, a sandbox can only be meant for the scorer.
         harness.scorer_executes_code |=
             has_program && (harness.acknowledge_code_execution || has_sandbox && !is_on);
         let runs_code = harness.scorer_executes_code;
-        let is_container = harness.sandbox.is_some_and(|kind| kind != SandboxKind::Bubblewrap);
+        let is_container = harness
+            .sandbox
+            .is_some_and(|kind| kind != SandboxKind::Bubblewrap);
         let rules = [
-            (runs_code && !has_program, "--scorer_executes_code is for the command scorer"),
+            (
+                runs_code && !has_program,
+                "--scorer_executes_code is for the command scorer",
+            ),
             (
                 runs_code && !has_sandbox,
                 "a scorer that runs model-written code needs a sandbox, such as bubblewrap, and --acknowledge_code_execution",
@@ -180,7 +199,9 @@ impl RunSpec {
             return Err(usage(broken));
         }
         if is_on {
-            connection.provider.get_or_insert_with(|| "command".to_owned());
+            connection
+                .provider
+                .get_or_insert_with(|| "command".to_owned());
         }
         if is_on && !harness.mentions("{model}") {
             connection.model.get_or_insert_with(|| "agent".to_owned());

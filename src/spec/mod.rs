@@ -99,7 +99,11 @@ impl RunSpec {
 
     /// The least grave notice to show.
     pub fn notice_level(&self) -> tracing::Level {
-        if self.validation.validator_debug { tracing::Level::DEBUG } else { self.logging.level() }
+        if self.validation.validator_debug {
+            tracing::Level::DEBUG
+        } else {
+            self.logging.level()
+        }
     }
 
     /// What the providers crate needs to reach the model.
@@ -115,7 +119,9 @@ impl RunSpec {
     /// The rules that depend on values, which clap cannot declare.
     fn check(&self) -> Result<(), clap::Error> {
         if self.spending.prompt_batch_size > 1 && self.controls.logprobs {
-            return Err(usage("--logprobs needs one row in a request: drop it, or --prompt_batch_size"));
+            return Err(usage(
+                "--logprobs needs one row in a request: drop it, or --prompt_batch_size",
+            ));
         }
         self.check_spending()?;
         if self.rows.shard.is_some() && self.escalation.target_agreement.is_some() {
@@ -125,7 +131,9 @@ impl RunSpec {
             ));
         }
         if self.files.input.len() > 1 && (self.orders.resume || self.tools.timeout_probe) {
-            return Err(usage("--resume and --timeout_probe take one --input at a time"));
+            return Err(usage(
+                "--resume and --timeout_probe take one --input at a time",
+            ));
         }
         self.grading.check()
     }

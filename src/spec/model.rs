@@ -54,13 +54,19 @@ pub struct Connection {
 
 impl Connection {
     pub fn provider(&self) -> &str {
-        let unnamed = if self.model.is_some() || self.base_url.is_some() { "openai" } else { BASELINE };
+        let unnamed = if self.model.is_some() || self.base_url.is_some() {
+            "openai"
+        } else {
+            BASELINE
+        };
         self.provider.as_deref().unwrap_or(unnamed)
     }
 
     /// The model's name; empty where a provider needs one and none is given.
     pub fn model(&self) -> &str {
-        self.model.as_deref().unwrap_or(if self.is_baseline() { BASELINE } else { "" })
+        self.model
+            .as_deref()
+            .unwrap_or(if self.is_baseline() { BASELINE } else { "" })
     }
 
     pub fn is_baseline(&self) -> bool {
@@ -86,7 +92,10 @@ impl Connection {
 }
 
 #[derive(Clone, Debug, Args, Serialize)]
-#[command(rename_all = "snake_case", next_help_heading = "Sampling and reasoning")]
+#[command(
+    rename_all = "snake_case",
+    next_help_heading = "Sampling and reasoning"
+)]
 pub struct Controls {
     /// How freely the model samples; 0 is the most repeatable
     #[arg(long, value_name = "NUMBER", value_parser = values::not_negative)]

@@ -52,7 +52,10 @@ pub struct Orders {
     pub max_new: Option<usize>,
     /// Start a new run with the settings stored in a metrics file
     #[arg(long, value_name = "FILE")]
-    #[serde(serialize_with = "values::store_path", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        serialize_with = "values::store_path",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub load_params: Option<PathBuf>,
     /// Score the outputs given as --input again, asking nothing; with none, rebuild the agreement files
     #[arg(long, conflicts_with = "no_metrics")]
@@ -73,7 +76,9 @@ impl Orders {
             (self.redo_changed, "--redo_changed"),
             (!self.replace_slot.is_empty(), "--replace_slot"),
         ];
-        flags.into_iter().find_map(|(given, flag)| given.then_some(flag))
+        flags
+            .into_iter()
+            .find_map(|(given, flag)| given.then_some(flag))
     }
 }
 

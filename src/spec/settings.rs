@@ -16,12 +16,21 @@ use serde_json::{Map, Value};
 use super::{BASELINE, RunSpec, usage};
 use crate::paths;
 
-static FLAGS: LazyLock<Command> =
-    LazyLock::new(|| with_twins(RunSpec::augment_args(Command::new("labelmill").no_binary_name(true))));
+static FLAGS: LazyLock<Command> = LazyLock::new(|| {
+    with_twins(RunSpec::augment_args(
+        Command::new("labelmill").no_binary_name(true),
+    ))
+});
 
 /// Settings that belong to one provider, and must not follow a run to another.
-const OF_A_PROVIDER: [&str; 6] =
-    ["base_url", "dialect", "api_key_var", "api_base_var", "api_key_file", "no_auth"];
+const OF_A_PROVIDER: [&str; 6] = [
+    "base_url",
+    "dialect",
+    "api_key_var",
+    "api_base_var",
+    "api_key_file",
+    "no_auth",
+];
 /// Options, by how their names start, and the one without which they do nothing.
 const PARENTS: [(&str, &str); 9] = [
     ("validator_", "validator_cmd"),
@@ -38,7 +47,11 @@ const PROMPT_SOURCES: [&str; 3] = ["system_prompt", "system_prompt_b64", "system
 
 /// Makes each `bool` option that has `ArgAction::Set` a switch with a `--no-` twin.
 pub fn with_twins(mut command: Command) -> Command {
-    let twinned: Vec<Arg> = command.get_arguments().filter(|arg| has_twin(arg)).cloned().collect();
+    let twinned: Vec<Arg> = command
+        .get_arguments()
+        .filter(|arg| has_twin(arg))
+        .cloned()
+        .collect();
     for arg in twinned {
         let (name, twin) = (arg.get_id().to_string(), format!("no-{}", arg.get_id()));
         let off = Arg::new(&twin)
@@ -46,10 +59,17 @@ pub fn with_twins(mut command: Command) -> Command {
             .action(ArgAction::SetTrue)
             .overrides_with(&name)
             .help(format!("The opposite of --{name}"))
-            .help_heading(arg.get_help_heading().map(str::to_owned).unwrap_or_default())
+            .help_heading(
+                arg.get_help_heading()
+                    .map(str::to_owned)
+                    .unwrap_or_default(),
+            )
             .display_order(arg.get_display_order());
         command = command.arg(off).mut_arg(&name, |arg| {
-            let switch = arg.num_args(0).value_name(None).default_missing_value("true");
+            let switch = arg
+                .num_args(0)
+                .value_name(None)
+                .default_missing_value("true");
             switch.default_value_if(twin, "true", "false")
         });
     }
@@ -82,7 +102,10 @@ pub struct Settings(BTreeMap<String, Vec<OsString>>);
 impl Settings {
     /// The names of all options.
     pub fn names() -> impl Iterator<Item = &'static str> {
-        FLAGS.get_arguments().map(|arg| arg.get_id().as_str()).filter(|name| !name.starts_with("no-"))
+        FLAGS
+            .get_arguments()
+            .map(|arg| arg.get_id().as_str())
+            .filter(|name| !name.starts_with("no-"))
     }
 
     /// The definitions of all flags.
@@ -94,7 +117,11 @@ impl Settings {
     pub fn shape(name: &str) -> Option<Shape> {
         let arg = flag(name)?;
         let is_list = matches!(arg.get_action(), ArgAction::Append);
-        Some(Shape { is_switch: is::<bool>(arg), is_path: is::<PathBuf>(arg), is_list })
+        Some(Shape {
+            is_switch: is::<bool>(arg),
+            is_path: is::<PathBuf>(arg),
+            is_list,
+        })
     }
 
     /// The options that were typed on a command line.
@@ -122,8 +149,13 @@ impl Settings {
 
     /// The options that an old command line, ours or dhAIBench's, set; none if it does not parse.
     pub fn from_argv(argv: &[String]) -> Self {
-        let matches = FLAGS.clone().ignore_errors(true).try_get_matches_from(argv.iter().skip(1));
-        matches.map(|matches| Self::typed(&matches)).unwrap_or_default()
+        let matches = FLAGS
+            .clone()
+            .ignore_errors(true)
+            .try_get_matches_from(argv.iter().skip(1));
+        matches
+            .map(|matches| Self::typed(&matches))
+            .unwrap_or_default()
     }
 
     /// The options of a stored `run_config`. Blank values and unknown keys are passed over.
@@ -146,12 +178,19 @@ impl Settings {
     }
 
     pub fn set_all(&mut self, name: &str, values: impl IntoIterator<Item = impl Into<OsString>>) {
-        self.0.insert(name.to_owned(), values.into_iter().map(Into::into).collect());
+        self.0.insert(
+            name.to_owned(),
+            values.into_iter().map(Into::into).collect(),
+        );
     }
 
     /// Sets an option from a JSON scalar or list; `resolve` checks the type.
     pub fn set_json(&mut self, name: &str, value: &Value) {
-        let word = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let word = |value: &Value| {
+            value
+                .as_str()
+                .map_or_else(|| value.to_string(), str::to_owned)
+        };
         match value {
             Value::Array(values)
                 if flag(name).is_some_and(|arg| matches!(arg.get_action(), ArgAction::Append)) =>
@@ -186,15 +225,22 @@ impl Settings {
             None => self.has(name),
         };
         // A config may spell out that a switch is off.
-        let is_given = |name: &str| self.text(name) != Some("false") || flag(name).is_some_and(has_twin);
+        let is_given =
+            |name: &str| self.text(name) != Some("false") || flag(name).is_some_and(has_twin);
         for (start, parent) in PARENTS.into_iter().filter(|(_, parent)| !is_on(*parent)) {
-            for name in self.0.keys().filter(|name| name.starts_with(start) && is_given(name)) {
+            for name in self
+                .0
+                .keys()
+                .filter(|name| name.starts_with(start) && is_given(name))
+            {
                 tracing::warn!("--{name} does nothing without --{parent}");
             }
         }
         // A file of profiles may give Vertex another name.
         if !is_on("providers")
-            && !config.iter().any(|(name, value)| name.ends_with("provider") && value == "vertex")
+            && !config
+                .iter()
+                .any(|(name, value)| name.ends_with("provider") && value == "vertex")
         {
             for name in self.0.keys().filter(|name| name.starts_with("vertex_")) {
                 tracing::warn!("--{name} does nothing without --provider vertex");
@@ -204,8 +250,12 @@ impl Settings {
 
     /// Keeps only the options that a run stores and that `--resume` brings back.
     pub fn lasting(mut self) -> Self {
-        let stored = Self::default().resolve().map(|spec| spec.config()).unwrap_or_default();
-        self.0.retain(|name, _| stored.contains_key(name) && name != "repeat_unclassified");
+        let stored = Self::default()
+            .resolve()
+            .map(|spec| spec.config())
+            .unwrap_or_default();
+        self.0
+            .retain(|name, _| stored.contains_key(name) && name != "repeat_unclassified");
         self
     }
 
@@ -251,8 +301,9 @@ impl Settings {
                 .is_some_and(|(new, old)| !new.trim().eq_ignore_ascii_case(old))
         };
         let stronger = differs("escalate_provider") || differs("escalate_model");
-        let first =
-            differs("provider") || differs("model") || stronger && lower.text("provider") == Some(BASELINE);
+        let first = differs("provider")
+            || differs("model")
+            || stronger && lower.text("provider") == Some(BASELINE);
         for (price, is_stale) in [("price", first), ("escalate_price", stronger)] {
             if is_stale || self.has("prices") {
                 lower.remove(price);
@@ -262,7 +313,9 @@ impl Settings {
         if self.text("provider") == Some(BASELINE)
             || self.has("model") && lower.text("provider") == Some(BASELINE)
         {
-            lower.0.retain(|name, _| name != "provider" && name != "model");
+            lower
+                .0
+                .retain(|name, _| name != "provider" && name != "model");
         }
         lower.0.append(&mut self.0);
         lower
@@ -290,7 +343,8 @@ impl Settings {
     fn words(&self) -> Result<Vec<OsString>, clap::Error> {
         let mut words = Vec::new();
         for (name, values) in &self.0 {
-            let arg = flag(name).ok_or_else(|| usage(format!("there is no option named {name}")))?;
+            let arg =
+                flag(name).ok_or_else(|| usage(format!("there is no option named {name}")))?;
             for value in values {
                 let mut word = OsString::from(format!("--{name}"));
                 if !is::<bool>(arg) {
@@ -300,7 +354,10 @@ impl Settings {
                 } else if value == "false" {
                     continue;
                 } else if value != "true" {
-                    return Err(usage(format!("{name} must be true or false, not {}", value.display())));
+                    return Err(usage(format!(
+                        "{name} must be true or false, not {}",
+                        value.display()
+                    )));
                 }
                 words.push(word);
             }
@@ -315,7 +372,9 @@ fn is_blank(value: &Value) -> bool {
 
 fn decode_prompt(encoded: &str) -> Result<String, clap::Error> {
     let packed: String = encoded.split_whitespace().collect();
-    let bytes = base64::engine::general_purpose::STANDARD_NO_PAD.decode(packed.trim_end_matches('=')).ok();
+    let bytes = base64::engine::general_purpose::STANDARD_NO_PAD
+        .decode(packed.trim_end_matches('='))
+        .ok();
     bytes.and_then(|bytes| String::from_utf8(bytes).ok()).ok_or_else(|| {
         usage("--system_prompt_b64 is not base64 of UTF-8 text; encode it again, or use --system_prompt_file")
     })
@@ -323,11 +382,19 @@ fn decode_prompt(encoded: &str) -> Result<String, clap::Error> {
 
 /// Turns `\n`, `\r\n`, `\r`, `\t` and `\\` into what they stand for; other backslashes stay.
 fn unescape(text: &str) -> String {
-    const ESCAPES: [(&str, char); 5] = [("r\\n", '\n'), ("n", '\n'), ("r", '\r'), ("t", '\t'), ("\\", '\\')];
+    const ESCAPES: [(&str, char); 5] = [
+        ("r\\n", '\n'),
+        ("n", '\n'),
+        ("r", '\r'),
+        ("t", '\t'),
+        ("\\", '\\'),
+    ];
     let mut plain = String::with_capacity(text.len());
     let mut rest = text;
     while let Some((before, after)) = rest.split_once('\\') {
-        let known = ESCAPES.iter().find_map(|(code, meaning)| Some((after.strip_prefix(code)?, *meaning)));
+        let known = ESCAPES
+            .iter()
+            .find_map(|(code, meaning)| Some((after.strip_prefix(code)?, *meaning)));
         let (after, meaning) = known.unwrap_or((after, '\\'));
         plain.push_str(before);
         plain.push(meaning);
@@ -346,29 +413,73 @@ mod tests {
 
     #[test]
     fn a_stored_run_resolves_to_itself() {
-        let words = ["--input", "a.csv", "--temperature", "0", "--no-confusion_heatmap", "--logprobs"];
-        let more = ["--system_prompt", r"one\ntwo C:\\new", "--delimiter", "tab", "--no-requesty_auto_cache"];
+        let words = [
+            "--input",
+            "a.csv",
+            "--temperature",
+            "0",
+            "--no-confusion_heatmap",
+            "--logprobs",
+        ];
+        let more = [
+            "--system_prompt",
+            r"one\ntwo C:\\new",
+            "--delimiter",
+            "tab",
+            "--no-requesty_auto_cache",
+        ];
         let spec = typed(&[&words[..], &more].concat()).resolve().unwrap();
-        assert_eq!(spec.prompting.system_prompt.as_deref(), Some("one\ntwo C:\\new"));
+        assert_eq!(
+            spec.prompting.system_prompt.as_deref(),
+            Some("one\ntwo C:\\new")
+        );
         assert_eq!(spec.spending.requesty_auto_cache, Some(false));
         assert!(spec.controls.logprobs && !spec.scoring.confusion_heatmap);
-        assert_eq!(Settings::stored(&spec.config()).resolve().unwrap().config(), spec.config());
+        assert_eq!(
+            Settings::stored(&spec.config()).resolve().unwrap().config(),
+            spec.config()
+        );
     }
 
     #[test]
     fn a_new_provider_leaves_the_old_ones_address_and_key_behind() {
-        let old =
-            typed(&["--provider", "a", "--base_url", "http://localhost:1", "--no_auth", "--top_p", "0.5"]);
-        let moved = typed(&["--provider", "b"]).over(old.clone()).resolve().unwrap();
-        assert_eq!((moved.connection.base_url, moved.connection.no_auth), (None, false));
+        let old = typed(&[
+            "--provider",
+            "a",
+            "--base_url",
+            "http://localhost:1",
+            "--no_auth",
+            "--top_p",
+            "0.5",
+        ]);
+        let moved = typed(&["--provider", "b"])
+            .over(old.clone())
+            .resolve()
+            .unwrap();
+        assert_eq!(
+            (moved.connection.base_url, moved.connection.no_auth),
+            (None, false)
+        );
         assert_eq!(moved.controls.top_p, Some(0.5));
-        assert!(typed(&["--provider", "A"]).over(old).resolve().unwrap().connection.no_auth);
+        assert!(
+            typed(&["--provider", "A"])
+                .over(old)
+                .resolve()
+                .unwrap()
+                .connection
+                .no_auth
+        );
     }
 
     #[test]
     fn a_stored_value_of_the_wrong_type_is_wrong_usage() {
-        for config in [serde_json::json!({"threads": "many"}), serde_json::json!({"enable_cot": 3})] {
-            let error = Settings::stored(config.as_object().unwrap()).resolve().unwrap_err();
+        for config in [
+            serde_json::json!({"threads": "many"}),
+            serde_json::json!({"enable_cot": 3}),
+        ] {
+            let error = Settings::stored(config.as_object().unwrap())
+                .resolve()
+                .unwrap_err();
             assert!(error.is::<clap::Error>(), "{error}");
         }
     }

@@ -19,7 +19,9 @@ pub struct Shard {
 impl Shard {
     /// Reads `I/N`, `auto` or `auto/N`.
     pub fn parse(text: &str) -> Result<Self, String> {
-        let (index, count) = text.split_once('/').map_or((text, None), |(index, count)| (index, Some(count)));
+        let (index, count) = text
+            .split_once('/')
+            .map_or((text, None), |(index, count)| (index, Some(count)));
         let count = count.map(super::values::count).transpose()?;
         let auto = index.trim() == "auto";
         let (index, count) = match (index.trim().parse(), count) {
@@ -28,7 +30,9 @@ impl Shard {
             _ => return Err("give I/N, as in 2/8, or auto".to_owned()),
         };
         if !(1..=count).contains(&index) {
-            return Err(format!("there is no shard {index} of {count}: they count from 1 to {count}"));
+            return Err(format!(
+                "there is no shard {index} of {count}: they count from 1 to {count}"
+            ));
         }
         Ok(Self { index, count, auto })
     }
@@ -40,7 +44,12 @@ impl Shard {
 
     /// `shard-02-of-16`, which sorts by index.
     pub fn name(self) -> String {
-        format!("shard-{:0width$}-of-{}", self.index, self.count, width = self.count.to_string().len())
+        format!(
+            "shard-{:0width$}-of-{}",
+            self.index,
+            self.count,
+            width = self.count.to_string().len()
+        )
     }
 }
 
@@ -64,18 +73,25 @@ fn scheduled(count: Option<usize>) -> Result<(usize, usize), String> {
     }
     match variable("JOB_COMPLETION_INDEX")? {
         Some(task) => Ok((task.saturating_add(1), counted("Kubernetes")?)),
-        None => {
-            Err("this is no task of a Slurm or PBS array, or of a Kubernetes indexed job: give I/N"
-                .to_owned())
-        }
+        None => Err(
+            "this is no task of a Slurm or PBS array, or of a Kubernetes indexed job: give I/N"
+                .to_owned(),
+        ),
     }
 }
 
 fn slurm(task: usize, wanted: Option<usize>) -> Result<(usize, usize), String> {
     let first = variable("SLURM_ARRAY_TASK_MIN")?.unwrap_or(1);
     let step = variable("SLURM_ARRAY_TASK_STEP")?.unwrap_or(1).max(1);
-    let place = |task: usize| task.checked_sub(first).map_or(0, |past| (past / step).saturating_add(1));
-    let counts = [variable("SLURM_ARRAY_TASK_COUNT")?, variable("SLURM_ARRAY_TASK_MAX")?.map(place), wanted];
+    let place = |task: usize| {
+        task.checked_sub(first)
+            .map_or(0, |past| (past / step).saturating_add(1))
+    };
+    let counts = [
+        variable("SLURM_ARRAY_TASK_COUNT")?,
+        variable("SLURM_ARRAY_TASK_MAX")?.map(place),
+        wanted,
+    ];
     let mut counts = counts.into_iter().flatten();
     match counts.next() {
         Some(count) if counts.all(|other| other == count) => Ok((place(task), count)),
@@ -86,8 +102,17 @@ fn slurm(task: usize, wanted: Option<usize>) -> Result<(usize, usize), String> {
 }
 
 fn variable(name: &str) -> Result<Option<usize>, String> {
-    let value = std::env::var(name).ok().filter(|value| !value.trim().is_empty());
-    value.map(|value| value.trim().parse().map_err(|_| format!("{name} is not a whole number"))).transpose()
+    let value = std::env::var(name)
+        .ok()
+        .filter(|value| !value.trim().is_empty());
+    value
+        .map(|value| {
+            value
+                .trim()
+                .parse()
+                .map_err(|_| format!("{name} is not a whole number"))
+        })
+        .transpose()
 }
 
 impl fmt::Display for Shard {

@@ -108,14 +108,26 @@ impl RunSpec {
             ),
             (creates && probe, "--create_gemini_cache", "--timeout_probe"),
             (batches && probe, "--batch_api", "--timeout_probe"),
-            (options.response_cache.is_some() && probe, "--response_cache", "--timeout_probe"),
-            (batches && options.prompt_batch_size > 1, "--batch_api", "--prompt_batch_size"),
-            (batches && self.controls.service_tier != "standard", "--batch_api", "--service_tier"),
+            (
+                options.response_cache.is_some() && probe,
+                "--response_cache",
+                "--timeout_probe",
+            ),
+            (
+                batches && options.prompt_batch_size > 1,
+                "--batch_api",
+                "--prompt_batch_size",
+            ),
+            (
+                batches && self.controls.service_tier != "standard",
+                "--batch_api",
+                "--service_tier",
+            ),
         ];
         match clashes.iter().find(|(clash, ..)| *clash) {
-            Some((_, one, other)) => {
-                Err(usage(format!("{one} cannot be used with {other}: drop one of them")))
-            }
+            Some((_, one, other)) => Err(usage(format!(
+                "{one} cannot be used with {other}: drop one of them"
+            ))),
             None => Ok(()),
         }
     }

@@ -28,11 +28,15 @@ pub struct Stored {
 
 impl Answers {
     pub fn open(csv: &Path, dataset: &Dataset, guarded: bool) -> Result<Self> {
-        Ok(Self { table: saved::open(csv, dataset, guarded, None)?, row: Row::default() })
+        Ok(Self {
+            table: saved::open(csv, dataset, guarded, None)?,
+            row: Row::default(),
+        })
     }
 
     fn stored(&self) -> Stored {
-        let cell = |name| column(self.table.header(), name).map_or("", |column| self.row.get(column));
+        let cell =
+            |name| column(self.table.header(), name).map_or("", |column| self.row.get(column));
         let tokens = |name| cell(name).parse().ok();
         let outcome = Outcome {
             prediction: Prediction {
@@ -54,7 +58,12 @@ impl Answers {
             ..Outcome::default()
         };
         let sample = cell(SAMPLE_COLUMN).parse().unwrap_or(0);
-        Stored { id: cell("ID").to_owned(), sample, outcome, is_graded: !cell("correct").is_empty() }
+        Stored {
+            id: cell("ID").to_owned(),
+            sample,
+            outcome,
+            is_graded: !cell("correct").is_empty(),
+        }
     }
 }
 
@@ -62,7 +71,10 @@ impl Iterator for Answers {
     type Item = Result<Stored>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.table.read(&mut self.row).map(|more| more.then(|| self.stored())).transpose()
+        self.table
+            .read(&mut self.row)
+            .map(|more| more.then(|| self.stored()))
+            .transpose()
     }
 }
 
@@ -72,22 +84,32 @@ pub fn replaced(log: &Path) -> Result<HashMap<(String, u32), Vec<Outcome>>> {
     let mut answers: HashMap<_, Vec<Outcome>> = HashMap::new();
     log.each(|_, entry| {
         if entry.replaces && entry.stage != Slot::GRADING {
-            answers.extend(entry.example_id.map(|id| ((id, entry.sample_index), Vec::new())));
+            answers.extend(
+                entry
+                    .example_id
+                    .map(|id| ((id, entry.sample_index), Vec::new())),
+            );
         }
     })?;
     if answers.is_empty() {
         return Ok(answers);
     }
     log.each(|_, entry| {
-        let key = (entry.example_id.clone().unwrap_or_default(), entry.sample_index);
-        if let Some((outcomes, outcome)) =
-            answers.get_mut(&key).zip(entry.outcome().filter(|outcome| !outcome.draft))
+        let key = (
+            entry.example_id.clone().unwrap_or_default(),
+            entry.sample_index,
+        );
+        if let Some((outcomes, outcome)) = answers
+            .get_mut(&key)
+            .zip(entry.outcome().filter(|outcome| !outcome.draft))
         {
             outcomes.pop_if(|_| entry.stage == Slot::GRADING);
             outcomes.push(outcome);
         }
     })?;
-    answers.values_mut().for_each(|outcomes| drop(outcomes.pop()));
+    answers
+        .values_mut()
+        .for_each(|outcomes| drop(outcomes.pop()));
     Ok(answers)
 }
 
@@ -98,7 +120,12 @@ pub fn grades(log: &Path) -> Result<HashMap<u64, (Grade, String)>> {
         if let (Some(id), Some(end), Some(outcome)) =
             (&entry.example_id, &entry.final_prediction, entry.outcome())
         {
-            let key = grade_key(id, entry.sample_index, end.truth.as_deref().unwrap_or(""), &end.label);
+            let key = grade_key(
+                id,
+                entry.sample_index,
+                end.truth.as_deref().unwrap_or(""),
+                &end.label,
+            );
             grades.extend(outcome.grade.map(|grade| (key, (grade, outcome.reason))));
         }
     })?;

@@ -57,9 +57,17 @@ impl ControlTotals {
     pub(super) fn add(&mut self, id: &str, raw: &Arc<RawValue>) {
         self.attempts_with_control_telemetry += 1;
         self.last.take_if(|(last, _)| last.get() != raw.get());
-        let parse = || (Arc::clone(raw), serde_json::from_str(raw.get()).unwrap_or_default());
+        let parse = || {
+            (
+                Arc::clone(raw),
+                serde_json::from_str(raw.get()).unwrap_or_default(),
+            )
+        };
         let (_, report) = self.last.get_or_insert_with(parse);
-        let unasked = report.rejected.keys().filter(|name| !report.requested.contains_key(*name));
+        let unasked = report
+            .rejected
+            .keys()
+            .filter(|name| !report.requested.contains_key(*name));
         for name in report.requested.keys().chain(unasked) {
             let tally = self.per_control.entry(name.clone()).or_default();
             let (sent, rejected) = (report.sent.contains_key(name), report.rejected.get(name));
@@ -69,7 +77,11 @@ impl ControlTotals {
             tally.missing_from_final_request_attempts += u64::from(!sent);
             if let Some(reason) = rejected {
                 tally.rejected_attempts += 1;
-                add_at(&mut tally.rejected_reasons, reason.as_str().unwrap_or("unknown"), 1);
+                add_at(
+                    &mut tally.rejected_reasons,
+                    reason.as_str().unwrap_or("unknown"),
+                    1,
+                );
                 let ids = &mut tally.rejected_example_ids;
                 if ids.len() < MOST_IDS && !ids.iter().any(|known| known == id) {
                     ids.push(id.to_owned());
@@ -87,9 +99,15 @@ impl ControlTotals {
             ("requesty_auto_cache", on) => Some(json!(on.to_string())),
             (_, value) => Some(value.clone()),
         };
-        let refused = self.per_control.iter().filter(|(_, tally)| tally.rejected_attempts > 0);
+        let refused = self
+            .per_control
+            .iter()
+            .filter(|(_, tally)| tally.rejected_attempts > 0);
         let mut per_control = Map::new();
-        for name in LISTED.into_iter().chain(refused.map(|(name, _)| name.as_str())) {
+        for name in LISTED
+            .into_iter()
+            .chain(refused.map(|(name, _)| name.as_str()))
+        {
             let tally = self.per_control.get(name).cloned().unwrap_or_default();
             let asked = tally.requested_attempts;
             let mut entry = json!(tally);
@@ -98,8 +116,10 @@ impl ControlTotals {
                 json!((asked > 0).then(|| tally.accepted_attempts as f64 / asked as f64));
             per_control.insert(name.to_owned(), entry);
         }
-        let set: Map<_, _> =
-            LISTED.iter().filter_map(|name| Some(((*name).to_owned(), configured(name)?))).collect();
+        let set: Map<_, _> = LISTED
+            .iter()
+            .filter_map(|name| Some(((*name).to_owned(), configured(name)?)))
+            .collect();
         json!({
             "configured": set,
             "attempts_total": attempts,

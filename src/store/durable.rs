@@ -22,7 +22,12 @@ pub(super) struct Durable {
 
 impl Durable {
     pub fn new(results_from: u64) -> Self {
-        Self { results_from, marks: VecDeque::new(), syncing: None, synced: (Instant::now(), 0) }
+        Self {
+            results_from,
+            marks: VecDeque::new(),
+            syncing: None,
+            synced: (Instant::now(), 0),
+        }
     }
 
     /// Follows the clock, off the caller's thread. `tickets` are the first unwritten one and the next
@@ -39,7 +44,8 @@ impl Durable {
         let mut reached = self.results_from;
         if let Some((unwritten, next)) = tickets {
             self.marks.push_back((next, log_len));
-            while let Some((_, place)) = self.marks.pop_front_if(|(ticket, _)| *ticket <= unwritten) {
+            while let Some((_, place)) = self.marks.pop_front_if(|(ticket, _)| *ticket <= unwritten)
+            {
                 reached = place;
             }
         }
@@ -47,8 +53,10 @@ impl Durable {
         self.synced = (Instant::now(), log_len);
         if let (true, Ok(log)) = (news, log.try_clone()) {
             let csv = csv.to_owned();
-            self.syncing =
-                std::thread::Builder::new().spawn(move || sync(&log, &csv)).ok().map(|sync| (sync, reached));
+            self.syncing = std::thread::Builder::new()
+                .spawn(move || sync(&log, &csv))
+                .ok()
+                .map(|sync| (sync, reached));
         }
     }
 
@@ -72,10 +80,19 @@ fn sync(log: &File, csv: &Path) -> bool {
     let done = |result: std::io::Result<()>| {
         result.map_or_else(
             |error| {
-                matches!(error.kind(), std::io::ErrorKind::Unsupported | std::io::ErrorKind::InvalidInput)
+                matches!(
+                    error.kind(),
+                    std::io::ErrorKind::Unsupported | std::io::ErrorKind::InvalidInput
+                )
             },
             |()| true,
         )
     };
-    done(log.sync_data()) & done(File::options().append(true).open(csv).and_then(|csv| csv.sync_data()))
+    done(log.sync_data())
+        & done(
+            File::options()
+                .append(true)
+                .open(csv)
+                .and_then(|csv| csv.sync_data()),
+        )
 }

@@ -66,7 +66,10 @@ pub enum Kind {
 impl Entry {
     /// The attempts that no earlier record holds.
     pub fn new_attempts(&self) -> impl Iterator<Item = &Attempt> {
-        self.attempt.iter().chain(&self.attempts).filter(|attempt| !attempt.journalled)
+        self.attempt
+            .iter()
+            .chain(&self.attempts)
+            .filter(|attempt| !attempt.journalled)
     }
 
     /// How the slot ended, if this record says.
@@ -80,9 +83,15 @@ impl Entry {
             .flat_map(|share| &share.response)
             .for_each(|share| tokens.add(share.tokens()));
         let payload = last.and_then(|attempt| attempt.parsed_payload.as_deref());
-        let payload: Value = payload.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default();
-        let echoed =
-            |own: &Option<Cow<str>>, key| own.as_deref().or(payload[key].as_str()).unwrap_or("").to_owned();
+        let payload: Value = payload
+            .and_then(|raw| serde_json::from_str(raw.get()).ok())
+            .unwrap_or_default();
+        let echoed = |own: &Option<Cow<str>>, key| {
+            own.as_deref()
+                .or(payload[key].as_str())
+                .unwrap_or("")
+                .to_owned()
+        };
         let rounded = || response?.node_echo_logprob.as_ref()?.parse().ok();
         Some(Outcome {
             prediction: Prediction {
@@ -91,7 +100,9 @@ impl Entry {
                 confidence: end.confidence,
                 node_echo: echoed(&end.node_echo, "node_echo"),
                 span_source: echoed(&end.span_source, "span_source"),
-                label_logprob: end.label_logprob.or_else(|| self.text_hash.is_none().then(rounded)?),
+                label_logprob: end
+                    .label_logprob
+                    .or_else(|| self.text_hash.is_none().then(rounded)?),
             },
             status: end.validator_status.as_deref().and_then(Status::parse),
             reason: end.validator_reason.as_deref().unwrap_or("").to_owned(),
@@ -228,7 +239,9 @@ pub struct Attempt {
 impl Attempt {
     /// Whether it holds an answer that can be read again.
     pub fn has_reply(&self) -> bool {
-        self.response.as_ref().is_some_and(|response| response.text.is_some())
+        self.response
+            .as_ref()
+            .is_some_and(|response| response.text.is_some())
     }
 }
 
@@ -287,8 +300,11 @@ pub struct TokenParts {
 
 impl Response {
     pub fn billed(usage: Usage) -> Self {
-        let parts =
-            TokenParts { cached: usage.cached, written: usage.cache_written, reasoning: usage.reasoning };
+        let parts = TokenParts {
+            cached: usage.cached,
+            written: usage.cache_written,
+            reasoning: usage.reasoning,
+        };
         Self {
             prompt_tokens: usage.input,
             completion_tokens: usage.output,
@@ -359,7 +375,9 @@ impl Serialize for Hex {
 
 impl<'de> Deserialize<'de> for Hex {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        u64::from_str_radix(&String::deserialize(from)?, 16).map(Self).map_err(serde::de::Error::custom)
+        u64::from_str_radix(&String::deserialize(from)?, 16)
+            .map(Self)
+            .map_err(serde::de::Error::custom)
     }
 }
 
@@ -383,7 +401,9 @@ impl TryFrom<String> for Stamp {
     type Error = jiff::Error;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        text.parse().or_else(|_| format!("{text}Z").parse()).map(Self)
+        text.parse()
+            .or_else(|_| format!("{text}Z").parse())
+            .map(Self)
     }
 }
 

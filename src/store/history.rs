@@ -68,7 +68,11 @@ impl History {
     /// The settings are at `place`, unless an editor has changed the log's line ends.
     fn find_settings(&mut self, log: &LogReader, place: u64) -> Result<()> {
         log.scan(place, |at, entry| {
-            if self.take_settings(at, entry) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            if self.take_settings(at, entry) {
+                ControlFlow::Continue(())
+            } else {
+                ControlFlow::Break(())
+            }
         })?;
         if self.run_config.is_none() {
             log.each(|at, entry| _ = self.take_settings(at, entry))?;
@@ -100,24 +104,42 @@ pub fn segments(path: &Path) -> Result<Vec<Value>> {
     LogReader::open(path)?.each(|_, entry| match (&entry.run_config, &entry.example_id) {
         (Some(config), _) => {
             let new = Configuration::of(config);
-            let known = configurations.iter().position(|known| known.fingerprint() == new.fingerprint());
+            let known = configurations
+                .iter()
+                .position(|known| known.fingerprint() == new.fingerprint());
             current = known.unwrap_or(configurations.len());
             configurations.extend(known.is_none().then_some(new));
         }
-        (_, Some(id)) if entry.final_prediction.is_some() && entry.stage != crate::record::Slot::GRADING => {
+        (_, Some(id))
+            if entry.final_prediction.is_some() && entry.stage != crate::record::Slot::GRADING =>
+        {
             // With row numbers for IDs, an inserted row gives an old ID to another text.
-            let text = entry.text_hash.filter(|_| !entry.replaces).map(|hash| hash.0);
-            let answers: &mut Vec<_> =
-                latest.entry(xxh3_64_with_seed(id.as_bytes(), entry.sample_index.into())).or_default();
-            answers.retain(|(old, _): &(Option<u64>, usize)| old.is_some() && text.is_some() && *old != text);
+            let text = entry
+                .text_hash
+                .filter(|_| !entry.replaces)
+                .map(|hash| hash.0);
+            let answers: &mut Vec<_> = latest
+                .entry(xxh3_64_with_seed(id.as_bytes(), entry.sample_index.into()))
+                .or_default();
+            answers.retain(|(old, _): &(Option<u64>, usize)| {
+                old.is_some() && text.is_some() && *old != text
+            });
             answers.push((entry.text_hash.map(|hash| hash.0), current));
         }
         _ => {}
     })?;
     let mut rows = vec![0; configurations.len() + 1];
-    latest.into_values().flatten().for_each(|(_, configuration)| rows[configuration] += 1);
-    let used = configurations.iter().zip(rows).filter(|(_, rows)| *rows > 0);
-    Ok(used.map(|(configuration, rows)| segment(configuration, rows)).collect())
+    latest
+        .into_values()
+        .flatten()
+        .for_each(|(_, configuration)| rows[configuration] += 1);
+    let used = configurations
+        .iter()
+        .zip(rows)
+        .filter(|(_, rows)| *rows > 0);
+    Ok(used
+        .map(|(configuration, rows)| segment(configuration, rows))
+        .collect())
 }
 
 /// One entry of the metrics' `segments`.

@@ -19,14 +19,20 @@ const STRETCH: u64 = 1 << 20;
 
 /// Whether a log has results that no checkpoint vouches for in the CSV.
 pub fn is_ahead(log: &Path, history: &History) -> Result<bool> {
-    has_after(&LogReader::open(log)?, history.results_from, |entry| entry.final_prediction.is_some())
+    has_after(&LogReader::open(log)?, history.results_from, |entry| {
+        entry.final_prediction.is_some()
+    })
 }
 
 fn has_after(log: &LogReader, place: u64, wanted: impl Fn(&Entry) -> bool) -> Result<bool> {
     let mut found = false;
     log.scan(place, |_, entry| {
         found = wanted(&entry);
-        if found { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        if found {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
     })?;
     Ok(found)
 }
@@ -41,12 +47,20 @@ pub fn join_logs(
 ) -> Result<()> {
     let draft = files.log.with_added_extension("part");
     let _ = fs::remove_file(&draft);
-    let mut journal = Journal::open(&draft, &History { notes, ..History::default() })?;
+    let mut journal = Journal::open(
+        &draft,
+        &History {
+            notes,
+            ..History::default()
+        },
+    )?;
     journal.head(heading, files, None);
     let mut pending_from = None;
     for path in logs {
         let log = LogReader::open(path)?;
-        if has_after(&log, History::read(path)?.pending_from, |entry| entry.attempt.is_some())? {
+        if has_after(&log, History::read(path)?.pending_from, |entry| {
+            entry.attempt.is_some()
+        })? {
             pending_from.get_or_insert(journal.len());
         }
         copy(&log, &mut journal)?;
@@ -66,14 +80,19 @@ pub fn join_logs(
 fn copy(log: &LogReader, journal: &mut Journal) -> Result<()> {
     let (mut written, mut flushed_at) = (Ok(()), journal.len());
     log.records(0, |_, line, entry| {
-        if entry.checkpoint.is_none() && !matches!(entry.record_type, Kind::Checkpoint | Kind::Stop) {
+        if entry.checkpoint.is_none() && !matches!(entry.record_type, Kind::Checkpoint | Kind::Stop)
+        {
             journal.totals.add_entry(&entry);
             journal.append_line(line);
         }
         if journal.len() - flushed_at >= STRETCH {
             (written, flushed_at) = (journal.flush(), journal.len());
         }
-        if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        if written.is_ok() {
+            ControlFlow::Continue(())
+        } else {
+            ControlFlow::Break(())
+        }
     })?;
     written
 }

@@ -46,12 +46,20 @@ impl Journal {
         if log.is_array() {
             return convert_array(path, log);
         }
-        let Some((start, whole)) = log.loose_end()? else { return Ok(()) };
+        let Some((start, whole)) = log.loose_end()? else {
+            return Ok(());
+        };
         let mended = if whole {
-            File::options().append(true).open(path).and_then(|mut file| file.write_all(b"\n"))
+            File::options()
+                .append(true)
+                .open(path)
+                .and_then(|mut file| file.write_all(b"\n"))
         } else {
             tracing::warn!("{} ends in a torn record, which is dropped", path.display());
-            File::options().write(true).open(path).and_then(|file| file.set_len(start))
+            File::options()
+                .write(true)
+                .open(path)
+                .and_then(|file| file.set_len(start))
         };
         mended.with_context(|| format!("cannot mend the log {}", path.display()))
     }
@@ -59,7 +67,11 @@ impl Journal {
     pub fn open(path: &Path, history: &History) -> Result<Self> {
         paths::make_parent(path)?;
         let cannot = || format!("cannot write the log {}", path.display());
-        let file = File::options().create(true).append(true).open(path).with_context(cannot)?;
+        let file = File::options()
+            .create(true)
+            .append(true)
+            .open(path)
+            .with_context(cannot)?;
         Ok(Self {
             path: path.to_owned(),
             written: file.metadata().with_context(cannot)?.len(),
@@ -131,7 +143,9 @@ impl Journal {
     }
 
     pub fn stop(&mut self, reason: &str) {
-        self.append(&json!({"record_type": Kind::Stop, "timestamp": Stamp::now(), "reason": reason}));
+        self.append(
+            &json!({"record_type": Kind::Stop, "timestamp": Stamp::now(), "reason": reason}),
+        );
     }
 
     /// Hands the buffer to the operating system. What a full disk refuses stays, to be tried again.
@@ -155,20 +169,28 @@ impl Journal {
     }
 
     fn cannot(&self, error: io::Error) -> anyhow::Error {
-        anyhow::anyhow!("cannot write the log {}: {error}. Make room on the disk", self.path.display())
+        anyhow::anyhow!(
+            "cannot write the log {}: {error}. Make room on the disk",
+            self.path.display()
+        )
     }
 }
 
 fn convert_array(path: &Path, log: LogReader) -> Result<()> {
     let kept = path.with_added_extension("legacy.json");
-    fs::copy(path, &kept).with_context(|| format!("cannot keep the old log as {}", kept.display()))?;
+    fs::copy(path, &kept)
+        .with_context(|| format!("cannot keep the old log as {}", kept.display()))?;
     paths::replace(path, move |out| {
         let mut written = Ok(());
         log.elements(|record| {
-            written = std::mem::replace(&mut written, Ok(())).and_then(|()| writeln!(out, "{record}"))
+            written =
+                std::mem::replace(&mut written, Ok(())).and_then(|()| writeln!(out, "{record}"))
         })?;
         Ok(written?)
     })?;
-    tracing::info!("The log now has a record on each line; the old one is kept as {}", kept.display());
+    tracing::info!(
+        "The log now has a record on each line; the old one is kept as {}",
+        kept.display()
+    );
     Ok(())
 }

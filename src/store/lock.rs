@@ -22,8 +22,12 @@ impl Lock {
         let cannot = || format!("cannot write beside {}", csv.display());
         // Several tries, since `status` holds the lock for an instant to see whether it is free.
         for _ in 0..5 {
-            let mut file =
-                File::options().create(true).write(true).truncate(false).open(&path).with_context(cannot)?;
+            let mut file = File::options()
+                .create(true)
+                .write(true)
+                .truncate(false)
+                .open(&path)
+                .with_context(cannot)?;
             match file.try_lock() {
                 Ok(()) => {}
                 Err(TryLockError::WouldBlock) => {
@@ -42,16 +46,26 @@ impl Lock {
                 std::process::id(),
                 jiff::Zoned::now().strftime("%F %T%.3f")
             );
-            file.set_len(0).and_then(|()| file.write_all(holder.as_bytes())).with_context(cannot)?;
+            file.set_len(0)
+                .and_then(|()| file.write_all(holder.as_bytes()))
+                .with_context(cannot)?;
             // The last holder may have removed the file between our opening and locking it.
-            let is_ours = fs::read_to_string(&path)
-                .map_or_else(|error| error.kind() != ErrorKind::NotFound, |read| read == holder);
+            let is_ours = fs::read_to_string(&path).map_or_else(
+                |error| error.kind() != ErrorKind::NotFound,
+                |read| read == holder,
+            );
             if is_ours {
                 fs::write(&holder_path, holder).with_context(cannot)?;
-                return Ok(Self { path, holder_path, _file: file });
+                return Ok(Self {
+                    path,
+                    holder_path,
+                    _file: file,
+                });
             }
         }
-        let holder = fs::read_to_string(holder_path).map(|holder| format!(" ({holder})")).unwrap_or_default();
+        let holder = fs::read_to_string(holder_path)
+            .map(|holder| format!(" ({holder})"))
+            .unwrap_or_default();
         bail!(
             "another labelmill is writing {}{holder}; wait for it, or stop it with `labelmill cancel`",
             csv.display()
@@ -79,5 +93,8 @@ impl Drop for Lock {
 
 /// A hidden file beside an output.
 pub fn sidecar(csv: &Path, extension: &str) -> PathBuf {
-    csv.with_file_name(format!(".{}.{extension}", csv.file_name().unwrap_or_default().display()))
+    csv.with_file_name(format!(
+        ".{}.{extension}",
+        csv.file_name().unwrap_or_default().display()
+    ))
 }

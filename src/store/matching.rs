@@ -61,13 +61,18 @@ impl<'a> Matcher<'a> {
     pub fn moved(&mut self, hash: Option<u64>, sample: u32, states: &States) -> Option<usize> {
         let hash = hash.filter(|_| !self.dataset.has_ids())?;
         if self.by_text.is_empty() {
-            self.by_text.extend((0..self.dataset.len()).map(|row| (self.dataset.text_hash(row), row)));
+            self.by_text
+                .extend((0..self.dataset.len()).map(|row| (self.dataset.text_hash(row), row)));
             self.by_text.sort_unstable();
         }
         let first = self.by_text.partition_point(|(text, _)| *text < hash);
         let taken = self.taken.get(&(hash, sample)).copied().unwrap_or(0);
-        let same = self.by_text[first + taken..].iter().take_while(|(text, _)| *text == hash);
-        let (passed, (_, row)) = same.enumerate().find(|(_, (_, row))| states.is_free(*row, sample))?;
+        let same = self.by_text[first + taken..]
+            .iter()
+            .take_while(|(text, _)| *text == hash);
+        let (passed, (_, row)) = same
+            .enumerate()
+            .find(|(_, (_, row))| states.is_free(*row, sample))?;
         if passed > 0 {
             self.taken.insert((hash, sample), taken + passed);
         }
@@ -83,19 +88,31 @@ impl<'a> Matcher<'a> {
         let texts: HashSet<u64> = doubts.iter().filter_map(|doubt| doubt.hash).collect();
         let mut lost = HashSet::new();
         LogReader::open(log)?.each(|_, entry| {
-            let (Some(id), Some(_)) = (entry.example_id, entry.final_prediction) else { return };
+            let (Some(id), Some(_)) = (entry.example_id, entry.final_prediction) else {
+                return;
+            };
             let hash = entry.text_hash.map(|hash| hash.0);
-            self.genuine.extend(hash.filter(|hash| texts.contains(hash)));
+            self.genuine
+                .extend(hash.filter(|hash| texts.contains(hash)));
             if let Some(hash) = hash.filter(|_| ids.contains(id.as_str())) {
                 self.asked.insert(id.as_str().into(), hash);
             }
-            if let Some(row) = self.dataset.position(&id).filter(|_| self.dataset.has_ids())
+            if let Some(row) = self
+                .dataset
+                .position(&id)
+                .filter(|_| self.dataset.has_ids())
                 && states.is_free(row, entry.sample_index)
                 && hash.is_none_or(|hash| hash == self.dataset.text_hash(row))
                 && lost.insert(row)
             {
-                self.by_spoiled_id.entry(as_spreadsheet(&id)).or_default().push((row, id.clone()));
-                self.by_lost_text.entry(self.dataset.text_hash(row)).or_default().push((row, id));
+                self.by_spoiled_id
+                    .entry(as_spreadsheet(&id))
+                    .or_default()
+                    .push((row, id.clone()));
+                self.by_lost_text
+                    .entry(self.dataset.text_hash(row))
+                    .or_default()
+                    .push((row, id));
             }
         })
     }
@@ -106,7 +123,10 @@ impl<'a> Matcher<'a> {
         let asked = self.asked.get(&doubt.id).copied();
         if !dataset.has_ids() {
             let spoiled = doubt.hash.is_some_and(|hash| !self.genuine.contains(&hash));
-            return match (self.moved(asked.filter(|_| spoiled), doubt.sample, states), named) {
+            return match (
+                self.moved(asked.filter(|_| spoiled), doubt.sample, states),
+                named,
+            ) {
                 (Some(row), _) => Verdict::Is { row, true_id: None },
                 (None, Some(row)) if states.is_free(row, doubt.sample) => Verdict::Changed { row },
                 (None, _) => Verdict::Stray,
@@ -114,17 +134,22 @@ impl<'a> Matcher<'a> {
         }
         let same_text = |row: usize| doubt.hash.is_none_or(|hash| hash == dataset.text_hash(row));
         let sole = |rows: Option<&Vec<(usize, String)>>, fits: &dyn Fn(usize) -> bool| {
-            let mut rows = rows?
-                .iter()
-                .filter(|(row, id)| states.is_free(*row, doubt.sample) && fits(*row) && **id != *doubt.id);
+            let mut rows = rows?.iter().filter(|(row, id)| {
+                states.is_free(*row, doubt.sample) && fits(*row) && **id != *doubt.id
+            });
             let (row, id) = rows.next().filter(|_| rows.next().is_none())?;
-            Some(Verdict::Is { row: *row, true_id: Some(id.clone()) })
+            Some(Verdict::Is {
+                row: *row,
+                true_id: Some(id.clone()),
+            })
         };
         let alike = self.by_spoiled_id.get(&as_spreadsheet(&doubt.id));
         // An ID that the log has never seen was made by the spreadsheet, whatever became of the text.
         let unknown = || {
             let by_text = doubt.hash.and_then(|hash| self.by_lost_text.get(&hash));
-            sole(by_text, &|_| true).or_else(|| sole(alike, &|_| true)).filter(|_| asked.is_none())
+            sole(by_text, &|_| true)
+                .or_else(|| sole(alike, &|_| true))
+                .filter(|_| asked.is_none())
         };
         sole(alike, &same_text).unwrap_or_else(|| match named {
             Some(row) if same_text(row) || asked == Some(dataset.text_hash(row)) => {

@@ -111,12 +111,16 @@ impl Store {
     ) -> Result<(Self, Survey)> {
         let survey = Survey::take(files, dataset, options.samples, options.guard)?;
         if survey.loose_end {
-            tracing::warn!("the last line of {} is torn or has no line end; mending it", files.csv.display());
+            tracing::warn!(
+                "the last line of {} is torn or has no line end; mending it",
+                files.csv.display()
+            );
         }
         let now = Instant::now();
         let store = Self {
             journal: Journal::open(&files.log, &history)?.into(),
-            output: Output::new(files.csv.clone(), dataset.clone(), options.clone(), &survey)?.into(),
+            output: Output::new(files.csv.clone(), dataset.clone(), options.clone(), &survey)?
+                .into(),
             pending: RefCell::default(),
             durable: Durable::new(history.results_from).into(),
             clock: Clock {
@@ -145,17 +149,29 @@ impl Store {
     /// Brings the CSV, as `survey` found it, up to date with the log, and tells where every slot stands.
     pub fn restore(&self, mut survey: Survey) -> Result<States> {
         let log = LogReader::open(&self.files.log)?;
-        let mut lacking = recover::results(&log, self.clock.borrow().whole_at, &self.dataset, &mut survey)?;
+        let mut lacking = recover::results(
+            &log,
+            self.clock.borrow().whole_at,
+            &self.dataset,
+            &mut survey,
+        )?;
         let mut output = self.output.borrow_mut();
         let mut restored = Vec::new();
         if !lacking.is_empty() {
-            tracing::info!("Taking {} answers from the log that the output lacks", lacking.len());
+            tracing::info!(
+                "Taking {} answers from the log that the output lacks",
+                lacking.len()
+            );
             for example in self.dataset.examples()? {
                 let example = example?;
-                while let Some(first) = lacking.first_entry().filter(|first| first.key().row == example.index)
+                while let Some(first) = lacking
+                    .first_entry()
+                    .filter(|first| first.key().row == example.index)
                 {
                     let (slot, place) = first.remove_entry();
-                    let Some(outcome) = log.at(place)?.and_then(|entry| entry.outcome()) else { continue };
+                    let Some(outcome) = log.at(place)?.and_then(|entry| entry.outcome()) else {
+                        continue;
+                    };
                     output.patch(&example, slot, &outcome)?;
                     restored.push((slot, State::of(&outcome.prediction.label, outcome.status)));
                 }
@@ -163,7 +179,9 @@ impl Store {
         }
         output.merge(&survey)?;
         output.disturbed &= output.is_held();
-        restored.into_iter().for_each(|(slot, state)| survey.states.set(slot.row, slot.sample, state));
+        restored
+            .into_iter()
+            .for_each(|(slot, state)| survey.states.set(slot.row, slot.sample, state));
         drop(output);
         self.mark_whole();
         Ok(survey.states)
@@ -171,7 +189,9 @@ impl Store {
 
     /// Records the settings under which the next attempts are made, with a first [note](Self::note).
     pub fn start(&self, heading: &Heading, (name, value): (&str, Value)) -> Result<()> {
-        self.journal.borrow_mut().head(heading, &self.files, self.last_argv.as_deref());
+        self.journal
+            .borrow_mut()
+            .head(heading, &self.files, self.last_argv.as_deref());
         self.note(name, value)
     }
 
@@ -183,8 +203,14 @@ impl Store {
     /// The replies that an earlier run bought for this slot and did not get to use.
     pub fn take_unused(&self, slot: Slot) -> VecDeque<Attempt> {
         let mut pending = self.pending.borrow_mut();
-        let Some(unused) = pending.get_mut(&(slot.row, slot.sample)) else { return VecDeque::new() };
-        unused.replies.extract_if(.., |(stage, _)| *stage == slot.stage).map(|(_, attempt)| attempt).collect()
+        let Some(unused) = pending.get_mut(&(slot.row, slot.sample)) else {
+            return VecDeque::new();
+        };
+        unused
+            .replies
+            .extract_if(.., |(stage, _)| *stage == slot.stage)
+            .map(|(_, attempt)| attempt)
+            .collect()
     }
 
     /// Logs an attempt that does not end its slot, unless that is done already. Then [`Self::commit`].
@@ -194,8 +220,14 @@ impl Store {
         }
         let mut journal = self.journal.borrow_mut();
         if attempt.has_reply() {
-            let unused = Unused { from: journal.len(), replies: Vec::new() };
-            self.pending.borrow_mut().entry((slot.row, slot.sample)).or_insert(unused);
+            let unused = Unused {
+                from: journal.len(),
+                replies: Vec::new(),
+            };
+            self.pending
+                .borrow_mut()
+                .entry((slot.row, slot.sample))
+                .or_insert(unused);
         }
         journal.totals.add_attempt(&example.id, attempt);
         let fingerprint = Some(self.options.fingerprint.as_str());
@@ -218,7 +250,10 @@ impl Store {
             error: Some(cause),
             ..Attempt::default()
         };
-        let abort = SlotRecord { attempt: Some(&attempt), ..record(Kind::Attempt, example, slot) };
+        let abort = SlotRecord {
+            attempt: Some(&attempt),
+            ..record(Kind::Attempt, example, slot)
+        };
         self.journal.borrow_mut().append(&abort);
     }
 
@@ -264,12 +299,20 @@ impl Store {
     }
 
     /// Hands a finished slot to the CSV, unless it is a draft.
-    pub fn deliver(&self, ticket: Ticket, example: &Example, slot: Slot, outcome: &Outcome) -> Result<()> {
+    pub fn deliver(
+        &self,
+        ticket: Ticket,
+        example: &Example,
+        slot: Slot,
+        outcome: &Outcome,
+    ) -> Result<()> {
         if outcome.draft {
             self.skip(ticket);
             return Ok(());
         }
-        self.output.borrow_mut().deliver(ticket, example, slot, outcome)
+        self.output
+            .borrow_mut()
+            .deliver(ticket, example, slot, outcome)
     }
 
     /// Gives up a slot that did not finish.
@@ -317,7 +360,15 @@ impl Store {
 
     /// Does the chores that follow the clock; to be called several times a second.
     pub fn tick(&self) -> Result<()> {
-        let (now, Clock { flushed, next_merge, checkpoint, .. }) = (Instant::now(), *self.clock.borrow());
+        let (
+            now,
+            Clock {
+                flushed,
+                next_merge,
+                checkpoint,
+                ..
+            },
+        ) = (Instant::now(), *self.clock.borrow());
         if now - flushed >= self.options.flush_interval / 2 {
             self.clock.borrow_mut().flushed = now;
             self.output.borrow_mut().flush()?;
@@ -330,10 +381,19 @@ impl Store {
         let (output, journal) = (self.output.borrow(), self.journal.borrow());
         let known = !output.disturbed && !output.is_held();
         let tickets = known.then(|| (output.written_before(), output.next_ticket()));
-        self.durable.borrow_mut().tick(tickets, journal.file(), journal.len(), &self.files.csv);
-        let (age, growth) = (checkpoint.0.elapsed().as_secs(), journal.len() - checkpoint.1);
+        self.durable
+            .borrow_mut()
+            .tick(tickets, journal.file(), journal.len(), &self.files.csv);
+        let (age, growth) = (
+            checkpoint.0.elapsed().as_secs(),
+            journal.len() - checkpoint.1,
+        );
         drop((output, journal));
-        if age >= 1 && growth >= 1 << 16 || age >= 5 && growth > 0 { self.checkpoint() } else { Ok(()) }
+        if age >= 1 && growth >= 1 << 16 || age >= 5 && growth > 0 {
+            self.checkpoint()
+        } else {
+            Ok(())
+        }
     }
 
     /// Writes every finished row, between passes.
@@ -358,7 +418,12 @@ impl Store {
 
     /// Reads the CSV as it is now.
     pub fn survey(&self) -> Result<Survey> {
-        Survey::take(&self.files, &self.dataset, self.options.samples, self.options.guard)
+        Survey::take(
+            &self.files,
+            &self.dataset,
+            self.options.samples,
+            self.options.guard,
+        )
     }
 
     /// Ends the run's records, saying why it stopped.
@@ -383,7 +448,9 @@ impl Store {
         let (journal, output) = (self.journal.borrow(), self.output.borrow());
         if output.is_drained() && !output.needs_merge() {
             self.clock.borrow_mut().whole_at = journal.len();
-            self.durable.borrow_mut().reach(journal.file(), journal.len(), &self.files.csv);
+            self.durable
+                .borrow_mut()
+                .reach(journal.file(), journal.len(), &self.files.csv);
         }
     }
 
@@ -391,10 +458,17 @@ impl Store {
         let mut journal = self.journal.borrow_mut();
         if self.output.borrow().disturbed {
             // A stale copy may have been saved over rows that we wrote.
-            self.durable.borrow_mut().retreat(self.clock.borrow().whole_at);
+            self.durable
+                .borrow_mut()
+                .retreat(self.clock.borrow().whole_at);
         }
-        let pending_from =
-            self.pending.borrow().values().map(|unused| unused.from).min().unwrap_or(journal.len());
+        let pending_from = self
+            .pending
+            .borrow()
+            .values()
+            .map(|unused| unused.from)
+            .min()
+            .unwrap_or(journal.len());
         journal.checkpoint(self.durable.borrow().results_from, pending_from);
         self.clock.borrow_mut().checkpoint = (Instant::now(), journal.len());
         journal.flush()

@@ -82,8 +82,12 @@ impl Output {
 
     /// Slots must be reserved in input order.
     pub fn reserve(&mut self, slot: Slot, replaces: bool) -> Ticket {
-        self.queue.push_back((Place::of(slot.row, slot.sample), Waiting::Open));
-        Ticket { number: self.next_ticket() - 1, replaces }
+        self.queue
+            .push_back((Place::of(slot.row, slot.sample), Waiting::Open));
+        Ticket {
+            number: self.next_ticket() - 1,
+            replaces,
+        }
     }
 
     pub fn next_ticket(&self) -> u64 {
@@ -92,7 +96,11 @@ impl Output {
 
     /// Every ticket before this one is in the file, unless it is [disturbed](Self::disturbed).
     pub fn written_before(&self) -> u64 {
-        if self.patches.is_empty() { self.head } else { self.first_patch }
+        if self.patches.is_empty() {
+            self.head
+        } else {
+            self.first_patch
+        }
     }
 
     pub fn needs_merge(&self) -> bool {
@@ -101,7 +109,9 @@ impl Output {
 
     /// Looks whether the file is still as we left it.
     pub fn was_disturbed(&mut self) -> bool {
-        self.disturbed |= self.end.is_some_and(|(ours, _)| self.size().ok() != Some(ours));
+        self.disturbed |= self
+            .end
+            .is_some_and(|(ours, _)| self.size().ok() != Some(ours));
         self.disturbed
     }
 
@@ -132,7 +142,11 @@ impl Output {
             self.bytes_here += self.buffer.len();
             Waiting::Here(self.buffer.as_slice().into())
         } else {
-            Waiting::Shelved(self.shelf.put(&self.buffer).map_err(|error| self.cannot(error))?)
+            Waiting::Shelved(
+                self.shelf
+                    .put(&self.buffer)
+                    .map_err(|error| self.cannot(error))?,
+            )
         };
         self.close(ticket, row);
         let due = self.ready >= self.options.flush_rows || self.options.flush_interval.is_zero();
@@ -143,7 +157,10 @@ impl Output {
     pub fn patch(&mut self, example: &Example, slot: Slot, outcome: &Outcome) -> Result<()> {
         self.buffer.clear();
         self.shape.render(&mut self.buffer, example, slot, outcome);
-        let row = self.shelf.put(&self.buffer).map_err(|error| self.cannot(error))?;
+        let row = self
+            .shelf
+            .put(&self.buffer)
+            .map_err(|error| self.cannot(error))?;
         self.first_patch = self.written_before();
         self.patches.push((Place::of(slot.row, slot.sample), row));
         Ok(())
@@ -158,8 +175,11 @@ impl Output {
         if let Some((_, waiting)) = self.queue.get_mut((ticket.number - self.head) as usize) {
             *waiting = row;
         }
-        self.ready +=
-            self.queue.range(self.ready..).take_while(|(_, row)| !matches!(row, Waiting::Open)).count();
+        self.ready += self
+            .queue
+            .range(self.ready..)
+            .take_while(|(_, row)| !matches!(row, Waiting::Open))
+            .count();
     }
 
     /// Whether every slot that was reserved has been delivered or skipped.
@@ -192,7 +212,9 @@ impl Output {
                     self.bytes_here -= bytes.len();
                     self.buffer.extend_from_slice(&bytes);
                 }
-                Waiting::Shelved(shelved) => self.buffer.extend_from_slice(self.shelf.get(shelved)?),
+                Waiting::Shelved(shelved) => {
+                    self.buffer.extend_from_slice(self.shelf.get(shelved)?)
+                }
                 Waiting::Open | Waiting::Skipped => continue,
             }
             match (&mut self.end, &mut file) {
@@ -205,7 +227,8 @@ impl Output {
                 }
                 _ => {
                     self.first_patch = self.written_before().min(self.head - 1);
-                    self.patches.push((place, self.shelf.put(&self.buffer[start..])?));
+                    self.patches
+                        .push((place, self.shelf.put(&self.buffer[start..])?));
                     self.buffer.truncate(start);
                 }
             }
@@ -215,7 +238,9 @@ impl Output {
 
     /// The file is open only for an instant, so that a spreadsheet can open it too.
     fn open_for_append(&mut self) -> io::Result<Option<File>> {
-        let Some((size, _)) = self.end else { return Ok(None) };
+        let Some((size, _)) = self.end else {
+            return Ok(None);
+        };
         match File::options().append(true).open(&self.path) {
             Ok(file) if file.metadata()?.len() == size => return Ok(Some(file)),
             Err(error) if platform::is_held_by_another(&error) => self.hold(),
@@ -237,14 +262,21 @@ impl Output {
 
     /// Brings the file, as `survey` found it, into order with the patches in their places.
     pub fn merge(&mut self, survey: &Survey) -> Result<()> {
-        let last = self.patches.iter().map(|(place, _)| *place).fold(survey.last(), Place::max);
-        let as_it_is = survey.is_tidy() && survey.header == self.shape.header && self.patches.is_empty();
+        let last = self
+            .patches
+            .iter()
+            .map(|(place, _)| *place)
+            .fold(survey.last(), Place::max);
+        let as_it_is =
+            survey.is_tidy() && survey.header == self.shape.header && self.patches.is_empty();
         if !as_it_is {
             self.end = None;
             match self.rewrite(survey) {
                 Err(error)
                     if self.path.exists()
-                        && error.downcast_ref().is_some_and(platform::is_held_by_another) =>
+                        && error
+                            .downcast_ref()
+                            .is_some_and(platform::is_held_by_another) =>
                 {
                     self.hold();
                     return Ok(());
@@ -256,7 +288,10 @@ impl Output {
         if self.queue.is_empty() {
             self.shelf.clear();
         }
-        (self.end, self.held) = (Some((self.size().map_err(|error| self.cannot(error))?, last)), false);
+        (self.end, self.held) = (
+            Some((self.size().map_err(|error| self.cannot(error))?, last)),
+            false,
+        );
         Ok(())
     }
 
@@ -270,7 +305,8 @@ impl Output {
         }
         if survey.form.is_some_and(|form| !form.appendable) {
             let kept = paths::unused(&self.path, "bak");
-            fs::copy(&self.path, &kept).with_context(|| format!("cannot write {}", kept.display()))?;
+            fs::copy(&self.path, &kept)
+                .with_context(|| format!("cannot write {}", kept.display()))?;
             tracing::info!(
                 "The output goes on in UTF-8; the file as it was saved is kept as {}",
                 kept.display()
@@ -284,7 +320,9 @@ impl Output {
         paths::replace(&self.path, |out| {
             let mut head = Vec::new();
             shape.writer.start(&mut head);
-            shape.writer.row(&mut head, shape.header.iter().map(String::as_str));
+            shape
+                .writer
+                .row(&mut head, shape.header.iter().map(String::as_str));
             out.write_all(&head)?;
             for same in rows.chunk_by(|a, b| a.0 == b.0 && a.0.row().is_some()) {
                 match (same.iter().rfind(|(_, is_patch, _)| !is_patch), same.last()) {
@@ -301,7 +339,11 @@ impl Output {
     }
 
     /// The file's rows in our shape, with their true IDs and the input's gold labels.
-    fn shelve_old_rows(&mut self, survey: &Survey, shelf: &mut Shelf) -> Result<Vec<(Place, bool, Shelved)>> {
+    fn shelve_old_rows(
+        &mut self,
+        survey: &Survey,
+        shelf: &mut Shelf,
+    ) -> Result<Vec<(Place, bool, Shelved)>> {
         let mut rows = Vec::with_capacity(survey.places.len() + self.patches.len());
         if survey.places.is_empty() {
             return Ok(rows);
@@ -316,23 +358,43 @@ impl Output {
             .enumerate()
             .map(|(at, name)| if same_start { Some(at) } else { moved(name) })
             .collect();
-        if let Some(added) = survey.header.iter().find(|name| !self.shape.header.contains(name)) {
-            return Err(anyhow!("{} has gained the column {added} during the run", self.path.display()));
+        if let Some(added) = survey
+            .header
+            .iter()
+            .find(|name| !self.shape.header.contains(name))
+        {
+            return Err(anyhow!(
+                "{} has gained the column {added} during the run",
+                self.path.display()
+            ));
         }
         let columns = Columns::find(&self.path, &self.shape.header, &self.dataset)?;
-        let (mut table, mut row) =
-            (saved::open(&self.path, &self.dataset, self.options.guard, survey.encoding)?, Row::default());
+        let (mut table, mut row) = (
+            saved::open(
+                &self.path,
+                &self.dataset,
+                self.options.guard,
+                survey.encoding,
+            )?,
+            Row::default(),
+        );
         for (line, &place) in survey.places.iter().enumerate() {
             if !table.read(&mut row)? || place == Place::NOWHERE {
                 continue;
             }
-            let numbered = place.row().filter(|_| !self.dataset.has_ids()).map(|row| (row + 1).to_string());
+            let numbered = place
+                .row()
+                .filter(|_| !self.dataset.has_ids())
+                .map(|row| (row + 1).to_string());
             let id = numbered.as_ref().or(survey.true_ids.get(&line));
             let gold = place
                 .row()
                 .map(|row| self.dataset.gold(row))
                 .filter(|gold| !gold.is_empty() || survey.ungolded.contains(&line));
-            let old_gold = columns.truth.and_then(|at| sources[at]).map_or("", |from| row.get(from));
+            let old_gold = columns
+                .truth
+                .and_then(|at| sources[at])
+                .map_or("", |from| row.get(from));
             let regolded = gold.is_some_and(|gold| gold != old_gold);
             let cell = |(at, source): (usize, &Option<usize>)| match (
                 source.map_or("", |from| row.get(from)),
@@ -347,21 +409,45 @@ impl Output {
                 (old, ..) => old,
             };
             self.buffer.clear();
-            self.shape.writer.row(&mut self.buffer, sources.iter().enumerate().map(cell));
-            rows.push((place, false, shelf.put(&self.buffer).map_err(|error| self.cannot(error))?));
+            self.shape
+                .writer
+                .row(&mut self.buffer, sources.iter().enumerate().map(cell));
+            rows.push((
+                place,
+                false,
+                shelf
+                    .put(&self.buffer)
+                    .map_err(|error| self.cannot(error))?,
+            ));
         }
         Ok(rows)
     }
 
     fn cannot(&self, error: io::Error) -> anyhow::Error {
-        anyhow!("cannot write {}: {error}. Make room on the disk", self.path.display())
+        anyhow!(
+            "cannot write {}: {error}. Make room on the disk",
+            self.path.display()
+        )
     }
 }
 
 /// A resumed file keeps its form, unless that is one to which we cannot add.
 fn shape(survey: &Survey, dataset: &Dataset, options: &Options) -> Shape {
-    let delimiter = survey.form.map(|form| form.delimiter).or(options.delimiter).or(dataset.delimiter());
-    let new = Form { delimiter: delimiter.unwrap_or(b';'), ..Form::default() };
+    let delimiter = survey
+        .form
+        .map(|form| form.delimiter)
+        .or(options.delimiter)
+        .or(dataset.delimiter());
+    let new = Form {
+        delimiter: delimiter.unwrap_or(b';'),
+        ..Form::default()
+    };
     let form = survey.form.filter(|form| form.appendable).unwrap_or(new);
-    Shape::new(&survey.header, dataset, &options.extra_columns, form, options.guard)
+    Shape::new(
+        &survey.header,
+        dataset,
+        &options.extra_columns,
+        form,
+        options.guard,
+    )
 }

@@ -43,7 +43,12 @@ impl Store {
     pub fn log_setback(&self, batch_id: &str, stage: u8, attempt: &mut Attempt) {
         let mut journal = self.journal.borrow_mut();
         journal.totals.add_attempt(batch_id, attempt);
-        journal.append(&Setback { record_type: Kind::Attempt, batch_id, stage, attempt });
+        journal.append(&Setback {
+            record_type: Kind::Attempt,
+            batch_id,
+            stage,
+            attempt,
+        });
         attempt.journalled = true;
     }
 
@@ -55,11 +60,19 @@ impl Store {
         }
         let answered = || rows.iter().filter(|row| row.share.has_reply());
         for Packed { slot, .. } in answered() {
-            let unused = Unused { from: journal.len(), replies: Vec::new() };
-            self.pending.borrow_mut().entry((slot.row, slot.sample)).or_insert(unused);
+            let unused = Unused {
+                from: journal.len(),
+                replies: Vec::new(),
+            };
+            self.pending
+                .borrow_mut()
+                .entry((slot.row, slot.sample))
+                .or_insert(unused);
         }
         let fingerprint = Some(self.options.fingerprint.as_str());
-        let fallbacks = rows.iter().filter_map(|row| Some((&*row.example.id, row.share.error.as_deref()?)));
+        let fallbacks = rows
+            .iter()
+            .filter_map(|row| Some((&*row.example.id, row.share.error.as_deref()?)));
         journal.append(&BatchResult {
             record_type: Kind::BatchResult,
             batch_id,
@@ -91,9 +104,26 @@ pub(super) struct Membership<'a> {
 /// Parts a slot's share of a pack, if it has one, from the attempts that were its own.
 pub(super) fn split(attempts: &[Attempt]) -> (Option<Membership<'_>>, &[Attempt]) {
     match attempts {
-        [batch_share @ Attempt { batch_id: Some(batch_id), .. }, own @ ..] => {
-            let batch_source = if own.is_empty() { "batch" } else { "individual_fallback" };
-            (Some(Membership { batch_id, batch_source, batch_share }), own)
+        [
+            batch_share @ Attempt {
+                batch_id: Some(batch_id),
+                ..
+            },
+            own @ ..,
+        ] => {
+            let batch_source = if own.is_empty() {
+                "batch"
+            } else {
+                "individual_fallback"
+            };
+            (
+                Some(Membership {
+                    batch_id,
+                    batch_source,
+                    batch_share,
+                }),
+                own,
+            )
         }
         _ => (None, attempts),
     }

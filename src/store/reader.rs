@@ -48,7 +48,11 @@ impl LogReader {
     }
 
     /// Gives each record from the byte `from` on, with its own place. An array is always read whole.
-    pub fn scan(&self, from: u64, mut each: impl FnMut(u64, Entry) -> ControlFlow<()>) -> Result<()> {
+    pub fn scan(
+        &self,
+        from: u64,
+        mut each: impl FnMut(u64, Entry) -> ControlFlow<()>,
+    ) -> Result<()> {
         if self.is_array {
             return self.elements(|element| {
                 drop(serde_json::from_str(&element.to_string()).map(|entry| each(0, entry)))
@@ -65,7 +69,8 @@ impl LogReader {
     ) -> Result<()> {
         self.lines(from, |at, line| {
             let line = line.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(line);
-            serde_json::from_slice(line).map_or(ControlFlow::Continue(()), |entry| each(at, line, entry))
+            serde_json::from_slice(line)
+                .map_or(ControlFlow::Continue(()), |entry| each(at, line, entry))
         })
     }
 
@@ -89,9 +94,16 @@ impl LogReader {
 
     fn lines(&self, from: u64, mut each: impl FnMut(u64, &[u8]) -> ControlFlow<()>) -> Result<()> {
         let mut read = || -> io::Result<()> {
-            let (mut reader, mut at, mut line) =
-                (BufReader::with_capacity(1 << 14, self.from(from)?), from, Vec::new());
-            while reader.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? > 0
+            let (mut reader, mut at, mut line) = (
+                BufReader::with_capacity(1 << 14, self.from(from)?),
+                from,
+                Vec::new(),
+            );
+            while reader
+                .by_ref()
+                .take(LONGEST_LINE)
+                .read_until(b'\n', &mut line)?
+                > 0
                 && each(at, &line).is_continue()
             {
                 at += line.len() as u64;
@@ -121,7 +133,9 @@ impl LogReader {
         }
         let mut reader = BufReader::new(self.from(0).with_context(|| self.unreadable())?);
         reader.skip_until(b'[').with_context(|| self.unreadable())?;
-        match serde_json::Deserializer::from_reader(b"[".chain(reader)).deserialize_seq(Elements(each)) {
+        match serde_json::Deserializer::from_reader(b"[".chain(reader))
+            .deserialize_seq(Elements(each))
+        {
             Err(error) if error.is_io() => Err(error).with_context(|| self.unreadable()),
             _ => Ok(()),
         }
@@ -148,8 +162,14 @@ impl LogReader {
 
     /// Where the last line starts if it has no line end, and whether it is a whole record all the same.
     pub fn loose_end(&self) -> Result<Option<(u64, bool)>> {
-        let start = self.find_last(b"\n", self.len)?.map_or(0, |newline| newline + 1);
-        Ok(if start == self.len { None } else { Some((start, self.at(start)?.is_some())) })
+        let start = self
+            .find_last(b"\n", self.len)?
+            .map_or(0, |newline| newline + 1);
+        Ok(if start == self.len {
+            None
+        } else {
+            Some((start, self.at(start)?.is_some()))
+        })
     }
 
     fn find_last(&self, needle: &[u8], mut before: u64) -> Result<Option<u64>> {
@@ -157,7 +177,9 @@ impl LogReader {
         loop {
             let start = before.saturating_sub(BLOCK);
             block.clear();
-            let read = self.from(start).and_then(|file| file.take(before - start).read_to_end(&mut block));
+            let read = self
+                .from(start)
+                .and_then(|file| file.take(before - start).read_to_end(&mut block));
             read.with_context(|| self.unreadable())?;
             match memchr::memmem::rfind(&block, needle) {
                 Some(at) => return Ok(Some(start + at as u64)),

@@ -33,7 +33,11 @@ pub(super) fn results(
     survey: &mut Survey,
 ) -> Result<BTreeMap<Slot, u64>> {
     let (mut found, mut matcher, last) = (BTreeMap::new(), Matcher::new(dataset), survey.last());
-    let arrivals: HashSet<_> = survey.moved.iter().map(|((_, sample), row)| (*row, *sample)).collect();
+    let arrivals: HashSet<_> = survey
+        .moved
+        .iter()
+        .map(|((_, sample), row)| (*row, *sample))
+        .collect();
     log.scan(if survey.cut { 0 } else { unsettled_from }, |at, entry| {
         // Among equal texts, a result belongs to the row that had its number, wherever that is now.
         let (hash, sample) = (entry.text_hash.map(|hash| hash.0), entry.sample_index);
@@ -42,18 +46,26 @@ pub(super) fn results(
         let mut place = || match moved.filter(|row| hash == Some(dataset.text_hash(*row))) {
             Some(row) => Some(row),
             None => match slot_of(&entry, dataset, &mut matcher, &survey.states)?.row {
-                row if arrivals.contains(&(row, sample)) => matcher.moved(hash, sample, &survey.states),
+                row if arrivals.contains(&(row, sample)) => {
+                    matcher.moved(hash, sample, &survey.states)
+                }
                 row => Some(row),
             },
         };
         if entry.final_prediction.is_some()
-            && let Some(slot) = place().map(|row| Slot { row, sample, stage: 0 })
+            && let Some(slot) = place().map(|row| Slot {
+                row,
+                sample,
+                stage: 0,
+            })
         {
             // dhAIBench's results have no hash, and count as cleanly stopped.
             let unsettled = at >= unsettled_from && entry.text_hash.is_some();
             let lacking = match survey.states.get(slot) {
                 _ if found.contains_key(&slot) => true,
-                State::Missing => unsettled || survey.cut && Place::of(slot.row, slot.sample) > last,
+                State::Missing => {
+                    unsettled || survey.cut && Place::of(slot.row, slot.sample) > last
+                }
                 _ => unsettled && entry.replaces,
             };
             if lacking {
@@ -76,7 +88,9 @@ pub(super) fn replies(
 ) -> Result<Pending> {
     let (mut pending, mut matcher) = (Pending::new(), Matcher::new(dataset));
     let mut take = |at, entry: Entry| {
-        let Some(slot) = slot_of(&entry, dataset, &mut matcher, states) else { return };
+        let Some(slot) = slot_of(&entry, dataset, &mut matcher, states) else {
+            return;
+        };
         let key = (slot.row, slot.sample);
         if entry.final_prediction.is_some() || entry.draft.is_some() {
             pending.remove(&key);
@@ -86,13 +100,19 @@ pub(super) fn replies(
             attempt.journalled = true;
             pending
                 .entry(key)
-                .or_insert(Unused { from: at, replies: Vec::new() })
+                .or_insert(Unused {
+                    from: at,
+                    replies: Vec::new(),
+                })
                 .replies
                 .push((entry.stage, attempt));
         }
     };
     log.scan(from, |at, mut entry| {
-        std::mem::take(&mut entry.members).into_iter().chain([entry]).for_each(|entry| take(at, entry));
+        std::mem::take(&mut entry.members)
+            .into_iter()
+            .chain([entry])
+            .for_each(|entry| take(at, entry));
         ControlFlow::Continue(())
     })?;
     Ok(pending)
@@ -109,5 +129,9 @@ pub(super) fn slot_of(
     let named = dataset.position(entry.example_id.as_ref()?);
     let unmoved = named.filter(|row| hash.is_none_or(|hash| hash == dataset.text_hash(*row)));
     let row = unmoved.or_else(|| matcher.moved(hash, entry.sample_index, states))?;
-    Some(Slot { row, sample: entry.sample_index, stage: 0 })
+    Some(Slot {
+        row,
+        sample: entry.sample_index,
+        stage: 0,
+    })
 }

@@ -43,7 +43,10 @@ impl ResponseCache {
                 [],
                 |row| Ok((row.get(0)?, row.get(1)?)),
             )?;
-            ensure!(id == APPLICATION_ID || tables == 0, "it is another program's database");
+            ensure!(
+                id == APPLICATION_ID || tables == 0,
+                "it is another program's database"
+            );
             database.execute_batch(&format!(
                 "PRAGMA application_id = {APPLICATION_ID};
                  PRAGMA journal_mode = WAL;
@@ -52,24 +55,39 @@ impl ResponseCache {
             ))?;
             Ok(database)
         };
-        let database = open()
-            .with_context(|| format!("cannot use {} as a response cache; name a new file", path.display()))?;
-        Ok(Self { path: path.to_owned(), database, has_warned: false.into() })
+        let database = open().with_context(|| {
+            format!(
+                "cannot use {} as a response cache; name a new file",
+                path.display()
+            )
+        })?;
+        Ok(Self {
+            path: path.to_owned(),
+            database,
+            has_warned: false.into(),
+        })
     }
 
     pub fn get(&self, request: &[u8]) -> Option<Reply> {
         let found = self
             .database
             .prepare_cached("SELECT reply FROM replies WHERE request = ?1")
-            .and_then(|mut query| query.query_row([request], |row| row.get::<_, String>(0)).optional());
+            .and_then(|mut query| {
+                query
+                    .query_row([request], |row| row.get::<_, String>(0))
+                    .optional()
+            });
         let stored: Stored = serde_json::from_str(&self.tolerate(found)??).ok()?;
         let (mut reply, [input, output, total]) = (Reply::new(stored.text), stored.tokens);
         (reply.finish, reply.served_model) = (stored.finish, stored.served_model);
         reply.usage = Usage::new(input, output);
         reply.usage.total = total;
         reply.cost_usd = Some(0.0);
-        reply.logprobs =
-            stored.logprobs.into_iter().map(|(bytes, logprob)| TokenLogprob::new(bytes, logprob)).collect();
+        reply.logprobs = stored
+            .logprobs
+            .into_iter()
+            .map(|(bytes, logprob)| TokenLogprob::new(bytes, logprob))
+            .collect();
         Some(reply)
     }
 
@@ -79,10 +97,18 @@ impl ResponseCache {
             finish: reply.finish,
             served_model: reply.served_model.clone(),
             tokens: [reply.usage.input, reply.usage.output, reply.usage.total],
-            logprobs: reply.logprobs.iter().map(|token| (token.bytes.clone(), token.logprob)).collect(),
+            logprobs: reply
+                .logprobs
+                .iter()
+                .map(|token| (token.bytes.clone(), token.logprob))
+                .collect(),
         };
-        let Ok(json) = serde_json::to_string(&stored) else { return };
-        let insert = self.database.prepare_cached("INSERT OR REPLACE INTO replies VALUES (?1, ?2)");
+        let Ok(json) = serde_json::to_string(&stored) else {
+            return;
+        };
+        let insert = self
+            .database
+            .prepare_cached("INSERT OR REPLACE INTO replies VALUES (?1, ?2)");
         self.tolerate(insert.and_then(|mut insert| insert.execute((request, json))));
     }
 
@@ -91,7 +117,10 @@ impl ResponseCache {
         if let Err(error) = &result
             && !self.has_warned.replace(true)
         {
-            tracing::warn!("the response cache {} fails ({error}); the run goes on", self.path.display());
+            tracing::warn!(
+                "the response cache {} fails ({error}); the run goes on",
+                self.path.display()
+            );
         }
         result.ok()
     }

@@ -15,14 +15,24 @@ use crate::record::{GRADE_COLUMNS, SAMPLE_COLUMN, Status, TIER_COLUMN};
 pub fn open(csv: &Path, dataset: &Dataset, guarded: bool, encoding: Option<&str>) -> Result<Table> {
     // A spreadsheet may have saved the output in the code page that `--encoding` names.
     let encoding = encoding.or(dataset.encoding()).map(str::to_owned);
-    Table::open(csv, &TableOptions { encoding, ours: guarded, torn_tail: true, ..TableOptions::default() })
+    Table::open(
+        csv,
+        &TableOptions {
+            encoding,
+            ours: guarded,
+            torn_tail: true,
+            ..TableOptions::default()
+        },
+    )
 }
 
 /// A reader takes half of a CRLF for a line end, but only a cut leaves one.
 pub fn ends_in_carriage_return(csv: &Path) -> bool {
     let mut last = [0];
-    let read = File::open(csv)
-        .and_then(|mut file| file.seek(SeekFrom::End(-1)).and_then(|_| file.read_exact(&mut last)));
+    let read = File::open(csv).and_then(|mut file| {
+        file.seek(SeekFrom::End(-1))
+            .and_then(|_| file.read_exact(&mut last))
+    });
     read.is_ok() && last == *b"\r"
 }
 
@@ -44,8 +54,16 @@ impl Columns {
                 csv.display()
             );
         };
-        let truth = dataset.truth_column().and_then(|at| find(&dataset.header()[at]));
-        Ok(Self { id, prediction, truth, sample: find(SAMPLE_COLUMN), status: find("validatorStatus") })
+        let truth = dataset
+            .truth_column()
+            .and_then(|at| find(&dataset.header()[at]));
+        Ok(Self {
+            id,
+            prediction,
+            truth,
+            sample: find(SAMPLE_COLUMN),
+            status: find("validatorStatus"),
+        })
     }
 
     pub fn sample(&self, row: &Row) -> u32 {
@@ -57,7 +75,10 @@ impl Columns {
     }
 
     pub fn state(&self, row: &Row) -> State {
-        State::of(row.get(self.prediction), Status::parse(cell(row, self.status)))
+        State::of(
+            row.get(self.prediction),
+            Status::parse(cell(row, self.status)),
+        )
     }
 
     /// Whether a last row without a line end is an editor's doing, and has lost no text.
@@ -73,8 +94,9 @@ impl Columns {
         // It is taken from the log again, unless it has a label that the log never gave it.
         let mut labels = Vec::new();
         LogReader::open(log)?.each(|_, entry| {
-            let end =
-                entry.final_prediction.filter(|_| entry.example_id.as_deref() == Some(row.get(self.id)));
+            let end = entry
+                .final_prediction
+                .filter(|_| entry.example_id.as_deref() == Some(row.get(self.id)));
             labels.extend(end.map(|end| end.label));
         })?;
         Ok(!labels.is_empty() && labels.iter().all(|label| label != row.get(self.prediction)))
@@ -92,11 +114,14 @@ impl Columns {
     ) -> Result<()> {
         let is_a_row = |line: &str| {
             let mut cells = line.split(char::from(delimiter));
-            cells.nth(self.id).and_then(|id| dataset.position(id)).is_some()
+            cells
+                .nth(self.id)
+                .and_then(|id| dataset.position(id))
+                .is_some()
                 && cells.count() >= self.prediction
         };
-        let cells =
-            (if has_true_text { self.prediction } else { 0 }..row.len()).map(|column| row.get(column));
+        let cells = (if has_true_text { self.prediction } else { 0 }..row.len())
+            .map(|column| row.get(column));
         if row.spans_lines() && cells.flat_map(|cell| cell.lines().skip(1)).any(is_a_row) {
             bail!(
                 "{}: on line {} a quote opens a cell that takes in the rows after it; close or remove the quote",

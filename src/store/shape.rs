@@ -30,27 +30,50 @@ impl Shape {
         form: Form,
         guard: bool,
     ) -> Self {
-        let mut header = if existing.is_empty() { dataset.header().to_vec() } else { existing.to_vec() };
+        let mut header = if existing.is_empty() {
+            dataset.header().to_vec()
+        } else {
+            existing.to_vec()
+        };
         let results = || RESULT_COLUMNS.iter().chain(extras).copied();
-        let truth = dataset.truth_column().map(|column| dataset.header()[column].as_str());
+        let truth = dataset
+            .truth_column()
+            .map(|column| dataset.header()[column].as_str());
         for name in truth.into_iter().chain(results()) {
             if column(&header, name).is_none() {
                 header.push(name.to_owned());
             }
         }
         let mut sources = vec![Source::Other; header.len()];
-        let inputs = dataset.header().iter().enumerate().map(|(at, name)| (name.as_str(), Source::Input(at)));
-        let results = results().chain([SAMPLE_COLUMN]).map(|name| (name, Source::Result(name)));
+        let inputs = dataset
+            .header()
+            .iter()
+            .enumerate()
+            .map(|(at, name)| (name.as_str(), Source::Input(at)));
+        let results = results()
+            .chain([SAMPLE_COLUMN])
+            .map(|name| (name, Source::Result(name)));
         for (name, source) in inputs.chain(results) {
             if let Some(at) = column(&header, name) {
                 sources[at] = source;
             }
         }
-        Self { header, writer: CellWriter::new(form, guard), form, sources }
+        Self {
+            header,
+            writer: CellWriter::new(form, guard),
+            form,
+            sources,
+        }
     }
 
     /// Writes a slot's row, and tells whether a cell was guarded.
-    pub fn render(&self, out: &mut Vec<u8>, example: &Example, slot: Slot, outcome: &Outcome) -> bool {
+    pub fn render(
+        &self,
+        out: &mut Vec<u8>,
+        example: &Example,
+        slot: Slot,
+        outcome: &Outcome,
+    ) -> bool {
         let cell = |source: &Source| match *source {
             Source::Input(at) => example.cells.get(at).unwrap_or_default().into(),
             Source::Result(name) => result_cell(name, slot, outcome),
@@ -62,16 +85,32 @@ impl Shape {
 
     /// The rendered row `new`, with what the user wrote in columns of their own in `old`.
     pub fn replace<'a>(&self, old: &[u8], new: &'a [u8]) -> Cow<'a, [u8]> {
-        if !self.sources.iter().any(|source| matches!(source, Source::Other)) {
+        if !self
+            .sources
+            .iter()
+            .any(|source| matches!(source, Source::Other))
+        {
             return new.into();
         }
         let [old, new] = [old, new].map(|row| {
-            let mut reader =
-                csv::ReaderBuilder::new().has_headers(false).delimiter(self.form.delimiter).from_reader(row);
-            reader.records().next().and_then(Result::ok).unwrap_or_default()
+            let mut reader = csv::ReaderBuilder::new()
+                .has_headers(false)
+                .delimiter(self.form.delimiter)
+                .from_reader(row);
+            reader
+                .records()
+                .next()
+                .and_then(Result::ok)
+                .unwrap_or_default()
         });
         let cell = |(at, source): (usize, &Source)| {
-            if matches!(source, Source::Other) { &old } else { &new }.get(at).unwrap_or("")
+            if matches!(source, Source::Other) {
+                &old
+            } else {
+                &new
+            }
+            .get(at)
+            .unwrap_or("")
         };
         let mut row = Vec::new();
         // The cells have their guards already.
@@ -83,7 +122,11 @@ impl Shape {
 /// The column of this exact name, else the first that differs only in case.
 pub(super) fn column(header: &[String], name: &str) -> Option<usize> {
     let exact = header.iter().position(|column| column == name);
-    exact.or_else(|| header.iter().position(|column| column.eq_ignore_ascii_case(name)))
+    exact.or_else(|| {
+        header
+            .iter()
+            .position(|column| column.eq_ignore_ascii_case(name))
+    })
 }
 
 fn result_cell<'a>(name: &str, slot: Slot, outcome: &'a Outcome) -> Cow<'a, str> {
@@ -123,7 +166,18 @@ fn round_confidence(confidence: f64) -> Option<String> {
     let parts = (confidence * 1e4).round() as u32;
     let digit = |unit: u32| char::from(b'0' + (parts / unit % 10) as u8);
     let is_round = parts <= 10_000 && f64::from(parts) / 1e4 == confidence;
-    is_round.then(|| [digit(10_000), '.', digit(1000), digit(100), digit(10), digit(1)].into_iter().collect())
+    is_round.then(|| {
+        [
+            digit(10_000),
+            '.',
+            digit(1000),
+            digit(100),
+            digit(10),
+            digit(1),
+        ]
+        .into_iter()
+        .collect()
+    })
 }
 
 #[cfg(test)]
@@ -131,7 +185,10 @@ mod tests {
     #[test]
     fn a_round_confidence_is_written_as_any_other() {
         for confidence in (0..=10_000).map(|parts| f64::from(parts) / 1e4) {
-            assert_eq!(super::round_confidence(confidence), Some(format!("{confidence:.4}")));
+            assert_eq!(
+                super::round_confidence(confidence),
+                Some(format!("{confidence:.4}"))
+            );
         }
         assert_eq!(super::round_confidence(0.12345), None);
     }

@@ -27,7 +27,13 @@ pub(super) struct Shelf {
 
 impl Shelf {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, file: None, in_file: 0, recent: Vec::new(), block: (0, Vec::new()) }
+        Self {
+            folder,
+            file: None,
+            in_file: 0,
+            recent: Vec::new(),
+            block: (0, Vec::new()),
+        }
     }
 
     pub fn put(&mut self, row: &[u8]) -> io::Result<Shelved> {
@@ -41,7 +47,8 @@ impl Shelf {
             self.in_file += self.recent.len() as u64;
             self.recent.clear();
         }
-        let len = u32::try_from(row.len()).map_err(|_| io::Error::other("a row is longer than 4 GiB"))?;
+        let len =
+            u32::try_from(row.len()).map_err(|_| io::Error::other("a row is longer than 4 GiB"))?;
         let start = self.in_file + self.recent.len() as u64;
         self.recent.extend_from_slice(row);
         Ok(Shelved { start, len })
@@ -63,7 +70,9 @@ impl Shelf {
             _ => (self.in_file, &self.recent),
         };
         let from = (row.start - base) as usize;
-        bytes.get(from..from + len as usize).ok_or_else(|| io::ErrorKind::UnexpectedEof.into())
+        bytes
+            .get(from..from + len as usize)
+            .ok_or_else(|| io::ErrorKind::UnexpectedEof.into())
     }
 
     /// Forgets every row.
@@ -82,7 +91,9 @@ mod tests {
     fn rows_come_back_whole_from_either_side_of_the_window() {
         let mut shelf = Shelf::new(std::env::temp_dir());
         let row = |number: usize| vec![number as u8; 1 + number * 37 % 9000];
-        let places: Vec<_> = (0..3000).map(|number| shelf.put(&row(number)).unwrap()).collect();
+        let places: Vec<_> = (0..3000)
+            .map(|number| shelf.put(&row(number)).unwrap())
+            .collect();
         assert!(shelf.in_file > 0 && shelf.recent.len() < 2 * WINDOW);
         for number in (0..3000).chain((0..3000).rev().step_by(7)) {
             assert_eq!(shelf.get(places[number]).unwrap(), row(number));

@@ -42,7 +42,9 @@ impl Place {
 
     /// The input row, unless the input lacks this one.
     pub fn row(self) -> Option<usize> {
-        ((self.0 >> 17) as usize).checked_sub(1).filter(|_| self.0 & 1 == 0)
+        ((self.0 >> 17) as usize)
+            .checked_sub(1)
+            .filter(|_| self.0 & 1 == 0)
     }
 
     pub fn stray_after(self) -> Self {
@@ -69,10 +71,12 @@ pub struct Counts {
 
 impl Counts {
     pub fn of(states: impl IntoIterator<Item = State>) -> Self {
-        states.into_iter().fold(Self::default(), |Self { done, failed }, state| Self {
-            done: done + u64::from(!matches!(state, State::Missing | State::Changed)),
-            failed: failed + u64::from(state == State::Failed),
-        })
+        states
+            .into_iter()
+            .fold(Self::default(), |Self { done, failed }, state| Self {
+                done: done + u64::from(!matches!(state, State::Missing | State::Changed)),
+                failed: failed + u64::from(state == State::Failed),
+            })
     }
 
     /// These counts, after some of their slots have gone from `old` to `new`.
@@ -86,7 +90,11 @@ impl Counts {
 
 impl States {
     pub(super) fn new(rows: usize, samples: u32) -> Self {
-        Self { samples, states: vec![State::Missing; rows * samples as usize], ..Self::default() }
+        Self {
+            samples,
+            states: vec![State::Missing; rows * samples as usize],
+            ..Self::default()
+        }
     }
 
     pub fn get(&self, slot: Slot) -> State {
@@ -98,7 +106,11 @@ impl States {
     }
 
     pub(super) fn is_free(&self, row: usize, sample: u32) -> bool {
-        self.get(Slot { row, sample, stage: 0 }) == State::Missing
+        self.get(Slot {
+            row,
+            sample,
+            stage: 0,
+        }) == State::Missing
     }
 
     pub fn set(&mut self, row: usize, sample: u32, state: State) {

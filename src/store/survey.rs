@@ -64,12 +64,16 @@ impl Survey {
         let read = |encoding| Self::read(files, dataset, samples, guarded, encoding);
         let mut best = read(None)?;
         // A code page is hard to guess from the bytes, but the input shows what they should say.
-        let is_guess = best.form.is_some_and(|form| !form.appendable) && dataset.encoding().is_none();
+        let is_guess =
+            best.form.is_some_and(|form| !form.appendable) && dataset.encoding().is_none();
         for encoding in CODE_PAGES {
             if !is_guess || best.misfits() == 0 {
                 break;
             }
-            best = read(Some(encoding)).ok().filter(|other| other.misfits() < best.misfits()).unwrap_or(best);
+            best = read(Some(encoding))
+                .ok()
+                .filter(|other| other.misfits() < best.misfits())
+                .unwrap_or(best);
         }
         if let Some(encoding) = best.encoding {
             tracing::info!(
@@ -92,7 +96,12 @@ impl Survey {
         encoding: Option<&'static str>,
     ) -> Result<Self> {
         let states = States::new(dataset.len(), samples);
-        let mut survey = Self { states, cut: true, encoding, ..Self::default() };
+        let mut survey = Self {
+            states,
+            cut: true,
+            encoding,
+            ..Self::default()
+        };
         if !files.csv.exists() {
             return Ok(survey);
         }
@@ -104,14 +113,20 @@ impl Survey {
         }
         let columns = Columns::find(&files.csv, table.header(), dataset)?;
         let hasher = dataset.hasher_for(table.header());
-        (survey.header, survey.form, survey.cut) = (table.header().to_vec(), Some(table.form()), false);
+        (survey.header, survey.form, survey.cut) =
+            (table.header().to_vec(), Some(table.form()), false);
 
         let (mut doubts, mut own_gold) = (Vec::new(), HashMap::new());
         while more {
-            let (id, sample, truth) = (row.get(columns.id), columns.sample(&row), columns.truth(&row));
+            let (id, sample, truth) = (
+                row.get(columns.id),
+                columns.sample(&row),
+                columns.truth(&row),
+            );
             let hash = hasher.as_ref().map(|hasher| hasher.text_hash(&row));
-            let found =
-                dataset.position(id).filter(|at| hash.is_none_or(|hash| hash == dataset.text_hash(*at)));
+            let found = dataset
+                .position(id)
+                .filter(|at| hash.is_none_or(|hash| hash == dataset.text_hash(*at)));
             columns.refuse_swallowed_rows(
                 &files.csv,
                 &row,
@@ -131,7 +146,14 @@ impl Survey {
                         own_gold.insert((id.to_owned(), sample), (line, truth.to_owned()));
                     }
                 }
-                _ => doubts.push(Doubt { line, id: id.into(), hash, sample, state, truth: truth.into() }),
+                _ => doubts.push(Doubt {
+                    line,
+                    id: id.into(),
+                    hash,
+                    sample,
+                    state,
+                    truth: truth.into(),
+                }),
             }
             more = table.read(&mut row)?;
         }
@@ -146,7 +168,11 @@ impl Survey {
 
     /// Of the gold labels that only the output has, tells those that the input has lost from those
     /// that the user typed in.
-    fn find_ungolded(&mut self, own_gold: HashMap<(String, u32), (usize, String)>, log: &Path) -> Result<()> {
+    fn find_ungolded(
+        &mut self,
+        own_gold: HashMap<(String, u32), (usize, String)>,
+        log: &Path,
+    ) -> Result<()> {
         if own_gold.is_empty() || !log.exists() {
             return Ok(());
         }
@@ -179,9 +205,23 @@ impl Survey {
         let mut matcher = Matcher::new(dataset);
         // Rows that have only moved go first, so that none loses its slot to a guess.
         doubts.retain(|doubt| {
-            let Some(row) = matcher.moved(doubt.hash, doubt.sample, &self.states) else { return true };
-            self.claim(dataset, doubt.line, (row, doubt.sample), doubt.state, &doubt.truth);
-            self.moved.extend(doubt.id.parse::<usize>().ok().map(|number| ((number, doubt.sample), row)));
+            let Some(row) = matcher.moved(doubt.hash, doubt.sample, &self.states) else {
+                return true;
+            };
+            self.claim(
+                dataset,
+                doubt.line,
+                (row, doubt.sample),
+                doubt.state,
+                &doubt.truth,
+            );
+            self.moved.extend(
+                doubt
+                    .id
+                    .parse::<usize>()
+                    .ok()
+                    .map(|number| ((number, doubt.sample), row)),
+            );
             self.renumbered = true;
             false
         });
@@ -203,7 +243,13 @@ impl Survey {
                     continue;
                 }
             };
-            self.claim(dataset, doubt.line, (row, doubt.sample), state, &doubt.truth);
+            self.claim(
+                dataset,
+                doubt.line,
+                (row, doubt.sample),
+                state,
+                &doubt.truth,
+            );
         }
         // Among row numbers, a row lost and a row gained may well be one row edited.
         let answered = self.last().row().unwrap_or(0);
@@ -217,7 +263,9 @@ impl Survey {
                 self.true_ids.insert(line, format!("{FORMER}{id}"));
                 self.renumbered = true;
             }
-            let before = self.places[..line].iter().rfind(|place| **place != Place::NOWHERE);
+            let before = self.places[..line]
+                .iter()
+                .rfind(|place| **place != Place::NOWHERE);
             self.places[line] = before.copied().unwrap_or_default().stray_after();
             self.strays.push(id.into());
         }
@@ -233,7 +281,12 @@ impl Survey {
 
     /// The place of the last row that stays.
     pub(super) fn last(&self) -> Place {
-        self.places.iter().copied().filter(|place| *place != Place::NOWHERE).max().unwrap_or_default()
+        self.places
+            .iter()
+            .copied()
+            .filter(|place| *place != Place::NOWHERE)
+            .max()
+            .unwrap_or_default()
     }
 
     /// Whether rows can be added to the file as it is.

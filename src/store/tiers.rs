@@ -21,7 +21,11 @@ pub struct Spent {
 impl Spent {
     fn of(totals: &Totals) -> Self {
         let unpriced = totals.without_cost();
-        Self { requests: totals.attempts, usd: totals.cost_usd.unwrap_or(0.0), unpriced }
+        Self {
+            requests: totals.attempts,
+            usd: totals.cost_usd.unwrap_or(0.0),
+            unpriced,
+        }
     }
 
     /// Adds what was spent between two readings of [`Store::spent`].
@@ -41,17 +45,24 @@ impl Store {
     /// Reads the whole log. `each` gets the input row, stage, outcome and place in the log of every
     /// result and draft, oldest first. The result is what the first and the stronger model have cost.
     pub fn replay(&self, mut each: impl FnMut(usize, u8, &Outcome, u64)) -> Result<[Spent; 2]> {
-        let tier = || (Matcher::new(&self.dataset), States::new(self.dataset.len(), 1), Totals::default());
+        let tier = || {
+            (
+                Matcher::new(&self.dataset),
+                States::new(self.dataset.len(), 1),
+                Totals::default(),
+            )
+        };
         let mut tiers = [tier(), tier()];
         LogReader::open(&self.files.log)?.each(|at, entry| {
             if entry.stage == Slot::GRADING {
                 return;
             }
-            let (matcher, answered, totals) = &mut tiers[usize::from(entry.stage == Slot::ESCALATED)];
+            let (matcher, answered, totals) =
+                &mut tiers[usize::from(entry.stage == Slot::ESCALATED)];
             totals.add_entry(&entry);
             if let Some(outcome) = entry.outcome()
-                && let Some(slot) =
-                    slot_of(&entry, &self.dataset, matcher, answered).filter(|slot| slot.sample == 0)
+                && let Some(slot) = slot_of(&entry, &self.dataset, matcher, answered)
+                    .filter(|slot| slot.sample == 0)
             {
                 answered.set(slot.row, 0, State::Labelled);
                 each(slot.row, entry.stage, &outcome, at);
@@ -63,12 +74,31 @@ impl Store {
     /// Makes the replies behind drafts, given by row and place in the log, count as not yet used,
     /// so that the next pass over those rows ends them without a request.
     pub fn reopen(&self, drafts: impl Iterator<Item = (usize, u64)>) -> Result<()> {
-        let (log, from) = (LogReader::open(&self.files.log)?, self.journal.borrow().len());
+        let (log, from) = (
+            LogReader::open(&self.files.log)?,
+            self.journal.borrow().len(),
+        );
         for (row, place) in drafts {
             let all = |entry: Entry| entry.batch_share.into_iter().chain(entry.attempts);
-            let attempts = log.at(place)?.into_iter().flat_map(all).filter(Attempt::has_reply);
-            let replies = attempts.map(|attempt| (0, Attempt { journalled: true, ..attempt })).collect();
-            self.pending.borrow_mut().insert((row, 0), Unused { from, replies });
+            let attempts = log
+                .at(place)?
+                .into_iter()
+                .flat_map(all)
+                .filter(Attempt::has_reply);
+            let replies = attempts
+                .map(|attempt| {
+                    (
+                        0,
+                        Attempt {
+                            journalled: true,
+                            ..attempt
+                        },
+                    )
+                })
+                .collect();
+            self.pending
+                .borrow_mut()
+                .insert((row, 0), Unused { from, replies });
         }
         Ok(())
     }

@@ -69,7 +69,9 @@ impl Totals {
             self.add_attempt(entry.example_id.as_deref().unwrap_or(""), attempt);
         }
         match entry.record_type {
-            Kind::RunMetadata => self.start_segment(entry.run_config.as_ref().unwrap_or(&Map::new())),
+            Kind::RunMetadata => {
+                self.start_segment(entry.run_config.as_ref().unwrap_or(&Map::new()))
+            }
             Kind::ExampleResult if entry.batch_share.is_some() => {
                 self.add_result(entry.stage, entry.batch_share.as_slice())
             }
@@ -85,7 +87,10 @@ impl Totals {
         self.segment = None;
         self.model = billed_model(config);
         let fingerprint = Configuration::of(config).fingerprint();
-        let known = self.configurations.iter().position(|(known, _)| *known == fingerprint);
+        let known = self
+            .configurations
+            .iter()
+            .position(|(known, _)| *known == fingerprint);
         let current = known.map_or((fingerprint, false), |at| self.configurations.remove(at));
         self.configurations.push(current);
     }
@@ -95,7 +100,11 @@ impl Totals {
             return;
         }
         self.results += 1;
-        self.padded_results += u64::from(attempts.iter().any(|attempt| attempt.prompt_padding.applied));
+        self.padded_results += u64::from(
+            attempts
+                .iter()
+                .any(|attempt| attempt.prompt_padding.applied),
+        );
     }
 
     pub(super) fn add_attempt(&mut self, id: &str, attempt: &Attempt) {
@@ -103,7 +112,10 @@ impl Totals {
             return self.cache_hits += 1;
         }
         if attempt.judge {
-            return self.judge.get_or_insert_default().add_attempt_of_its_own(id, attempt);
+            return self
+                .judge
+                .get_or_insert_default()
+                .add_attempt_of_its_own(id, attempt);
         }
         self.add_attempt_of_its_own(id, attempt);
     }
@@ -116,7 +128,9 @@ impl Totals {
         if let Some(controls) = &attempt.request_controls {
             self.controls.add(id, controls);
         }
-        let Some(response) = &attempt.response else { return };
+        let Some(response) = &attempt.response else {
+            return;
+        };
         if let Some((_, answered)) = self.configurations.last_mut() {
             *answered = true;
         }
@@ -124,8 +138,10 @@ impl Totals {
             add_at(&mut self.served_models, model, 1);
         }
         if let Some(seconds) = attempt.duration_seconds {
-            *self.latencies.entry(((seconds * 1e6).ln() / LATENCY_STEP.ln()).round() as u16).or_default() +=
-                1;
+            *self
+                .latencies
+                .entry(((seconds * 1e6).ln() / LATENCY_STEP.ln()).round() as u16)
+                .or_default() += 1;
         }
         if let Some(cost) = response.cost_usd {
             *self.cost_usd.get_or_insert(0.0) += cost;
@@ -134,7 +150,9 @@ impl Totals {
             self.tokens.add(&billed);
             if response.cost_usd.is_none() {
                 self.unpriced.add(&billed);
-                let owner = self.unpriced_model.get_or_insert_with(|| self.model.clone());
+                let owner = self
+                    .unpriced_model
+                    .get_or_insert_with(|| self.model.clone());
                 if *owner != self.model {
                     owner.clear();
                 }
@@ -146,7 +164,10 @@ impl Totals {
 
     /// Gives a cost to the tokens that have none, if they all went to the latest model, whose price this is.
     pub fn price_earlier(&mut self, price: Price) {
-        if self.unpriced_model.as_ref().is_some_and(|owner| !owner.is_empty() && *owner == self.model)
+        if self
+            .unpriced_model
+            .as_ref()
+            .is_some_and(|owner| !owner.is_empty() && *owner == self.model)
             && let Some(cost) = price.of_totals(&json!(self.unpriced))
         {
             *self.cost_usd.get_or_insert(0.0) += cost;
@@ -162,26 +183,38 @@ impl Totals {
     /// Dollars for all requests, unless some cost is unknown.
     pub fn cost(&self) -> Option<f64> {
         let known = self.cost_usd.or((self.cache_hits > 0).then_some(0.0));
-        known.filter(|_| self.without_cost() == 0).map(prices::rounded)
+        known
+            .filter(|_| self.without_cost() == 0)
+            .map(prices::rounded)
     }
 
     /// The dollars that are known to have been spent, a judge's included.
     pub fn all_known_cost(&self) -> f64 {
-        self.cost_usd.unwrap_or(0.0) + self.judge.as_ref().map_or(0.0, |judge| judge.all_known_cost())
+        self.cost_usd.unwrap_or(0.0)
+            + self
+                .judge
+                .as_ref()
+                .map_or(0.0, |judge| judge.all_known_cost())
     }
 
     /// Of the requests that have tokens and a cost.
     pub fn mean_cost(&self) -> Option<f64> {
-        let priced =
-            self.tokens.attempts_with_token_usage.saturating_sub(self.unpriced.attempts_with_token_usage);
-        self.cost_usd.filter(|_| priced > 0).map(|usd| usd / priced as f64)
+        let priced = self
+            .tokens
+            .attempts_with_token_usage
+            .saturating_sub(self.unpriced.attempts_with_token_usage);
+        self.cost_usd
+            .filter(|_| priced > 0)
+            .map(|usd| usd / priced as f64)
     }
 
     fn add_time(&mut self, sent: Stamp, duration: f64) {
         self.first = Some(self.first.map_or(sent, |first| first.min(sent)));
         self.last = self.last.max(Some(sent));
-        let Segment { first, elapsed } =
-            self.segment.get_or_insert(Segment { first: sent, elapsed: Elapsed::default() });
+        let Segment { first, elapsed } = self.segment.get_or_insert(Segment {
+            first: sent,
+            elapsed: Elapsed::default(),
+        });
         // The log is in order of completion, so an earlier request can turn up later.
         let earlier_by = first.seconds_since(sent).max(0.0);
         *first = sent.min(*first);
@@ -191,13 +224,21 @@ impl Totals {
     }
 
     fn elapsed(&self) -> Elapsed {
-        let now = self.segment.map(|segment| segment.elapsed).unwrap_or_default();
-        Elapsed { asking: self.earlier.asking + now.asking, working: self.earlier.working + now.working }
+        let now = self
+            .segment
+            .map(|segment| segment.elapsed)
+            .unwrap_or_default();
+        Elapsed {
+            asking: self.earlier.asking + now.asking,
+            working: self.earlier.working + now.working,
+        }
     }
 
     /// Whether anything has been answered under the latest configuration.
     pub fn answered(&self) -> bool {
-        self.configurations.last().is_some_and(|(_, answered)| *answered)
+        self.configurations
+            .last()
+            .is_some_and(|(_, answered)| *answered)
     }
 
     pub fn padded_results(&self) -> u64 {
@@ -214,7 +255,9 @@ impl Totals {
             json!("total_tokens - prompt_tokens (or completion_tokens + thinking_tokens fallback)");
         let elapsed = self.first.map(|_| self.elapsed());
         let asking = elapsed.map(|elapsed| (elapsed.asking * 1e6).round() / 1e6);
-        let working = elapsed.map(|elapsed| elapsed.working).filter(|seconds| *seconds > 0.0);
+        let working = elapsed
+            .map(|elapsed| elapsed.working)
+            .filter(|seconds| *seconds > 0.0);
         json!({
             "request_control_summary": self.controls.summary(self.attempts, config),
             "usage_metadata_summary": caches,
@@ -237,7 +280,13 @@ impl Totals {
 
     /// To within 1%.
     fn latency(&self, share: f64) -> Option<f64> {
-        let rank = (self.latencies.values().map(|count| *count as f64).sum::<f64>() * share).ceil();
+        let rank = (self
+            .latencies
+            .values()
+            .map(|count| *count as f64)
+            .sum::<f64>()
+            * share)
+            .ceil();
         let mut seen = 0.0;
         let (bucket, _) = self.latencies.iter().find(|(_, count)| {
             seen += **count as f64;
@@ -249,8 +298,25 @@ impl Totals {
 
 /// What sets the price of a run's requests; empty for a cascade, which has two models.
 fn billed_model(config: &Map<String, Value>) -> String {
-    let text = |key| config.get(key).and_then(Value::as_str).filter(|text| !text.is_empty());
-    let batched = config.get("batch_api").filter(|batched| **batched == true).map(|_| "batch");
-    let parts = [text("provider"), text("model"), batched.or(text("service_tier")).or(Some("standard"))];
-    parts.into_iter().flatten().filter(|_| text("escalate_model").is_none()).collect::<Vec<_>>().join(" ")
+    let text = |key| {
+        config
+            .get(key)
+            .and_then(Value::as_str)
+            .filter(|text| !text.is_empty())
+    };
+    let batched = config
+        .get("batch_api")
+        .filter(|batched| **batched == true)
+        .map(|_| "batch");
+    let parts = [
+        text("provider"),
+        text("model"),
+        batched.or(text("service_tier")).or(Some("standard")),
+    ];
+    parts
+        .into_iter()
+        .flatten()
+        .filter(|_| text("escalate_model").is_none())
+        .collect::<Vec<_>>()
+        .join(" ")
 }

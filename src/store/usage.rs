@@ -26,14 +26,21 @@ pub struct TokenTotals {
 
 impl TokenTotals {
     pub(super) fn add(&mut self, billed: &Billed) {
-        let TokenParts { cached, written, reasoning } = billed.parts;
+        let TokenParts {
+            cached,
+            written,
+            reasoning,
+        } = billed.parts;
         self.attempts_with_token_usage += 1;
         self.attempts_with_output_tokens += u64::from(billed.output > 0);
         self.attempts_with_cached_input_tokens += u64::from(cached > 0);
         self.attempts_with_thinking_tokens += u64::from(reasoning > 0);
         add(&mut self.input_tokens_total, billed.input);
         add(&mut self.cached_input_tokens_total, cached);
-        add(&mut self.non_cached_input_tokens_total, billed.input.saturating_sub(cached));
+        add(
+            &mut self.non_cached_input_tokens_total,
+            billed.input.saturating_sub(cached),
+        );
         add(&mut self.output_tokens_total, billed.output);
         add(&mut self.thinking_tokens_total, reasoning);
         add(&mut self.cache_write_tokens_total, written);
@@ -72,17 +79,31 @@ impl CacheTotals {
         self.attempts_with_usage_metadata += u64::from(response.usage_metadata.is_some());
         // Where the counts are known already, only the cache's fields are left to find.
         let is_counted = response.token_parts.is_some() && response.prompt_tokens.is_some();
-        let is_wanted = |report: &str| !is_counted || report.contains("ache") || report.contains("ACHE");
-        if let Some(report) = response.usage_metadata.as_ref().filter(|report| is_wanted(report.get())) {
+        let is_wanted =
+            |report: &str| !is_counted || report.contains("ache") || report.contains("ACHE");
+        if let Some(report) = response
+            .usage_metadata
+            .as_ref()
+            .filter(|report| is_wanted(report.get()))
+        {
             let mut note = |path: &str, count| self.note(path, count, &mut seen);
-            let numbers = Numbers { path: &mut String::with_capacity(64), note: &mut note };
+            let numbers = Numbers {
+                path: &mut String::with_capacity(64),
+                note: &mut note,
+            };
             // A report too deep to walk has still been counted as far as it goes.
             let _ = numbers.deserialize(&mut serde_json::Deserializer::from_str(report.get()));
         }
         self.attempts_with_cached_token_signals += u64::from(seen.cache.is_some());
         self.attempts_with_gemini_cached_content_token_signals += u64::from(seen.gemini.is_some());
-        add(&mut self.cached_tokens_total_estimate, seen.cache.unwrap_or(0));
-        add(&mut self.gemini_cached_content_token_count_total, seen.gemini.unwrap_or(0));
+        add(
+            &mut self.cached_tokens_total_estimate,
+            seen.cache.unwrap_or(0),
+        );
+        add(
+            &mut self.gemini_cached_content_token_count_total,
+            seen.gemini.unwrap_or(0),
+        );
         add(&mut self.cache_read_tokens_total, seen.read);
         add(&mut self.cache_write_tokens_total, seen.parts.written);
 
@@ -92,9 +113,15 @@ impl CacheTotals {
         let output = match (response.total_tokens.zip(input), response.token_parts) {
             (Some((total, input)), _) => Some(total.saturating_sub(input)),
             (None, Some(_)) => response.completion_tokens,
-            (None, None) => response.completion_tokens.map(|tokens| tokens.saturating_add(parts.reasoning)),
+            (None, None) => response
+                .completion_tokens
+                .map(|tokens| tokens.saturating_add(parts.reasoning)),
         };
-        input.or(output).map(|_| Billed { input: input.unwrap_or(0), output: output.unwrap_or(0), parts })
+        input.or(output).map(|_| Billed {
+            input: input.unwrap_or(0),
+            output: output.unwrap_or(0),
+            parts,
+        })
     }
 
     fn note(&mut self, path: &str, count: u64, seen: &mut Seen) {
@@ -130,7 +157,11 @@ impl CacheTotals {
         }
         if has(&["cachedcontenttokencount", "cached_content_token_count"]) {
             seen.gemini = seen.gemini.max(Some(count));
-            add_at(&mut self.gemini_cached_content_token_fields_totals, path, count);
+            add_at(
+                &mut self.gemini_cached_content_token_fields_totals,
+                path,
+                count,
+            );
         }
     }
 }
@@ -207,7 +238,13 @@ impl<'de> Visitor<'de> for Numbers<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        while items.next_element_seed(Numbers { path: self.path, note: self.note })?.is_some() {}
+        while items
+            .next_element_seed(Numbers {
+                path: self.path,
+                note: self.note,
+            })?
+            .is_some()
+        {}
         Ok(())
     }
 
@@ -215,7 +252,10 @@ impl<'de> Visitor<'de> for Numbers<'_> {
         let parent = self.path.len();
         while let Some(key) = fields.next_key::<&str>()? {
             self.path.extend([if parent > 0 { "." } else { "" }, key]);
-            fields.next_value_seed(Numbers { path: self.path, note: self.note })?;
+            fields.next_value_seed(Numbers {
+                path: self.path,
+                note: self.note,
+            })?;
             self.path.truncate(parent);
         }
         Ok(())

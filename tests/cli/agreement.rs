@@ -13,7 +13,13 @@ fn undated(scratch: &Scratch) -> [Value; 2] {
     [SUMMARY, CLUSTERS].map(|path| {
         let mut file = scratch.json(path);
         assert!(
-            file.as_object_mut().unwrap().remove("generated_at").unwrap().as_str().unwrap().ends_with('Z')
+            file.as_object_mut()
+                .unwrap()
+                .remove("generated_at")
+                .unwrap()
+                .as_str()
+                .unwrap()
+                .ends_with('Z')
         );
         file
     })
@@ -21,23 +27,37 @@ fn undated(scratch: &Scratch) -> [Value; 2] {
 
 /// An output in `data/output` with the bare bones of a metrics file.
 fn add_run(scratch: &Scratch, name: &str, model: &str, predictions: &[&str]) {
-    let rows: String =
-        predictions.iter().zip(1..).map(|(label, id)| format!("{id};w{id};;{label}\n")).collect();
-    scratch.write(format!("data/output/{name}.csv"), format!("ID;node;truth;prediction\n{rows}"));
+    let rows: String = predictions
+        .iter()
+        .zip(1..)
+        .map(|(label, id)| format!("{id};w{id};;{label}\n"))
+        .collect();
+    scratch.write(
+        format!("data/output/{name}.csv"),
+        format!("ID;node;truth;prediction\n{rows}"),
+    );
     let metrics = json!({
         "model_details": {"provider": "p", "model_requested": model},
         "source_output_csv": format!("data/output/{name}.csv"),
         "prediction_count": predictions.len(),
     });
-    scratch.write(format!("data/metrics/{name}__metrics.json"), metrics.to_string());
+    scratch.write(
+        format!("data/metrics/{name}__metrics.json"),
+        metrics.to_string(),
+    );
 }
 
 /// Rebuilds the files, and names the outputs that this had to read.
 fn rebuild(scratch: &Scratch) -> Vec<String> {
-    let notices = scratch.run(["--metrics_only", "--log_level", "debug"]).success().stderr;
-    let read = notices
-        .lines()
-        .filter_map(|line| line.strip_suffix(".csv for agreement")?.rsplit(['/', '\\']).next());
+    let notices = scratch
+        .run(["--metrics_only", "--log_level", "debug"])
+        .success()
+        .stderr;
+    let read = notices.lines().filter_map(|line| {
+        line.strip_suffix(".csv for agreement")?
+            .rsplit(['/', '\\'])
+            .next()
+    });
     let mut read: Vec<String> = read.map(Into::into).collect();
     read.sort();
     read
@@ -45,10 +65,14 @@ fn rebuild(scratch: &Scratch) -> Vec<String> {
 
 #[test]
 fn equals_the_files_of_dhaibench_with_and_without_the_cache() {
-    let Some(scratch) = Scratch::legacy("agreement") else { return };
+    let Some(scratch) = Scratch::legacy("agreement") else {
+        return;
+    };
     let expected = undated(&scratch);
     for outputs_read in [6, 0] {
-        [SUMMARY, CLUSTERS].iter().for_each(|path| std::fs::remove_file(scratch.path(path)).unwrap());
+        [SUMMARY, CLUSTERS]
+            .iter()
+            .for_each(|path| std::fs::remove_file(scratch.path(path)).unwrap());
         assert_eq!(rebuild(&scratch).len(), outputs_read);
         for (found, expected) in undated(&scratch).iter().zip(&expected) {
             assert_holds(found, expected, "");
@@ -59,14 +83,24 @@ fn equals_the_files_of_dhaibench_with_and_without_the_cache() {
 
 #[test]
 fn gives_the_alpha_that_krippendorff_published() {
-    let Some(path) = shared("data/krippendorff_example.csv") else { return };
+    let Some(path) = shared("data/krippendorff_example.csv") else {
+        return;
+    };
     let scratch = Scratch::new();
     for coder in ["A", "B", "C", "D"] {
         let ratings = scratch.column(&path, coder);
-        add_run(&scratch, coder, coder, &ratings.iter().map(String::as_str).collect::<Vec<_>>());
+        add_run(
+            &scratch,
+            coder,
+            coder,
+            &ratings.iter().map(String::as_str).collect::<Vec<_>>(),
+        );
     }
     rebuild(&scratch);
-    near(&scratch.json(SUMMARY)["cross_model"]["latest"][0]["alpha_nominal"], 0.743421);
+    near(
+        &scratch.json(SUMMARY)["cross_model"]["latest"][0]["alpha_nominal"],
+        0.743421,
+    );
 }
 
 #[test]
@@ -75,8 +109,7 @@ fn one_shared_row_gives_alpha_1_and_is_marked() {
     add_run(&scratch, "one", "m", &["A", "unclassified"]);
     add_run(&scratch, "two", "m", &["A", "B"]);
     rebuild(&scratch);
-    let group =
-        json!({"alpha_nominal": 1, "pairable_item_count": 1, "rated_item_count": 2, "too_little_data": true});
+    let group = json!({"alpha_nominal": 1, "pairable_item_count": 1, "rated_item_count": 2, "too_little_data": true});
     assert_holds(&scratch.json(SUMMARY)["repeat_groups"], &json!([group]), "");
 }
 
@@ -99,8 +132,17 @@ fn reads_only_outputs_that_are_new_and_could_match() {
     add_run(&scratch, "two", "m", &["A", "B", "changed"]);
     assert_eq!(rebuild(&scratch), ["two"]);
     let edited = undated(&scratch);
-    assert!(edited[0]["repeat_groups"][0]["alpha_nominal"].as_f64().unwrap() < 1.0);
-    for file in scratch.files().iter().filter(|file| file.contains(".labelmill-cache")) {
+    assert!(
+        edited[0]["repeat_groups"][0]["alpha_nominal"]
+            .as_f64()
+            .unwrap()
+            < 1.0
+    );
+    for file in scratch
+        .files()
+        .iter()
+        .filter(|file| file.contains(".labelmill-cache"))
+    {
         scratch.write(file, "torn");
     }
     assert_eq!(rebuild(&scratch), ["one", "three", "two"]);
@@ -116,7 +158,11 @@ fn a_bad_file_is_skipped_with_a_warning() {
     scratch.write("data/output/bad.csv", "ID;node\n1;w1\n");
     scratch.write("data/metrics/torn__metrics.json", "{\"accu");
     std::fs::remove_file(scratch.path("data/output/gone.csv")).unwrap();
-    scratch.run(["--metrics_only"]).success().stderr_has("bad.csv").stderr_has("torn__metrics.json");
+    scratch
+        .run(["--metrics_only"])
+        .success()
+        .stderr_has("bad.csv")
+        .stderr_has("torn__metrics.json");
     assert_holds(
         &scratch.json(SUMMARY),
         &json!({"run_count": 2, "repeat_groups": [{"run_stems": ["two", "one"]}]}),
@@ -130,13 +176,26 @@ fn runs_that_finish_together_all_end_up_in_the_files() {
     let scratch = Scratch::new();
     scratch.write("in.csv", span_table(4));
     let start = |model| {
-        scratch.spawn_against(&endpoint, ["--input", "in.csv", "--model", model, "--no-confusion_heatmap"])
+        scratch.spawn_against(
+            &endpoint,
+            [
+                "--input",
+                "in.csv",
+                "--model",
+                model,
+                "--no-confusion_heatmap",
+            ],
+        )
     };
     for run in ["a", "b", "c", "d"].map(start) {
         run.wait().success();
     }
     for file in undated(&scratch) {
-        assert_holds(&file, &json!({"run_count": 4, "cross_model": {"latest": [{"model_count": 4}]}}), "");
+        assert_holds(
+            &file,
+            &json!({"run_count": 4, "cross_model": {"latest": [{"model_count": 4}]}}),
+            "",
+        );
     }
 }
 
@@ -150,17 +209,35 @@ fn samples_get_a_majority_vote() {
     ];
     scratch.write(
         "out.csv",
-        format!("ID;text;truth;prediction;validatorStatus;sampleIndex\n{}", samples.concat()),
+        format!(
+            "ID;text;truth;prediction;validatorStatus;sampleIndex\n{}",
+            samples.concat()
+        ),
     );
-    scratch.run(["--metrics_only", "--input", "out.csv", "--no-confusion_heatmap"]).success();
-    let columns =
-        ["ID", "text", "prediction", "confidence"].map(|name| scratch.column("out__vote.csv", name));
+    scratch
+        .run([
+            "--metrics_only",
+            "--input",
+            "out.csv",
+            "--no-confusion_heatmap",
+        ])
+        .success();
+    let columns = ["ID", "text", "prediction", "confidence"]
+        .map(|name| scratch.column("out__vote.csv", name));
     assert_eq!(
         columns,
-        [["1", "2", "3"], ["'=a", "b", "c"], ["X", "X", "unclassified"], ["0.6667", "0.5000", ""]]
+        [
+            ["1", "2", "3"],
+            ["'=a", "b", "c"],
+            ["X", "X", "unclassified"],
+            ["0.6667", "0.5000", ""]
+        ]
     );
     near(
-        &scratch.run(["report", "out__vote.csv", "--format", "json"]).success().json()["accuracy"],
+        &scratch
+            .run(["report", "out__vote.csv", "--format", "json"])
+            .success()
+            .json()["accuracy"],
         2.0 / 3.0,
     );
 }
@@ -179,10 +256,17 @@ fn a_chart_that_cannot_be_written_is_only_a_warning() {
 
 #[test]
 fn report_repeats_the_metrics_file_by_the_settings_of_the_run() {
-    let endpoint =
-        Endpoint::start(|call| Response::label(if call.text().ends_with(['1', '2']) { "'+a" } else { "b" }));
+    let endpoint = Endpoint::start(|call| {
+        Response::label(if call.text().ends_with(['1', '2']) {
+            "'+a"
+        } else {
+            "b"
+        })
+    });
     let scratch = Scratch::new();
-    let rows: String = (0..40).map(|n| format!("say {n},{},d{}\n", ["'+a", "b"][n % 3 % 2], n / 4)).collect();
+    let rows: String = (0..40)
+        .map(|n| format!("say {n},{},d{}\n", ["'+a", "b"][n % 3 % 2], n / 4))
+        .collect();
     scratch.write("in.csv", format!("words,verdict,doc\n{rows}"));
     let flags = "--input in.csv --text_column words --truth_column verdict --raw_cells --random_seed 5 --cluster_by doc --group_by doc --no-confusion_heatmap";
     scratch
@@ -190,7 +274,10 @@ fn report_repeats_the_metrics_file_by_the_settings_of_the_run() {
         .success()
         .stdout_has("40 calls")
         .stdout_has("labelmill report data/output/");
-    let reported = scratch.run(["report", &scratch.output(), "--format", "json"]).success().json();
+    let reported = scratch
+        .run(["report", &scratch.output(), "--format", "json"])
+        .success()
+        .json();
     assert_eq!(reported, scratch.metrics());
     assert_eq!(reported["labels"], json!(["'+a", "b"]));
 }

@@ -21,7 +21,11 @@ fn score(input: &Path) -> Value {
 /// Asserts the accuracy, and that the confidence means what it says.
 #[track_caller]
 fn reaches(metrics: &Value, accuracy: std::ops::Range<f64>, calibration_error: f64) {
-    assert!(accuracy.contains(&metrics["accuracy"].as_f64().unwrap()), "{}", metrics["accuracy"]);
+    assert!(
+        accuracy.contains(&metrics["accuracy"].as_f64().unwrap()),
+        "{}",
+        metrics["accuracy"]
+    );
     let error = metrics["calibration_metrics"]["ece"].as_f64().unwrap();
     assert!(error < calibration_error, "{error}");
 }
@@ -29,32 +33,55 @@ fn reaches(metrics: &Value, accuracy: std::ops::Range<f64>, calibration_error: f
 #[test]
 fn the_samples_are_learnt_but_not_solved() {
     for name in ["support_tickets.csv", "word_class.csv"] {
-        reaches(&score(&Path::new(env!("CARGO_MANIFEST_DIR")).join("data/input").join(name)), 0.4..0.7, 0.12);
+        reaches(
+            &score(
+                &Path::new(env!("CARGO_MANIFEST_DIR"))
+                    .join("data/input")
+                    .join(name),
+            ),
+            0.4..0.7,
+            0.12,
+        );
     }
 }
 
 #[test]
 fn banking77_reaches_84_percent() {
-    let Some(input) = shared("data/banking77.csv") else { return };
+    let Some(input) = shared("data/banking77.csv") else {
+        return;
+    };
     reaches(&score(&input), 0.84..0.9, 0.04);
 }
 
 #[test]
 fn word_classes_reach_79_percent() {
-    let Some(input) = shared("data/pos_en.csv") else { return };
+    let Some(input) = shared("data/pos_en.csv") else {
+        return;
+    };
     reaches(&score(&input), 0.79..0.9, 0.04);
 }
 
 #[test]
 fn shuffled_labels_stay_at_chance() {
-    let Some(input) = shared("data/pos_en.csv") else { return };
+    let Some(input) = shared("data/pos_en.csv") else {
+        return;
+    };
     let scratch = Scratch::new();
     let (rows, mut labels) = (scratch.rows(&input), scratch.column(&input, "truth"));
     labels.shuffle(&mut SmallRng::seed_from_u64(1));
     let mut writer = csv::Writer::from_path(scratch.path("shuffled.csv")).unwrap();
-    writer.write_record(["leftContext", "node", "rightContext", "truth"]).unwrap();
+    writer
+        .write_record(["leftContext", "node", "rightContext", "truth"])
+        .unwrap();
     for (row, label) in rows.iter().zip(&labels) {
-        writer.write_record([&row["leftContext"], &row["node"], &row["rightContext"], label]).unwrap();
+        writer
+            .write_record([
+                &row["leftContext"],
+                &row["node"],
+                &row["rightContext"],
+                label,
+            ])
+            .unwrap();
     }
     drop(writer);
     // Always answering the commonest tag scores 0.179.
@@ -64,10 +91,21 @@ fn shuffled_labels_stay_at_chance() {
 #[test]
 fn rows_without_gold_are_labelled_and_too_little_gold_gets_advice() {
     let scratch = Scratch::new();
-    let gold: String = (0..10).map(|n| format!("lovely day {n},good\nawful night {n},bad\n")).collect();
-    scratch.write("in.csv", format!("text,label\n{gold}so lovely,\nquite awful,\n"));
+    let gold: String = (0..10)
+        .map(|n| format!("lovely day {n},good\nawful night {n},bad\n"))
+        .collect();
+    scratch.write(
+        "in.csv",
+        format!("text,label\n{gold}so lovely,\nquite awful,\n"),
+    );
     scratch.run(["--input", "in.csv"]).success();
-    assert_eq!(scratch.column(scratch.output(), "prediction")[20..], ["good", "bad"]);
+    assert_eq!(
+        scratch.column(scratch.output(), "prediction")[20..],
+        ["good", "bad"]
+    );
     scratch.write("thin.csv", "text,label\nlovely,good\nawful,\n");
-    scratch.run(["--input", "thin.csv"]).exits(1).stderr_has("--model");
+    scratch
+        .run(["--input", "thin.csv"])
+        .exits(1)
+        .stderr_has("--model");
 }

@@ -38,30 +38,57 @@ fn what_failed_expired_or_was_rejected_goes_into_one_more_job() {
 
 #[test]
 fn a_resume_attaches_to_the_job_of_a_killed_run() {
-    let (scratch, endpoint, gate) =
-        (with_rows(5), Endpoint::start(|call| Response::label(call.text())), Gate::new());
+    let (scratch, endpoint, gate) = (
+        with_rows(5),
+        Endpoint::start(|call| Response::label(call.text())),
+        Gate::new(),
+    );
     endpoint.set_fates([Fate::Held(gate.clone())]);
     let run = scratch.spawn_against(&endpoint, quickly(&format!("--batch_api {DOLLAR}")));
     run.wait_for_stderr("holds 5 requests");
     run.kill();
     gate.open();
-    scratch.run(resume("--max_new 2")).success().stderr_has("Attaching to batch job");
-    scratch.run(resume("--limit 3")).success().stderr_has("is left at the provider");
-    scratch.run(resume("--limit 5")).success().lacks("is left at the provider");
+    scratch
+        .run(resume("--max_new 2"))
+        .success()
+        .stderr_has("Attaching to batch job");
+    scratch
+        .run(resume("--limit 3"))
+        .success()
+        .stderr_has("is left at the provider");
+    scratch
+        .run(resume("--limit 5"))
+        .success()
+        .lacks("is left at the provider");
     assert_eq!((endpoint.jobs(), usd(&scratch)), (vec![5], json!(5.0)));
-    assert_eq!(scratch.column("out.csv", "prediction"), scratch.column("out.csv", "node"));
+    assert_eq!(
+        scratch.column("out.csv", "prediction"),
+        scratch.column("out.csv", "node")
+    );
 }
 
 #[test]
 fn a_job_whose_id_never_came_back_is_found_and_not_bought_again() {
-    for (dialect, instead) in
-        [("chat", Response::error(502, "bad gateway")), ("anthropic", Response::dropped())]
-    {
-        let (scratch, endpoint) = (with_rows(3), Endpoint::start(|call| Response::label(call.text())));
+    for (dialect, instead) in [
+        ("chat", Response::error(502, "bad gateway")),
+        ("anthropic", Response::dropped()),
+    ] {
+        let (scratch, endpoint) = (
+            with_rows(3),
+            Endpoint::start(|call| Response::label(call.text())),
+        );
         endpoint.set_fates([Fate::Unconfirmed(instead.into())]);
-        scratch.run_against(&endpoint, quickly(&format!("--batch_api --dialect {dialect}"))).success();
+        scratch
+            .run_against(
+                &endpoint,
+                quickly(&format!("--batch_api --dialect {dialect}")),
+            )
+            .success();
         assert_eq!(endpoint.jobs(), [3], "{dialect}");
-        assert_eq!(scratch.column("out.csv", "prediction"), scratch.column("out.csv", "node"));
+        assert_eq!(
+            scratch.column("out.csv", "prediction"),
+            scratch.column("out.csv", "node")
+        );
     }
 }
 
@@ -70,7 +97,11 @@ fn after_a_kill_during_submission_a_run_finds_its_own_job_and_not_its_twins() {
     for dialect in ["chat", "anthropic"] {
         let flags = format!("--batch_api --dialect {dialect}");
         let endpoint = Endpoint::start(|call| Response::label(format!("ask{}", call.attempt)));
-        endpoint.set_fates([Fate::Done, Fate::Unconfirmed(Response::hang().into()), Fate::Done]);
+        endpoint.set_fates([
+            Fate::Done,
+            Fate::Unconfirmed(Response::hang().into()),
+            Fate::Done,
+        ]);
         let (before, scratch, after) = (with_rows(2), with_rows(2), with_rows(2));
         before.run_against(&endpoint, quickly(&flags)).success();
         let run = scratch.spawn_against(&endpoint, quickly(&flags));
@@ -78,7 +109,10 @@ fn after_a_kill_during_submission_a_run_finds_its_own_job_and_not_its_twins() {
         run.kill();
         after.run_against(&endpoint, quickly(&flags)).success();
         scratch.run(resume("--limit 1")).success();
-        scratch.run(resume("--limit 2")).success().lacks("is left at the provider");
+        scratch
+            .run(resume("--limit 2"))
+            .success()
+            .lacks("is left at the provider");
         assert_eq!(
             (endpoint.jobs(), scratch.column("out.csv", "prediction")),
             (vec![2; 3], vec!["ask2".to_owned(); 2])
@@ -88,14 +122,20 @@ fn after_a_kill_during_submission_a_run_finds_its_own_job_and_not_its_twins() {
 
 #[test]
 fn a_job_that_the_list_shows_late_is_not_bought_again() {
-    let (scratch, endpoint, looks) = (with_rows(2), Endpoint::labelling("NOUN"), AtomicUsize::new(0));
+    let (scratch, endpoint, looks) = (
+        with_rows(2),
+        Endpoint::labelling("NOUN"),
+        AtomicUsize::new(0),
+    );
     endpoint.set_fates([Fate::Unconfirmed(Response::error(504, "too slow").into())]);
     endpoint.intercept(move |request| {
         let is_look = request.method == "GET" && request.path.ends_with("/batches");
         (is_look && looks.fetch_add(1, Ordering::Relaxed) < 4)
             .then(|| Response::json(200, &json!({"data": []})))
     });
-    scratch.run_against(&endpoint, quickly("--batch_api")).success();
+    scratch
+        .run_against(&endpoint, quickly("--batch_api"))
+        .success();
     assert_eq!(endpoint.jobs(), [2]);
 }
 
@@ -107,24 +147,36 @@ fn a_job_that_was_never_confirmed_is_not_left_in_silence() {
         let run = scratch.spawn_against(&endpoint, quickly("--batch_api"));
         wait_until("the job", || endpoint.jobs().len() == 1);
         run.kill();
-        scratch.run_against(&endpoint, leave).success().stderr_has("batch job of 2 requests");
+        scratch
+            .run_against(&endpoint, leave)
+            .success()
+            .stderr_has("batch job of 2 requests");
     }
 }
 
 #[test]
 fn a_submission_that_made_no_job_goes_again_unless_that_cannot_be_known() {
     for has_list in [true, false] {
-        let (scratch, endpoint, failed) = (with_rows(2), Endpoint::labelling("NOUN"), AtomicBool::new(false));
-        endpoint.intercept(move |request| match (&*request.method, request.path.ends_with("/batches")) {
-            ("POST", true) if !failed.swap(true, Ordering::Relaxed) => Some(Response::error(500, "oops")),
-            ("GET", true) if !has_list => Some(Response::error(404, "no such route")),
-            _ => None,
+        let (scratch, endpoint, failed) = (
+            with_rows(2),
+            Endpoint::labelling("NOUN"),
+            AtomicBool::new(false),
+        );
+        endpoint.intercept(move |request| {
+            match (&*request.method, request.path.ends_with("/batches")) {
+                ("POST", true) if !failed.swap(true, Ordering::Relaxed) => {
+                    Some(Response::error(500, "oops"))
+                }
+                ("GET", true) if !has_list => Some(Response::error(404, "no such route")),
+                _ => None,
+            }
         });
         let run = scratch.run_against(&endpoint, quickly("--batch_api"));
         if has_list {
             run.success();
         } else {
-            run.exits(1).stderr_has("may have made a batch job of 2 requests");
+            run.exits(1)
+                .stderr_has("may have made a batch job of 2 requests");
             scratch.run(resume("")).success();
         }
         assert_eq!(endpoint.jobs(), [2]);
@@ -138,17 +190,26 @@ fn starting_over_names_the_job_that_is_left_behind() {
     let run = scratch.spawn_against(&endpoint, quickly("--batch_api"));
     run.wait_for_stderr("holds 2 requests");
     run.kill();
-    scratch.run_against(&endpoint, quickly("--overwrite")).success().stderr_has("left batch job batch_1");
+    scratch
+        .run_against(&endpoint, quickly("--overwrite"))
+        .success()
+        .stderr_has("left batch job batch_1");
 }
 
 #[test]
 fn the_job_of_another_model_is_not_taken_for_this_ones() {
-    let (scratch, endpoint) = (with_rows(2), Endpoint::start(|call| Response::label(&call.model)));
+    let (scratch, endpoint) = (
+        with_rows(2),
+        Endpoint::start(|call| Response::label(&call.model)),
+    );
     endpoint.set_fates([Fate::Held(Gate::new())]);
     let run = scratch.spawn_against(&endpoint, quickly("--batch_api"));
     run.wait_for_stderr("holds 2 requests");
     run.kill();
-    scratch.run(resume("--model other")).success().stderr_has("submitted under other settings");
+    scratch
+        .run(resume("--model other"))
+        .success()
+        .stderr_has("submitted under other settings");
     assert_eq!(scratch.column("out.csv", "prediction"), ["other"; 2]);
 }
 
@@ -161,11 +222,19 @@ fn ctrl_c_leaves_the_job_running_and_says_so() {
     });
     let (scratch, gate) = (with_rows(3), Gate::new());
     endpoint.set_fates([Fate::Done, Fate::Held(gate.clone())]);
-    let run = scratch.spawn_against(&endpoint, quickly(&format!("--batch_api {}", validated(&scratch))));
+    let run = scratch.spawn_against(
+        &endpoint,
+        quickly(&format!("--batch_api {}", validated(&scratch))),
+    );
     run.wait_for_stderr("holds 1 request;");
     run.signal(rustix::process::Signal::INT);
     run.wait().exits(130).stderr_has("is left at the provider");
-    assert!(endpoint.requests().iter().all(|request| !request.path.ends_with("cancel")));
+    assert!(
+        endpoint
+            .requests()
+            .iter()
+            .all(|request| !request.path.ends_with("cancel"))
+    );
     gate.open();
     scratch.run(resume("")).success();
     assert_eq!(
@@ -178,7 +247,10 @@ fn ctrl_c_leaves_the_job_running_and_says_so() {
 fn a_job_that_fails_whole_halts_and_an_expired_one_is_submitted_again() {
     let (scratch, endpoint) = (with_rows(3), Endpoint::labelling("NOUN"));
     endpoint.set_fates([Fate::Failed("no such model".to_owned()), Fate::Expired]);
-    scratch.run_against(&endpoint, quickly("--batch_api")).exits(1).stderr_has("no such model");
+    scratch
+        .run_against(&endpoint, quickly("--batch_api"))
+        .exits(1)
+        .stderr_has("no such model");
     scratch.run(resume("")).success().lacks("Attaching");
     assert_eq!(
         (endpoint.jobs(), scratch.column("out.csv", "prediction")),
@@ -188,7 +260,11 @@ fn a_job_that_fails_whole_halts_and_an_expired_one_is_submitted_again() {
 
 #[test]
 fn a_job_too_large_for_the_providers_queue_is_split() {
-    let (scratch, endpoint, refused) = (with_rows(4), Endpoint::labelling("NOUN"), AtomicBool::new(false));
+    let (scratch, endpoint, refused) = (
+        with_rows(4),
+        Endpoint::labelling("NOUN"),
+        AtomicBool::new(false),
+    );
     let full = json!({"status": "failed", "errors": {"data": [{"code": "token_limit_exceeded", "message": "full"}]}});
     endpoint.intercept(move |request| {
         (request.method == "GET" && !refused.swap(true, Ordering::Relaxed))
@@ -207,17 +283,30 @@ fn a_job_too_large_for_the_providers_queue_is_split() {
 #[test]
 fn jobs_keep_to_a_budget_and_the_rest_can_go_as_requests() {
     let (scratch, endpoint) = (with_rows(10), Endpoint::labelling("NOUN"));
-    let run =
-        scratch.run_against(&endpoint, quickly(&format!("--batch_api {DOLLAR} --max_cost 4"))).success();
-    run.stderr_has("stopped at the budget").lacks("is left at the provider");
+    let run = scratch
+        .run_against(
+            &endpoint,
+            quickly(&format!("--batch_api {DOLLAR} --max_cost 4")),
+        )
+        .success();
+    run.stderr_has("stopped at the budget")
+        .lacks("is left at the provider");
     assert_eq!(endpoint.jobs(), [1, 3]);
-    scratch.run(resume("--no-batch_api --max_cost 10")).success();
-    assert_eq!((endpoint.jobs().len(), endpoint.count(), usd(&scratch)), (2, 10, json!(10.0)));
+    scratch
+        .run(resume("--no-batch_api --max_cost 10"))
+        .success();
+    assert_eq!(
+        (endpoint.jobs().len(), endpoint.count(), usd(&scratch)),
+        (2, 10, json!(10.0))
+    );
 }
 
 #[test]
 fn a_provider_without_batch_jobs_gives_the_way_on() {
     let (scratch, endpoint) = (with_rows(2), Endpoint::labelling("NOUN"));
     endpoint.intercept(|_| Some(Response::error(404, "no such route")));
-    scratch.run_against(&endpoint, quickly("--batch_api")).exits(1).stderr_has("--no-batch_api");
+    scratch
+        .run_against(&endpoint, quickly("--batch_api"))
+        .exits(1)
+        .stderr_has("--no-batch_api");
 }

@@ -11,19 +11,30 @@ use crate::cost::{DOLLAR, usd};
 use crate::support::{Scratch, quickly, resume, row_number, with_rows};
 
 const CACHED: &str = "--overwrite --response_cache replies.db";
-const GEMINI: &str = "--provider google --model gemini-x --no_auth --create_gemini_cache --threads 1";
+const GEMINI: &str =
+    "--provider google --model gemini-x --no_auth --create_gemini_cache --threads 1";
 
 #[test]
 fn a_repeated_run_is_answered_from_disk_at_no_cost_and_no_pace() {
-    let (scratch, endpoint) = (with_rows(6), Endpoint::start(|_| Response::label("NOUN").logprobs(-0.25)));
-    let run =
-        |more: &str| scratch.run_against(&endpoint, quickly(&format!("{CACHED} --logprobs {DOLLAR} {more}")));
+    let (scratch, endpoint) = (
+        with_rows(6),
+        Endpoint::start(|_| Response::label("NOUN").logprobs(-0.25)),
+    );
+    let run = |more: &str| {
+        scratch.run_against(
+            &endpoint,
+            quickly(&format!("{CACHED} --logprobs {DOLLAR} {more}")),
+        )
+    };
     run("").success();
     let first = scratch.read("out.csv");
     run("--rpm 1 --max_cost 0").success().lacks("budget");
     assert_eq!((endpoint.count(), scratch.read("out.csv")), (6, first));
     let metrics = scratch.metrics();
-    assert_eq!((usd(&scratch), &metrics["response_cache_hits"]), (json!(0.0), &json!(6)));
+    assert_eq!(
+        (usd(&scratch), &metrics["response_cache_hits"]),
+        (json!(0.0), &json!(6))
+    );
     assert_eq!(metrics["token_usage_totals"]["input_tokens_total"], 0);
 
     run("--num_samples 2").success();
@@ -37,8 +48,16 @@ fn identical_requests_in_flight_are_sent_once() {
     let endpoint = Endpoint::start(|_| Response::label("a").delay(Duration::from_millis(200)));
     let scratch = Scratch::new();
     scratch.write("in.csv", "text\n".to_owned() + &"same\nother\n".repeat(8));
-    scratch.run_against(&endpoint, quickly(&format!("{CACHED} --threads 16"))).success();
-    assert_eq!((endpoint.count(), scratch.column("out.csv", "prediction").len()), (2, 16));
+    scratch
+        .run_against(&endpoint, quickly(&format!("{CACHED} --threads 16")))
+        .success();
+    assert_eq!(
+        (
+            endpoint.count(),
+            scratch.column("out.csv", "prediction").len()
+        ),
+        (2, 16)
+    );
 }
 
 #[test]
@@ -50,7 +69,12 @@ fn unusable_replies_are_not_kept_and_a_row_asked_again_gets_a_new_answer() {
     let scratch = with_rows(2);
     let labels = || scratch.column("out.csv", "prediction");
     let run = || {
-        scratch.run_against(&endpoint, quickly(&format!("{CACHED} --max_retries 1 --no_metrics"))).success()
+        scratch
+            .run_against(
+                &endpoint,
+                quickly(&format!("{CACHED} --max_retries 1 --no_metrics")),
+            )
+            .success()
     };
     run();
     run();
@@ -63,18 +87,30 @@ fn unusable_replies_are_not_kept_and_a_row_asked_again_gets_a_new_answer() {
 
 #[test]
 fn an_answer_that_the_validator_rejects_does_not_come_back_for_ever() {
-    let endpoint = Endpoint::start(|call| Response::label(if call.attempt < 3 { "retry" } else { "fine" }));
+    let endpoint =
+        Endpoint::start(|call| Response::label(if call.attempt < 3 { "retry" } else { "fine" }));
     let scratch = with_rows(1);
     for _ in 0..2 {
-        scratch.run_against(&endpoint, quickly(&format!("{CACHED} {}", validated(&scratch)))).success();
-        assert_eq!((scratch.column("out.csv", "prediction"), endpoint.count()), (vec!["fine".to_owned()], 3));
+        scratch
+            .run_against(
+                &endpoint,
+                quickly(&format!("{CACHED} {}", validated(&scratch))),
+            )
+            .success();
+        assert_eq!(
+            (scratch.column("out.csv", "prediction"), endpoint.count()),
+            (vec!["fine".to_owned()], 3)
+        );
     }
 }
 
 /// The flags for a validator that does what each label says.
 pub fn validated(scratch: &Scratch) -> &'static str {
     scratch.write("notes/.keep", "");
-    scratch.copy(concat!(env!("CARGO_MANIFEST_DIR"), "/validators/tests/scripted.py").as_ref(), "check.py");
+    scratch.copy(
+        concat!(env!("CARGO_MANIFEST_DIR"), "/validators/tests/scripted.py").as_ref(),
+        "check.py",
+    );
     "--validator_cmd check.py --validator_args notes --validator_timeout 60"
 }
 
@@ -93,14 +129,17 @@ fn a_file_that_is_no_cache_is_left_alone() {
 fn the_first_request_goes_alone_and_a_pause_follows_only_if_it_wrote_a_cache() {
     for (written, delay) in [(50, 0.5), (0, 600.0)] {
         let slow = Duration::from_millis(150);
-        let endpoint = Endpoint::start(move |_| Response::label("NOUN").cached(0, written).delay(slow));
+        let endpoint =
+            Endpoint::start(move |_| Response::label("NOUN").cached(0, written).delay(slow));
         let scratch = with_rows(5);
         let flags = format!(
             "--dialect anthropic --threads 4 --cache_pad_target_tokens 1024 --cache_warmup_delay_seconds {delay}"
         );
         scratch.run_against(&endpoint, quickly(&flags)).success();
         let (calls, waited) = (endpoint.calls(), written > 0);
-        assert!(calls[1].request.at - calls[0].request.at >= slow + Duration::from_millis(written * 10));
+        assert!(
+            calls[1].request.at - calls[0].request.at >= slow + Duration::from_millis(written * 10)
+        );
         assert!(endpoint.peak() > 1 && calls.iter().all(|call| call.system.contains("<filler>")));
         let facts = json!({
             "enabled": true, "delay_seconds": delay, "attempted": true, "wait_applied": waited,
@@ -114,15 +153,28 @@ fn the_first_request_goes_alone_and_a_pause_follows_only_if_it_wrote_a_cache() {
 fn a_gemini_cache_is_padded_used_renewed_and_deleted() {
     let endpoint = Endpoint::start(|_| Response::label("NOUN").delay(Duration::from_millis(600)));
     let scratch = with_rows(4);
-    scratch.run_against(&endpoint, quickly(&format!("{GEMINI} --gemini_cache_ttl 2"))).success();
+    scratch
+        .run_against(
+            &endpoint,
+            quickly(&format!("{GEMINI} --gemini_cache_ttl 2")),
+        )
+        .success();
     let calls = endpoint.calls();
     assert!(
         calls
             .iter()
-            .all(|call| call.body["cachedContent"].is_string() && call.system.chars().count() >= 4094)
+            .all(|call| call.body["cachedContent"].is_string()
+                && call.system.chars().count() >= 4094)
     );
-    let methods: Vec<_> = endpoint.requests().iter().map(|request| request.method.clone()).collect();
-    assert!(methods.contains(&"PATCH".to_owned()) && methods.last().unwrap() == "DELETE", "{methods:?}");
+    let methods: Vec<_> = endpoint
+        .requests()
+        .iter()
+        .map(|request| request.method.clone())
+        .collect();
+    assert!(
+        methods.contains(&"PATCH".to_owned()) && methods.last().unwrap() == "DELETE",
+        "{methods:?}"
+    );
 }
 
 #[test]
@@ -146,7 +198,10 @@ fn a_gemini_cache_is_kept_on_request_and_deleted_after_a_halt() {
 fn a_resume_replaces_the_gemini_cache_of_a_killed_run_and_ctrl_c_deletes_it() {
     let gate = Gate::new();
     let held = gate.clone();
-    let (scratch, endpoint) = (with_rows(50), Endpoint::start(move |_| Response::label("NOUN").gate(&held)));
+    let (scratch, endpoint) = (
+        with_rows(50),
+        Endpoint::start(move |_| Response::label("NOUN").gate(&held)),
+    );
     let run = scratch.spawn_against(&endpoint, quickly(GEMINI));
     endpoint.wait_for_calls(1);
     run.kill();
@@ -164,7 +219,10 @@ fn a_resume_replaces_the_gemini_cache_of_a_killed_run_and_ctrl_c_deletes_it() {
 fn creating_a_gemini_cache_gets_three_tries() {
     let (scratch, endpoint) = (with_rows(1), Endpoint::labelling("NOUN"));
     endpoint.intercept(|_| Some(Response::error(503, "busy")));
-    scratch.run_against(&endpoint, quickly(GEMINI)).exits(1).stderr_has("cannot create the Gemini cache");
+    scratch
+        .run_against(&endpoint, quickly(GEMINI))
+        .exits(1)
+        .stderr_has("cannot create the Gemini cache");
     assert_eq!(endpoint.requests().len(), 3);
 }
 
@@ -173,17 +231,48 @@ fn flags_that_cannot_work_together_are_refused() {
     let (scratch, endpoint) = (with_rows(1), Endpoint::labelling("NOUN"));
     let routed = "--provider openrouter --model google/gemini-x --no_auth";
     for (flags, code, why) in [
-        ("--create_gemini_cache --gemini_cached_content c", 2, "cannot be used with"),
-        ("--create_gemini_cache --timeout_probe", 2, "cannot be used with"),
-        (&format!("{routed} --create_gemini_cache"), 2, "--openrouter_cache_control"),
-        (&format!("{routed} --gemini_cached_content c"), 2, "--openrouter_cache_control"),
+        (
+            "--create_gemini_cache --gemini_cached_content c",
+            2,
+            "cannot be used with",
+        ),
+        (
+            "--create_gemini_cache --timeout_probe",
+            2,
+            "cannot be used with",
+        ),
+        (
+            &format!("{routed} --create_gemini_cache"),
+            2,
+            "--openrouter_cache_control",
+        ),
+        (
+            &format!("{routed} --gemini_cached_content c"),
+            2,
+            "--openrouter_cache_control",
+        ),
         ("--create_gemini_cache", 1, "needs --provider google"),
-        ("--prompt_batch_size 2 --logprobs", 2, "one row in a request"),
-        ("--batch_api --prompt_batch_size 2", 2, "cannot be used with"),
+        (
+            "--prompt_batch_size 2 --logprobs",
+            2,
+            "one row in a request",
+        ),
+        (
+            "--batch_api --prompt_batch_size 2",
+            2,
+            "cannot be used with",
+        ),
         ("--batch_api --service_tier flex", 2, "cannot be used with"),
-        ("--batch_api --provider google --model g --no_auth", 2, "OpenAI's or Anthropic's"),
+        (
+            "--batch_api --provider google --model g --no_auth",
+            2,
+            "OpenAI's or Anthropic's",
+        ),
     ] {
-        scratch.run_against(&endpoint, quickly(flags)).exits(code).stderr_has(why);
+        scratch
+            .run_against(&endpoint, quickly(flags))
+            .exits(code)
+            .stderr_has(why);
     }
     assert!(endpoint.requests().is_empty());
 }

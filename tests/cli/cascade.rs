@@ -17,7 +17,10 @@ fn input(rows: usize) -> Scratch {
     let scratch = Scratch::new();
     scratch.write(
         "in.csv",
-        "ID,text\n".to_owned() + &(0..rows).map(|id| format!("{id},row {id}\n")).collect::<String>(),
+        "ID,text\n".to_owned()
+            + &(0..rows)
+                .map(|id| format!("{id},row {id}\n"))
+                .collect::<String>(),
     );
     scratch
 }
@@ -35,11 +38,16 @@ fn both(call: &Call) -> Response {
     let mut random = SmallRng::seed_from_u64(number(call));
     let confidence = f64::from(random.random_range(0..1000)) / 1000.0;
     let wrong = random.random_bool(if confidence < 0.3 { 0.5 } else { 0.01 });
-    Response::label(if wrong { "wrong" } else { "right" }).confidence(confidence).patch("/usage/cost", 0.001)
+    Response::label(if wrong { "wrong" } else { "right" })
+        .confidence(confidence)
+        .patch("/usage/cost", 0.001)
 }
 
 fn run(scratch: &Scratch, endpoint: &Endpoint, flags: &str) -> Output {
-    scratch.run_against(endpoint, format!("{CASCADE} --prompt_log_detail compact {flags}").split_whitespace())
+    scratch.run_against(
+        endpoint,
+        format!("{CASCADE} --prompt_log_detail compact {flags}").split_whitespace(),
+    )
 }
 
 fn resume(scratch: &Scratch, flags: &str) -> Output {
@@ -47,16 +55,29 @@ fn resume(scratch: &Scratch, flags: &str) -> Output {
 }
 
 fn calls_to(endpoint: &Endpoint, model: &str) -> usize {
-    endpoint.calls().iter().filter(|call| call.model == model).count()
+    endpoint
+        .calls()
+        .iter()
+        .filter(|call| call.model == model)
+        .count()
 }
 
 fn repeats(endpoint: &Endpoint) -> usize {
     let calls = endpoint.calls();
-    calls.len() - calls.iter().map(|call| (&call.model, call.text())).collect::<HashSet<_>>().len()
+    calls.len()
+        - calls
+            .iter()
+            .map(|call| (&call.model, call.text()))
+            .collect::<HashSet<_>>()
+            .len()
 }
 
 fn count(scratch: &Scratch, column: &str, value: &str) -> usize {
-    scratch.column("out.csv", column).iter().filter(|cell| *cell == value).count()
+    scratch
+        .column("out.csv", column)
+        .iter()
+        .filter(|cell| *cell == value)
+        .count()
 }
 
 #[test]
@@ -64,9 +85,15 @@ fn a_fixed_threshold_escalates_the_doubtful_and_the_unusable() {
     let scratch = input(5);
     let endpoint = Endpoint::start(|call| match (call.model.as_str(), number(call)) {
         ("large", _) => Response::label("L").patch("/usage/cost", 1),
-        (_, 0) => Response::label("s").confidence(0.8).patch("/usage/cost", 0.25),
-        (_, 1) => Response::label("s").confidence(0.79).patch("/usage/cost", 0.25),
-        (_, 2) => Response::label("s").confidence("high").patch("/usage/cost", 0.25),
+        (_, 0) => Response::label("s")
+            .confidence(0.8)
+            .patch("/usage/cost", 0.25),
+        (_, 1) => Response::label("s")
+            .confidence(0.79)
+            .patch("/usage/cost", 0.25),
+        (_, 2) => Response::label("s")
+            .confidence("high")
+            .patch("/usage/cost", 0.25),
         (_, 3) => Response::label("unclassified").patch("/usage/cost", 0.25),
         _ => Response::label("s").patch("/usage/cost", 0.25),
     });
@@ -74,49 +101,91 @@ fn a_fixed_threshold_escalates_the_doubtful_and_the_unusable() {
         .success()
         .stdout_has("labelled by small and large")
         .stdout_has("2 by small, 3 by large");
-    assert_eq!(scratch.column("out.csv", "prediction"), ["s", "L", "L", "L", "s"]);
-    assert_eq!(scratch.column("out.csv", "answeredBy"), ["small", "large", "large", "large", "small"]);
+    assert_eq!(
+        scratch.column("out.csv", "prediction"),
+        ["s", "L", "L", "L", "s"]
+    );
+    assert_eq!(
+        scratch.column("out.csv", "answeredBy"),
+        ["small", "large", "large", "large", "small"]
+    );
     let metrics = scratch.metrics();
     let cascade = &metrics["cascade"];
-    let tier =
-        |at: usize| ["rows", "requests", "cost_usd"].map(|key| cascade["tiers"][at][key].as_f64().unwrap());
+    let tier = |at: usize| {
+        ["rows", "requests", "cost_usd"].map(|key| cascade["tiers"][at][key].as_f64().unwrap())
+    };
     assert_eq!((tier(0), tier(1)), ([2.0, 5.0, 1.25], [3.0, 3.0, 3.0]));
-    assert_eq!((&cascade["threshold"], &cascade["bound"]), (&json!(0.8), &json!(null)));
-    assert_eq!(cascade["saving"], json!({"rows": 2, "share": 0.4, "usd": 0.75}));
-    assert_eq!((&metrics["cost"]["usd"], &metrics["state"]), (&json!(4.25), &json!("finished")));
+    assert_eq!(
+        (&cascade["threshold"], &cascade["bound"]),
+        (&json!(0.8), &json!(null))
+    );
+    assert_eq!(
+        cascade["saving"],
+        json!({"rows": 2, "share": 0.4, "usd": 0.75})
+    );
+    assert_eq!(
+        (&metrics["cost"]["usd"], &metrics["state"]),
+        (&json!(4.25), &json!("finished"))
+    );
 }
 
 #[test]
 fn a_target_is_met_with_at_most_two_fifths_escalated() {
     let (scratch, endpoint) = (input(4000), Endpoint::start(both));
-    run(&scratch, &endpoint, "--target_agreement 0.95").success().stdout_has("With 95% probability");
+    run(&scratch, &endpoint, "--target_agreement 0.95")
+        .success()
+        .stdout_has("With 95% probability");
     let escalated = calls_to(&endpoint, "large");
-    assert!(escalated <= 1600 && count(&scratch, "prediction", "right") >= 3800, "{escalated}");
+    assert!(
+        escalated <= 1600 && count(&scratch, "prediction", "right") >= 3800,
+        "{escalated}"
+    );
     // The sample's answers are used.
-    assert_eq!((count(&scratch, "answeredBy", "large"), repeats(&endpoint)), (escalated, 0));
+    assert_eq!(
+        (count(&scratch, "answeredBy", "large"), repeats(&endpoint)),
+        (escalated, 0)
+    );
     let bound = &scratch.metrics()["cascade"]["bound"];
-    assert_eq!((&bound["agreement"], &bound["rows_that_may_differ"]), (&json!(0.95), &json!(200)));
+    assert_eq!(
+        (&bound["agreement"], &bound["rows_that_may_differ"]),
+        (&json!(0.95), &json!(200))
+    );
 }
 
 #[test]
 fn the_baseline_learns_banking77_from_the_stronger_model_and_saves_30_percent() {
-    let Some(banking) = shared("data/banking77.csv") else { return };
+    let Some(banking) = shared("data/banking77.csv") else {
+        return;
+    };
     let scratch = Scratch::new();
     let rows = scratch.rows(&banking);
-    let gold: HashMap<_, _> =
-        rows.iter().map(|row| (row["text"].trim().to_owned(), row["category"].clone())).collect();
+    let gold: HashMap<_, _> = rows
+        .iter()
+        .map(|row| (row["text"].trim().to_owned(), row["category"].clone()))
+        .collect();
     let endpoint = Endpoint::start(move |call| Response::label(&gold[call.text()]));
-    let seed =
-        std::env::var("LABELMILL_TRIAL_SEED").map(|seed| format!("--random_seed {seed}")).unwrap_or_default();
+    let seed = std::env::var("LABELMILL_TRIAL_SEED")
+        .map(|seed| format!("--random_seed {seed}"))
+        .unwrap_or_default();
     let flags = format!(
         "--truth_column none --output out.csv --provider baseline --escalate_model large --target_agreement 0.95 \
          --no_auth --prompt_log_detail compact {seed} --base_url {}",
         endpoint.url()
     );
-    scratch.run(["--input", banking.to_str().unwrap()].into_iter().chain(flags.split_whitespace())).success();
+    scratch
+        .run(
+            ["--input", banking.to_str().unwrap()]
+                .into_iter()
+                .chain(flags.split_whitespace()),
+        )
+        .success();
     let labels = scratch.column("out.csv", "prediction");
-    let agreement =
-        labels.iter().zip(&rows).filter(|(label, row)| **label == row["category"]).count() as f64 / 3080.0;
+    let agreement = labels
+        .iter()
+        .zip(&rows)
+        .filter(|(label, row)| **label == row["category"])
+        .count() as f64
+        / 3080.0;
     let saved = 1.0 - endpoint.calls().len() as f64 / 3080.0;
     println!(
         "banking77: saves {saved:.3}, agrees {agreement:.3}, learns from {}",
@@ -129,13 +198,20 @@ fn the_baseline_learns_banking77_from_the_stronger_model_and_saves_30_percent() 
 fn what_cannot_be_certified_is_escalated_whole_after_saying_so() {
     let scratch = input(300);
     let endpoint = Endpoint::start(|call| Response::label(&call.model));
-    let said = run(&scratch, &endpoint, "--target_agreement 0.95").success().stderr;
+    let said = run(&scratch, &endpoint, "--target_agreement 0.95")
+        .success()
+        .stderr;
     assert!(said.find("nothing can be certified").unwrap() < said.find("Escalating").unwrap());
     assert!(count(&scratch, "prediction", "large") == 300 && calls_to(&endpoint, "small") < 100);
 
     let (scratch, endpoint) = (input(10), Endpoint::start(both));
-    run(&scratch, &endpoint, "--target_agreement 0.95").success().stderr_has("allows no disagreement");
-    assert_eq!((calls_to(&endpoint, "small"), calls_to(&endpoint, "large")), (0, 10));
+    run(&scratch, &endpoint, "--target_agreement 0.95")
+        .success()
+        .stderr_has("allows no disagreement");
+    assert_eq!(
+        (calls_to(&endpoint, "small"), calls_to(&endpoint, "large")),
+        (0, 10)
+    );
 }
 
 /// The output of an unbroken run on 300 rows, and how many calls it took.
@@ -153,10 +229,16 @@ fn stopping_at_every_stage_changes_nothing_and_buys_nothing_twice() {
     for _ in 0..calls / 45 + 1 {
         resume(&scratch, "--max_new 45").success();
     }
-    assert_eq!((scratch.read("out.csv"), endpoint.calls().len()), (whole, calls));
+    assert_eq!(
+        (scratch.read("out.csv"), endpoint.calls().len()),
+        (whole, calls)
+    );
     let cascade = &scratch.metrics()["cascade"];
     assert_eq!(
-        (&cascade["tiers"][0]["requests"], &cascade["bound"]["agreement"]),
+        (
+            &cascade["tiers"][0]["requests"],
+            &cascade["bound"]["agreement"]
+        ),
         (&json!(300), &json!(0.9))
     );
 }
@@ -166,24 +248,37 @@ fn a_kill_at_every_stage_costs_only_the_request_in_flight() {
     let (whole, calls) = unbroken("--target_agreement 0.9");
     let (scratch, kills) = (input(300), [20, 60, 200, calls - 5]);
     let never = Gate::new();
-    let endpoint =
-        Endpoint::start(
-            move |call| if kills.contains(&call.number) { both(call).gate(&never) } else { both(call) },
-        );
-    let mut running =
-        scratch.spawn_against(&endpoint, format!("{CASCADE} --target_agreement 0.9 --threads 1").split(' '));
+    let endpoint = Endpoint::start(move |call| {
+        if kills.contains(&call.number) {
+            both(call).gate(&never)
+        } else {
+            both(call)
+        }
+    });
+    let mut running = scratch.spawn_against(
+        &endpoint,
+        format!("{CASCADE} --target_agreement 0.9 --threads 1").split(' '),
+    );
     for at in kills {
         endpoint.wait_for_calls(at);
         running.kill();
         running = scratch.spawn(["--resume", "--output", "out.csv"]);
     }
     running.wait().success();
-    assert_eq!((scratch.read("out.csv"), endpoint.calls().len()), (whole, calls + kills.len()));
+    assert_eq!(
+        (scratch.read("out.csv"), endpoint.calls().len()),
+        (whole, calls + kills.len())
+    );
 }
 
 #[test]
 fn a_learning_baseline_resumes_to_the_same_labels() {
-    let text = |id: usize| format!("{} row {id}", ["warm sunny day", "cold rainy night", "odd"][id % 3]);
+    let text = |id: usize| {
+        format!(
+            "{} row {id}",
+            ["warm sunny day", "cold rainy night", "odd"][id % 3]
+        )
+    };
     let table = "text\n".to_owned() + &(0..600).map(|id| text(id) + "\n").collect::<String>();
     let script = |call: &Call| {
         Response::label(if call.text().starts_with("odd") && number(call) % 7 < 3 {
@@ -198,15 +293,23 @@ fn a_learning_baseline_resumes_to_the_same_labels() {
         let flags = format!(
             "--input in.csv --output out.csv --escalate_model large --target_agreement 0.95 --provider baseline --no_auth --max_new {max_new}"
         );
-        scratch.run(flags.split(' ').chain(["--base_url", &endpoint.url()])).success();
+        scratch
+            .run(flags.split(' ').chain(["--base_url", &endpoint.url()]))
+            .success();
         while scratch.metrics()["state"] != "finished" {
             resume(&scratch, &format!("--max_new {max_new}")).success();
         }
         assert!(repeats(&endpoint) == 0 && count(&scratch, "answeredBy", "baseline") > 150);
-        (scratch.read("out.csv"), scratch.metrics()["cascade"].clone())
+        (
+            scratch.read("out.csv"),
+            scratch.metrics()["cascade"].clone(),
+        )
     };
     let whole = label(9999);
-    assert_eq!((label(110), &whole.1["bound"]["agreement"]), (whole.clone(), &json!(0.95)));
+    assert_eq!(
+        (label(110), &whole.1["bound"]["agreement"]),
+        (whole.clone(), &json!(0.95))
+    );
 }
 
 #[test]
@@ -240,30 +343,54 @@ fn changing_a_model_that_has_answered_withdraws_the_guarantee() {
 fn a_budget_holds_at_every_stage() {
     let (whole, calls) = unbroken("--target_agreement 0.9");
     let (scratch, endpoint) = (input(300), Endpoint::start(both));
-    let spent = || (calls_to(&endpoint, "small") + 10 * calls_to(&endpoint, "large")) as f64 / 1000.0;
-    run(&scratch, &endpoint, "--target_agreement 0.9 --price 1,1 --escalate_price 10,10 --max_cost 0.02")
-        .success();
+    let spent =
+        || (calls_to(&endpoint, "small") + 10 * calls_to(&endpoint, "large")) as f64 / 1000.0;
+    run(
+        &scratch,
+        &endpoint,
+        "--target_agreement 0.9 --price 1,1 --escalate_price 10,10 --max_cost 0.02",
+    )
+    .success();
     assert!((0.015..=0.02).contains(&spent()), "{}", spent());
     for budget in [0.2, 0.65, 0.9] {
-        resume(&scratch, &format!("--max_cost {budget}")).success().stderr_has("stopped at the budget");
-        assert!((budget - 0.01..budget + 0.01).contains(&spent()), "{}", spent());
+        resume(&scratch, &format!("--max_cost {budget}"))
+            .success()
+            .stderr_has("stopped at the budget");
+        assert!(
+            (budget - 0.01..budget + 0.01).contains(&spent()),
+            "{}",
+            spent()
+        );
     }
     resume(&scratch, "--max_cost 10").success();
-    assert_eq!((scratch.read("out.csv"), endpoint.calls().len()), (whole, calls));
+    assert_eq!(
+        (scratch.read("out.csv"), endpoint.calls().len()),
+        (whole, calls)
+    );
 }
 
 #[test]
 fn a_row_that_the_stronger_model_failed_is_asked_again_of_it_alone() {
     let scratch = input(4);
-    let endpoint = Endpoint::start(|call| match (call.model.as_str(), number(call), call.attempt) {
-        ("large", 2, 2) => Response::error(400, "no"),
-        (model, ..) => Response::label(model),
-    });
+    let endpoint =
+        Endpoint::start(
+            |call| match (call.model.as_str(), number(call), call.attempt) {
+                ("large", 2, 2) => Response::error(400, "no"),
+                (model, ..) => Response::label(model),
+            },
+        );
     run(&scratch, &endpoint, "--escalate_below 1").success();
-    assert_eq!(scratch.column("out.csv", "validatorStatus")[2], "accepted_after_request_rejected");
+    assert_eq!(
+        scratch.column("out.csv", "validatorStatus")[2],
+        "accepted_after_request_rejected"
+    );
     resume(&scratch, "--retry_errors").success();
     assert_eq!(
-        (count(&scratch, "prediction", "large"), calls_to(&endpoint, "small"), calls_to(&endpoint, "large")),
+        (
+            count(&scratch, "prediction", "large"),
+            calls_to(&endpoint, "small"),
+            calls_to(&endpoint, "large")
+        ),
         (4, 4, 5)
     );
 }
@@ -271,7 +398,9 @@ fn a_row_that_the_stronger_model_failed_is_asked_again_of_it_alone() {
 #[test]
 fn the_stronger_model_has_its_own_provider_key_and_controls() {
     let (mut scratch, cheap, strong) = (input(3), Endpoint::start(both), Endpoint::start(both));
-    scratch.env("OTHER_API_KEY", "canary-key-0123456789").env("OTHER_BASE_URL", strong.url());
+    scratch
+        .env("OTHER_API_KEY", "canary-key-0123456789")
+        .env("OTHER_BASE_URL", strong.url());
     let flags = "--escalate_below 1 --temperature 0 --top_p 0.5 --seed 7 --escalate_provider other \
                  --escalate_option temperature=1 --escalate_option top_p=";
     run(&scratch, &cheap, &format!("{flags} --max_new 4")).success();
@@ -290,17 +419,26 @@ fn the_stronger_model_has_its_own_provider_key_and_controls() {
 #[test]
 fn a_validator_checks_both_tiers() {
     let scratch = Scratch::new();
-    scratch.write("in.csv", "ID;leftContext;node;rightContext\n1;two;cats;sat\n2;two;dogs;ran\n");
+    scratch.write(
+        "in.csv",
+        "ID;leftContext;node;rightContext\n1;two;cats;sat\n2;two;dogs;ran\n",
+    );
     scratch.write("lexicon.txt", "cat\ndog\n");
-    let endpoint = Endpoint::start(|call| match (call.model.as_str(), call.text(), call.follow_ups.len()) {
-        (_, "cats", _) => Response::label("cat"),
-        ("large", _, 1..) => Response::label("dog"),
-        _ => Response::label("dogz"),
-    });
+    let endpoint =
+        Endpoint::start(
+            |call| match (call.model.as_str(), call.text(), call.follow_ups.len()) {
+                (_, "cats", _) => Response::label("cat"),
+                ("large", _, 1..) => Response::label("dog"),
+                _ => Response::label("dogz"),
+            },
+        );
     let flags = "--escalate_below 0.5 --max_retries 2 --validator_cmd builtin:lemma --validator_args=--lexicon=lexicon.txt";
     run(&scratch, &endpoint, flags).success();
     assert_eq!(scratch.column("out.csv", "prediction"), ["cat", "dog"]);
-    assert_eq!((calls_to(&endpoint, "small"), calls_to(&endpoint, "large")), (3, 2));
+    assert_eq!(
+        (calls_to(&endpoint, "small"), calls_to(&endpoint, "large")),
+        (3, 2)
+    );
 }
 
 #[test]
@@ -311,41 +449,96 @@ fn a_dry_run_explains_and_wrong_flags_are_refused() {
         .stdout_has("lets 200 rows differ");
     for (flags, advice) in [
         ("", "--target_agreement 0.95"),
-        ("--escalate_below 0.5 --target_agreement 0.9", "cannot be used with"),
+        (
+            "--escalate_below 0.5 --target_agreement 0.9",
+            "cannot be used with",
+        ),
         ("--target_agreement 95", "0 to 1"),
         ("--escalate_below 0.5 --num_samples 2", "one answer"),
-        ("--escalate_below 0.5 --escalate_option input=x", "reasoning_effort"),
-        ("--escalate_below 0.5 --escalate_option temperature=hot", "give a number"),
+        (
+            "--escalate_below 0.5 --escalate_option input=x",
+            "reasoning_effort",
+        ),
+        (
+            "--escalate_below 0.5 --escalate_option temperature=hot",
+            "give a number",
+        ),
     ] {
         run(&scratch, &endpoint, flags).exits(2).stderr_has(advice);
     }
-    scratch.run(["--input", "in.csv", "--escalate_below", "0.5"]).exits(2).stderr_has("--escalate_model");
-    assert_eq!((endpoint.calls().len(), scratch.files()), (0, vec!["in.csv".to_owned()]));
+    scratch
+        .run(["--input", "in.csv", "--escalate_below", "0.5"])
+        .exits(2)
+        .stderr_has("--escalate_model");
+    assert_eq!(
+        (endpoint.calls().len(), scratch.files()),
+        (0, vec!["in.csv".to_owned()])
+    );
 }
 
 #[test]
 fn a_cascade_is_not_passed_off_as_its_first_model() {
     let (scratch, endpoint) = (input(120), Endpoint::start(both));
-    run(&scratch, &endpoint, "--target_agreement 0.8 --escalate_option temperature=0.3").success();
-    scratch.run(["bundle", "out.csv", "--output", "b"]).success();
+    run(
+        &scratch,
+        &endpoint,
+        "--target_agreement 0.8 --escalate_option temperature=0.3",
+    )
+    .success();
+    scratch
+        .run(["bundle", "out.csv", "--output", "b"])
+        .success();
     let methods = scratch.read("b/METHODS.md");
-    let share = format!("large, which gave {} of the final labels", count(&scratch, "answeredBy", "large"));
-    for fact in [&share, "at least 80% of the labels", "large, which was given temperature = 0.3"] {
+    let share = format!(
+        "large, which gave {} of the final labels",
+        count(&scratch, "answeredBy", "large")
+    );
+    for fact in [
+        &share,
+        "at least 80% of the labels",
+        "large, which was given temperature = 0.3",
+    ] {
         assert!(methods.contains(fact), "{fact} is not in {methods}");
     }
-    scratch.run_against(&endpoint, "--input in.csv --output alone.csv --limit 1".split(' ')).success();
-    scratch.run(["bundle", "out.csv", "alone.csv", "--output", "two"]).success();
-    scratch.run(["report", "two"]).success().stdout_has("small → large");
-    scratch.run(["report", "two", "--format", "csv"]).success().stdout_has("small → large");
+    scratch
+        .run_against(
+            &endpoint,
+            "--input in.csv --output alone.csv --limit 1".split(' '),
+        )
+        .success();
+    scratch
+        .run(["bundle", "out.csv", "alone.csv", "--output", "two"])
+        .success();
+    scratch
+        .run(["report", "two"])
+        .success()
+        .stdout_has("small → large");
+    scratch
+        .run(["report", "two", "--format", "csv"])
+        .success()
+        .stdout_has("small → large");
 }
 
 #[test]
 fn merged_shards_of_a_baseline_that_learnt_buy_no_new_lessons() {
     let scratch = Scratch::new();
-    let line = |id: usize| format!("{id},{} {id}\n", ["red apple", "green pear", "green pear"][id % 3]);
-    scratch.write("in.csv", "ID,text\n".to_owned() + &(0..160).map(line).collect::<String>());
-    let endpoint =
-        Endpoint::start(|call| Response::label(if number(call).is_multiple_of(3) { "a" } else { "b" }));
+    let line = |id: usize| {
+        format!(
+            "{id},{} {id}\n",
+            ["red apple", "green pear", "green pear"][id % 3]
+        )
+    };
+    scratch.write(
+        "in.csv",
+        "ID,text\n".to_owned() + &(0..160).map(line).collect::<String>(),
+    );
+    let endpoint = Endpoint::start(|call| {
+        Response::label(if number(call).is_multiple_of(3) {
+            "a"
+        } else {
+            "b"
+        })
+    });
     let url = format!("{}/v1", endpoint.origin());
     for shard in ["1/2", "2/2"] {
         let flags = format!(
@@ -355,10 +548,21 @@ fn merged_shards_of_a_baseline_that_learnt_buy_no_new_lessons() {
         scratch.run(flags.split_whitespace()).success();
     }
     let asked = endpoint.count();
-    scratch.run(["merge", "parts", "--output", "out.csv"]).success();
-    let (rows, cascade) = (scratch.bytes("out.csv"), scratch.json("out__metrics.json")["cascade"].clone());
-    assert_eq!((&cascade["learned_from"], &cascade["tiers"][1]["rows"]), (&json!(64), &json!(asked)));
-    assert!(asked < 160 && cascade["saving"]["rows"] == 160 - asked, "{cascade}");
+    scratch
+        .run(["merge", "parts", "--output", "out.csv"])
+        .success();
+    let (rows, cascade) = (
+        scratch.bytes("out.csv"),
+        scratch.json("out__metrics.json")["cascade"].clone(),
+    );
+    assert_eq!(
+        (&cascade["learned_from"], &cascade["tiers"][1]["rows"]),
+        (&json!(64), &json!(asked))
+    );
+    assert!(
+        asked < 160 && cascade["saving"]["rows"] == 160 - asked,
+        "{cascade}"
+    );
     scratch.run(["--resume", "--output", "out.csv"]).success();
     assert_eq!((endpoint.count(), scratch.bytes("out.csv")), (asked, rows));
     assert_eq!(scratch.json("out__metrics.json")["cascade"], cascade);

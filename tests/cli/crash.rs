@@ -15,7 +15,9 @@ const ROWS: usize = 120;
 /// The provider's true answer. Every seventh row takes two paid replies, so that kills fall between them.
 fn answer(call: &Call) -> Response {
     match row_number(call) {
-        row if row % 7 == 0 && call.follow_ups.is_empty() => Response::text("let me think").usage(5, 5),
+        row if row % 7 == 0 && call.follow_ups.is_empty() => {
+            Response::text("let me think").usage(5, 5)
+        }
         row => Response::label(["NOUN", "VERB", "ADJ"][row % 3])
             .field("explanation", format!("řádek \"{row}\";\n"))
             .usage(9, 9),
@@ -25,22 +27,29 @@ fn answer(call: &Call) -> Response {
 #[test]
 fn a_killed_run_ends_as_a_clean_one_and_pays_again_only_for_what_was_in_flight() {
     let (clean, endpoint) = (with_rows(ROWS), Endpoint::start(answer));
-    clean.run_against(&endpoint, quickly("--no_metrics")).success();
-    let rounds = std::env::var("LABELMILL_CRASH_ROUNDS").map_or(20, |rounds| rounds.parse().unwrap());
+    clean
+        .run_against(&endpoint, quickly("--no_metrics"))
+        .success();
+    let rounds =
+        std::env::var("LABELMILL_CRASH_ROUNDS").map_or(20, |rounds| rounds.parse().unwrap());
     let (mut kills, mut twice, mut allowed) = (0, 0, 0);
     for seed in 0..rounds {
         let round = round(seed, &clean.bytes("out.csv"), endpoint.count());
         (kills, twice, allowed) = (kills + round.0, twice + round.1, allowed + round.2);
     }
-    println!("{rounds} rounds, {kills} kills: {twice} replies bought twice, of at most {allowed} in flight");
+    println!(
+        "{rounds} rounds, {kills} kills: {twice} replies bought twice, of at most {allowed} in flight"
+    );
 }
 
 /// The kills, the replies bought twice, and the most that can have been in flight.
 fn round(seed: u64, clean: &[u8], clean_cost: usize) -> (usize, usize, usize) {
     static PAID: AtomicUsize = AtomicUsize::new(0);
     PAID.store(0, Ordering::SeqCst);
-    let (mut random, faults) =
-        (ChaCha8Rng::seed_from_u64(seed), Mutex::new(ChaCha8Rng::seed_from_u64(!seed)));
+    let (mut random, faults) = (
+        ChaCha8Rng::seed_from_u64(seed),
+        Mutex::new(ChaCha8Rng::seed_from_u64(!seed)),
+    );
     let endpoint = Endpoint::start(move |call| {
         let mut random = faults.lock().unwrap();
         match random.random_range(0..100) {
@@ -59,7 +68,10 @@ fn round(seed: u64, clean: &[u8], clean_cost: usize) -> (usize, usize, usize) {
         }
     });
     let (scratch, threads) = (with_rows(ROWS), random.random_range(1..=12));
-    let (flush, detail) = (random.random_range(1..40), ["full", "compact"][random.random_range(0..2)]);
+    let (flush, detail) = (
+        random.random_range(1..40),
+        ["full", "compact"][random.random_range(0..2)],
+    );
     let flags = quickly(&format!(
         "--threads {threads} --max_retries 50 --flush_rows {flush} --prompt_log_detail {detail} --no_metrics"
     ));
@@ -73,14 +85,22 @@ fn round(seed: u64, clean: &[u8], clean_cost: usize) -> (usize, usize, usize) {
     };
     let kills = random.random_range(1..=4);
     for _ in 0..kills {
-        let (mut running, calls) =
-            (start(), endpoint.count() + random.random_range(0..60usize).saturating_sub(12));
-        wait_until("the moment of the kill", || endpoint.count() >= calls || running.has_ended());
+        let (mut running, calls) = (
+            start(),
+            endpoint.count() + random.random_range(0..60usize).saturating_sub(12),
+        );
+        wait_until("the moment of the kill", || {
+            endpoint.count() >= calls || running.has_ended()
+        });
         std::thread::sleep(Duration::from_micros(random.random_range(0..30_000)));
         running.kill();
     }
     start().wait().success();
-    assert!(scratch.bytes("out.csv") == clean, "seed {seed}: {}", scratch.read("out.csv"));
+    assert!(
+        scratch.bytes("out.csv") == clean,
+        "seed {seed}: {}",
+        scratch.read("out.csv")
+    );
     let twice = PAID.load(Ordering::SeqCst) - clean_cost;
     assert!(
         twice <= kills * threads,

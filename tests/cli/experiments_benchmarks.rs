@@ -19,9 +19,16 @@ fn the_registry_is_listed() {
         .stdout_has("gpqa_diamond")
         .stdout_has("Short Answer")
         .stdout_has("SWE-bench");
-    let listed = scratch.run(["list-benchmarks", "--format", "json"]).success().json();
-    let scorers: Vec<_> =
-        listed.as_array().unwrap().iter().map(|entry| [&entry["name"], &entry["scorer"]]).collect();
+    let listed = scratch
+        .run(["list-benchmarks", "--format", "json"])
+        .success()
+        .json();
+    let scorers: Vec<_> = listed
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|entry| [&entry["name"], &entry["scorer"]])
+        .collect();
     let expected = json!([
         ["aime", "numeric"],
         ["gpqa_diamond", "exact_match"],
@@ -46,7 +53,10 @@ fn a_copy_is_found_by_path_or_under_the_data_root() {
     );
     scratch.run(["run", "c.yaml"]).success();
     assert_eq!(
-        (field(&scratch, "b", "task_id"), field(&scratch, "b", "correct")),
+        (
+            field(&scratch, "b", "task_id"),
+            field(&scratch, "b", "correct")
+        ),
         (json!(["aime_60"]), json!([true]))
     );
     let call = &endpoint.calls()[0];
@@ -56,25 +66,45 @@ fn a_copy_is_found_by_path_or_under_the_data_root() {
         "sets/imo.csv",
         "Problem ID,Problem,Short Answer,Category\ni-1,One,$\\frac{84}{2}$,Algebra\ni-2,Two,7,Geometry\n",
     );
-    scratch.write("c.yaml", config("{name: imo_answerbench, config: {path: $SETS/imo.csv}}"));
-    scratch.env("SETS", "sets").run(["run", "c.yaml", "--redo-all"]).success();
+    scratch.write(
+        "c.yaml",
+        config("{name: imo_answerbench, config: {path: $SETS/imo.csv}}"),
+    );
+    scratch
+        .env("SETS", "sets")
+        .run(["run", "c.yaml", "--redo-all"])
+        .success();
     assert_eq!(scratch.metrics()["by_category"]["Algebra"]["avg_at_k"], 1.0);
 }
 
 #[test]
 fn gpqa_options_are_in_a_seeded_order() {
     let endpoint = Endpoint::start(|call| {
-        let option = call.user.lines().find(|line| line.ends_with(") right")).unwrap();
+        let option = call
+            .user
+            .lines()
+            .find(|line| line.ends_with(") right"))
+            .unwrap();
         Response::text(format!("The answer is {}.", &option[..3]))
     });
     let scratch = with_config(&endpoint, &config("gpqa_diamond"));
     let rows: String = (0..12).map(|n| format!("Q{n},right,x,y,z\n")).collect();
-    let header = "Question,Correct Answer,Incorrect Answer 1,Incorrect Answer 2,Incorrect Answer 3\n";
-    scratch.write("data/benchmarks/gpqa_diamond/gpqa_diamond.csv", header.to_owned() + &rows);
+    let header =
+        "Question,Correct Answer,Incorrect Answer 1,Incorrect Answer 2,Incorrect Answer 3\n";
+    scratch.write(
+        "data/benchmarks/gpqa_diamond/gpqa_diamond.csv",
+        header.to_owned() + &rows,
+    );
     scratch.write("data/benchmarks/gpqa_diamond/gpqa_main.csv", header);
     let letters = |seed: u32| {
         scratch
-            .run(["run", "c.yaml", "--redo-all", "-o", &format!("benchmark.config.seed={seed}")])
+            .run([
+                "run",
+                "c.yaml",
+                "--redo-all",
+                "-o",
+                &format!("benchmark.config.seed={seed}"),
+            ])
             .success();
         assert_eq!(scratch.metrics()["accuracy"], 1.0);
         scratch.column("results/b.csv", "answer").concat()
@@ -86,22 +116,36 @@ fn gpqa_options_are_in_a_seeded_order() {
 
 #[test]
 fn hle_keeps_its_text_rows_and_is_judged() {
-    let endpoint =
-        Endpoint::start(|call| if call.model == "j" { Response::text("correct: yes") } else { solver(call) });
+    let endpoint = Endpoint::start(|call| {
+        if call.model == "j" {
+            Response::text("correct: yes")
+        } else {
+            solver(call)
+        }
+    });
     let scratch = with_config(&endpoint, &(config("hle") + "judge_model: j"));
     let rows = r#"[{"id": "a", "question": "Look", "image": "data:x", "answer": "1"}, {"id": "b", "question": "Think", "image": "", "answer": "2"}]"#;
     scratch.write("data/benchmarks/hle/test.json", rows);
-    scratch.run(["run", "c.yaml"]).success().stderr_has("with an image");
+    scratch
+        .run(["run", "c.yaml"])
+        .success()
+        .stderr_has("with an image");
     assert_eq!(
-        (field(&scratch, "b", "task_id"), field(&scratch, "b", "correct")),
+        (
+            field(&scratch, "b", "task_id"),
+            field(&scratch, "b", "correct")
+        ),
         (json!(["b"]), json!([true]))
     );
 }
 
 #[test]
 fn a_data_set_is_downloaded_once_and_whole() {
-    let (endpoint, hub, storage) =
-        (Endpoint::start(solver), Endpoint::labelling(""), Endpoint::labelling(""));
+    let (endpoint, hub, storage) = (
+        Endpoint::start(solver),
+        Endpoint::labelling(""),
+        Endpoint::labelling(""),
+    );
     let stored = storage.origin();
     hub.intercept(move |request| {
         let files = [
@@ -122,18 +166,49 @@ fn a_data_set_is_downloaded_once_and_whole() {
         })
     });
     storage.intercept(|request| {
-        let row = Response::raw(200, json!({"problem": request.path, "answer": 42}).to_string());
-        Some(if request.path.starts_with("/II/") { row.cut() } else { row })
+        let row = Response::raw(
+            200,
+            json!({"problem": request.path, "answer": 42}).to_string(),
+        );
+        Some(if request.path.starts_with("/II/") {
+            row.cut()
+        } else {
+            row
+        })
     });
-    let mut scratch =
-        with_config(&endpoint, &config("{name: aime, config: {dataset: org/aime, subset: I, split: test}}"));
-    scratch.env("HF_ENDPOINT", hub.origin()).run(["run", "c.yaml"]).exits(1).stderr_has("HF_TOKEN");
-    scratch.env("HF_TOKEN", "hf_canary").run(["run", "c.yaml", "-o", "benchmark.config.subset=II"]).exits(1);
-    assert!(!scratch.files().iter().any(|file| file.contains("benchmarks/")), "{:?}", scratch.files());
+    let mut scratch = with_config(
+        &endpoint,
+        &config("{name: aime, config: {dataset: org/aime, subset: I, split: test}}"),
+    );
+    scratch
+        .env("HF_ENDPOINT", hub.origin())
+        .run(["run", "c.yaml"])
+        .exits(1)
+        .stderr_has("HF_TOKEN");
+    scratch
+        .env("HF_TOKEN", "hf_canary")
+        .run(["run", "c.yaml", "-o", "benchmark.config.subset=II"])
+        .exits(1);
+    assert!(
+        !scratch
+            .files()
+            .iter()
+            .any(|file| file.contains("benchmarks/")),
+        "{:?}",
+        scratch.files()
+    );
 
     scratch.run(["run", "c.yaml"]).success().lacks("hf_canary");
-    assert_eq!(field(&scratch, "b", "problem"), json!(["/I/test-00000.jsonl", "/I/test-00001.jsonl"]));
-    assert!(storage.requests().iter().all(|request| request.header("authorization").is_none()));
+    assert_eq!(
+        field(&scratch, "b", "problem"),
+        json!(["/I/test-00000.jsonl", "/I/test-00001.jsonl"])
+    );
+    assert!(
+        storage
+            .requests()
+            .iter()
+            .all(|request| request.header("authorization").is_none())
+    );
     let asked = hub.requests().len();
     scratch.run(["run", "c.yaml", "--redo-all"]).success();
     assert_eq!(hub.requests().len(), asked);
@@ -141,12 +216,17 @@ fn a_data_set_is_downloaded_once_and_whole() {
 
 #[test]
 fn a_table_holds_problems_or_texts_to_label() {
-    let endpoint =
-        Endpoint::start(
-            |call| if call.system.contains("boxed") { solver(call) } else { Response::label("SPAM") },
-        );
-    let scratch =
-        with_config(&endpoint, &(config("{name: table, config: {path: t.csv}}") + "scorer: exact_match"));
+    let endpoint = Endpoint::start(|call| {
+        if call.system.contains("boxed") {
+            solver(call)
+        } else {
+            Response::label("SPAM")
+        }
+    });
+    let scratch = with_config(
+        &endpoint,
+        &(config("{name: table, config: {path: t.csv}}") + "scorer: exact_match"),
+    );
     let own_columns = "benchmark.config.columns={problem: q, answer: a}";
     for (table, flags) in [
         ("category,question,answer\nsums,6*7,42\n", &[][..]),
@@ -154,7 +234,9 @@ fn a_table_holds_problems_or_texts_to_label() {
         ("text,label\nBuy now,spam\n", &[]),
     ] {
         scratch.write("t.csv", table);
-        scratch.run([&["run", "c.yaml", "--redo-all"], flags].concat()).success();
+        scratch
+            .run([&["run", "c.yaml", "--redo-all"], flags].concat())
+            .success();
         assert_eq!(field(&scratch, "b", "correct"), json!([true]), "{table}");
     }
 }

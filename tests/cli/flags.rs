@@ -15,11 +15,20 @@ type Case = (&'static str, &'static str, fn(&Trial) -> bool);
 const COMMANDS: [(&str, &str); 7] = [
     ("GEMINI", "RUN --provider google --model gemini-2.5-flash"),
     ("VERTEX", "RUN --provider vertex --model gemini-2.5-flash"),
-    ("CHECKED", "RUN --limit 1 --validator_cmd check.py --validator_args . --validator_timeout 60"),
-    ("PROBE", "--input in.csv --model m --threads 1 --timeout_probe"),
+    (
+        "CHECKED",
+        "RUN --limit 1 --validator_cmd check.py --validator_args . --validator_timeout 60",
+    ),
+    (
+        "PROBE",
+        "--input in.csv --model m --threads 1 --timeout_probe",
+    ),
     ("RUN", "SCORED --no_metrics"),
     ("SCORED", "CHARTED --no-confusion_heatmap"),
-    ("CHARTED", "--input in.csv --output out.csv --model m --retry_delay 0"),
+    (
+        "CHARTED",
+        "--input in.csv --output out.csv --model m --retry_delay 0",
+    ),
 ];
 
 #[rustfmt::skip]
@@ -192,42 +201,72 @@ fn vertex() {
 
 #[test]
 fn no_flag_is_left_out() {
-    let Some(specification) = shared("compat.md") else { return };
+    let Some(specification) = shared("compat.md") else {
+        return;
+    };
     let text = std::fs::read_to_string(specification).unwrap();
-    let section = text.split("\n## ").find(|section| section.starts_with("1. Flags")).unwrap();
+    let section = text
+        .split("\n## ")
+        .find(|section| section.starts_with("1. Flags"))
+        .unwrap();
     let mut listed = BTreeSet::new();
-    for cell in section.lines().filter_map(|line| line.strip_prefix("| `-")?.split(" | ").next()) {
+    for cell in section
+        .lines()
+        .filter_map(|line| line.strip_prefix("| `-")?.split(" | ").next())
+    {
         let cell = format!("-{cell}");
         let pieces: Vec<_> = cell.split('`').chain([""]).collect();
         for pair in pieces.chunks_exact(2) {
             listed.insert(pair[0].to_owned());
-            listed.extend(pair[1].contains('±').then(|| pair[0].replacen("--", "--no-", 1)));
+            listed.extend(
+                pair[1]
+                    .contains('±')
+                    .then(|| pair[0].replacen("--", "--no-", 1)),
+            );
         }
     }
-    let cases = [FILES, AGAIN, REQUEST, CACHES, PACE, VALIDATORS, TOOLS, VERTEX].concat();
-    let walked: BTreeSet<_> =
-        cases.iter().map(|case| case.1.split([' ', '=']).next().unwrap().to_owned()).collect();
+    let cases = [
+        FILES, AGAIN, REQUEST, CACHES, PACE, VALIDATORS, TOOLS, VERTEX,
+    ]
+    .concat();
+    let walked: BTreeSet<_> = cases
+        .iter()
+        .map(|case| case.1.split([' ', '=']).next().unwrap().to_owned())
+        .collect();
     assert!(listed.len() > 70, "{listed:?}");
-    assert_eq!(listed.difference(&walked).collect::<Vec<_>>(), Vec::<&String>::new());
+    assert_eq!(
+        listed.difference(&walked).collect::<Vec<_>>(),
+        Vec::<&String>::new()
+    );
 }
 
 /// Several cases wait for seconds, so they run side by side.
 fn walk(cases: &[Case]) {
     let fault = |&(commands, flag, shows): &Case| {
-        let (without, with) = (Trial::run(commands), Trial::run(&format!("{commands} {flag}")));
+        let (without, with) = (
+            Trial::run(commands),
+            Trial::run(&format!("{commands} {flag}")),
+        );
         match (shows(&without), shows(&with) && with.output.code != Some(2)) {
             (false, true) => None,
-            (true, _) => Some(format!("{flag} shows where it is not given\n{}", without.output)),
+            (true, _) => Some(format!(
+                "{flag} shows where it is not given\n{}",
+                without.output
+            )),
             (_, false) => Some(format!("{flag} has no effect\n{}", with.output)),
         }
     };
     let mut faults = Vec::new();
     for some in cases.chunks(8) {
         std::thread::scope(|scope| {
-            let started: Vec<_> =
-                some.iter().map(|case| (case.1, scope.spawn(move || fault(case)))).collect();
+            let started: Vec<_> = some
+                .iter()
+                .map(|case| (case.1, scope.spawn(move || fault(case))))
+                .collect();
             faults.extend(
-                started.into_iter().filter_map(|(flag, done)| done.join().unwrap_or(Some(flag.to_owned()))),
+                started
+                    .into_iter()
+                    .filter_map(|(flag, done)| done.join().unwrap_or(Some(flag.to_owned()))),
             );
         });
     }
@@ -247,40 +286,77 @@ impl Trial {
         let out = scratch.path("out.csv");
         let endpoint = Endpoint::start(move |call| answer(call, &out));
         scratch.write("gold.csv", "ID;node;truth\n1;word1;ADJ\n");
-        scratch.write("check.py", include_str!("../../validators/tests/scripted.py"));
-        for provider in ["OPENAI", "ANTHROPIC", "GOOGLE", "OPENROUTER", "REQUESTY", "LAB"] {
+        scratch.write(
+            "check.py",
+            include_str!("../../validators/tests/scripted.py"),
+        );
+        for provider in [
+            "OPENAI",
+            "ANTHROPIC",
+            "GOOGLE",
+            "OPENROUTER",
+            "REQUESTY",
+            "LAB",
+        ] {
             scratch.env(&format!("{provider}_BASE_URL"), endpoint.url());
             scratch.env(&format!("{provider}_API_KEY"), format!("key-of-{provider}"));
         }
         scratch.env("SECOND_URL", endpoint.origin() + "/v2");
-        scratch.env("VERTEX_BASE_URL", endpoint.origin() + "/v1/projects/p/locations/l");
+        scratch.env(
+            "VERTEX_BASE_URL",
+            endpoint.origin() + "/v1/projects/p/locations/l",
+        );
         scratch.env(
             "VERTEX_ACCESS_TOKEN_COMMAND",
             "test ! -f on-terminal -o -f logged-in && echo stand-in-token",
         );
         scratch.env("VERTEX_ADC_LOGIN_COMMAND", "touch logged-in");
 
-        let commands =
-            COMMANDS.iter().fold(commands.to_owned(), |text, (name, flags)| text.replace(name, flags));
+        let commands = COMMANDS
+            .iter()
+            .fold(commands.to_owned(), |text, (name, flags)| {
+                text.replace(name, flags)
+            });
         let run = |command: &str| match command.strip_prefix("TERMINAL") {
             None => scratch.run(words(command)),
             Some(command) => {
                 scratch.write("on-terminal", "");
                 let terminal = ["-c", "import pty, sys; pty.spawn(sys.argv[1:])", BINARY];
-                Running::start(scratch.command("python3").args(terminal).args(words(command)), Vec::new())
-                    .wait()
+                Running::start(
+                    scratch
+                        .command("python3")
+                        .args(terminal)
+                        .args(words(command)),
+                    Vec::new(),
+                )
+                .wait()
             }
         };
-        let output = commands.split(" ; ").map(run).reduce(|_, last| last).unwrap();
-        Self { scratch, endpoint, output }
+        let output = commands
+            .split(" ; ")
+            .map(run)
+            .reduce(|_, last| last)
+            .unwrap();
+        Self {
+            scratch,
+            endpoint,
+            output,
+        }
     }
 
     fn call(&self) -> Call {
-        self.endpoint.calls().pop().unwrap_or_else(|| panic!("nothing was asked\n{}", self.output))
+        self.endpoint
+            .calls()
+            .pop()
+            .unwrap_or_else(|| panic!("nothing was asked\n{}", self.output))
     }
 
     fn sent(&self, pointer: &str) -> Value {
-        self.call().body.pointer(pointer).cloned().unwrap_or_default()
+        self.call()
+            .body
+            .pointer(pointer)
+            .cloned()
+            .unwrap_or_default()
     }
 
     fn body_has(&self, text: &str) -> bool {
@@ -289,7 +365,9 @@ impl Trial {
 
     fn requested(&self, method: &str, text: &str) -> bool {
         let requests = self.endpoint.requests();
-        requests.iter().any(|request| request.method == method && request.json().to_string().contains(text))
+        requests
+            .iter()
+            .any(|request| request.method == method && request.json().to_string().contains(text))
     }
 
     /// From the first call to the last.
@@ -299,12 +377,20 @@ impl Trial {
 
     /// Of the first row; empty if there is none.
     fn cell(&self, column: &str) -> String {
-        self.scratch.column("out.csv", column).into_iter().next().unwrap_or_default()
+        self.scratch
+            .column("out.csv", column)
+            .into_iter()
+            .next()
+            .unwrap_or_default()
     }
 
     fn metric(&self, pointer: &str) -> Value {
         let file = "out__metrics.json";
-        let metrics = if self.scratch.exists(file) { self.scratch.json(file) } else { json!({}) };
+        let metrics = if self.scratch.exists(file) {
+            self.scratch.json(file)
+        } else {
+            json!({})
+        };
         metrics.pointer(pointer).cloned().unwrap_or_default()
     }
 

@@ -8,21 +8,39 @@ use crate::support::{Scratch, words};
 
 fn version_1() -> Scratch {
     let scratch = Scratch::new();
-    scratch.copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1"), "");
+    scratch.copy(
+        &Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1"),
+        "",
+    );
     scratch
 }
 
 #[test]
 fn a_stopped_run_of_version_1_resumes_with_its_unused_reply() {
-    let (endpoint, scratch) = (Endpoint::start(|_| Response::label("good").usage(100, 20)), version_1());
+    let (endpoint, scratch) = (
+        Endpoint::start(|_| Response::label("good").usage(100, 20)),
+        version_1(),
+    );
     let before = scratch.bytes("stopped.csv");
     scratch
-        .run(["--resume", "--output", "stopped.csv", "--base_url", &endpoint.url()])
+        .run([
+            "--resume",
+            "--output",
+            "stopped.csv",
+            "--base_url",
+            &endpoint.url(),
+        ])
         .success()
         .lacks("differs");
-    let asked: Vec<_> =
-        endpoint.calls().iter().map(|call| (call.text().to_owned(), call.follow_ups.len())).collect();
-    assert_eq!(asked, [("Slow but sure".to_owned(), 1), ("Výborné".to_owned(), 0)]);
+    let asked: Vec<_> = endpoint
+        .calls()
+        .iter()
+        .map(|call| (call.text().to_owned(), call.follow_ups.len()))
+        .collect();
+    assert_eq!(
+        asked,
+        [("Slow but sure".to_owned(), 1), ("Výborné".to_owned(), 0)]
+    );
     assert!(scratch.bytes("stopped.csv").starts_with(&before));
     let metrics = scratch.json("stopped__metrics.json");
     assert_eq!(metrics["token_usage_totals"]["input_tokens_total"], 600);
@@ -34,14 +52,30 @@ fn a_stopped_run_of_version_1_resumes_with_its_unused_reply() {
 fn a_finished_run_of_version_1_is_read_and_rebuilt_from_its_log() {
     let (endpoint, scratch) = (Endpoint::labelling("good"), version_1());
     for run in ["finished.csv", "finished__metrics.json"] {
-        assert_eq!(scratch.run(["report", run, "--format", "json"]).success().json()["accuracy"], 0.8);
+        assert_eq!(
+            scratch
+                .run(["report", run, "--format", "json"])
+                .success()
+                .json()["accuracy"],
+            0.8
+        );
     }
     scratch.run(words("verify finished.zip --full")).success();
     let csv = scratch.bytes("finished.csv");
     std::fs::remove_file(scratch.path("finished.csv")).unwrap();
-    scratch.run(["--resume", "--output", "finished.csv", "--base_url", &endpoint.url()]).success();
+    scratch
+        .run([
+            "--resume",
+            "--output",
+            "finished.csv",
+            "--base_url",
+            &endpoint.url(),
+        ])
+        .success();
     assert_eq!((scratch.bytes("finished.csv"), endpoint.count()), (csv, 0));
     // This opens the stored response cache, whose replies came from another address.
-    scratch.run(words("--resume --output finished.csv --replace_slot 2")).success();
+    scratch
+        .run(words("--resume --output finished.csv --replace_slot 2"))
+        .success();
     assert_eq!(endpoint.count(), 1);
 }

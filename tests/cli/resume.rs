@@ -12,9 +12,12 @@ use crate::support::{Scratch, quickly, resume, row_number, span_table, with_rows
 
 /// A finished run of `rows` rows, all labelled NOUN.
 fn finished(rows: usize) -> (Endpoint, Scratch) {
-    let endpoint = Endpoint::start(|_| Response::label("NOUN").field("explanation", "říká \"ano\";\nne"));
+    let endpoint =
+        Endpoint::start(|_| Response::label("NOUN").field("explanation", "říká \"ano\";\nne"));
     let scratch = with_rows(rows);
-    scratch.run_against(&endpoint, quickly("--threads 1")).success();
+    scratch
+        .run_against(&endpoint, quickly("--threads 1"))
+        .success();
     (endpoint, scratch)
 }
 
@@ -25,7 +28,10 @@ fn edit(scratch: &Scratch, path: &str, from: &str, to: &str) {
 }
 
 fn texts(endpoint: &Endpoint, from: usize) -> Vec<String> {
-    let mut texts: Vec<_> = endpoint.calls()[from..].iter().map(|call| call.text().to_owned()).collect();
+    let mut texts: Vec<_> = endpoint.calls()[from..]
+        .iter()
+        .map(|call| call.text().to_owned())
+        .collect();
     texts.sort();
     texts
 }
@@ -33,25 +39,44 @@ fn texts(endpoint: &Endpoint, from: usize) -> Vec<String> {
 #[test]
 fn a_run_of_dhaibench_is_finished_with_its_own_settings() {
     for as_array in [false, true] {
-        let Some(mut scratch) = Scratch::legacy("partial") else { return };
-        let (endpoint, output, log) = (Endpoint::labelling("ADV"), scratch.output(), scratch.log_path());
-        scratch.env("OPENAI_API_KEY", "k-12345678").env("OPENAI_BASE_URL", endpoint.url());
+        let Some(mut scratch) = Scratch::legacy("partial") else {
+            return;
+        };
+        let (endpoint, output, log) = (
+            Endpoint::labelling("ADV"),
+            scratch.output(),
+            scratch.log_path(),
+        );
+        scratch
+            .env("OPENAI_API_KEY", "k-12345678")
+            .env("OPENAI_BASE_URL", endpoint.url());
         if as_array {
             let array = serde_json::to_string_pretty(&scratch.log()).unwrap();
             scratch.write(&log, &array[..array.len() - 40]);
         }
         let before = scratch.bytes(&output);
-        scratch.run(["--resume", "--output", &output]).success().lacks("differs");
+        scratch
+            .run(["--resume", "--output", &output])
+            .success()
+            .lacks("differs");
         assert!(scratch.bytes(&output).starts_with(&before));
         assert_eq!((scratch.rows(&output).len(), endpoint.count()), (24, 12));
         let call = &endpoint.calls()[0];
-        assert_eq!((call.model.as_str(), &call.body["temperature"]), ("tiny-a", &json!(0.2)));
+        assert_eq!(
+            (call.model.as_str(), &call.body["temperature"]),
+            ("tiny-a", &json!(0.2))
+        );
         assert!(call.system.starts_with("Give the UD") && !call.user.contains("explanation"));
         assert_eq!(scratch.exists(format!("{log}.legacy.json")), as_array);
 
-        scratch.run(["--resume", "--output", &output, "--unlcassified"]).success();
+        scratch
+            .run(["--resume", "--output", &output, "--unlcassified"])
+            .success();
         assert_eq!(
-            (texts(&endpoint, 12), scratch.rows(&output)[8]["prediction"].as_str()),
+            (
+                texts(&endpoint, 12),
+                scratch.rows(&output)[8]["prediction"].as_str()
+            ),
             (words("late"), "ADV")
         );
         assert_eq!(scratch.metrics()["segments"].as_array().unwrap().len(), 1);
@@ -63,7 +88,9 @@ fn a_torn_end_of_either_file_is_mended_at_any_byte() {
     let (endpoint, scratch) = finished(3);
     let (csv, log) = (scratch.bytes("out.csv"), scratch.read("out.log"));
     let last_row = scratch.read("out.csv").find("3;the").unwrap();
-    let result = log.find(r#"{"record_type":"example_result","example_id":"3""#).unwrap();
+    let result = log
+        .find(r#"{"record_type":"example_result","example_id":"3""#)
+        .unwrap();
     let result_end = result + log[result..].find('\n').unwrap();
     let in_a_letter = result + log[result..].find('ř').unwrap() + 1;
     let check = |csv_len: usize, log_len: usize, cost: usize| {
@@ -76,7 +103,10 @@ fn a_torn_end_of_either_file_is_mended_at_any_byte() {
             (csv.clone(), cost),
             "cut at {csv_len} and {log_len}"
         );
-        assert_eq!(scratch.records("out.log").last().unwrap()["reason"], "finished");
+        assert_eq!(
+            scratch.records("out.log").last().unwrap()["reason"],
+            "finished"
+        );
     };
     for csv_len in (last_row + 1..csv.len()).chain([0, 2, 40]) {
         check(csv_len, log.len(), 0);
@@ -105,7 +135,13 @@ fn a_deleted_row_is_asked_again_and_an_edited_or_sorted_one_kept() {
     scratch.run_against(&endpoint, quickly("")).success();
     let text = scratch.read("out.csv").replace("VERB;NOUN", "VERB;VERB");
     let lines: Vec<_> = text.lines().collect();
-    scratch.write("out.csv", format!("{};note\n{};mine\n{};\n{};\n", lines[0], lines[4], lines[1], lines[2]));
+    scratch.write(
+        "out.csv",
+        format!(
+            "{};note\n{};mine\n{};\n{};\n",
+            lines[0], lines[4], lines[1], lines[2]
+        ),
+    );
     scratch.run(resume("")).success();
     assert_eq!(texts(&endpoint, 4), ["word3"]);
     assert_eq!(scratch.column("out.csv", "ID"), ["1", "2", "3", "4"]);
@@ -115,7 +151,8 @@ fn a_deleted_row_is_asked_again_and_an_edited_or_sorted_one_kept() {
 
 #[test]
 fn changed_settings_win_with_a_warning_and_are_counted_apart() {
-    let endpoint = Endpoint::start(|call| Response::label(if call.model == "m1" { "NOUN" } else { "VERB" }));
+    let endpoint =
+        Endpoint::start(|call| Response::label(if call.model == "m1" { "NOUN" } else { "VERB" }));
     let scratch = with_rows(5);
     scratch
         .run_against(&endpoint, quickly("--model m1 --max_new 3"))
@@ -125,7 +162,10 @@ fn changed_settings_win_with_a_warning_and_are_counted_apart() {
         .run(resume("--model=m2 --temperature 1 --replace_slot 1"))
         .success()
         .stderr_has(r#"model from "m1" to "m2""#);
-    assert_eq!(scratch.column("out.csv", "prediction"), ["VERB", "NOUN", "NOUN", "VERB", "VERB"]);
+    assert_eq!(
+        scratch.column("out.csv", "prediction"),
+        ["VERB", "NOUN", "NOUN", "VERB", "VERB"]
+    );
     let metrics = scratch.metrics();
     let segments: Vec<_> = metrics["segments"]
         .as_array()
@@ -139,14 +179,26 @@ fn changed_settings_win_with_a_warning_and_are_counted_apart() {
 #[test]
 fn a_changed_input_costs_only_what_is_new() {
     let (endpoint, scratch) = finished(3);
-    edit(&scratch, "in.csv", "2;the;word2;is here;VERB\n", "9;a;new;one;X\n2;the;word2;is here;NOUN\n");
+    edit(
+        &scratch,
+        "in.csv",
+        "2;the;word2;is here;VERB\n",
+        "9;a;new;one;X\n2;the;word2;is here;NOUN\n",
+    );
     scratch.run(resume("")).success();
-    assert_eq!((texts(&endpoint, 3), scratch.column("out.csv", "ID")), (words("new"), words("1 9 2 3")));
+    assert_eq!(
+        (texts(&endpoint, 3), scratch.column("out.csv", "ID")),
+        (words("new"), words("1 9 2 3"))
+    );
     assert_eq!(scratch.metrics()["accuracy"], 0.75);
 
     edit(&scratch, "in.csv", "word3", "other");
     let before = scratch.bytes("out.csv");
-    scratch.run(resume("")).exits(1).stderr_has("ID 3").stderr_has("--redo_changed");
+    scratch
+        .run(resume(""))
+        .exits(1)
+        .stderr_has("ID 3")
+        .stderr_has("--redo_changed");
     assert_eq!(scratch.bytes("out.csv"), before);
     scratch.run(resume("--redo_changed")).success();
     assert_eq!(
@@ -161,8 +213,10 @@ fn a_changed_input_costs_only_what_is_new() {
 
 #[test]
 fn rows_without_ids_are_matched_by_their_text() {
-    let (endpoint, scratch) =
-        (Endpoint::start(|call| Response::label(call.text().to_uppercase())), Scratch::new());
+    let (endpoint, scratch) = (
+        Endpoint::start(|call| Response::label(call.text().to_uppercase())),
+        Scratch::new(),
+    );
     scratch.write("in.csv", "text\na\nb\na\nc\n");
     scratch.run_against(&endpoint, quickly("")).success();
     scratch.write("in.csv", "text\nnew\na\nb\na\nc\n");
@@ -179,29 +233,52 @@ fn rows_without_ids_are_matched_by_their_text() {
     assert_eq!(scratch.column("out.csv", "ID"), words("1 2 was-3 3 4"));
     scratch.write("in.csv", "text\nnew\na\nb\na\nc\n");
     scratch.run(resume("")).success();
-    assert_eq!((endpoint.count(), scratch.column("out.csv", "ID")), (5, words("1 2 3 4 5")));
+    assert_eq!(
+        (endpoint.count(), scratch.column("out.csv", "ID")),
+        (5, words("1 2 3 4 5"))
+    );
     scratch.write("in.csv", "text\nfirst\nnew\na\nbe\na\nc\n");
-    scratch.run(resume("")).exits(1).stderr_has("--redo_changed");
+    scratch
+        .run(resume(""))
+        .exits(1)
+        .stderr_has("--redo_changed");
     scratch.run(resume("--redo_changed")).success();
-    assert_eq!((endpoint.count(), scratch.column("out.csv", "prediction")), (7, words("FIRST NEW A BE A C")));
+    assert_eq!(
+        (endpoint.count(), scratch.column("out.csv", "prediction")),
+        (7, words("FIRST NEW A BE A C"))
+    );
 }
 
 #[test]
 fn what_a_spreadsheet_spoils_is_matched_through_the_log() {
-    let (endpoint, scratch) =
-        (Endpoint::start(|call| Response::label(format!("is {}", call.text()))), Scratch::new());
+    let (endpoint, scratch) = (
+        Endpoint::start(|call| Response::label(format!("is {}", call.text()))),
+        Scratch::new(),
+    );
     scratch.write("in.csv", "ID;node\n007;café\n7;b\n08;1-2\n9;3-4\n10;e\n");
-    scratch.run_against(&endpoint, quickly("--max_new 4")).success();
+    scratch
+        .run_against(&endpoint, quickly("--max_new 4"))
+        .success();
     let spoiled = scratch
         .read("out.csv")
         .replace("007;", "7;")
         .replace("08;;1-2", "8;;2-Jan")
         .replace("9;;3-4", "9;;4-Mar");
-    let utf16 = spoiled.replace(';', "\t").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    let utf16 = spoiled
+        .replace(';', "\t")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect::<Vec<_>>();
     scratch.write("out.csv", utf16);
     scratch.run(resume("")).success();
-    assert_eq!((texts(&endpoint, 4), scratch.column("out.csv", "ID")), (words("e"), words("007 7 08 9 10")));
-    assert_eq!(scratch.column("out.csv", "prediction")[..2], ["is café", "is b"]);
+    assert_eq!(
+        (texts(&endpoint, 4), scratch.column("out.csv", "ID")),
+        (words("e"), words("007 7 08 9 10"))
+    );
+    assert_eq!(
+        scratch.column("out.csv", "prediction")[..2],
+        ["is café", "is b"]
+    );
 }
 
 #[test]
@@ -212,13 +289,20 @@ fn failed_and_unclassified_rows_are_redone_only_when_asked() {
         _ => Response::label("NOUN"),
     });
     let scratch = with_rows(5);
-    scratch.run_against(&endpoint, quickly("--max_retries 1")).success();
+    scratch
+        .run_against(&endpoint, quickly("--max_retries 1"))
+        .success();
     scratch.run(resume("")).success();
     scratch.run(resume("--retry_errors")).success();
     assert_eq!(texts(&endpoint, 5), ["word2"]);
-    scratch.run(resume("--unclassified --repeat-unclassified")).success();
+    scratch
+        .run(resume("--unclassified --repeat-unclassified"))
+        .success();
     assert_eq!((endpoint.asked("word3"), endpoint.asked("word4")), (3, 4));
-    assert_eq!(scratch.column("out.csv", "prediction"), words("NOUN NOUN NOUN unclassified NOUN"));
+    assert_eq!(
+        scratch.column("out.csv", "prediction"),
+        words("NOUN NOUN NOUN unclassified NOUN")
+    );
     let asked = endpoint.count();
     scratch.run(resume("")).success();
     assert_eq!(endpoint.count(), asked);
@@ -234,13 +318,20 @@ fn an_old_row_stays_until_its_replacement_is_safe() {
         _ => Response::label("VERB"),
     });
     let scratch = with_rows(2);
-    scratch.run_against(&endpoint, quickly("--threads 2")).success();
+    scratch
+        .run_against(&endpoint, quickly("--threads 2"))
+        .success();
     let running = scratch.spawn(resume("--unclassified"));
-    wait_until("row 2 is logged", || scratch.read("out.log").contains(r#""replaces":true"#));
+    wait_until("row 2 is logged", || {
+        scratch.read("out.log").contains(r#""replaces":true"#)
+    });
     running.kill();
     assert_eq!(scratch.column("out.csv", "prediction"), ["unclassified"; 2]);
     scratch.run(resume("")).success();
-    assert_eq!((endpoint.count(), scratch.column("out.csv", "prediction")), (4, words("unclassified VERB")));
+    assert_eq!(
+        (endpoint.count(), scratch.column("out.csv", "prediction")),
+        (4, words("unclassified VERB"))
+    );
 }
 
 #[test]
@@ -253,15 +344,40 @@ fn a_slow_row_holds_back_the_file_but_nothing_is_bought_twice() {
         _ => Response::label("NOUN").field("explanation", long.as_str()),
     });
     let scratch = with_rows(110);
-    let running = scratch.spawn_against(&endpoint, quickly("--threads 4 --prompt_log_detail compact"));
-    wait_until("the last row is logged", || endpoint.count() == 111 && endpoint.in_flight() == 2);
-    wait_until("all are logged", || scratch.read("out.log").matches("\"example_result\"").count() == 108);
-    scratch.run(resume("")).exits(1).stderr_has(&format!("process {}", running.id()));
+    let running = scratch.spawn_against(
+        &endpoint,
+        quickly("--threads 4 --prompt_log_detail compact"),
+    );
+    wait_until("the last row is logged", || {
+        endpoint.count() == 111 && endpoint.in_flight() == 2
+    });
+    wait_until("all are logged", || {
+        scratch
+            .read("out.log")
+            .matches("\"example_result\"")
+            .count()
+            == 108
+    });
+    scratch
+        .run(resume(""))
+        .exits(1)
+        .stderr_has(&format!("process {}", running.id()));
     running.kill();
     scratch.run(resume("")).success();
-    assert_eq!((texts(&endpoint, 111), scratch.rows("out.csv").len()), (words("word1 word2"), 110));
-    let retried = endpoint.calls().into_iter().rfind(|call| call.text() == "word2").unwrap();
-    assert_eq!(retried.follow_ups.len(), 1, "the bad reply is replayed, not bought again");
+    assert_eq!(
+        (texts(&endpoint, 111), scratch.rows("out.csv").len()),
+        (words("word1 word2"), 110)
+    );
+    let retried = endpoint
+        .calls()
+        .into_iter()
+        .rfind(|call| call.text() == "word2")
+        .unwrap();
+    assert_eq!(
+        retried.follow_ups.len(),
+        1,
+        "the bad reply is replayed, not bought again"
+    );
 }
 
 #[test]
@@ -269,14 +385,20 @@ fn a_copy_saved_over_a_running_output_loses_nothing() {
     let gate = Gate::new();
     let held = gate.clone();
     let endpoint = Endpoint::start(move |call| {
-        if row_number(call) < 4 { Response::label("NOUN") } else { Response::label("NOUN").gate(&held) }
+        if row_number(call) < 4 {
+            Response::label("NOUN")
+        } else {
+            Response::label("NOUN").gate(&held)
+        }
     });
     let scratch = with_rows(5);
     let running = scratch.spawn_against(&endpoint, quickly("--threads 1 --flush_rows 1"));
     wait_until("three rows are written", || {
         scratch.exists("out.csv") && scratch.read("out.csv").contains("word3")
     });
-    let text = scratch.read("out.csv").replacen("NOUN;NOUN", "NOUN;MINE", 1);
+    let text = scratch
+        .read("out.csv")
+        .replacen("NOUN;NOUN", "NOUN;MINE", 1);
     scratch.write("out.csv", &text[..text.find("2;the").unwrap()]);
     gate.open();
     running.wait().success();
@@ -290,22 +412,35 @@ fn a_copy_saved_over_a_running_output_loses_nothing() {
 fn a_moved_project_resumes_from_any_folder() {
     let (endpoint, scratch) = (Endpoint::labelling("NOUN"), with_rows(2));
     scratch
-        .run_against(&endpoint, words("--input in.csv --output data/output/a.csv --max_new 1 --no_metrics"))
+        .run_against(
+            &endpoint,
+            words("--input in.csv --output data/output/a.csv --max_new 1 --no_metrics"),
+        )
         .success();
     scratch.write("moved/in.csv", span_table(2));
     std::fs::remove_file(scratch.path("in.csv")).unwrap();
     std::fs::rename(scratch.path("data"), scratch.path("moved/data")).unwrap();
-    scratch.run(words("--resume --output moved/data/output/a.csv")).success();
+    scratch
+        .run(words("--resume --output moved/data/output/a.csv"))
+        .success();
     assert_eq!(
-        (endpoint.count(), &scratch.json("moved/data/metrics/a__metrics.json")["prediction_count"]),
+        (
+            endpoint.count(),
+            &scratch.json("moved/data/metrics/a__metrics.json")["prediction_count"]
+        ),
         (2, &json!(2))
     );
 }
 
 #[test]
 fn after_a_crash_equal_texts_do_not_share_an_answer() {
-    let endpoint =
-        Endpoint::start(|call| if call.number == 7 { Response::hang() } else { Response::label("X") });
+    let endpoint = Endpoint::start(|call| {
+        if call.number == 7 {
+            Response::hang()
+        } else {
+            Response::label("X")
+        }
+    });
     let (scratch, rows) = (Scratch::new(), "a\nb\n".repeat(8));
     scratch.write("in.csv", format!("text\n{rows}"));
     let running = scratch.spawn_against(&endpoint, quickly("--threads 1 --flush_rows 4"));
@@ -318,8 +453,10 @@ fn after_a_crash_equal_texts_do_not_share_an_answer() {
 
 #[test]
 fn a_quote_left_open_is_refused_and_costs_nothing() {
-    let (endpoint, scratch) =
-        (Endpoint::start(|_| Response::label("NOUN").field("explanation", "why")), with_rows(6));
+    let (endpoint, scratch) = (
+        Endpoint::start(|_| Response::label("NOUN").field("explanation", "why")),
+        with_rows(6),
+    );
     scratch.run_against(&endpoint, quickly("")).success();
     edit(&scratch, "out.csv", "VERB;NOUN;why", "VERB;NOUN;\"why");
     let before = scratch.bytes("out.csv");
@@ -331,11 +468,21 @@ fn a_quote_left_open_is_refused_and_costs_nothing() {
 fn the_code_page_of_a_saved_output_is_the_one_that_fits_the_input() {
     let (endpoint, scratch) = (Endpoint::labelling("kůň"), Scratch::new());
     scratch.write("in.csv", "ID,text,truth\n1,a,kůň\n2,b,kůň\n");
-    scratch.run_against(&endpoint, quickly("--max_new 1")).success();
+    scratch
+        .run_against(&endpoint, quickly("--max_new 1"))
+        .success();
     let text = scratch.read("out.csv");
-    scratch.write("out.csv", encoding_rs::WINDOWS_1250.encode(text.trim_start_matches('\u{feff}')).0);
+    scratch.write(
+        "out.csv",
+        encoding_rs::WINDOWS_1250
+            .encode(text.trim_start_matches('\u{feff}'))
+            .0,
+    );
     scratch.run(resume("")).success();
-    assert_eq!((endpoint.count(), scratch.column("out.csv", "prediction")), (2, words("kůň kůň")));
+    assert_eq!(
+        (endpoint.count(), scratch.column("out.csv", "prediction")),
+        (2, words("kůň kůň"))
+    );
     assert!(scratch.exists("out.csv.bak"));
 }
 
@@ -345,9 +492,18 @@ fn notes_and_edits_outlive_a_redo_and_a_missing_line_end() {
     scratch.run_against(&endpoint, quickly("")).success();
     let text = scratch.read("out.csv").replace("VERB;NOUN", "VERB;MINE");
     let lines: Vec<_> = text.lines().collect();
-    scratch.write("out.csv", format!("{};note\r\n{};\"a;b\"\r\n{};c", lines[0], lines[1], lines[2]));
+    scratch.write(
+        "out.csv",
+        format!(
+            "{};note\r\n{};\"a;b\"\r\n{};c",
+            lines[0], lines[1], lines[2]
+        ),
+    );
     scratch.run(resume("--replace_slot 1")).success();
-    assert_eq!((endpoint.count(), scratch.column("out.csv", "note")), (3, words("a;b c")));
+    assert_eq!(
+        (endpoint.count(), scratch.column("out.csv", "note")),
+        (3, words("a;b c"))
+    );
     assert_eq!(scratch.column("out.csv", "prediction"), words("NOUN MINE"));
 }
 
@@ -368,21 +524,36 @@ fn other_examples_or_another_column_are_another_configuration() {
     scratch.write("in.csv", "title,body\na,b\nc,d\ne,f\n");
     scratch.write("shots.csv", "title,body,label\nx,y,A\n");
     scratch
-        .run_against(&endpoint, quickly("--text_column title --few_shot_file shots.csv --max_new 1"))
+        .run_against(
+            &endpoint,
+            quickly("--text_column title --few_shot_file shots.csv --max_new 1"),
+        )
         .success();
     edit(&scratch, "shots.csv", ",A", ",B");
-    scratch.run(resume("--max_new 1")).success().stderr_has("the examples in --few_shot_file");
-    scratch.run(resume("--text_column body")).success().stderr_has("text_column");
+    scratch
+        .run(resume("--max_new 1"))
+        .success()
+        .stderr_has("the examples in --few_shot_file");
+    scratch
+        .run(resume("--text_column body"))
+        .success()
+        .stderr_has("text_column");
     assert_eq!(scratch.metrics()["segments"].as_array().unwrap().len(), 3);
 }
 
 #[test]
 fn a_file_of_the_same_name_in_the_working_folder_is_not_the_input() {
     let (endpoint, scratch) = (Endpoint::labelling("NOUN"), with_rows(2));
-    scratch.run_against(&endpoint, quickly("--max_new 1")).success();
+    scratch
+        .run_against(&endpoint, quickly("--max_new 1"))
+        .success();
     scratch.write("other/in.csv", span_table(9));
     let mut elsewhere = scratch.command(crate::support::BINARY);
-    elsewhere.current_dir(scratch.path("other")).args(words("--resume --output ../out.csv"));
-    crate::support::Running::start(&mut elsewhere, Vec::new()).wait().success();
+    elsewhere
+        .current_dir(scratch.path("other"))
+        .args(words("--resume --output ../out.csv"));
+    crate::support::Running::start(&mut elsewhere, Vec::new())
+        .wait()
+        .success();
     assert_eq!(endpoint.count(), 2);
 }

@@ -40,23 +40,39 @@ fn with_probe(endpoint: &Endpoint) -> Option<(Scratch, String)> {
     let scratch = Scratch::new();
     let found = scratch.run(["doctor", "--format", "json"]).success().json();
     if found["sandboxes"]["bubblewrap"]["works"] != true {
-        assert!(std::env::var_os("LABELMILL_REQUIRE_SANDBOX").is_none(), "{}", found["sandboxes"]);
+        assert!(
+            std::env::var_os("LABELMILL_REQUIRE_SANDBOX").is_none(),
+            "{}",
+            found["sandboxes"]
+        );
         let _ = writeln!(std::io::stderr(), "skipped: this test needs bubblewrap");
         return None;
     }
     scratch.write("tools/probe.py", PROBE);
     scratch.write("gold.csv", "problem,answer\nWhat can you reach?,nothing\n");
     let port = endpoint.origin().rsplit(':').next().unwrap().to_owned();
-    let command = format!("python3 tools/probe.py '{}' {port}", scratch.path("").display());
+    let command = format!(
+        "python3 tools/probe.py '{}' {port}",
+        scratch.path("").display()
+    );
     Some((scratch, command))
 }
 
-const RUN: [&str; 6] = ["--input", "gold.csv", "--output", "out/o.csv", "--problems", "--overwrite"];
+const RUN: [&str; 6] = [
+    "--input",
+    "gold.csv",
+    "--output",
+    "out/o.csv",
+    "--problems",
+    "--overwrite",
+];
 
 #[test]
 fn bubblewrap_keeps_a_harness_from_the_gold_the_disk_and_the_network() {
     let endpoint = Endpoint::labelling("");
-    let Some((scratch, probe)) = with_probe(&endpoint) else { return };
+    let Some((scratch, probe)) = with_probe(&endpoint) else {
+        return;
+    };
     let run = |more: &[&str]| scratch.run([&RUN[..], &["--agent_command", &probe], more].concat());
     let reached = |more: &[&str]| {
         run(more).success();
@@ -65,11 +81,19 @@ fn bubblewrap_keeps_a_harness_from_the_gold_the_disk_and_the_network() {
             scratch.json("out/o__metrics.json")["isolation_mode"]
         ])
     };
-    assert_eq!(reached(&["--sandbox", "bubblewrap", "--strict_isolation"]), json!(["nothing", "bubblewrap"]));
+    assert_eq!(
+        reached(&["--sandbox", "bubblewrap", "--strict_isolation"]),
+        json!(["nothing", "bubblewrap"])
+    );
     assert_eq!(scratch.read("out/o/artifacts/1/0/made.txt"), "nothing");
-    assert_eq!(reached(&["--sandbox", "bubblewrap", "--sandbox_network"]), json!(["connect", "bubblewrap"]));
+    assert_eq!(
+        reached(&["--sandbox", "bubblewrap", "--sandbox_network"]),
+        json!(["connect", "bubblewrap"])
+    );
     assert!(!scratch.exists("outside.txt"));
-    run(&["--sandbox", "bubblewrap", "--sandbox_mount", "."]).exits(1).stderr_has("with it gold.csv");
+    run(&["--sandbox", "bubblewrap", "--sandbox_mount", "."])
+        .exits(1)
+        .stderr_has("with it gold.csv");
     // Without the sandbox all three succeed, so the probe can tell.
     assert_eq!(reached(&[]), json!(["read write connect", "none"]));
 }
@@ -88,12 +112,20 @@ print('{"answer": "done"}')
 
 #[test]
 fn bubblewrap_holds_a_harness_to_its_memory_and_processes() {
-    let Some((scratch, _)) = with_probe(&Endpoint::labelling("")) else { return };
+    let Some((scratch, _)) = with_probe(&Endpoint::labelling("")) else {
+        return;
+    };
     scratch.write("tools/greedy.py", GREEDY);
-    scratch.write("gold.csv", "problem,answer\nmodest,done\none,done\nsum,done\nmany,done\n");
-    let limits = "--sandbox bubblewrap --sandbox_memory_mb 100 --sandbox_processes 12 --max_retries 1";
+    scratch.write(
+        "gold.csv",
+        "problem,answer\nmodest,done\none,done\nsum,done\nmany,done\n",
+    );
+    let limits =
+        "--sandbox bubblewrap --sandbox_memory_mb 100 --sandbox_processes 12 --max_retries 1";
     let command = ["--agent_command", "python3 tools/greedy.py"];
-    scratch.run(RUN.into_iter().chain(command).chain(limits.split(' '))).success();
+    scratch
+        .run(RUN.into_iter().chain(command).chain(limits.split(' ')))
+        .success();
     assert_eq!(
         scratch.column("out/o.csv", "prediction"),
         ["done", "unclassified", "unclassified", "unclassified"]
@@ -104,21 +136,55 @@ fn bubblewrap_holds_a_harness_to_its_memory_and_processes() {
 #[test]
 fn a_scorer_that_runs_code_is_confined_and_needs_consent() {
     let endpoint = Endpoint::start(|_| Response::text("\\boxed{1}"));
-    let Some((scratch, probe)) = with_probe(&endpoint) else { return };
-    let scorer =
-        [&RUN[..], &["--scorer", "command", "--scorer_command", &probe, "--sandbox", "bubblewrap"]].concat();
+    let Some((scratch, probe)) = with_probe(&endpoint) else {
+        return;
+    };
+    let scorer = [
+        &RUN[..],
+        &[
+            "--scorer",
+            "command",
+            "--scorer_command",
+            &probe,
+            "--sandbox",
+            "bubblewrap",
+        ],
+    ]
+    .concat();
     let consent = "--acknowledge_code_execution";
-    scratch.run_against(&endpoint, &scorer).exits(2).stderr_has(consent);
+    scratch
+        .run_against(&endpoint, &scorer)
+        .exits(2)
+        .stderr_has(consent);
     assert_eq!(endpoint.count(), 0);
-    scratch.run_against(&endpoint, [&scorer[..], &[consent]].concat()).success();
+    scratch
+        .run_against(&endpoint, [&scorer[..], &[consent]].concat())
+        .success();
     assert_eq!(scratch.column("out/o.csv", "validatorReason"), ["nothing"]);
-    assert_eq!(scratch.json("out/o__metrics.json")["isolation_mode"], "bubblewrap");
+    assert_eq!(
+        scratch.json("out/o__metrics.json")["isolation_mode"],
+        "bubblewrap"
+    );
 
-    scratch.run([&scorer[..], &[consent, "--agent_command", &probe, "--sandbox_network"]].concat()).success();
-    scratch.run(["regrade", "out/o.csv"]).exits(2).stderr_has(consent);
+    scratch
+        .run(
+            [
+                &scorer[..],
+                &[consent, "--agent_command", &probe, "--sandbox_network"],
+            ]
+            .concat(),
+        )
+        .success();
+    scratch
+        .run(["regrade", "out/o.csv"])
+        .exits(2)
+        .stderr_has(consent);
     scratch.run(["regrade", "out/o.csv", consent]).success();
     for result in ["out/o.csv", "out/o__command.csv"] {
-        assert_eq!(scratch.column(result, "validatorReason"), ["nothing, after connect"]);
+        assert_eq!(
+            scratch.column(result, "validatorReason"),
+            ["nothing, after connect"]
+        );
     }
 }
 
@@ -153,17 +219,28 @@ fn each_sandbox_is_given_its_limits_and_only_the_granted_keys() {
         ("bubblewrap", "bwrap", "", bubblewrap),
     ] {
         let scratch = with_stand_in(program, "echo 7");
-        let sandbox =
-            format!("sandbox: {{name: {name}, config: {{memory_mb: 512, processes: 32, {image}}}}}");
+        let sandbox = format!(
+            "sandbox: {{name: {name}, config: {{memory_mb: 512, processes: 32, {image}}}}}"
+        );
         scratch.write("c.yaml", config(AGENT, &sandbox));
         scratch.run(["run", "c.yaml"]).success();
         let (calls, env) = (scratch.read("calls"), scratch.read("env"));
-        words.split('|').for_each(|word| assert!(calls.contains(word), "{word} is not in {calls}"));
+        words
+            .split('|')
+            .for_each(|word| assert!(calls.contains(word), "{word} is not in {calls}"));
         assert!(
-            program != "bwrap" || !scratch.exists("/usr/bin/prlimit") || calls.contains("--data=536870912")
+            program != "bwrap"
+                || !scratch.exists("/usr/bin/prlimit")
+                || calls.contains("--data=536870912")
         );
-        assert!(!calls.contains(KEY) && env.contains(KEY) && !env.contains("sk-other"), "{env}");
-        assert_eq!(scratch.json("results/h__metrics.json")["isolation_mode"], name);
+        assert!(
+            !calls.contains(KEY) && env.contains(KEY) && !env.contains("sk-other"),
+            "{env}"
+        );
+        assert_eq!(
+            scratch.json("results/h__metrics.json")["isolation_mode"],
+            name
+        );
     }
 }
 
@@ -172,29 +249,68 @@ fn a_container_that_runs_out_of_time_is_removed() {
     let scratch = with_stand_in("podman", "case \"$*\" in *agent.sh) sleep 200;; esac");
     scratch.write(
         "c.yaml",
-        config(&format!("{AGENT}, timeout: 1, limit: 1"), "sandbox: {name: podman, config: {image: i}}"),
+        config(
+            &format!("{AGENT}, timeout: 1, limit: 1"),
+            "sandbox: {name: podman, config: {image: i}}",
+        ),
     );
     scratch.run(["run", "c.yaml"]).success();
     let calls = scratch.read("calls");
-    let name = calls.lines().last().unwrap().strip_prefix("rm --force ").unwrap();
+    let name = calls
+        .lines()
+        .last()
+        .unwrap()
+        .strip_prefix("rm --force ")
+        .unwrap();
     assert!(calls.contains(&format!("--name={name}")));
 }
 
 #[test]
 fn a_sandbox_that_does_not_start_is_retried_then_fails_closed_or_is_recorded() {
     let scratch = with_stand_in("bwrap", "echo 'bwrap: no namespaces' >&2; exit 1");
-    scratch.write("c.yaml", config(AGENT, "sandbox: bubblewrap\nsandbox_retries: 2"));
-    scratch.run(["run", "c.yaml", "-o", "strict_isolation=true"]).exits(1).stderr_has("no namespaces");
-    assert_eq!((scratch.read("calls").lines().count(), scratch.exists("results/h")), (3, false));
-    let code = ["--scorer", "command", "--scorer_command", "true", "--acknowledge_code_execution"];
-    scratch.run([&["run", "c.yaml"], &code[..]].concat()).exits(1).stderr_has("never run without a sandbox");
-    scratch.run(["run", "c.yaml"]).success().stderr_has("WITHOUT a sandbox");
-    assert_eq!(scratch.json("results/h__metrics.json")["isolation_mode"], "none");
+    scratch.write(
+        "c.yaml",
+        config(AGENT, "sandbox: bubblewrap\nsandbox_retries: 2"),
+    );
+    scratch
+        .run(["run", "c.yaml", "-o", "strict_isolation=true"])
+        .exits(1)
+        .stderr_has("no namespaces");
+    assert_eq!(
+        (
+            scratch.read("calls").lines().count(),
+            scratch.exists("results/h")
+        ),
+        (3, false)
+    );
+    let code = [
+        "--scorer",
+        "command",
+        "--scorer_command",
+        "true",
+        "--acknowledge_code_execution",
+    ];
+    scratch
+        .run([&["run", "c.yaml"], &code[..]].concat())
+        .exits(1)
+        .stderr_has("never run without a sandbox");
+    scratch
+        .run(["run", "c.yaml"])
+        .success()
+        .stderr_has("WITHOUT a sandbox");
+    assert_eq!(
+        scratch.json("results/h__metrics.json")["isolation_mode"],
+        "none"
+    );
 
     // The second start fails once; from the fourth on, all do.
-    let flaky = "case $(grep -c . calls) in 1|3) echo 4242;; *) echo 'bwrap: busy' >&2; exit 1;; esac";
+    let flaky =
+        "case $(grep -c . calls) in 1|3) echo 4242;; *) echo 'bwrap: busy' >&2; exit 1;; esac";
     let scratch = with_stand_in("bwrap", flaky);
     scratch.write("c.yaml", config(AGENT, "sandbox: bubblewrap"));
-    scratch.run(["run", "c.yaml"]).exits(1).stderr_has("does not start: bwrap: busy");
+    scratch
+        .run(["run", "c.yaml"])
+        .exits(1)
+        .stderr_has("does not start: bwrap: busy");
     assert_eq!(field(&scratch, "h", "correct"), json!([true]));
 }

@@ -20,8 +20,14 @@ pub const BINARY: &str = env!("CARGO_BIN_EXE_labelmill");
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 
 /// All that the binary inherits, so that it never sees a real key or proxy.
-const INHERITED: [&str; 6] =
-    ["PATH", "PATHEXT", "SYSTEMROOT", "COMSPEC", "LD_LIBRARY_PATH", "LLVM_PROFILE_FILE"];
+const INHERITED: [&str; 6] = [
+    "PATH",
+    "PATHEXT",
+    "SYSTEMROOT",
+    "COMSPEC",
+    "LD_LIBRARY_PATH",
+    "LLVM_PROFILE_FILE",
+];
 
 /// A row of a table, by column name.
 pub type Row = BTreeMap<String, String>;
@@ -34,9 +40,16 @@ pub fn shared(path: &str) -> Option<PathBuf> {
         assert!(found.exists(), "{} is missing", found.display());
         return Some(found);
     }
-    assert!(std::env::var_os("LABELMILL_REQUIRE_SHARED").is_none(), "{} is missing", root.display());
+    assert!(
+        std::env::var_os("LABELMILL_REQUIRE_SHARED").is_none(),
+        "{} is missing",
+        root.display()
+    );
     // Written past the test harness, which hides what a passing test prints.
-    let _ = writeln!(std::io::stderr(), "skipped: this test reads ../shared/{path}");
+    let _ = writeln!(
+        std::io::stderr(),
+        "skipped: this test reads ../shared/{path}"
+    );
     None
 }
 
@@ -56,10 +69,17 @@ pub struct Scratch {
 
 impl Scratch {
     pub fn new() -> Self {
-        let home = tempfile::Builder::new().prefix("labelmill-test-").tempdir().unwrap();
+        let home = tempfile::Builder::new()
+            .prefix("labelmill-test-")
+            .tempdir()
+            .unwrap();
         let folder = home.path().join("work");
         fs::create_dir(&folder).unwrap();
-        Self { folder, home, variables: Vec::new() }
+        Self {
+            folder,
+            home,
+            variables: Vec::new(),
+        }
     }
 
     /// A scratch folder that starts as a copy of `../shared/legacy/<name>`.
@@ -106,7 +126,11 @@ impl Scratch {
     pub fn bytes(&self, path: impl AsRef<Path>) -> Vec<u8> {
         match fs::read(self.path(&path)) {
             Ok(bytes) => bytes,
-            Err(error) => panic!("{}: {error}; there are {:?}", path.as_ref().display(), self.files()),
+            Err(error) => panic!(
+                "{}: {error}; there are {:?}",
+                path.as_ref().display(),
+                self.files()
+            ),
         }
     }
 
@@ -123,7 +147,8 @@ impl Scratch {
     /// The records of a file with one JSON value on each line, such as a log.
     #[track_caller]
     pub fn records(&self, path: impl AsRef<Path>) -> Vec<Value> {
-        let parse = |line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{error} in {line:?}"));
+        let parse =
+            |line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{error} in {line:?}"));
         self.read(path).lines().map(parse).collect()
     }
 
@@ -131,15 +156,25 @@ impl Scratch {
     #[track_caller]
     pub fn rows(&self, path: impl AsRef<Path>) -> Vec<Row> {
         let bytes = self.bytes(path);
-        let delimiter = bytes.iter().copied().find(|byte| b";,\t".contains(byte)).unwrap_or(b';');
-        let mut reader = csv::ReaderBuilder::new().delimiter(delimiter).from_reader(bytes.as_slice());
+        let delimiter = bytes
+            .iter()
+            .copied()
+            .find(|byte| b";,\t".contains(byte))
+            .unwrap_or(b';');
+        let mut reader = csv::ReaderBuilder::new()
+            .delimiter(delimiter)
+            .from_reader(bytes.as_slice());
         reader.deserialize().map(Result::unwrap).collect()
     }
 
     /// One column of a CSV.
     #[track_caller]
     pub fn column(&self, path: impl AsRef<Path>, name: &str) -> Vec<String> {
-        let cell = |row: Row| row.get(name).unwrap_or_else(|| panic!("no {name} in {row:?}")).clone();
+        let cell = |row: Row| {
+            row.get(name)
+                .unwrap_or_else(|| panic!("no {name} in {row:?}"))
+                .clone()
+        };
         self.rows(path).into_iter().map(cell).collect()
     }
 
@@ -147,11 +182,19 @@ impl Scratch {
     pub fn files(&self) -> Vec<String> {
         let (mut files, mut folders) = (Vec::new(), vec![self.folder.clone()]);
         while let Some(folder) = folders.pop() {
-            for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+            for path in fs::read_dir(folder)
+                .unwrap()
+                .map(|entry| entry.unwrap().path())
+            {
                 if path.is_dir() {
                     folders.push(path);
                 } else {
-                    files.push(path.strip_prefix(&self.folder).unwrap().to_string_lossy().replace('\\', "/"));
+                    files.push(
+                        path.strip_prefix(&self.folder)
+                            .unwrap()
+                            .to_string_lossy()
+                            .replace('\\', "/"),
+                    );
                 }
             }
         }
@@ -162,7 +205,9 @@ impl Scratch {
     /// The one file whose relative path starts and ends so.
     #[track_caller]
     pub fn find(&self, start: &str, end: &str) -> String {
-        self.only(&format!("{start}*{end}"), |file| file.starts_with(start) && file.ends_with(end))
+        self.only(&format!("{start}*{end}"), |file| {
+            file.starts_with(start) && file.ends_with(end)
+        })
     }
 
     /// The path of the one output in `data/output`.
@@ -174,7 +219,9 @@ impl Scratch {
     /// The path of the one prompt log, wherever it is.
     #[track_caller]
     pub fn log_path(&self) -> String {
-        self.only("prompt log", |file| file.ends_with(".log") && !file.contains("sessions/"))
+        self.only("prompt log", |file| {
+            file.ends_with(".log") && !file.contains("sessions/")
+        })
     }
 
     /// The records of the one prompt log.
@@ -201,9 +248,23 @@ impl Scratch {
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.current_dir(&self.folder).env_clear();
-        command.envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
-        let homes = ["HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "TMPDIR", "TEMP", "TMP"];
-        command.envs(homes.map(|name| (name, self.home.path()))).envs(self.variables.iter().cloned());
+        command.envs(
+            INHERITED
+                .iter()
+                .filter_map(|name| Some((name, std::env::var_os(name)?))),
+        );
+        let homes = [
+            "HOME",
+            "USERPROFILE",
+            "APPDATA",
+            "LOCALAPPDATA",
+            "TMPDIR",
+            "TEMP",
+            "TMP",
+        ];
+        command
+            .envs(homes.map(|name| (name, self.home.path())))
+            .envs(self.variables.iter().cloned());
         command
     }
 
@@ -267,13 +328,24 @@ pub struct Running {
 impl Running {
     pub fn start(command: &mut Command, input: Vec<u8>) -> Self {
         let line = format!("{:?}", command.get_args().collect::<Vec<_>>());
-        let mut child =
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         let mut stdin = child.stdin.take().unwrap();
         thread::spawn(move || stdin.write_all(&input));
-        let (stdout, stderr) =
-            (Drain::new(child.stdout.take().unwrap()), Drain::new(child.stderr.take().unwrap()));
-        Self { child, line, stdout, stderr }
+        let (stdout, stderr) = (
+            Drain::new(child.stdout.take().unwrap()),
+            Drain::new(child.stderr.take().unwrap()),
+        );
+        Self {
+            child,
+            line,
+            stdout,
+            stderr,
+        }
     }
 
     pub fn id(&self) -> u32 {
@@ -290,7 +362,10 @@ impl Running {
         wait_until(&format!("{text:?} on standard error"), || {
             let ended = self.stderr.reader.is_finished();
             let said = self.stderr.text();
-            assert!(said.contains(text) || !ended, "{text:?} never came:\n{said}");
+            assert!(
+                said.contains(text) || !ended,
+                "{text:?} never came:\n{said}"
+            );
             said.contains(text)
         });
     }
@@ -298,7 +373,8 @@ impl Running {
     /// Sends a signal: `Signal::INT` is Ctrl-C.
     #[cfg(unix)]
     pub fn signal(&self, signal: rustix::process::Signal) {
-        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), signal).unwrap();
+        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), signal)
+            .unwrap();
     }
 
     /// Ends it as `kill -9` does.
@@ -311,12 +387,25 @@ impl Running {
     #[track_caller]
     pub fn wait(mut self) -> Output {
         let start = Instant::now();
-        while !(self.has_ended() && self.stdout.reader.is_finished() && self.stderr.reader.is_finished()) {
-            assert!(start.elapsed() < TIME_LIMIT, "{} did not end:\n{}", self.line, self.stderr.text());
+        while !(self.has_ended()
+            && self.stdout.reader.is_finished()
+            && self.stderr.reader.is_finished())
+        {
+            assert!(
+                start.elapsed() < TIME_LIMIT,
+                "{} did not end:\n{}",
+                self.line,
+                self.stderr.text()
+            );
             thread::sleep(Duration::from_millis(2));
         }
         let code = self.child.wait().unwrap().code();
-        Output { code, stdout: self.stdout.text(), stderr: self.stderr.text(), line: self.line.clone() }
+        Output {
+            code,
+            stdout: self.stdout.text(),
+            stderr: self.stderr.text(),
+            line: self.line.clone(),
+        }
     }
 }
 
@@ -373,13 +462,19 @@ impl Output {
 
     #[track_caller]
     pub fn stdout_has(self, text: &str) -> Self {
-        assert!(self.stdout.contains(text), "expected {text:?} on standard output\n{self}");
+        assert!(
+            self.stdout.contains(text),
+            "expected {text:?} on standard output\n{self}"
+        );
         self
     }
 
     #[track_caller]
     pub fn stderr_has(self, text: &str) -> Self {
-        assert!(self.stderr.contains(text), "expected {text:?} on standard error\n{self}");
+        assert!(
+            self.stderr.contains(text),
+            "expected {text:?} on standard error\n{self}"
+        );
         self
     }
 
@@ -402,8 +497,16 @@ impl Output {
 
 impl std::fmt::Display for Output {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { code, stdout, stderr, line } = self;
-        write!(f, "arguments: {line}\nexit code: {code:?}\n--- stdout\n{stdout}--- stderr\n{stderr}")
+        let Self {
+            code,
+            stdout,
+            stderr,
+            line,
+        } = self;
+        write!(
+            f,
+            "arguments: {line}\nexit code: {code:?}\n--- stdout\n{stdout}--- stderr\n{stderr}"
+        )
     }
 }
 
@@ -421,7 +524,9 @@ pub fn with_rows(rows: usize) -> Scratch {
 
 /// The arguments that label `in.csv` into `out.csv`, with no pauses and no chart, and then `more`.
 pub fn quickly(more: &str) -> Vec<String> {
-    words(&format!("--input in.csv --output out.csv --retry_delay 0 --no-confusion_heatmap {more}"))
+    words(&format!(
+        "--input in.csv --output out.csv --retry_delay 0 --no-confusion_heatmap {more}"
+    ))
 }
 
 /// The arguments that resume `out.csv`, and then `more`.

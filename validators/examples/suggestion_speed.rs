@@ -23,19 +23,28 @@ fn made_up_words() -> Vec<String> {
     const LETTERS: &[u8] = b"eeeeeeeeeeetttttttaaaaaaaaoooooooiiiiiiiinnnnnnnsssssshhhrrrrrrdddlllllccccuuummmwffggyypppbbvkjxqz";
     let mut state: u64 = 1;
     let mut below = |bound: usize| {
-        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        state = state
+            .wrapping_mul(6_364_136_223_846_793_005)
+            .wrapping_add(1_442_695_040_888_963_407);
         (state >> 33) as usize % bound
     };
     let mut words = BTreeSet::new();
     while words.len() < WORDS {
-        words.insert((0..4 + below(9)).map(|_| char::from(LETTERS[below(LETTERS.len())])).collect());
+        words.insert(
+            (0..4 + below(9))
+                .map(|_| char::from(LETTERS[below(LETTERS.len())]))
+                .collect(),
+        );
     }
     words.into_iter().collect()
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
     let words = match std::env::args_os().nth(1) {
-        Some(path) => std::fs::read_to_string(path)?.lines().map(str::to_owned).collect(),
+        Some(path) => std::fs::read_to_string(path)?
+            .lines()
+            .map(str::to_owned)
+            .collect(),
         None => made_up_words(),
     };
     let mut lines = Vec::new();
@@ -47,10 +56,16 @@ fn main() -> Result<(), Box<dyn Error>> {
         (question.id, question.attempt, question.label) = ("1", 1, &label);
         lines.push(serde_json::to_string(&question)?);
     }
-    for (name, header) in [("lemma", ""), ("old-english", "lemma;pos\n"), ("modern-english", "")] {
+    for (name, header) in [
+        ("lemma", ""),
+        ("old-english", "lemma;pos\n"),
+        ("modern-english", ""),
+    ] {
         let lexicon = [header, &words.join("\n")].concat();
         let start = Instant::now();
-        let checker = Cli::parse_from(["validator", name, "--lexicon", "-"]).builtin.load(&lexicon)?;
+        let checker = Cli::parse_from(["validator", name, "--lexicon", "-"])
+            .builtin
+            .load(&lexicon)?;
         let loading = start.elapsed();
         let mut times = Vec::new();
         for line in &lines {

@@ -54,8 +54,14 @@ mod tests {
     fn shell_quoting_works_and_windows_paths_survive() {
         for (text, words) in [
             ("", &[][..]),
-            (r#" -a 'b c'  "d e"f '' $HOME;x "#, &["-a", "b c", "d ef", "", "$HOME;x"]),
-            (r#"my\ file "{\"a\":\"b\"}" it\'s 'a\'"#, &["my file", r#"{"a":"b"}"#, "it's", r"a\"]),
+            (
+                r#" -a 'b c'  "d e"f '' $HOME;x "#,
+                &["-a", "b c", "d ef", "", "$HOME;x"],
+            ),
+            (
+                r#"my\ file "{\"a\":\"b\"}" it\'s 'a\'"#,
+                &["my file", r#"{"a":"b"}"#, "it's", r"a\"],
+            ),
             (
                 r"--lexicon C:\new\table.txt \\host\share",
                 &["--lexicon", r"C:\new\table.txt", r"\\host\share"],
@@ -64,10 +70,16 @@ mod tests {
                 r#""C:\My Data\" D:\ x out\ --in="E:\" "a b\""#,
                 &[r"C:\My Data\", r"D:\", "x", r"out\", r"--in=E:\", r"a b\"],
             ),
-            (r"C:\Users\O'Brien\x.txt pos=(\w+)", &[r"C:\Users\O'Brien\x.txt", r"pos=(\w+)"]),
+            (
+                r"C:\Users\O'Brien\x.txt pos=(\w+)",
+                &[r"C:\Users\O'Brien\x.txt", r"pos=(\w+)"],
+            ),
         ] {
             assert_eq!(split_args(text).unwrap(), words, "{text}");
         }
-        assert!(matches!(split_args("a 'b"), Err(Error::UnclosedQuote('\''))));
+        assert!(matches!(
+            split_args("a 'b"),
+            Err(Error::UnclosedQuote('\''))
+        ));
     }
 }

@@ -11,18 +11,33 @@ pub enum Error {
     /// The program did not start, or did not answer `init`.
     #[error("cannot start the validator {program}: {cause}{}", shown(stderr))]
     #[non_exhaustive]
-    Start { program: String, cause: String, stderr: String },
+    Start {
+        program: String,
+        cause: String,
+        stderr: String,
+    },
     /// The validator asked for the run to stop.
-    #[error("the validator aborted the run at request {request_id}: {reason}{}", shown(stderr))]
+    #[error(
+        "the validator aborted the run at request {request_id}: {reason}{}",
+        shown(stderr)
+    )]
     #[non_exhaustive]
-    Abort { request_id: String, reason: String, stderr: String },
+    Abort {
+        request_id: String,
+        reason: String,
+        stderr: String,
+    },
     /// Restarts did not help.
     #[error(
         "the validator keeps failing at request {request_id}, even when restarted: {cause}{}",
         shown(stderr)
     )]
     #[non_exhaustive]
-    KeepsFailing { request_id: String, cause: String, stderr: String },
+    KeepsFailing {
+        request_id: String,
+        cause: String,
+        stderr: String,
+    },
     /// The pool was closed before the answer came.
     #[error("the validator has been shut down")]
     Closed,
@@ -34,7 +49,10 @@ pub enum Error {
 fn shown(stderr: &str) -> String {
     match stderr {
         "" => String::new(),
-        _ => format!("\nthe end of its standard error:\n    {}", stderr.replace('\n', "\n    ")),
+        _ => format!(
+            "\nthe end of its standard error:\n    {}",
+            stderr.replace('\n', "\n    ")
+        ),
     }
 }
 
@@ -42,5 +60,9 @@ fn shown(stderr: &str) -> String {
 pub(crate) fn excerpt(text: &str) -> String {
     let mut chars = text.chars();
     let start: String = chars.by_ref().take(200).collect();
-    if chars.next().is_some() { start + "…" } else { start }
+    if chars.next().is_some() {
+        start + "…"
+    } else {
+        start
+    }
 }

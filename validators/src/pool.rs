@@ -45,9 +45,16 @@ impl Pool {
             })?;
             let (jobs, receiver) = mpsc::unbounded_channel();
             let task = tokio::spawn(Worker::new(Arc::clone(&settings), receiver).run(process));
-            places.push(Place { jobs, load: Arc::new(()), task });
+            places.push(Place {
+                jobs,
+                load: Arc::new(()),
+                task,
+            });
         }
-        Ok(Self { places: Mutex::new(places), turn: AtomicUsize::new(0) })
+        Ok(Self {
+            places: Mutex::new(places),
+            turn: AtomicUsize::new(0),
+        })
     }
 
     /// Has one answer checked. Calls may overlap. A process that crashes, hangs or prints junk is restarted and

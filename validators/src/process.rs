@@ -69,10 +69,16 @@ impl Process {
     /// Starts the program and waits for its `init_ok`.
     pub async fn start(settings: &Settings) -> Result<Self, Failure> {
         let spawned = Self::spawn(settings);
-        let mut process =
-            spawned.map_err(|error| Failure { cause: explain(&error), stderr: String::new() })?;
+        let mut process = spawned.map_err(|error| Failure {
+            cause: explain(&error),
+            stderr: String::new(),
+        })?;
         process.send(&protocol::init(&settings.run).to_string());
-        match process.receive(Some(Instant::now())).await.and_then(|line| protocol::parse(&line, "init_ok")) {
+        match process
+            .receive(Some(Instant::now()))
+            .await
+            .and_then(|line| protocol::parse(&line, "init_ok"))
+        {
             Ok(_) => Ok(process),
             Err(cause) => Err(process.fail(cause).await),
         }
@@ -89,7 +95,11 @@ impl Process {
             stdout: BufReader::new(stdout),
             outbox: VecDeque::new(),
             inbox: Vec::new(),
-            drain: Some(tokio::spawn(keep_tail(stderr, Arc::clone(&tail), settings.debug))),
+            drain: Some(tokio::spawn(keep_tail(
+                stderr,
+                Arc::clone(&tail),
+                settings.debug,
+            ))),
             timeout: settings.timeout,
             debug: settings.debug,
             child,
@@ -173,7 +183,10 @@ impl Process {
             Ok(Ok(status)) => cause += &format!(" ({status})"),
             _ => drop(self.child.kill().await),
         }
-        Failure { cause, stderr: self.stderr().await }
+        Failure {
+            cause,
+            stderr: self.stderr().await,
+        }
     }
 
     /// Closes its input, then asks it to end, then kills it.
@@ -189,7 +202,10 @@ impl Process {
 }
 
 fn too_slow(allowed: Duration) -> String {
-    format!("it timed out after {} s; if it is only slow, raise --validator_timeout", allowed.as_secs_f64())
+    format!(
+        "it timed out after {} s; if it is only slow, raise --validator_timeout",
+        allowed.as_secs_f64()
+    )
 }
 
 fn explain(error: &io::Error) -> String {
@@ -210,12 +226,22 @@ fn launch(settings: &Settings) -> io::Result<(Child, Leash)> {
             command.env_remove(name);
         }
         // Python would otherwise hold its answers back, and on Windows use a legacy code page.
-        command.env("PYTHONUNBUFFERED", "1").env("PYTHONIOENCODING", "utf-8").args(&settings.args);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+        command
+            .env("PYTHONUNBUFFERED", "1")
+            .env("PYTHONIOENCODING", "utf-8")
+            .args(&settings.args);
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .kill_on_drop(true);
         Leash::spawn(&mut command)
     };
     let path = Path::new(&settings.program);
-    if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("py")) {
+    if !path
+        .extension()
+        .is_some_and(|extension| extension.eq_ignore_ascii_case("py"))
+    {
         // A bare name is looked up on PATH, unless it is a file here.
         return spawn(Command::new(if path.is_file() {
             std::path::absolute(path)?
@@ -224,7 +250,9 @@ fn launch(settings: &Settings) -> io::Result<(Child, Leash)> {
         }));
     }
     if !path.is_file() {
-        return Err(io::Error::other("there is no such file; check --validator_cmd"));
+        return Err(io::Error::other(
+            "there is no such file; check --validator_cmd",
+        ));
     }
     for python in pythons() {
         let mut command = Command::new(python);
@@ -234,14 +262,19 @@ fn launch(settings: &Settings) -> io::Result<(Child, Leash)> {
             outcome => return outcome,
         }
     }
-    Err(io::Error::other("it needs Python, which is not on PATH; install Python 3"))
+    Err(io::Error::other(
+        "it needs Python, which is not on PATH; install Python 3",
+    ))
 }
 
 async fn keep_tail(mut stderr: ChildStderr, tail: Arc<Mutex<VecDeque<u8>>>, debug: bool) {
     let mut chunk = vec![0; TAIL_BYTES];
     while let Ok(count @ 1..) = stderr.read(&mut chunk).await {
         if debug {
-            tracing::info!("validator stderr: {}", String::from_utf8_lossy(&chunk[..count]).trim_end());
+            tracing::info!(
+                "validator stderr: {}",
+                String::from_utf8_lossy(&chunk[..count]).trim_end()
+            );
         }
         let mut tail = tail.lock().unwrap_or_else(PoisonError::into_inner);
         tail.extend(&chunk[..count]);

@@ -52,7 +52,12 @@ pub struct Question<'a> {
 
 impl Question<'_> {
     pub(crate) fn request_id(&self) -> String {
-        format!("{}:{}{}", self.id, if self.batch { "batch:" } else { "" }, self.attempt)
+        format!(
+            "{}:{}{}",
+            self.id,
+            if self.batch { "batch:" } else { "" },
+            self.attempt
+        )
     }
 
     pub(crate) fn message(&self) -> Value {
@@ -100,7 +105,9 @@ pub(crate) enum Decision {
 
 /// A line that a validator wrote, which must be a message of type `expected`; else what is wrong with it.
 pub(crate) fn parse(line: &str, expected: &str) -> Result<Value, String> {
-    let problem = match serde_json::from_str::<Value>(line).or_else(|_| serde_json::from_str(&finite(line))) {
+    let problem = match serde_json::from_str::<Value>(line)
+        .or_else(|_| serde_json::from_str(&finite(line)))
+    {
         Ok(message) if message["type"] == expected && message["schema_version"] == VERSION => {
             return Ok(message);
         }
@@ -118,11 +125,17 @@ fn finite(line: &str) -> String {
     let (mut mended, mut rest, mut in_string) = (String::new(), line.chars(), false);
     loop {
         let words = ["NaN", "Infinity", "-Infinity"];
-        if !in_string && let Some(after) = words.iter().find_map(|word| rest.as_str().strip_prefix(word)) {
+        if !in_string
+            && let Some(after) = words
+                .iter()
+                .find_map(|word| rest.as_str().strip_prefix(word))
+        {
             mended += "null";
             rest = after.chars();
         }
-        let Some(next) = rest.next() else { return mended };
+        let Some(next) = rest.next() else {
+            return mended;
+        };
         mended.push(next);
         match next {
             '\\' => mended.extend(rest.next()),
@@ -136,9 +149,14 @@ fn finite(line: &str) -> String {
 pub(crate) fn parse_result(line: &str) -> Result<(String, Decision), String> {
     let message = parse(line, "result")?;
     let wrong = |problem| format!("it printed a result {problem}: {}", excerpt(line));
-    let request_id = text(&message["request_id"]).ok_or_else(|| wrong("without a \"request_id\""))?;
+    let request_id =
+        text(&message["request_id"]).ok_or_else(|| wrong("without a \"request_id\""))?;
     let reason = text(&message["reason"]).unwrap_or_default();
-    let action = match text(&message["action"]).unwrap_or_default().to_lowercase().as_str() {
+    let action = match text(&message["action"])
+        .unwrap_or_default()
+        .to_lowercase()
+        .as_str()
+    {
         "accept" => Action::Accept,
         "retry" => Action::Retry,
         "abort" => return Ok((request_id, Decision::Abort(reason))),
@@ -149,7 +167,12 @@ pub(crate) fn parse_result(line: &str) -> Result<(String, Decision), String> {
         action,
         reason,
         label: text(&message["normalized"]["label"]),
-        allowed_labels: retry["allowed_labels"].as_array().into_iter().flatten().filter_map(text).collect(),
+        allowed_labels: retry["allowed_labels"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(text)
+            .collect(),
         instruction: text(&retry["instruction"]),
         message: text(&retry["message"]),
     };

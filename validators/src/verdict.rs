@@ -37,7 +37,14 @@ pub struct Verdict {
 impl Verdict {
     pub(crate) fn new(action: Action, reason: impl Into<String>) -> Self {
         let reason = reason.into();
-        Self { action, reason, label: None, allowed_labels: Vec::new(), instruction: None, message: None }
+        Self {
+            action,
+            reason,
+            label: None,
+            allowed_labels: Vec::new(),
+            instruction: None,
+            message: None,
+        }
     }
 
     /// The extra user message for the next attempt. A cap of 0 is no cap.
@@ -46,15 +53,24 @@ impl Verdict {
     pub fn follow_up(&self, max_candidates: usize, max_chars: usize) -> String {
         let or_no_cap = |cap| if cap == 0 { usize::MAX } else { cap };
         let mut seen = HashSet::new();
-        let distinct = self.allowed_labels.iter().map(String::as_str).filter(|label| seen.insert(*label));
+        let distinct = self
+            .allowed_labels
+            .iter()
+            .map(String::as_str)
+            .filter(|label| seen.insert(*label));
         let mut labels: Vec<&str> = distinct.take(or_no_cap(max_candidates)).collect();
         let notice = self.message.clone().unwrap_or_else(|| {
-            let advice = self.instruction.as_deref().unwrap_or("Consider the item again.");
+            let advice = self
+                .instruction
+                .as_deref()
+                .unwrap_or("Consider the item again.");
             format!("A validator rejected your last label. {advice}")
         });
         loop {
             let mut text = if labels.is_empty() {
-                format!("{notice}\nReply in the same JSON format. If no label fits, answer \"unclassified\".")
+                format!(
+                    "{notice}\nReply in the same JSON format. If no label fits, answer \"unclassified\"."
+                )
             } else {
                 format!(
                     "{notice}\nReply in the same JSON format. Copy \"label\" exactly from allowed_labels, or \
@@ -79,7 +95,10 @@ impl Verdict {
         }
         if self.action == Action::Retry {
             fields["retry"] = json!({ "allowed_labels": self.allowed_labels });
-            for (key, text) in [("instruction", &self.instruction), ("message", &self.message)] {
+            for (key, text) in [
+                ("instruction", &self.instruction),
+                ("message", &self.message),
+            ] {
                 if let Some(text) = text {
                     fields["retry"][key] = json!(text);
                 }
@@ -108,7 +127,11 @@ mod tests {
         assert!(whole.contains("Try harder.") && whole.ends_with(r#"["á","b","c","d"]"#));
         assert!(verdict.follow_up(3, 0).ends_with(r#"["á","b","c"]"#));
         assert_eq!(verdict.follow_up(0, whole.chars().count()), whole);
-        assert!(verdict.follow_up(0, whole.chars().count() - 1).ends_with(r#"["á","b"]"#));
+        assert!(
+            verdict
+                .follow_up(0, whole.chars().count() - 1)
+                .ends_with(r#"["á","b"]"#)
+        );
         verdict.message = Some("Žádné takové slovo.".into());
         assert_eq!(verdict.follow_up(0, 5), "Žádné");
     }

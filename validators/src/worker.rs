@@ -25,9 +25,21 @@ pub(crate) struct Job {
 }
 
 impl Job {
-    pub fn new(request_id: String, line: String) -> (Self, oneshot::Receiver<Result<Verdict, Error>>) {
+    pub fn new(
+        request_id: String,
+        line: String,
+    ) -> (Self, oneshot::Receiver<Result<Verdict, Error>>) {
         let (answer, receiver) = oneshot::channel();
-        (Self { request_id, line, answer, failures: 0, suspect: false }, receiver)
+        (
+            Self {
+                request_id,
+                line,
+                answer,
+                failures: 0,
+                suspect: false,
+            },
+            receiver,
+        )
     }
 }
 
@@ -43,7 +55,13 @@ pub(crate) struct Worker {
 
 impl Worker {
     pub fn new(settings: Arc<Settings>, jobs: mpsc::UnboundedReceiver<Job>) -> Self {
-        Self { settings, jobs, waiting: VecDeque::new(), sent: VecDeque::new(), since: None }
+        Self {
+            settings,
+            jobs,
+            waiting: VecDeque::new(),
+            sent: VecDeque::new(),
+            since: None,
+        }
     }
 
     /// Runs until the pool closes.
@@ -61,7 +79,9 @@ impl Worker {
                 return self.refuse_all(error).await;
             }
             if self.waiting.is_empty() {
-                let Some(job) = self.jobs.recv().await else { return };
+                let Some(job) = self.jobs.recv().await else {
+                    return;
+                };
                 self.waiting.push_back(job);
             }
             started = Process::start(&self.settings).await;
@@ -89,7 +109,8 @@ impl Worker {
     fn next_to_send(&mut self) -> Option<Job> {
         let next = self.waiting.front()?;
         // The samples of one row share a request ID, so their answers could not be told apart.
-        let clashes = |sent: &Job| sent.suspect || next.suspect || sent.request_id == next.request_id;
+        let clashes =
+            |sent: &Job| sent.suspect || next.suspect || sent.request_id == next.request_id;
         if self.sent.len() >= WINDOW || self.sent.iter().any(clashes) {
             None
         } else {
@@ -99,7 +120,10 @@ impl Worker {
 
     async fn settle(&mut self, line: &str, process: &mut Process) -> Result<(), String> {
         let (request_id, decision) = protocol::parse_result(line)?;
-        let place = self.sent.iter().position(|job| job.request_id == request_id);
+        let place = self
+            .sent
+            .iter()
+            .position(|job| job.request_id == request_id);
         let Some(job) = place.and_then(|place| self.sent.remove(place)) else {
             return Err(format!(
                 "it answered {:?}, which is no open request",
@@ -109,8 +133,16 @@ impl Worker {
         let answer = match decision {
             Decision::Verdict(verdict) => Ok(verdict),
             Decision::Abort(reason) => {
-                let reason = if reason.is_empty() { "it gave no reason".to_owned() } else { reason };
-                Err(Error::Abort { request_id, reason, stderr: process.stderr().await })
+                let reason = if reason.is_empty() {
+                    "it gave no reason".to_owned()
+                } else {
+                    reason
+                };
+                Err(Error::Abort {
+                    request_id,
+                    reason,
+                    stderr: process.stderr().await,
+                })
             }
         };
         if place == Some(0) {
@@ -125,17 +157,29 @@ impl Worker {
     fn recover(&mut self, Failure { cause, stderr }: Failure) -> Result<(), Error> {
         self.since = None;
         while let Some(job) = self.sent.pop_back() {
-            self.waiting.push_front(Job { suspect: true, ..job });
+            self.waiting.push_front(Job {
+                suspect: true,
+                ..job
+            });
         }
         let Some(oldest) = self.waiting.front_mut() else {
-            tracing::warn!("the validator failed between requests, and is restarted when needed: {cause}");
+            tracing::warn!(
+                "the validator failed between requests, and is restarted when needed: {cause}"
+            );
             return Ok(());
         };
         oldest.failures += 1;
         if oldest.failures == MAX_FAILURES {
-            return Err(Error::KeepsFailing { request_id: oldest.request_id.clone(), cause, stderr });
+            return Err(Error::KeepsFailing {
+                request_id: oldest.request_id.clone(),
+                cause,
+                stderr,
+            });
         }
-        tracing::warn!("restarting the validator at request {}: {cause}", oldest.request_id);
+        tracing::warn!(
+            "restarting the validator at request {}: {cause}",
+            oldest.request_id
+        );
         Ok(())
     }
 

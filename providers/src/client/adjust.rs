@@ -32,7 +32,11 @@ impl Client {
     /// What the refusal of a request like `sent` amounts to, if it is about an optional part of it.
     ///
     /// Requests in flight are refused for the same reason; they too are adjusted, without a second notice.
-    pub(super) fn adjust(&self, sent: &Template, complaint: &Complaint) -> Option<(FaultKind, String)> {
+    pub(super) fn adjust(
+        &self,
+        sent: &Template,
+        complaint: &Complaint,
+    ) -> Option<(FaultKind, String)> {
         let mut state = self.state();
         let said = state.mask.line(complaint.message());
         let outcome = if sent.dialect == Dialect::Chat && complaint.wants_responses() {
@@ -51,14 +55,18 @@ impl Client {
     }
 
     fn switch_to_responses(&self, state: &mut State) -> Result<String, String> {
-        let message = format!("{} needs the Responses API, which is used from here on", self.endpoint.model);
+        let message = format!(
+            "{} needs the Responses API, which is used from here on",
+            self.endpoint.model
+        );
         if state.plan.dialect != Dialect::Responses {
             let known = state.plan.unsupported(&self.endpoint);
             let mut plan = state.plan.clone();
             plan.dialect = Dialect::Responses;
             let mut lost = plan.unsupported(&self.endpoint);
             lost.retain(|control| !known.contains(control));
-            self.endpoint.report_unsupported(&lost, Dialect::Responses)?;
+            self.endpoint
+                .report_unsupported(&lost, Dialect::Responses)?;
             tracing::info!("{message}");
             state.plan = plan;
         }
@@ -66,11 +74,25 @@ impl Client {
     }
 
     fn weaken_format(&self, state: &mut State, sent: &Template, said: &str) -> String {
-        let refused = if sent.json == Json::Schema { "the reply's schema" } else { "JSON mode" };
-        let next = sent.dialect.nearest(if sent.json == Json::Schema { Json::Object } else { Json::Prompt });
-        let instead = if next == Json::Object { "JSON mode" } else { "the prompt alone" };
-        let message =
-            format!("{} refused {refused}, so {instead} is used from here on: {said}", self.endpoint.host());
+        let refused = if sent.json == Json::Schema {
+            "the reply's schema"
+        } else {
+            "JSON mode"
+        };
+        let next = sent.dialect.nearest(if sent.json == Json::Schema {
+            Json::Object
+        } else {
+            Json::Prompt
+        });
+        let instead = if next == Json::Object {
+            "JSON mode"
+        } else {
+            "the prompt alone"
+        };
+        let message = format!(
+            "{} refused {refused}, so {instead} is used from here on: {said}",
+            self.endpoint.host()
+        );
         if state.plan.json < next {
             state.plan.json = next;
             state.plan.reject("schema");
@@ -92,16 +114,28 @@ impl Client {
             && sent.dialect == Dialect::Chat
             && settings.controls.max_output_field.is_none()
         {
-            let path = sent.sent.iter().find(|(sent, _)| *sent == control).map_or("", |(_, path)| path);
-            let other = if path == "max_tokens" { "max_completion_tokens" } else { "max_tokens" };
+            let path = sent
+                .sent
+                .iter()
+                .find(|(sent, _)| *sent == control)
+                .map_or("", |(_, path)| path);
+            let other = if path == "max_tokens" {
+                "max_completion_tokens"
+            } else {
+                "max_tokens"
+            };
             if *state.plan.cap_field.get_or_insert(other) != path {
-                return Ok(format!("{host} refused {path}, so {other} is sent from here on: {said}"));
+                return Ok(format!(
+                    "{host} refused {path}, so {other} is sent from here on: {said}"
+                ));
             }
         }
         let name = control.name();
         if !control.is_chosen() {
             state.plan.reject(name);
-            return Ok(format!("{host} refused {name}, so it is left out from here on: {said}"));
+            return Ok(format!(
+                "{host} refused {name}, so it is left out from here on: {said}"
+            ));
         }
         if settings.strict_controls {
             return Err(format!(
@@ -135,7 +169,12 @@ fn culprit(sent: &Template, complaint: &Complaint) -> Option<Culprit> {
             _ => &[],
         };
         let culprit = Culprit::Control(*control);
-        names.extend(also.iter().copied().chain([path.as_str()]).map(|name| (culprit, name)));
+        names.extend(
+            also.iter()
+                .copied()
+                .chain([path.as_str()])
+                .map(|name| (culprit, name)),
+        );
         let parent = path.rsplit_once('.').map(|(parent, _)| parent);
         parents.extend(
             parent
@@ -152,7 +191,11 @@ fn culprit(sent: &Template, complaint: &Complaint) -> Option<Culprit> {
                 .filter(|name| bare || **name != "format")
                 .map(|name| (Culprit::Format, *name)),
         );
-        parents.extend((sent.dialect == Dialect::Anthropic).then_some((Culprit::Format, "output_config")));
+        parents.extend(
+            (sent.dialect == Dialect::Anthropic).then_some((Culprit::Format, "output_config")),
+        );
     }
-    complaint.culprit(names).or_else(|| complaint.culprit(parents))
+    complaint
+        .culprit(names)
+        .or_else(|| complaint.culprit(parents))
 }

@@ -85,7 +85,10 @@ impl Endpoint {
             Dialect::Anthropic => (100_000, 256_000_000),
             _ => (50_000, 200_000_000),
         };
-        Some(BatchLimits { requests, bytes: bytes - requests * WRAPPING })
+        Some(BatchLimits {
+            requests,
+            bytes: bytes - requests * WRAPPING,
+        })
     }
 }
 
@@ -94,14 +97,20 @@ impl Client {
     ///
     /// Each item has a distinct ID of 1 to 64 letters, digits, `_` and `-`.
     pub async fn stage_batch(&self, items: &[(String, Prepared)]) -> Result<StagedBatch, Fault> {
-        let Some((_, first)) = items.first().filter(|_| self.endpoint.batch_limits().is_some()) else {
+        let Some((_, first)) = items
+            .first()
+            .filter(|_| self.endpoint.batch_limits().is_some())
+        else {
             return Err(Fault::new(
                 FaultKind::Fatal,
                 "a batch job needs a request, and OpenAI's or Anthropic's API",
             ));
         };
         let template = &first.template;
-        if items.iter().any(|(_, item)| item.template.dialect != template.dialect) {
+        if items
+            .iter()
+            .any(|(_, item)| item.template.dialect != template.dialect)
+        {
             return Err(Fault::new(
                 FaultKind::Adjusted,
                 "the dialect changed while the batch job was prepared",
@@ -112,16 +121,35 @@ impl Client {
             write_items(&mut body, items, r#""params""#, b',');
             body.pop();
             body.extend(b"]}");
-            let call = Call::new(Method::POST, self.endpoint.base.join("messages/batches")).json(body);
-            (Call { headers: template.headers.clone(), timeout: UPLOAD_TIME, ..call }, None)
+            let call =
+                Call::new(Method::POST, self.endpoint.base.join("messages/batches")).json(body);
+            (
+                Call {
+                    headers: template.headers.clone(),
+                    timeout: UPLOAD_TIME,
+                    ..call
+                },
+                None,
+            )
         } else {
-            let route =
-                if template.dialect == Dialect::Chat { "/v1/chat/completions" } else { "/v1/responses" };
+            let route = if template.dialect == Dialect::Chat {
+                "/v1/chat/completions"
+            } else {
+                "/v1/responses"
+            };
             let file = required(&self.call(self.upload(items, route)).await?, "id")?;
-            let body = json!({ "input_file_id": file, "endpoint": route, "completion_window": "24h" });
-            (Call::new(Method::POST, self.endpoint.base.join("batches")).json(body.to_string()), Some(file))
+            let body =
+                json!({ "input_file_id": file, "endpoint": route, "completion_window": "24h" });
+            (
+                Call::new(Method::POST, self.endpoint.base.join("batches")).json(body.to_string()),
+                Some(file),
+            )
         };
-        Ok(StagedBatch { call, template: Arc::clone(template), trace: BatchTrace::now(items.len(), file) })
+        Ok(StagedBatch {
+            call,
+            template: Arc::clone(template),
+            trace: BatchTrace::now(items.len(), file),
+        })
     }
 
     /// Starts a job and returns its ID.
@@ -133,11 +161,17 @@ impl Client {
     ) -> Result<String, Fault> {
         let created = self.call(call).await.map_err(|fault| {
             // Anthropic may refuse a field as the job is submitted.
-            let complaint = Complaint::read(fault.status.unwrap_or(0), &HeaderMap::new(), &fault.message);
-            let adjusted =
-                (fault.kind == FaultKind::Rejected).then(|| self.adjust(&template, &complaint)).flatten();
+            let complaint =
+                Complaint::read(fault.status.unwrap_or(0), &HeaderMap::new(), &fault.message);
+            let adjusted = (fault.kind == FaultKind::Rejected)
+                .then(|| self.adjust(&template, &complaint))
+                .flatten();
             let (kind, message) = adjusted.unwrap_or((fault.kind, fault.message));
-            Fault { kind, message, ..fault }
+            Fault {
+                kind,
+                message,
+                ..fault
+            }
         })?;
         required(&created, "id")
     }
@@ -145,8 +179,17 @@ impl Client {
     /// Asks how far a job has got.
     pub async fn poll_batch(&self, job: &str) -> Result<BatchStatus, Fault> {
         let route = format!("{}/{job}", self.batches_route());
-        let json = self.call(Call::new(Method::GET, self.endpoint.base.join(&route))).await?;
-        let outcomes = ["completed", "failed", "succeeded", "errored", "canceled", "expired"];
+        let json = self
+            .call(Call::new(Method::GET, self.endpoint.base.join(&route)))
+            .await?;
+        let outcomes = [
+            "completed",
+            "failed",
+            "succeeded",
+            "errored",
+            "canceled",
+            "expired",
+        ];
         let done = outcomes
             .iter()
             .filter_map(|name| json["request_counts"][name].as_u64())
@@ -165,17 +208,31 @@ impl Client {
             });
         }
         let state = required(&json, "status")?;
-        let files = ["output_file_id", "error_file_id"].into_iter().filter_map(|name| json[name].as_str());
+        let files = ["output_file_id", "error_file_id"]
+            .into_iter()
+            .filter_map(|name| json[name].as_str());
         let responses = json["endpoint"]
             .as_str()
-            .map_or(self.state().plan.dialect == Dialect::Responses, |route| route.ends_with("responses"));
+            .map_or(self.state().plan.dialect == Dialect::Responses, |route| {
+                route.ends_with("responses")
+            });
         Ok(BatchStatus {
-            ended: matches!(state.as_str(), "completed" | "failed" | "expired" | "cancelled"),
+            ended: matches!(
+                state.as_str(),
+                "completed" | "failed" | "expired" | "cancelled"
+            ),
             failure: (state == "failed").then(|| self.job_failure(job, &json["errors"]["data"][0])),
             state,
             done,
-            files: files.filter(|id| !id.is_empty()).map(|id| format!("files/{id}/content")).collect(),
-            dialect: if responses { Dialect::Responses } else { Dialect::Chat },
+            files: files
+                .filter(|id| !id.is_empty())
+                .map(|id| format!("files/{id}/content"))
+                .collect(),
+            dialect: if responses {
+                Dialect::Responses
+            } else {
+                Dialect::Chat
+            },
         })
     }
 
@@ -196,7 +253,11 @@ impl Client {
 
     /// Where jobs are listed.
     pub(super) fn batches_route(&self) -> &'static str {
-        if self.endpoint.dialect == Dialect::Anthropic { "messages/batches" } else { "batches" }
+        if self.endpoint.dialect == Dialect::Anthropic {
+            "messages/batches"
+        } else {
+            "batches"
+        }
     }
 
     fn upload(&self, items: &[(String, Prepared)], route: &str) -> Call {
@@ -208,19 +269,40 @@ impl Client {
         )
         .as_bytes()
         .to_vec();
-        write_items(&mut body, items, &format!(r#""method":"POST","url":"{route}","body""#), b'\n');
+        write_items(
+            &mut body,
+            items,
+            &format!(r#""method":"POST","url":"{route}","body""#),
+            b'\n',
+        );
         body.extend(b"\r\n--labelmill--\r\n");
         let mut call = Call::new(Method::POST, self.endpoint.base.join("files"));
-        call.headers
-            .insert(CONTENT_TYPE, HeaderValue::from_static("multipart/form-data; boundary=labelmill"));
-        Call { body: Some(body.into()), timeout: UPLOAD_TIME, ..call }
+        call.headers.insert(
+            CONTENT_TYPE,
+            HeaderValue::from_static("multipart/form-data; boundary=labelmill"),
+        );
+        Call {
+            body: Some(body.into()),
+            timeout: UPLOAD_TIME,
+            ..call
+        }
     }
 
     fn job_failure(&self, job: &str, error: &Value) -> Fault {
         let code = error["code"].as_str();
-        let queue_full = matches!(code, Some("token_limit_exceeded" | "request_limit_exceeded"));
-        let said = self.state().mask.line(error["message"].as_str().unwrap_or("no reason given"));
-        let kind = if queue_full { FaultKind::RateLimited } else { FaultKind::Fatal };
+        let queue_full = matches!(
+            code,
+            Some("token_limit_exceeded" | "request_limit_exceeded")
+        );
+        let said = self
+            .state()
+            .mask
+            .line(error["message"].as_str().unwrap_or("no reason given"));
+        let kind = if queue_full {
+            FaultKind::RateLimited
+        } else {
+            FaultKind::Fatal
+        };
         Fault {
             code: code.map(str::to_owned),
             ..Fault::new(kind, format!("the batch job {job} failed: {said}"))
@@ -231,7 +313,11 @@ impl Client {
 /// Writes `{"custom_id":ID,FIELDS:BODY}` and `end` for each item.
 fn write_items(out: &mut Vec<u8>, items: &[(String, Prepared)], fields: &str, end: u8) {
     out.reserve(
-        items.iter().map(|(id, item)| id.len() + item.body.len() + fields.len() + 20).sum::<usize>() + 32,
+        items
+            .iter()
+            .map(|(id, item)| id.len() + item.body.len() + fields.len() + 20)
+            .sum::<usize>()
+            + 32,
     );
     for (id, item) in items {
         out.extend(format!(r#"{{"custom_id":{},{fields}:"#, Value::from(id.as_str())).bytes());
@@ -266,14 +352,19 @@ impl BatchResults<'_> {
     pub async fn next(&mut self) -> Result<Option<(String, Result<Reply, Fault>)>, Fault> {
         let mut searched = self.start;
         loop {
-            if let Some(length) = self.buffer[searched..].iter().position(|&byte| byte == b'\n') {
+            if let Some(length) = self.buffer[searched..]
+                .iter()
+                .position(|&byte| byte == b'\n')
+            {
                 let line = String::from_utf8_lossy(&self.buffer[self.start..searched + length]);
                 (self.start, searched) = (searched + length + 1, searched + length + 1);
                 match serde_json::from_str(&line) {
                     Ok(line) => return Ok(Some(self.outcome(line))),
                     Err(_) if line.trim().is_empty() => {}
                     Err(_) => {
-                        tracing::warn!("a line of a batch job's results cannot be read, so it is skipped")
+                        tracing::warn!(
+                            "a line of a batch job's results cannot be read, so it is skipped"
+                        )
                     }
                 }
                 continue;
@@ -291,7 +382,10 @@ impl BatchResults<'_> {
     async fn fill(&mut self) -> Result<bool, Fault> {
         let (client, transport) = (self.client, &self.client.transport);
         if let Some(download) = &mut self.download {
-            match transport.within(DOWNLOAD_PAUSE, transport.chunk(download)).await? {
+            match transport
+                .within(DOWNLOAD_PAUSE, transport.chunk(download))
+                .await?
+            {
                 Some(chunk) => self.buffer.extend_from_slice(&chunk),
                 None => {
                     self.buffer.push(b'\n');
@@ -300,36 +394,60 @@ impl BatchResults<'_> {
             }
             return Ok(true);
         }
-        let Some(route) = self.files.pop_front() else { return Ok(false) };
-        let request = client.request_for(&Call::new(Method::GET, client.endpoint.base.join(&route)));
-        let response = transport.within(DOWNLOAD_PAUSE, transport.open(request)).await?;
+        let Some(route) = self.files.pop_front() else {
+            return Ok(false);
+        };
+        let request =
+            client.request_for(&Call::new(Method::GET, client.endpoint.base.join(&route)));
+        let response = transport
+            .within(DOWNLOAD_PAUSE, transport.open(request))
+            .await?;
         if response.status().is_success() {
             self.download = Some(response);
         } else {
-            client.json_of(&transport.within(DOWNLOAD_PAUSE, transport.read(response)).await?)?;
+            client.json_of(
+                &transport
+                    .within(DOWNLOAD_PAUSE, transport.read(response))
+                    .await?,
+            )?;
         }
         Ok(true)
     }
 
     fn outcome(&self, line: Line<'_>) -> (String, Result<Reply, Fault>) {
         let read = |status, body: String| {
-            let answer = Answer { status, headers: HeaderMap::new(), body: body.into() };
-            self.client.read(&answer, self.dialect, self.sent.as_deref())
+            let answer = Answer {
+                status,
+                headers: HeaderMap::new(),
+                body: body.into(),
+            };
+            self.client
+                .read(&answer, self.dialect, self.sent.as_deref())
         };
         let not_run = |why: &str| {
-            let message =
-                format!("the batch job did not run this request ({})", self.client.state().mask.line(why));
+            let message = format!(
+                "the batch job did not run this request ({})",
+                self.client.state().mask.line(why)
+            );
             Err(Fault::new(FaultKind::Cancelled, message))
         };
         let error = line.error.unwrap_or_default();
         let result = match line.response.or(line.result) {
-            Some(Outcome { r#type, body: Some(body), .. }) if r#type.as_deref() == Some("errored") => {
+            Some(Outcome {
+                r#type,
+                body: Some(body),
+                ..
+            }) if r#type.as_deref() == Some("errored") => {
                 read(status_of(body), body.get().to_owned())
             }
-            Some(Outcome { status_code, body: Some(body), .. }) => {
-                read(status_code.unwrap_or(200), body.get().to_owned())
-            }
-            Some(Outcome { r#type: Some(why), .. }) => not_run(&why),
+            Some(Outcome {
+                status_code,
+                body: Some(body),
+                ..
+            }) => read(status_code.unwrap_or(200), body.get().to_owned()),
+            Some(Outcome {
+                r#type: Some(why), ..
+            }) => not_run(&why),
             _ => match error["code"].as_str() {
                 Some(why @ ("batch_expired" | "batch_cancelled")) => not_run(why),
                 _ => read(200, json!({ "error": error }).to_string()),
@@ -342,7 +460,11 @@ impl BatchResults<'_> {
 /// The status that one of Anthropic's errors would have had outside a job.
 fn status_of(error: &RawValue) -> u16 {
     let json: Value = serde_json::from_str(error.get()).unwrap_or_default();
-    match json["error"]["type"].as_str().or(json["type"].as_str()).unwrap_or_default() {
+    match json["error"]["type"]
+        .as_str()
+        .or(json["type"].as_str())
+        .unwrap_or_default()
+    {
         "invalid_request_error" => 400,
         "authentication_error" => 401,
         "billing_error" => 402,

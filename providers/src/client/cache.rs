@@ -19,7 +19,9 @@ impl Client {
             "ttl": seconds(ttl),
         });
         required(
-            &self.call(Call::new(Method::POST, self.cache_url("")?).json(body.to_string())).await?,
+            &self
+                .call(Call::new(Method::POST, self.cache_url("")?).json(body.to_string()))
+                .await?,
             "name",
         )
     }
@@ -36,12 +38,16 @@ impl Client {
     /// Makes a cache last for `ttl` from now.
     pub async fn renew_cache(&self, name: &str, ttl: Duration) -> Result<(), Fault> {
         let body = json!({ "ttl": seconds(ttl) }).to_string();
-        self.call(Call::new(Method::PATCH, self.cache_url(name)?).json(body)).await.map(drop)
+        self.call(Call::new(Method::PATCH, self.cache_url(name)?).json(body))
+            .await
+            .map(drop)
     }
 
     /// Removes a cache, which ends its storage charge.
     pub async fn delete_cache(&self, name: &str) -> Result<(), Fault> {
-        self.call(Call::new(Method::DELETE, self.cache_url(name)?)).await.map(drop)
+        self.call(Call::new(Method::DELETE, self.cache_url(name)?))
+            .await
+            .map(drop)
     }
 
     /// The URL of a cache, or of the collection if `name` is empty. Caches are in Google's own API alone.

@@ -25,12 +25,22 @@ pub(super) struct Call {
 
 impl Call {
     pub fn new(method: Method, url: Url) -> Self {
-        Self { method, url, headers: HeaderMap::new(), body: None, timeout: Duration::from_secs(60) }
+        Self {
+            method,
+            url,
+            headers: HeaderMap::new(),
+            body: None,
+            timeout: Duration::from_secs(60),
+        }
     }
 
     pub fn json(mut self, body: impl Into<Bytes>) -> Self {
-        self.headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        Self { body: Some(body.into()), ..self }
+        self.headers
+            .insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        Self {
+            body: Some(body.into()),
+            ..self
+        }
     }
 }
 
@@ -40,10 +50,16 @@ impl Client {
         self.call_through(&self.transport, call).await
     }
 
-    pub(super) async fn call_through(&self, transport: &Transport, call: Call) -> Result<Value, Fault> {
+    pub(super) async fn call_through(
+        &self,
+        transport: &Transport,
+        call: Call,
+    ) -> Result<Value, Fault> {
         loop {
             let token = self.fresh_token().await;
-            let answer = transport.exchange(self.request_for(&call), Some(call.timeout)).await?;
+            let answer = transport
+                .exchange(self.request_for(&call), Some(call.timeout))
+                .await?;
             match self.settle_token(token, self.json_of(&answer)).await {
                 Err(fault) if fault.kind == FaultKind::Adjusted => {}
                 result => return result,
@@ -54,8 +70,15 @@ impl Client {
     pub(super) fn request_for(&self, call: &Call) -> Request {
         let mut headers = HeaderMap::from_iter(self.endpoint.dialect.version_header(false));
         headers.extend(call.headers.clone());
-        let (headers, body) = (self.with_credential(&headers), call.body.clone().unwrap_or_default());
-        let mut request = Request { headers, body, ..Request::new(call.method.clone(), &call.url) };
+        let (headers, body) = (
+            self.with_credential(&headers),
+            call.body.clone().unwrap_or_default(),
+        );
+        let mut request = Request {
+            headers,
+            body,
+            ..Request::new(call.method.clone(), &call.url)
+        };
         if self.endpoint.preset.layout == Layout::Google && !call.url.path().contains("/openai/") {
             move_key_for_google(&mut request.headers);
         }
@@ -64,9 +87,18 @@ impl Client {
 
     pub(super) fn json_of(&self, answer: &Answer) -> Result<Value, Fault> {
         let text = String::from_utf8_lossy(&answer.body);
-        let text = self.state().mask.apply_to_answer(text.trim_start_matches('\u{feff}'));
-        let json = if text.trim().is_empty() { Ok(Value::Null) } else { serde_json::from_str(&text) };
-        if !(200..300).contains(&answer.status) || json.as_ref().is_ok_and(|json| json["error"].is_object()) {
+        let text = self
+            .state()
+            .mask
+            .apply_to_answer(text.trim_start_matches('\u{feff}'));
+        let json = if text.trim().is_empty() {
+            Ok(Value::Null)
+        } else {
+            serde_json::from_str(&text)
+        };
+        if !(200..300).contains(&answer.status)
+            || json.as_ref().is_ok_and(|json| json["error"].is_object())
+        {
             return Err(Complaint::read(answer.status, &answer.headers, &text)
                 .fault(&self.endpoint, &self.state().mask));
         }
@@ -82,7 +114,9 @@ impl Client {
 
 /// Google's chat layer takes the key as a bearer token, but its own API does not.
 fn move_key_for_google(headers: &mut HeaderMap) {
-    let key = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
+    let key = headers
+        .get(AUTHORIZATION)
+        .and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
     if let Some(mut key) = key.and_then(|key| HeaderValue::from_str(key).ok()) {
         key.set_sensitive(true);
         headers.remove(AUTHORIZATION);
@@ -92,6 +126,11 @@ fn move_key_for_google(headers: &mut HeaderMap) {
 
 /// A text field that the next step cannot do without.
 pub(super) fn required(json: &Value, field: &str) -> Result<String, Fault> {
-    let missing = || Fault::new(FaultKind::BadResponse, format!("the provider's reply has no `{field}`"));
+    let missing = || {
+        Fault::new(
+            FaultKind::BadResponse,
+            format!("the provider's reply has no `{field}`"),
+        )
+    };
     json[field].as_str().map(str::to_owned).ok_or_else(missing)
 }

@@ -28,7 +28,11 @@ pub struct BatchTrace {
 
 impl BatchTrace {
     pub(super) fn now(requests: usize, file: Option<String>) -> Self {
-        Self { begun: Timestamp::now().as_second(), requests, file }
+        Self {
+            begun: Timestamp::now().as_second(),
+            requests,
+            file,
+        }
     }
 
     /// How many requests the job holds.
@@ -38,7 +42,13 @@ impl BatchTrace {
 
     /// How long ago it was staged.
     pub fn age(&self) -> Duration {
-        Duration::from_secs(Timestamp::now().as_second().saturating_sub(self.begun).try_into().unwrap_or(0))
+        Duration::from_secs(
+            Timestamp::now()
+                .as_second()
+                .saturating_sub(self.begun)
+                .try_into()
+                .unwrap_or(0),
+        )
     }
 
     /// Whether no other job can be taken for it. Otherwise, only the IDs of its items tell it from one of
@@ -50,7 +60,9 @@ impl BatchTrace {
     fn fits(&self, job: &Value) -> bool {
         let Some(file) = &self.file else {
             let counts = job["request_counts"].as_object().into_iter().flatten();
-            let requests = counts.filter_map(|(_, count)| count.as_u64()).fold(0, u64::saturating_add);
+            let requests = counts
+                .filter_map(|(_, count)| count.as_u64())
+                .fold(0, u64::saturating_add);
             return requests == self.requests as u64;
         };
         job["input_file_id"] == **file
@@ -60,7 +72,11 @@ impl BatchTrace {
 impl Client {
     /// The IDs of the jobs in the provider's list that fit a trace.
     pub async fn find_batches(&self, trace: &BatchTrace) -> Result<Vec<String>, Fault> {
-        let cursor = if self.endpoint.dialect == Dialect::Anthropic { "after_id" } else { "after" };
+        let cursor = if self.endpoint.dialect == Dialect::Anthropic {
+            "after_id"
+        } else {
+            "after"
+        };
         let (mut found, mut last) = (Vec::new(), None::<String>);
         for _ in 0..MOST_PAGES {
             let mut url = self.endpoint.base.join(self.batches_route());
@@ -69,18 +85,28 @@ impl Client {
                 .extend_pairs(last.iter().map(|id| (cursor, id)));
             let page = self.call(Call::new(Method::GET, url)).await?;
             let Some(jobs) = page["data"].as_array() else {
-                return Err(Fault::new(FaultKind::BadResponse, "the reply is not a list of batch jobs"));
+                return Err(Fault::new(
+                    FaultKind::BadResponse,
+                    "the reply is not a list of batch jobs",
+                ));
             };
             // The newest come first.
             for job in jobs {
-                let (Some(id), Some(created)) = (job["id"].as_str(), created(job)) else { continue };
+                let (Some(id), Some(created)) = (job["id"].as_str(), created(job)) else {
+                    continue;
+                };
                 let apart = Duration::from_secs(created.abs_diff(trace.begun));
                 if created < trace.begun && apart > SKEW {
                     return Ok(found);
                 }
-                found.extend((apart <= UPLOAD_TIME + SKEW && trace.fits(job)).then(|| id.to_owned()));
+                found.extend(
+                    (apart <= UPLOAD_TIME + SKEW && trace.fits(job)).then(|| id.to_owned()),
+                );
             }
-            last = jobs.last().and_then(|job| job["id"].as_str()).map(str::to_owned);
+            last = jobs
+                .last()
+                .and_then(|job| job["id"].as_str())
+                .map(str::to_owned);
             if page["has_more"] != true || last.is_none() {
                 break;
             }

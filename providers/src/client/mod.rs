@@ -27,7 +27,8 @@ use crate::mask::Mask;
 use crate::plan::{Plan, Template};
 use crate::transport::{self, Answer, Transport};
 use crate::{
-    Dialect, Endpoint, Env, Fault, FaultKind, RateHints, Reply, Request, SetupError, credential, hints,
+    Dialect, Endpoint, Env, Fault, FaultKind, RateHints, Reply, Request, SetupError, credential,
+    hints,
 };
 
 /// More than the prompts of one run: few-shot variants times seeded samples.
@@ -102,7 +103,12 @@ impl Client {
         Ok(Self {
             transport: Transport::new(&endpoint.base, env)?,
             env: env.clone(),
-            state: Mutex::new(State { plan: Plan::new(&endpoint), templates: Vec::new(), headers, mask }),
+            state: Mutex::new(State {
+                plan: Plan::new(&endpoint),
+                templates: Vec::new(),
+                headers,
+                mask,
+            }),
             renewal: renewal.map(Into::into),
             endpoint,
         })
@@ -115,7 +121,9 @@ impl Client {
 
     /// `text` without any secret that this client knows.
     pub fn mask(&self, text: &str) -> String {
-        self.state().mask.apply_to_settings(&self.endpoint.mask(text))
+        self.state()
+            .mask
+            .apply_to_settings(&self.endpoint.mask(text))
     }
 
     /// Puts a request in wire form. Only its row is escaped anew if an earlier one shared the other parts.
@@ -131,22 +139,46 @@ impl Client {
         body[start..=start].copy_from_slice(&template.head[start..]);
         body.pop();
         body.extend_from_slice(&template.tail);
-        Prepared { template, body: body.into(), sample: request.sample }
+        Prepared {
+            template,
+            body: body.into(),
+            sample: request.sample,
+        }
     }
 
     /// Makes exactly one request to the model, with no retry and no pause.
     pub async fn send(&self, prepared: Prepared) -> (Result<Reply, Fault>, RateHints) {
         let Prepared { template, body, .. } = prepared;
         let token = self.fresh_token().await;
-        let (target, headers) = (template.target.clone(), self.with_credential(&template.headers));
-        let request = transport::Request { method: Method::POST, target, headers, body };
-        let (result, hints) = match self.transport.exchange(request, self.endpoint.settings.timeout).await {
-            Ok(answer) => {
-                (self.read(&answer, template.dialect, Some(&template)), hints::rate_hints(&answer.headers))
-            }
+        let (target, headers) = (
+            template.target.clone(),
+            self.with_credential(&template.headers),
+        );
+        let request = transport::Request {
+            method: Method::POST,
+            target,
+            headers,
+            body,
+        };
+        let (result, hints) = match self
+            .transport
+            .exchange(request, self.endpoint.settings.timeout)
+            .await
+        {
+            Ok(answer) => (
+                self.read(&answer, template.dialect, Some(&template)),
+                hints::rate_hints(&answer.headers),
+            ),
             Err(fault) => return (Err(fault), RateHints::default()),
         };
-        (if token.is_some() { Box::pin(self.settle_token(token, result)).await } else { result }, hints)
+        (
+            if token.is_some() {
+                Box::pin(self.settle_token(token, result)).await
+            } else {
+                result
+            },
+            hints,
+        )
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -172,7 +204,9 @@ impl Client {
         let template = Arc::new(state.plan.template(&self.endpoint, request));
         if !state.plan.age() && request.follow_up.is_none() {
             state.templates.truncate(MOST_TEMPLATES - 1);
-            state.templates.insert(0, (request.clone(), Arc::clone(&template)));
+            state
+                .templates
+                .insert(0, (request.clone(), Arc::clone(&template)));
         }
         template
     }
@@ -188,10 +222,18 @@ impl Client {
     }
 
     /// `sent` is what the request looked like; without it, nothing is learnt from a refusal.
-    fn read(&self, answer: &Answer, dialect: Dialect, sent: Option<&Template>) -> Result<Reply, Fault> {
-        let text =
-            str::from_utf8(&answer.body).map_or_else(|_| String::from_utf8_lossy(&answer.body), Cow::from);
-        let text = self.state().mask.apply_to_answer(text.trim_start_matches('\u{feff}'));
+    fn read(
+        &self,
+        answer: &Answer,
+        dialect: Dialect,
+        sent: Option<&Template>,
+    ) -> Result<Reply, Fault> {
+        let text = str::from_utf8(&answer.body)
+            .map_or_else(|_| String::from_utf8_lossy(&answer.body), Cow::from);
+        let text = self
+            .state()
+            .mask
+            .apply_to_answer(text.trim_start_matches('\u{feff}'));
         let miss = match answer.status {
             200..300 => match dialect.read(&text) {
                 Ok(reply) => return Ok(reply),
@@ -207,7 +249,12 @@ impl Client {
                     .filter(|_| matches!(fault.kind, FaultKind::Rejected | FaultKind::Fatal))
                     .and_then(|sent| self.adjust(sent, &complaint));
                 let (kind, message) = adjusted.unwrap_or((fault.kind, fault.message));
-                return Err(Fault { kind, message, usage, ..fault });
+                return Err(Fault {
+                    kind,
+                    message,
+                    usage,
+                    ..fault
+                });
             }
             Miss::Unreadable => {
                 let why = format!(
@@ -218,8 +265,16 @@ impl Client {
             }
             Miss::Unusable(kind, why, usage) => (kind, why, usage),
         };
-        let message = format!("HTTP {}, but {}", answer.status, self.state().mask.line(&why));
-        Err(Fault { status: Some(answer.status), usage, ..Fault::new(kind, message) })
+        let message = format!(
+            "HTTP {}, but {}",
+            answer.status,
+            self.state().mask.line(&why)
+        );
+        Err(Fault {
+            status: Some(answer.status),
+            usage,
+            ..Fault::new(kind, message)
+        })
     }
 }
 

@@ -45,7 +45,10 @@ impl Client {
 
     /// The base URL of [`Self::models`], without secrets.
     pub fn models_base_url(&self) -> Option<String> {
-        Some(address::shown(self.models_base().ok()?.url(), &self.state().mask))
+        Some(address::shown(
+            self.models_base().ok()?.url(),
+            &self.state().mask,
+        ))
     }
 
     /// The variable that gives the URL of [`Self::described_models`], if one is set.
@@ -60,8 +63,12 @@ impl Client {
     pub async fn described_models(&self) -> Option<(String, Result<Vec<Model>, Fault>)> {
         let named = self.metadata_var().and_then(|name| self.address_in(&name));
         let base = &self.endpoint.base;
-        let usual =
-            || Some(Ok(base.with_path(base.join(self.endpoint.preset.metadata_path.as_ref()?).path())));
+        let usual = || {
+            Some(Ok(base.with_path(
+                base.join(self.endpoint.preset.metadata_path.as_ref()?)
+                    .path(),
+            )))
+        };
         let address = match named.or_else(usual)? {
             Ok(address) => address,
             Err(fault) => return Some((String::new(), Err(fault))),
@@ -72,7 +79,11 @@ impl Client {
                 return self.list(&self.transport, url).await;
             };
             // Another host gets no key.
-            let page = self.json_of(&transport.exchange(Request::new(Method::GET, &url), None).await?)?;
+            let page = self.json_of(
+                &transport
+                    .exchange(Request::new(Method::GET, &url), None)
+                    .await?,
+            )?;
             Ok(Model::on_page(&page).into_iter().flatten().collect())
         };
         let models = self.transport.within(Some(METADATA_TIME), models).await;
@@ -81,11 +92,18 @@ impl Client {
 
     /// What the provider says of the model in use; empty if it says nothing or cannot be asked.
     pub async fn model_metadata(&self) -> Map<String, Value> {
-        let Some((_, models)) = self.described_models().await else { return Map::new() };
-        let models =
-            models.inspect_err(|fault| tracing::debug!("no model metadata: {fault}")).unwrap_or_default();
+        let Some((_, models)) = self.described_models().await else {
+            return Map::new();
+        };
+        let models = models
+            .inspect_err(|fault| tracing::debug!("no model metadata: {fault}"))
+            .unwrap_or_default();
         let wanted = model::bare(&self.endpoint.model);
-        models.into_iter().find(|model| model.id == wanted).map(|model| model.metadata).unwrap_or_default()
+        models
+            .into_iter()
+            .find(|model| model.id == wanted)
+            .map(|model| model.metadata)
+            .unwrap_or_default()
     }
 
     async fn list(&self, transport: &Transport, first: Url) -> Result<Vec<Model>, Fault> {
@@ -100,19 +118,34 @@ impl Client {
             if let Some((name, value)) = &cursor {
                 url.query_pairs_mut().append_pair(name, value);
             }
-            let page = self.call_through(transport, Call::new(Method::GET, url)).await?;
+            let page = self
+                .call_through(transport, Call::new(Method::GET, url))
+                .await?;
             match Model::on_page(&page) {
                 Some(found) => models.extend(found.map(|model| (model.id.clone(), model))),
                 // Google leaves an empty list out.
                 None if page.as_object().is_some_and(Map::is_empty) => {}
-                None => return Err(Fault::new(FaultKind::BadResponse, "the reply is not a list of models")),
+                None => {
+                    return Err(Fault::new(
+                        FaultKind::BadResponse,
+                        "the reply is not a list of models",
+                    ));
+                }
             }
-            let after =
-                page["last_id"].as_str().filter(|_| page["has_more"] == true).map(|id| ("after_id", id));
-            let next = after.or(page["nextPageToken"].as_str().map(|token| ("pageToken", token)));
-            cursor =
-                next.map(|(name, value)| (name, value.to_owned())).filter(|(_, value)| !value.is_empty());
-            if cursor.as_ref().is_none_or(|(_, value)| !cursors.insert(value.clone())) {
+            let after = page["last_id"]
+                .as_str()
+                .filter(|_| page["has_more"] == true)
+                .map(|id| ("after_id", id));
+            let next = after.or(page["nextPageToken"]
+                .as_str()
+                .map(|token| ("pageToken", token)));
+            cursor = next
+                .map(|(name, value)| (name, value.to_owned()))
+                .filter(|(_, value)| !value.is_empty());
+            if cursor
+                .as_ref()
+                .is_none_or(|(_, value)| !cursors.insert(value.clone()))
+            {
                 return Ok(models.into_values().collect());
             }
         }
@@ -125,7 +158,10 @@ impl Client {
     fn models_base(&self) -> Result<Address, Fault> {
         let (endpoint, preset) = (&self.endpoint, &self.endpoint.preset);
         // The preset's own list is for its own base URL, never for one that the user gave.
-        let usual = preset.models_base_url.as_ref().filter(|_| preset.base_url == Some(endpoint.base_url()));
+        let usual = preset
+            .models_base_url
+            .as_ref()
+            .filter(|_| preset.base_url == Some(endpoint.base_url()));
         let other = self
             .address_in(&self.models_base_var())
             .or_else(|| Some(self.address(usual?, "models_base_url")));
@@ -133,8 +169,16 @@ impl Client {
     }
 
     fn variable(&self, end: &str) -> String {
-        let start = self.endpoint.preset.base_vars.first().and_then(|name| name.strip_suffix("_BASE_URL"));
-        format!("{}_{end}", start.map_or_else(|| preset::stem(self.endpoint.provider()), str::to_owned))
+        let start = self
+            .endpoint
+            .preset
+            .base_vars
+            .first()
+            .and_then(|name| name.strip_suffix("_BASE_URL"));
+        format!(
+            "{}_{end}",
+            start.map_or_else(|| preset::stem(self.endpoint.provider()), str::to_owned)
+        )
     }
 
     fn address_in(&self, variable: &str) -> Option<Result<Address, Fault>> {
@@ -142,14 +186,21 @@ impl Client {
     }
 
     fn address(&self, text: &str, source: &str) -> Result<Address, Fault> {
-        Address::parse(text, source, self.endpoint.settings.allow_insecure_http, &mut self.state().mask)
-            .map_err(|error| Fault::new(FaultKind::Fatal, error.to_string()))
+        Address::parse(
+            text,
+            source,
+            self.endpoint.settings.allow_insecure_http,
+            &mut self.state().mask,
+        )
+        .map_err(|error| Fault::new(FaultKind::Fatal, error.to_string()))
     }
 
     /// Connections to `address`, if it is not on the provider's own host.
     fn transport_to(&self, address: &Address) -> Result<Option<Transport>, Fault> {
         let elsewhere = address.url().origin() != self.endpoint.base.url().origin();
-        let transport = elsewhere.then(|| Transport::new(address, &self.env)).transpose();
+        let transport = elsewhere
+            .then(|| Transport::new(address, &self.env))
+            .transpose();
         transport.map_err(|error| Fault::new(FaultKind::Fatal, error.to_string()))
     }
 }

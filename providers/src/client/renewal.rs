@@ -24,12 +24,21 @@ pub(super) struct Renewal {
 
 impl Renewal {
     /// Replaces `key` by a fetched token, unless the user gave one and named no token command.
-    pub async fn start(endpoint: &Endpoint, env: &Env, key: &mut Option<String>) -> Result<Self, SetupError> {
+    pub async fn start(
+        endpoint: &Endpoint,
+        env: &Env,
+        key: &mut Option<String>,
+    ) -> Result<Self, SetupError> {
         let source = Source::new(&endpoint.settings, env);
         let mut due = None;
         if key.is_none() || env.get(COMMAND_VARIABLE).is_some() {
             match source.first().await {
-                Ok(token) => (*key, due) = (Some(token.value.expose_secret().to_owned()), Some(token.due())),
+                Ok(token) => {
+                    (*key, due) = (
+                        Some(token.value.expose_secret().to_owned()),
+                        Some(token.due()),
+                    )
+                }
                 Err(why) if key.is_some() => {
                     tracing::warn!("{}; the fixed token is used", endpoint.mask(&why))
                 }
@@ -43,7 +52,12 @@ impl Renewal {
                 }
             }
         }
-        Ok(Self { source, due, generation: 0, on_trial: false })
+        Ok(Self {
+            source,
+            due,
+            generation: 0,
+            on_trial: false,
+        })
     }
 
     pub fn quota_project(&self) -> Option<HeaderValue> {
@@ -69,7 +83,9 @@ impl Client {
         used: Option<u64>,
         result: Result<T, Fault>,
     ) -> Result<T, Fault> {
-        let (Some(renewal), Some(used)) = (&self.renewal, used) else { return result };
+        let (Some(renewal), Some(used)) = (&self.renewal, used) else {
+            return result;
+        };
         let mut renewal = renewal.lock().await;
         let current = renewal.generation == used;
         let fault = match result {
@@ -99,10 +115,20 @@ impl Client {
 
     async fn renew(&self, renewal: &mut Renewal) -> Result<(), String> {
         renewal.due = renewal.due.map(|_| SystemTime::now() + PAUSE_AFTER_FAILURE);
-        let token: Token = renewal.source.fetch().await.map_err(|why| self.mask(&why))?;
+        let token: Token = renewal
+            .source
+            .fetch()
+            .await
+            .map_err(|why| self.mask(&why))?;
         let state = &mut *self.state();
-        let headers = credential::headers(&self.endpoint, Some(token.value.expose_secret()), &mut state.mask);
-        state.headers.extend(headers.map_err(|error| error.to_string())?);
+        let headers = credential::headers(
+            &self.endpoint,
+            Some(token.value.expose_secret()),
+            &mut state.mask,
+        );
+        state
+            .headers
+            .extend(headers.map_err(|error| error.to_string())?);
         renewal.due = Some(token.due());
         renewal.generation += 1;
         Ok(())

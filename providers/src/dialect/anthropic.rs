@@ -14,7 +14,10 @@ const DEFAULT_CAP: u64 = 8192;
 /// The current version refuses every sampling field.
 pub(super) fn version_header(samples: bool) -> (HeaderName, HeaderValue) {
     let version = if samples { "2023-06-01" } else { "2026-10-21" };
-    (HeaderName::from_static("anthropic-version"), HeaderValue::from_static(version))
+    (
+        HeaderName::from_static("anthropic-version"),
+        HeaderValue::from_static(version),
+    )
 }
 
 pub(super) fn field(control: Control) -> &'static str {
@@ -70,7 +73,14 @@ pub(super) fn finish(body: &mut Value, prompt: &Prompt<'_>) {
     body["messages"] = prompt.messages("text", false);
 }
 
-fields!(Body { content, stop_reason, stop_details, usage, model, error });
+fields!(Body {
+    content,
+    stop_reason,
+    stop_details,
+    usage,
+    model,
+    error
+});
 fields!(Block { r#type, text });
 fields!(Stop { explanation });
 fields!(Counts {
@@ -88,15 +98,19 @@ pub(super) fn read(body: &str) -> Result<Reply, Miss> {
     if lenient::is_error(body.error) {
         return Err(Miss::Error(usage));
     }
-    let blocks =
-        lenient::read::<Vec<Block>>(body.content).into_iter().filter(|block| word(block.r#type) == "text");
-    let mut answer: String =
-        text(body.content).into_iter().chain(blocks.filter_map(|block| text(block.text))).collect();
+    let blocks = lenient::read::<Vec<Block>>(body.content)
+        .into_iter()
+        .filter(|block| word(block.r#type) == "text");
+    let mut answer: String = text(body.content)
+        .into_iter()
+        .chain(blocks.filter_map(|block| text(block.text)))
+        .collect();
     let finish = match word(body.stop_reason) {
         "" if body.content.is_none() => return Err(Miss::Unreadable),
         "max_tokens" | "model_context_window_exceeded" => Finish::Length,
         "refusal" => {
-            answer = text(lenient::read::<Stop>(body.stop_details).explanation).map_or(answer, Into::into);
+            answer = text(lenient::read::<Stop>(body.stop_details).explanation)
+                .map_or(answer, Into::into);
             Finish::Refusal
         }
         reason @ ("schema_enforcement_failed" | "pause_turn") => {
@@ -120,5 +134,10 @@ fn usage(counts: Counts<'_>) -> Usage {
     let reasoning =
         count(lenient::read::<Details>(counts.output_tokens_details).thinking_tokens).unwrap_or(0);
     let input = count(counts.input_tokens).map(|fresh| fresh + cached + cache_written);
-    Usage { cached, cache_written, reasoning, ..Usage::new(input, count(counts.output_tokens)) }
+    Usage {
+        cached,
+        cache_written,
+        reasoning,
+        ..Usage::new(input, count(counts.output_tokens))
+    }
 }

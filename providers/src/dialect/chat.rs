@@ -49,10 +49,26 @@ impl Container for Choice<'_> {}
 impl Container for Message<'_> {}
 
 fields!(Message { content, refusal });
-fields!(Part { r#type, text, refusal });
-fields!(Logprobs { content, tokens, token_logprobs });
-fields!(Token { token, bytes, logprob });
-fields!(Details { cached_tokens, cache_write_tokens, reasoning_tokens });
+fields!(Part {
+    r#type,
+    text,
+    refusal
+});
+fields!(Logprobs {
+    content,
+    tokens,
+    token_logprobs
+});
+fields!(Token {
+    token,
+    bytes,
+    logprob
+});
+fields!(Details {
+    cached_tokens,
+    cache_write_tokens,
+    reasoning_tokens
+});
 fields!(Counts {
     prompt_tokens,
     completion_tokens,
@@ -73,22 +89,40 @@ pub(super) fn read(body: &str) -> Result<Reply, Miss> {
     let body: Body = lenient::body(body)?;
     let (usage, cost_usd) = usage(body.usage);
     let recognised = body.choices.0.is_some() || body.usage.is_some();
-    let choice = body.choices.0.and_then(|choices| choices.into_iter().next()?.0);
-    if lenient::is_error(body.error) || choice.as_ref().is_some_and(|choice| lenient::is_error(choice.error))
+    let choice = body
+        .choices
+        .0
+        .and_then(|choices| choices.into_iter().next()?.0);
+    if lenient::is_error(body.error)
+        || choice
+            .as_ref()
+            .is_some_and(|choice| lenient::is_error(choice.error))
     {
         return Err(Miss::Error(usage));
     }
     let Some(choice) = choice else {
-        return Err(if recognised { Miss::bad("the reply has no choices", usage) } else { Miss::Unreadable });
+        return Err(if recognised {
+            Miss::bad("the reply has no choices", usage)
+        } else {
+            Miss::Unreadable
+        });
     };
     let message = choice.message.0.unwrap_or_default();
     let (content, refusal) = content(&message);
     let finish = match word(choice.finish_reason) {
         "error" | "insufficient_system_resource" => {
-            return Err(Miss::Unusable(FaultKind::Server, "the model failed while answering".into(), usage));
+            return Err(Miss::Unusable(
+                FaultKind::Server,
+                "the model failed while answering".into(),
+                usage,
+            ));
         }
         "cancelled" | "abort" => {
-            return Err(Miss::Unusable(FaultKind::Cancelled, "the reply was cancelled".into(), usage));
+            return Err(Miss::Unusable(
+                FaultKind::Cancelled,
+                "the reply was cancelled".into(),
+                usage,
+            ));
         }
         reason if reason.starts_with("content_filter") => Finish::Filtered,
         reason if reason == "refusal" || refusal.is_some() => Finish::Refusal,
@@ -127,7 +161,12 @@ fn content(message: &Message<'_>) -> (String, Option<String>) {
         }
         joined
     });
-    (content, refusal.filter(|refusal| !refusal.trim().is_empty()).map(Into::into))
+    (
+        content,
+        refusal
+            .filter(|refusal| !refusal.trim().is_empty())
+            .map(Into::into),
+    )
 }
 
 fn logprobs(logprobs: Logprobs<'_>) -> Vec<TokenLogprob> {
@@ -137,7 +176,9 @@ fn logprobs(logprobs: Logprobs<'_>) -> Vec<TokenLogprob> {
     let pairs = lenient::read::<Vec<Raw>>(logprobs.tokens)
         .into_iter()
         .zip(lenient::read::<Vec<Raw>>(logprobs.token_logprobs));
-    pairs.map(|(token, logprob)| lenient::token(token, None, logprob)).collect()
+    pairs
+        .map(|(token, logprob)| lenient::token(token, None, logprob))
+        .collect()
 }
 
 /// A list of OpenAI's logprob entries.
@@ -150,20 +191,41 @@ pub(super) fn tokens(list: Raw<'_>) -> impl Iterator<Item = TokenLogprob> {
 /// Counts in either of OpenAI's namings, and a gateway's price.
 pub(super) fn usage(raw: Raw<'_>) -> (Usage, Option<f64>) {
     let counts: Counts = lenient::read(raw);
-    let of_input: Details = lenient::read(counts.prompt_tokens_details.or(counts.input_tokens_details));
-    let of_output: Details = lenient::read(counts.completion_tokens_details.or(counts.output_tokens_details));
+    let of_input: Details =
+        lenient::read(counts.prompt_tokens_details.or(counts.input_tokens_details));
+    let of_output: Details = lenient::read(
+        counts
+            .completion_tokens_details
+            .or(counts.output_tokens_details),
+    );
     let input = count(counts.prompt_tokens.or(counts.input_tokens));
     let total = count(counts.total_tokens);
     // xAI and Google count reasoning in the total alone.
-    let rest = total.zip(input).and_then(|(total, input)| total.checked_sub(input));
-    let known = Usage::new(input, count(counts.completion_tokens.or(counts.output_tokens)).max(rest));
-    let cached = of_input.cached_tokens.or(counts.prompt_cache_hit_tokens).or(counts.cache_read_input_tokens);
+    let rest = total
+        .zip(input)
+        .and_then(|(total, input)| total.checked_sub(input));
+    let known = Usage::new(
+        input,
+        count(counts.completion_tokens.or(counts.output_tokens)).max(rest),
+    );
+    let cached = of_input
+        .cached_tokens
+        .or(counts.prompt_cache_hit_tokens)
+        .or(counts.cache_read_input_tokens);
     let usage = Usage {
         total: total.or(known.total),
         cached: count(cached).unwrap_or(0),
-        cache_written: count(of_input.cache_write_tokens.or(counts.cache_creation_input_tokens)).unwrap_or(0),
+        cache_written: count(
+            of_input
+                .cache_write_tokens
+                .or(counts.cache_creation_input_tokens),
+        )
+        .unwrap_or(0),
         reasoning: count(of_output.reasoning_tokens).unwrap_or(0),
         ..known
     };
-    (usage, lenient::number(counts.cost).filter(|cost| *cost >= 0.0))
+    (
+        usage,
+        lenient::number(counts.cost).filter(|cost| *cost >= 0.0),
+    )
 }

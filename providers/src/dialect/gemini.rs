@@ -40,12 +40,20 @@ pub(super) fn finish(body: &mut Value, prompt: &Prompt<'_>) {
     }
     let question = [prompt.prefix, prompt.row].concat();
     let turns = [question.as_str()].into_iter().chain(prompt.follow_up);
-    body["contents"] = turns.map(|text| json!({ "role": "user", "parts": [{ "text": text }] })).collect();
+    body["contents"] = turns
+        .map(|text| json!({ "role": "user", "parts": [{ "text": text }] }))
+        .collect();
 }
 
 fields!(
     #[serde(rename_all = "camelCase")]
-    Body { candidates, prompt_feedback, usage_metadata, model_version, error }
+    Body {
+        candidates,
+        prompt_feedback,
+        usage_metadata,
+        model_version,
+        error
+    }
 );
 fields!(
     #[serde(rename_all = "camelCase")]
@@ -53,7 +61,11 @@ fields!(
 );
 fields!(
     #[serde(rename_all = "camelCase")]
-    Candidate { content, finish_reason, logprobs_result }
+    Candidate {
+        content,
+        finish_reason,
+        logprobs_result
+    }
 );
 fields!(Content { parts });
 fields!(Part { text, thought });
@@ -63,7 +75,10 @@ fields!(
 );
 fields!(
     #[serde(rename_all = "camelCase")]
-    Token { token, log_probability }
+    Token {
+        token,
+        log_probability
+    }
 );
 fields!(
     #[serde(rename_all = "camelCase")]
@@ -88,30 +103,45 @@ pub(super) fn read(body: &str) -> Result<Reply, Miss> {
         metadata: lenient::metadata(&[("usage_metadata", body.usage_metadata)]),
         ..Reply::default()
     };
-    let Some(candidate) = lenient::read::<Vec<Candidate>>(body.candidates).into_iter().next() else {
+    let Some(candidate) = lenient::read::<Vec<Candidate>>(body.candidates)
+        .into_iter()
+        .next()
+    else {
         return match word(lenient::read::<Feedback>(body.prompt_feedback).block_reason) {
             "" if body.candidates.or(body.usage_metadata).is_none() => Err(Miss::Unreadable),
             "" => Err(Miss::bad("the reply has no candidates", usage)),
-            reason => Ok(Reply { text: reason.to_owned(), finish: Finish::Filtered, ..reply }),
+            reason => Ok(Reply {
+                text: reason.to_owned(),
+                finish: Finish::Filtered,
+                ..reply
+            }),
         };
     };
     let parts = lenient::read::<Vec<Part>>(lenient::read::<Content>(candidate.content).parts);
-    reply.text =
-        parts.iter().filter(|part| word(part.thought) != "true").filter_map(|part| text(part.text)).collect();
+    reply.text = parts
+        .iter()
+        .filter(|part| word(part.thought) != "true")
+        .filter_map(|part| text(part.text))
+        .collect();
     reply.finish = match word(candidate.finish_reason) {
         "MAX_TOKENS" | "CONTINUATION" => Finish::Length,
         "SAFETY" | "RECITATION" | "LANGUAGE" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII"
         | "MODEL_ARMOR" | "ESCALATION" => Finish::Filtered,
-        "MALFORMED_RESPONSE" => return Err(Miss::bad("the model stopped with MALFORMED_RESPONSE", usage)),
+        "MALFORMED_RESPONSE" => {
+            return Err(Miss::bad(
+                "the model stopped with MALFORMED_RESPONSE",
+                usage,
+            ));
+        }
         "PUP_LIMITED_DISABLED" => {
             let why = "Google has restricted this account (PUP_LIMITED_DISABLED); see its console";
             return Err(Miss::Unusable(FaultKind::Fatal, why.into(), usage));
         }
         _ => Finish::Stop,
     };
-    for entry in
-        lenient::read::<Vec<Token>>(lenient::read::<Logprobs>(candidate.logprobs_result).chosen_candidates)
-    {
+    for entry in lenient::read::<Vec<Token>>(
+        lenient::read::<Logprobs>(candidate.logprobs_result).chosen_candidates,
+    ) {
         let mut token = lenient::token(entry.token, None, entry.log_probability);
         // Google's JSON leaves out a number that is zero.
         token.logprob = entry.log_probability.map_or(Some(0.0), |_| token.logprob);
@@ -123,8 +153,15 @@ pub(super) fn read(body: &str) -> Result<Reply, Miss> {
 fn usage(counts: Counts<'_>) -> Usage {
     let input = count(counts.prompt_token_count);
     let reasoning = count(counts.thoughts_token_count).unwrap_or(0);
-    let output = count(counts.candidates_token_count).or(input.map(|_| 0)).map(|answer| answer + reasoning);
+    let output = count(counts.candidates_token_count)
+        .or(input.map(|_| 0))
+        .map(|answer| answer + reasoning);
     let known = Usage::new(input, output);
     let cached = count(counts.cached_content_token_count).unwrap_or(0);
-    Usage { total: count(counts.total_token_count).or(known.total), cached, reasoning, ..known }
+    Usage {
+        total: count(counts.total_token_count).or(known.total),
+        cached,
+        reasoning,
+        ..known
+    }
 }

@@ -146,7 +146,11 @@ impl<'a> Extra<'a> {
     }
 
     pub fn json(&self) -> Option<Box<RawValue>> {
-        if self.0.is_empty() { None } else { metadata(&self.0) }
+        if self.0.is_empty() {
+            None
+        } else {
+            metadata(&self.0)
+        }
     }
 }
 
@@ -164,7 +168,8 @@ pub(super) fn body<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Miss> {
 
 /// The field as a `T`, or an empty `T`.
 pub(super) fn read<'a, T: Deserialize<'a> + Default>(raw: Raw<'a>) -> T {
-    raw.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
+    raw.and_then(|raw| serde_json::from_str(raw.get()).ok())
+        .unwrap_or_default()
 }
 
 /// Whether an `error` field reports anything.
@@ -183,8 +188,10 @@ pub(super) fn text(raw: Raw<'_>) -> Option<Cow<'_, str>> {
         }
 
         fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
-            Ok(str::from_utf8(bytes)
-                .map_or_else(|_| String::from_utf8_lossy(bytes).into_owned(), str::to_owned))
+            Ok(str::from_utf8(bytes).map_or_else(
+                |_| String::from_utf8_lossy(bytes).into_owned(),
+                str::to_owned,
+            ))
         }
     }
     let json = raw?.get();
@@ -192,7 +199,11 @@ pub(super) fn text(raw: Raw<'_>) -> Option<Cow<'_, str>> {
     if !inner.contains('\\') {
         return Some(inner.into());
     }
-    let general = || serde_json::Deserializer::from_str(json).deserialize_bytes(Lossy).ok();
+    let general = || {
+        serde_json::Deserializer::from_str(json)
+            .deserialize_bytes(Lossy)
+            .ok()
+    };
     unescape_common(inner).or_else(general).map(Cow::Owned)
 }
 
@@ -215,19 +226,35 @@ pub(super) fn word(raw: Raw<'_>) -> &str {
 }
 
 pub(super) fn number(raw: Raw<'_>) -> Option<f64> {
-    word(raw).parse().ok().filter(|number: &f64| number.is_finite())
+    word(raw)
+        .parse()
+        .ok()
+        .filter(|number: &f64| number.is_finite())
 }
 
 /// A token count. One that no request could reach is junk, and would overflow a run's totals.
 pub(super) fn count(raw: Raw<'_>) -> Option<u64> {
-    let any = || number(raw).filter(|number| *number >= 0.0).map(|number| number as u64);
-    raw?.get().parse().ok().or_else(any).filter(|count| *count < 1_000_000_000_000)
+    let any = || {
+        number(raw)
+            .filter(|number| *number >= 0.0)
+            .map(|number| number as u64)
+    };
+    raw?.get()
+        .parse()
+        .ok()
+        .or_else(any)
+        .filter(|count| *count < 1_000_000_000_000)
 }
 
 pub(super) fn token(text: Raw<'_>, bytes: Raw<'_>, logprob: Raw<'_>) -> TokenLogprob {
     let exact = Some(read::<Vec<u8>>(bytes)).filter(|bytes| !bytes.is_empty());
     TokenLogprob {
-        bytes: exact.unwrap_or_else(|| self::text(text).unwrap_or_default().into_owned().into_bytes()),
+        bytes: exact.unwrap_or_else(|| {
+            self::text(text)
+                .unwrap_or_default()
+                .into_owned()
+                .into_bytes()
+        }),
         // OpenAI writes -9999 for a token too unlikely to measure.
         logprob: number(logprob).filter(|logprob| *logprob > -9999.0),
     }
@@ -235,9 +262,17 @@ pub(super) fn token(text: Raw<'_>, bytes: Raw<'_>, logprob: Raw<'_>) -> TokenLog
 
 /// The fields that are present, as one object on one line.
 pub(super) fn metadata(fields: &[(&str, Raw<'_>)]) -> Option<Box<RawValue>> {
-    let present = || fields.iter().filter_map(|(name, raw)| Some((*name, (*raw)?.get())));
-    let mut json =
-        String::with_capacity(present().map(|(name, raw)| name.len() + raw.len() + 4).sum::<usize>() + 1);
+    let present = || {
+        fields
+            .iter()
+            .filter_map(|(name, raw)| Some((*name, (*raw)?.get())))
+    };
+    let mut json = String::with_capacity(
+        present()
+            .map(|(name, raw)| name.len() + raw.len() + 4)
+            .sum::<usize>()
+            + 1,
+    );
     for (name, raw) in present() {
         json.extend([if json.is_empty() { "{\"" } else { ",\"" }, name, "\":"]);
         if raw.contains('\n') || raw.contains('\r') {

@@ -76,7 +76,11 @@ impl Dialect {
 
     /// The strongest way of asking for JSON that this dialect has, up to `wanted`.
     pub(crate) fn nearest(self, wanted: Json) -> Json {
-        if self == Self::Anthropic && wanted == Json::Object { Json::Prompt } else { wanted }
+        if self == Self::Anthropic && wanted == Json::Object {
+            Json::Prompt
+        } else {
+            wanted
+        }
     }
 
     /// `samples` says that the body has a temperature, `top_p` or `top_k`.
@@ -99,7 +103,11 @@ impl Dialect {
         let value = match (self, control) {
             (Self::Responses, Control::Logprobs) => json!(["message.output_text.logprobs"]),
             (Self::Anthropic, Control::EnableThinking) => {
-                json!(if value == true { "adaptive" } else { "disabled" })
+                json!(if value == true {
+                    "adaptive"
+                } else {
+                    "disabled"
+                })
             }
             (Self::Gemini, Control::EnableThinking) => json!(if value == true { -1 } else { 0 }),
             (Self::Gemini, Control::ThinkingLevel | Control::ReasoningEffort) => {
@@ -149,8 +157,12 @@ impl FromStr for Dialect {
     type Err = SetupError;
 
     fn from_str(name: &str) -> Result<Self, SetupError> {
-        let found = Self::ALL.into_iter().find(|dialect| dialect.to_string().eq_ignore_ascii_case(name));
-        found.ok_or_else(|| SetupError::Invalid(format!("the dialects are {}", Self::NAMES.join(", "))))
+        let found = Self::ALL
+            .into_iter()
+            .find(|dialect| dialect.to_string().eq_ignore_ascii_case(name));
+        found.ok_or_else(|| {
+            SetupError::Invalid(format!("the dialects are {}", Self::NAMES.join(", ")))
+        })
     }
 }
 
@@ -165,16 +177,20 @@ impl Prompt<'_> {
             Some(prefix) => json!([prefix, { "type": kind, "text": self.row }]),
             None => [self.prefix, self.row].concat().into(),
         };
-        let system = (with_system && self.has_system()).then(|| ("system", self.system_content(kind)));
+        let system =
+            (with_system && self.has_system()).then(|| ("system", self.system_content(kind)));
         let turns = system
             .into_iter()
             .chain([("user", user)])
             .chain(self.follow_up.map(|text| ("user", text.into())));
-        turns.map(|(role, content)| json!({ "role": role, "content": content })).collect()
+        turns
+            .map(|(role, content)| json!({ "role": role, "content": content }))
+            .collect()
     }
 
     fn system_content(&self, kind: &str) -> Value {
-        self.marked(self.system, kind).map_or_else(|| self.system.into(), |part| json!([part]))
+        self.marked(self.system, kind)
+            .map_or_else(|| self.system.into(), |part| json!([part]))
     }
 
     /// A text part with the cache mark, if there is a mark and anything to cache.

@@ -10,7 +10,9 @@ use crate::{FaultKind, Finish, Reply};
 pub(super) fn field(control: Control) -> &'static str {
     use Control::*;
     match control {
-        Temperature | TopP | MaxOutputTokens | ServiceTier | PromptCacheKey | Store => control.name(),
+        Temperature | TopP | MaxOutputTokens | ServiceTier | PromptCacheKey | Store => {
+            control.name()
+        }
         Logprobs => "include",
         ReasoningEffort => "reasoning.effort",
         Verbosity => "text.verbosity",
@@ -36,8 +38,17 @@ body_with_extra!(
         | "prompt_cache_options" | "prompt_cache_retention" | "reasoning" | "store" | "temperature" | "text"
         | "tool_choice" | "tools" | "top_logprobs" | "top_p" | "truncation"
 );
-fields!(Item { r#type, phase, content });
-fields!(Part { r#type, text, refusal, logprobs });
+fields!(Item {
+    r#type,
+    phase,
+    content
+});
+fields!(Part {
+    r#type,
+    text,
+    refusal,
+    logprobs
+});
 fields!(Incomplete { reason });
 
 pub(super) fn read(body: &str) -> Result<Reply, Miss> {
@@ -46,14 +57,28 @@ pub(super) fn read(body: &str) -> Result<Reply, Miss> {
     if lenient::is_error(body.error) {
         return Err(Miss::Error(usage));
     }
-    let finish = match (word(body.status), word(lenient::read::<Incomplete>(body.incomplete_details).reason))
-    {
+    let finish = match (
+        word(body.status),
+        word(lenient::read::<Incomplete>(body.incomplete_details).reason),
+    ) {
         ("", _) if body.output.is_none() => return Err(Miss::Unreadable),
-        ("failed", _) => return Err(Miss::Unusable(FaultKind::Server, "the response failed".into(), usage)),
-        ("cancelled", _) => {
-            return Err(Miss::Unusable(FaultKind::Cancelled, "the response was cancelled".into(), usage));
+        ("failed", _) => {
+            return Err(Miss::Unusable(
+                FaultKind::Server,
+                "the response failed".into(),
+                usage,
+            ));
         }
-        ("queued" | "in_progress", _) => return Err(Miss::bad("the response is not finished", usage)),
+        ("cancelled", _) => {
+            return Err(Miss::Unusable(
+                FaultKind::Cancelled,
+                "the response was cancelled".into(),
+                usage,
+            ));
+        }
+        ("queued" | "in_progress", _) => {
+            return Err(Miss::bad("the response is not finished", usage));
+        }
         (_, "content_filter") => Finish::Filtered,
         ("incomplete", _) => Finish::Length,
         _ => Finish::Stop,

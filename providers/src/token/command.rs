@@ -19,11 +19,21 @@ pub(super) async fn last_line(line: &str, env: &Env) -> Result<SecretString, Str
         .map_err(|error| format!("cannot be started: {error}"))?;
     if !output.status.success() {
         let said = String::from_utf8_lossy(&output.stderr);
-        let words: Vec<_> =
-            said.split_whitespace().map(|word| if looks_like_key(word) { HIDDEN } else { word }).collect();
-        return Err(format!("failed ({}): {}", output.status, Mask::default().line(&words.join(" "))));
+        let words: Vec<_> = said
+            .split_whitespace()
+            .map(|word| if looks_like_key(word) { HIDDEN } else { word })
+            .collect();
+        return Err(format!(
+            "failed ({}): {}",
+            output.status,
+            Mask::default().line(&words.join(" "))
+        ));
     }
-    match crate::env::decode(&output.stdout).lines().map(str::trim).rfind(|line| !line.is_empty()) {
+    match crate::env::decode(&output.stdout)
+        .lines()
+        .map(str::trim)
+        .rfind(|line| !line.is_empty())
+    {
         Some(token) if token.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(token.into()),
         _ => Err("printed no token on its last line".into()),
     }

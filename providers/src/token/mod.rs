@@ -45,8 +45,16 @@ impl Source {
             "VERTEX_ACCESS_TOKEN_TTL_SECONDS",
         ];
         let from_env = || names.iter().find_map(|name| env.get(name)?.parse().ok());
-        let seconds = settings.vertex_access_token_refresh_seconds.or_else(from_env).unwrap_or(3300);
-        let off = |value: &str| matches!(value.to_lowercase().as_str(), "0" | "false" | "no" | "n" | "off");
+        let seconds = settings
+            .vertex_access_token_refresh_seconds
+            .or_else(from_env)
+            .unwrap_or(3300);
+        let off = |value: &str| {
+            matches!(
+                value.to_lowercase().as_str(),
+                "0" | "false" | "no" | "n" | "off"
+            )
+        };
         Self {
             env: env.clone(),
             lifetime: Duration::from_secs(seconds.clamp(60, 86_400)),
@@ -61,7 +69,10 @@ impl Source {
         let attended = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
         match self.fetch().await {
             Err(why) if self.may_log_in && attended && credentials_file(&self.env).is_none() => {
-                let login = self.env.get("VERTEX_ADC_LOGIN_COMMAND").unwrap_or(LOGIN_COMMAND);
+                let login = self
+                    .env
+                    .get("VERTEX_ADC_LOGIN_COMMAND")
+                    .unwrap_or(LOGIN_COMMAND);
                 tracing::info!("no Google credentials were found, so Google's login is started");
                 command::attended(login, &self.env)
                     .await
@@ -74,13 +85,19 @@ impl Source {
 
     pub async fn fetch(&self) -> Result<Token, String> {
         let run = async |name, line| match command::last_line(line, &self.env).await {
-            Ok(value) => Ok(Token { value, lifetime: self.lifetime }),
+            Ok(value) => Ok(Token {
+                value,
+                lifetime: self.lifetime,
+            }),
             Err(failure) => Err(format!("{name} {failure}")),
         };
         if let Some(line) = self.env.get(COMMAND_VARIABLE) {
             return run(COMMAND_VARIABLE, line).await;
         }
-        let token = match (credentials_file(&self.env), self.env.get("GCE_METADATA_HOST")) {
+        let token = match (
+            credentials_file(&self.env),
+            self.env.get("GCE_METADATA_HOST"),
+        ) {
             (Some(path), _) => oauth::from_file(&path, &self.env).await?,
             (None, Some(host)) => Some(oauth::from_metadata_server(host).await?),
             (None, None) => None,
@@ -94,8 +111,15 @@ impl Source {
 
     /// The project that is billed for a user's own credentials.
     pub fn quota_project(&self) -> Option<String> {
-        let in_file = || oauth::Credentials::read(&credentials_file(&self.env)?).ok()?.quota_project_id;
-        self.env.get("GOOGLE_CLOUD_QUOTA_PROJECT").map(str::to_owned).or_else(in_file)
+        let in_file = || {
+            oauth::Credentials::read(&credentials_file(&self.env)?)
+                .ok()?
+                .quota_project_id
+        };
+        self.env
+            .get("GOOGLE_CLOUD_QUOTA_PROJECT")
+            .map(str::to_owned)
+            .or_else(in_file)
     }
 }
 

@@ -38,10 +38,15 @@ pub(super) struct Credentials {
 impl Credentials {
     pub fn read(path: &Path) -> Result<Self, String> {
         // Neither the path nor serde's message is shown: users put the file's content in the variable.
-        let bytes = std::fs::read(path)
-            .map_err(|error| format!("cannot read the file of GOOGLE_APPLICATION_CREDENTIALS: {error}"))?;
+        let bytes = std::fs::read(path).map_err(|error| {
+            format!("cannot read the file of GOOGLE_APPLICATION_CREDENTIALS: {error}")
+        })?;
         serde_json::from_str(&crate::env::decode(&bytes)).map_err(|error| {
-            format!("{}, line {}: not a Google credentials file", path.display(), error.line())
+            format!(
+                "{}, line {}: not a Google credentials file",
+                path.display(),
+                error.line()
+            )
         })
     }
 
@@ -50,12 +55,27 @@ impl Credentials {
         let now = jiff::Timestamp::now().as_second();
         let header = json!({ "alg": "RS256", "typ": "JWT" });
         let claims = json!({ "iss": self.client_email, "aud": audience, "scope": SCOPE, "iat": now, "exp": now + 3600 });
-        let message = [header, claims].map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
-        let pem: String = self.private_key.lines().filter(|line| !line.starts_with("-----")).collect();
+        let message = [header, claims]
+            .map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string()))
+            .join(".");
+        let pem: String = self
+            .private_key
+            .lines()
+            .filter(|line| !line.starts_with("-----"))
+            .collect();
         let key = RsaKeyPair::from_pkcs8(&BASE64_STANDARD.decode(pem).ok()?).ok()?;
         let mut signature = vec![0; key.public_modulus_len()];
-        key.sign(&RSA_PKCS1_SHA256, &SystemRandom::new(), message.as_bytes(), &mut signature).ok()?;
-        Some(format!("{message}.{}", BASE64_URL_SAFE_NO_PAD.encode(signature)))
+        key.sign(
+            &RSA_PKCS1_SHA256,
+            &SystemRandom::new(),
+            message.as_bytes(),
+            &mut signature,
+        )
+        .ok()?;
+        Some(format!(
+            "{message}.{}",
+            BASE64_URL_SAFE_NO_PAD.encode(signature)
+        ))
     }
 }
 
@@ -75,18 +95,25 @@ pub(super) async fn from_file(path: &Path, env: &Env) -> Result<Option<Token>, S
             assertion = file
                 .assertion(url)
                 .ok_or_else(|| format!("the private key in {} is damaged", path.display()))?;
-            &[("grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer"), ("assertion", &assertion)]
+            &[
+                ("grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer"),
+                ("assertion", &assertion),
+            ]
         }
         _ => return Ok(None),
     };
     let mut mask = Mask::default();
     form.iter().skip(1).for_each(|(_, secret)| mask.add(secret));
-    let address = Address::parse(url, "token_uri", false, &mut mask).map_err(|error| error.to_string())?;
+    let address =
+        Address::parse(url, "token_uri", false, &mut mask).map_err(|error| error.to_string())?;
     // A form is encoded as a query is.
     let mut encoder = address.url().clone();
     encoder.query_pairs_mut().clear().extend_pairs(form);
     let mut request = Request::new(Method::POST, address.url());
-    request.headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/x-www-form-urlencoded"));
+    request.headers.insert(
+        CONTENT_TYPE,
+        HeaderValue::from_static("application/x-www-form-urlencoded"),
+    );
     request.body = encoder.query().unwrap_or_default().to_owned().into();
     exchange(&address, request, env, &mask).await.map(Some)
 }
@@ -95,21 +122,42 @@ pub(super) async fn from_file(path: &Path, env: &Env) -> Result<Option<Token>, S
 pub(super) async fn from_metadata_server(host: &str) -> Result<Token, String> {
     let url = format!("http://{host}/computeMetadata/v1/instance/service-accounts/default/token");
     let mut mask = Mask::default();
-    let address =
-        Address::parse(&url, "GCE_METADATA_HOST", true, &mut mask).map_err(|error| error.to_string())?;
+    let address = Address::parse(&url, "GCE_METADATA_HOST", true, &mut mask)
+        .map_err(|error| error.to_string())?;
     let mut request = Request::new(Method::GET, address.url());
-    request.headers.insert("metadata-flavor", HeaderValue::from_static("Google"));
+    request
+        .headers
+        .insert("metadata-flavor", HeaderValue::from_static("Google"));
     exchange(&address, request, &Env::default(), &mask).await
 }
 
-async fn exchange(address: &Address, request: Request, env: &Env, mask: &Mask) -> Result<Token, String> {
+async fn exchange(
+    address: &Address,
+    request: Request,
+    env: &Env,
+    mask: &Mask,
+) -> Result<Token, String> {
     let transport = Transport::new(address, env).map_err(|error| error.to_string())?;
-    let answer = transport.exchange(request, Some(TIME_LIMIT)).await.map_err(|fault| fault.message)?;
+    let answer = transport
+        .exchange(request, Some(TIME_LIMIT))
+        .await
+        .map_err(|fault| fault.message)?;
     let json: Value = serde_json::from_slice(&answer.body).unwrap_or_default();
     let Some(token) = json["access_token"].as_str() else {
-        let said = json["error_description"].as_str().or(json["error"].as_str()).unwrap_or("no token");
-        return Err(format!("{} answered HTTP {}: {}", address.host(), answer.status, mask.line(said)));
+        let said = json["error_description"]
+            .as_str()
+            .or(json["error"].as_str())
+            .unwrap_or("no token");
+        return Err(format!(
+            "{} answered HTTP {}: {}",
+            address.host(),
+            answer.status,
+            mask.line(said)
+        ));
     };
     let lifetime = Duration::from_secs(json["expires_in"].as_u64().unwrap_or(3600).min(86_400));
-    Ok(Token { value: token.into(), lifetime })
+    Ok(Token {
+        value: token.into(),
+        lifetime,
+    })
 }

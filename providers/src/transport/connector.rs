@@ -47,7 +47,10 @@ impl Route {
         crate::platform::limit_resending(&mut tcp, Duration::from_secs(30));
         let first_hop = self.proxy.as_ref().map_or(&target, Intercept::uri).clone();
         let Some(tls) = &self.tls else {
-            return Ok(Stream { io: Box::new(tcp.call(first_hop).await?), is_proxied: self.proxy.is_some() });
+            return Ok(Stream {
+                io: Box::new(tcp.call(first_hop).await?),
+                is_proxied: self.proxy.is_some(),
+            });
         };
         let mut direct = HttpsConnector::from((tcp, Arc::clone(tls)));
         let Some(proxy) = self.proxy.as_ref().filter(|_| is_secure(&target)) else {
@@ -56,10 +59,18 @@ impl Route {
                 is_proxied: self.proxy.is_some(),
             });
         };
-        let tunnel =
-            proxy.basic_auth().cloned().into_iter().fold(Tunnel::new(first_hop, direct), Tunnel::with_auth);
-        let io = HttpsConnector::from((tunnel, Arc::clone(tls))).call(target).await?;
-        Ok(Stream { io: Box::new(io), is_proxied: false })
+        let tunnel = proxy
+            .basic_auth()
+            .cloned()
+            .into_iter()
+            .fold(Tunnel::new(first_hop, direct), Tunnel::with_auth);
+        let io = HttpsConnector::from((tunnel, Arc::clone(tls)))
+            .call(target)
+            .await?;
+        Ok(Stream {
+            io: Box::new(io),
+            is_proxied: false,
+        })
     }
 }
 
@@ -106,7 +117,11 @@ impl Read for Stream {
 }
 
 impl Write for Stream {
-    fn poll_write(mut self: Pin<&mut Self>, task: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        task: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.io).poll_write(task, bytes)
     }
 

@@ -11,7 +11,9 @@ use std::io;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ACCEPT, HOST, HeaderMap, HeaderName, HeaderValue, PROXY_AUTHORIZATION, USER_AGENT};
+use http::header::{
+    ACCEPT, HOST, HeaderMap, HeaderName, HeaderValue, PROXY_AUTHORIZATION, USER_AGENT,
+};
 use http::{Method, Uri};
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Body, Incoming};
@@ -55,7 +57,12 @@ pub(crate) struct Request {
 
 impl Request {
     pub fn new(method: Method, url: &Url) -> Self {
-        Self { method, target: url.into(), headers: HeaderMap::new(), body: Bytes::new() }
+        Self {
+            method,
+            target: url.into(),
+            headers: HeaderMap::new(),
+            body: Bytes::new(),
+        }
     }
 }
 
@@ -71,11 +78,20 @@ pub(crate) struct Answer {
 
 impl Transport {
     pub fn new(address: &Address, env: &Env) -> Result<Self, SetupError> {
-        let target = Target::from(address.url()).0.ok_or_else(|| SetupError::Invalid(BAD_URL.into()))?;
-        let proxy = if address.is_loopback() { None } else { route::proxy(&target, env)? };
+        let target = Target::from(address.url())
+            .0
+            .ok_or_else(|| SetupError::Invalid(BAD_URL.into()))?;
+        let proxy = if address.is_loopback() {
+            None
+        } else {
+            route::proxy(&target, env)?
+        };
         let mut host = address.host();
         let mut headers = vec![
-            (USER_AGENT, HeaderValue::from_static(concat!("labelmill/", env!("CARGO_PKG_VERSION")))),
+            (
+                USER_AGENT,
+                HeaderValue::from_static(concat!("labelmill/", env!("CARGO_PKG_VERSION"))),
+            ),
             (ACCEPT, HeaderValue::from_static("*/*")),
         ];
         headers.extend(HeaderValue::from_str(&host).ok().map(|host| (HOST, host)));
@@ -83,40 +99,73 @@ impl Transport {
             // A tunnel has its own login, which the provider must not see.
             let login = proxy.basic_auth().filter(|_| !route::is_secure(&target));
             headers.extend(login.map(|login| (PROXY_AUTHORIZATION, login.clone())));
-            host.extend(proxy.uri().authority().map(|proxy| format!(" (through the proxy {proxy})")));
+            host.extend(
+                proxy
+                    .uri()
+                    .authority()
+                    .map(|proxy| format!(" (through the proxy {proxy})")),
+            );
         }
         // Loading the system's certificates takes longer than all the rest of start-up.
-        let needs_tls = route::is_secure(&target) || proxy.iter().any(|proxy| route::is_secure(proxy.uri()));
-        let route = Route { proxy, tls: needs_tls.then(|| route::tls(env)).transpose()? };
+        let needs_tls =
+            route::is_secure(&target) || proxy.iter().any(|proxy| route::is_secure(proxy.uri()));
+        let route = Route {
+            proxy,
+            tls: needs_tls.then(|| route::tls(env)).transpose()?,
+        };
         let http = legacy::Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(LONGEST_IDLE)
             .build(Connector(route.into()));
-        Ok(Self { http, headers, host })
+        Ok(Self {
+            http,
+            headers,
+            host,
+        })
     }
 
     /// Sends a request and reads the whole response within `timeout`.
-    pub async fn exchange(&self, request: Request, timeout: Option<Duration>) -> Result<Answer, Fault> {
+    pub async fn exchange(
+        &self,
+        request: Request,
+        timeout: Option<Duration>,
+    ) -> Result<Answer, Fault> {
         let opened = self.open(request);
-        self.within(timeout, async { self.read(opened.await?).await }).await
+        self.within(timeout, async { self.read(opened.await?).await })
+            .await
     }
 
     /// Sends a request and waits for the response's head.
     pub fn open(&self, request: Request) -> impl Future<Output = Result<Response, Fault>> {
-        let Request { method, target, mut headers, body } = request;
+        let Request {
+            method,
+            target,
+            mut headers,
+            body,
+        } = request;
         for (name, value) in &self.headers {
             headers.entry(name).or_insert_with(|| value.clone());
         }
         let sent = target.0.map(|uri| {
             let mut request = http::Request::new(Full::new(body));
-            (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (method, uri, headers);
+            (
+                *request.method_mut(),
+                *request.uri_mut(),
+                *request.headers_mut(),
+            ) = (method, uri, headers);
             self.http.request(request)
         });
         async {
-            let response = sent.ok_or_else(|| Fault::new(FaultKind::Fatal, BAD_URL))?.await;
-            response.map_err(
-                |error| if error.is_connect() { self.unreachable(&error) } else { self.broken(&error) },
-            )
+            let response = sent
+                .ok_or_else(|| Fault::new(FaultKind::Fatal, BAD_URL))?
+                .await;
+            response.map_err(|error| {
+                if error.is_connect() {
+                    self.unreachable(&error)
+                } else {
+                    self.broken(&error)
+                }
+            })
         }
     }
 
@@ -137,8 +186,11 @@ impl Transport {
     ) -> Result<T, Fault> {
         let limit = timeout.unwrap_or(Duration::MAX);
         tokio::time::timeout(limit, work).await.unwrap_or_else(|_| {
-            let message =
-                format!("timed out: no whole reply from {} within {} s", self.host, limit.as_secs_f64());
+            let message = format!(
+                "timed out: no whole reply from {} within {} s",
+                self.host,
+                limit.as_secs_f64()
+            );
             Err(Fault::new(FaultKind::Timeout, message))
         })
     }
@@ -155,7 +207,11 @@ impl Transport {
             check_length(joined.len() + chunk.len())?;
             joined.extend_from_slice(&chunk);
         }
-        let body = if joined.is_empty() { body } else { joined.into() };
+        let body = if joined.is_empty() {
+            body
+        } else {
+            joined.into()
+        };
         Ok(Answer {
             status: response.status().as_u16(),
             headers: std::mem::take(response.headers_mut()),
@@ -164,7 +220,10 @@ impl Transport {
     }
 
     fn broken(&self, error: &(dyn Error + 'static)) -> Fault {
-        Fault::new(FaultKind::Connection, format!("the connection to {} broke: {}", self.host, cause(error)))
+        Fault::new(
+            FaultKind::Connection,
+            format!("the connection to {} broke: {}", self.host, cause(error)),
+        )
     }
 
     fn unreachable(&self, error: &legacy::Error) -> Fault {
@@ -178,28 +237,47 @@ impl Transport {
         // rustls's error arrives inside an io::Error and the tunnel's has no public type, so only text tells them apart.
         let (kind, message) = if causes(error).any(is_timeout) {
             let seconds = CONNECT_TIMEOUT.as_secs();
-            (FaultKind::Unreachable, format!("cannot connect to {host}: no answer in {seconds} s"))
+            (
+                FaultKind::Unreachable,
+                format!("cannot connect to {host}: no answer in {seconds} s"),
+            )
         } else if cause.contains("invalid peer certificate") {
             let advice = "if your organisation has its own CA, name its PEM file in SSL_CERT_FILE";
-            (FaultKind::Fatal, format!("cannot trust {host}: {cause}; {advice}"))
+            (
+                FaultKind::Fatal,
+                format!("cannot trust {host}: {cause}; {advice}"),
+            )
         } else if cause.contains("proxy authorization required") {
             let advice = "give it in HTTPS_PROXY, as http://USER:PASSWORD@HOST:PORT";
-            (FaultKind::Fatal, format!("cannot connect to {host}: the proxy wants a login; {advice}"))
+            (
+                FaultKind::Fatal,
+                format!("cannot connect to {host}: the proxy wants a login; {advice}"),
+            )
         } else {
-            (FaultKind::Unreachable, format!("cannot connect to {host}: {cause}"))
+            (
+                FaultKind::Unreachable,
+                format!("cannot connect to {host}: {cause}"),
+            )
         };
         Fault::new(kind, message)
     }
 }
 
 pub(crate) fn check_length(bytes: usize) -> Result<(), Fault> {
-    if bytes > LONGEST_REPLY { Err(too_long()) } else { Ok(()) }
+    if bytes > LONGEST_REPLY {
+        Err(too_long())
+    } else {
+        Ok(())
+    }
 }
 
 fn too_long() -> Fault {
     Fault::new(
         FaultKind::BadResponse,
-        format!("the reply is longer than the limit of {} MiB", LONGEST_REPLY >> 20),
+        format!(
+            "the reply is longer than the limit of {} MiB",
+            LONGEST_REPLY >> 20
+        ),
     )
 }
 

@@ -9,8 +9,14 @@ use labelmill_providers::FaultKind;
 use super::*;
 
 async fn submit(client: &Client, texts: &[&str]) -> String {
-    let items: Vec<_> = texts.iter().map(|text| (text.to_string(), client.prepare(&request(text)))).collect();
-    client.submit_batch(client.stage_batch(&items).await.unwrap()).await.unwrap()
+    let items: Vec<_> = texts
+        .iter()
+        .map(|text| (text.to_string(), client.prepare(&request(text))))
+        .collect();
+    client
+        .submit_batch(client.stage_batch(&items).await.unwrap())
+        .await
+        .unwrap()
 }
 
 async fn collect(client: &Client, job: &str) -> BTreeMap<String, Result<String, FaultKind>> {
@@ -19,7 +25,10 @@ async fn collect(client: &Client, job: &str) -> BTreeMap<String, Result<String, 
     let mut results = client.batch_results(&status, Some(&client.prepare(&request(""))));
     let mut outcomes = BTreeMap::new();
     while let Some((id, result)) = results.next().await.unwrap() {
-        outcomes.insert(id, result.map(|reply| reply.text).map_err(|fault| fault.kind));
+        outcomes.insert(
+            id,
+            result.map(|reply| reply.text).map_err(|fault| fault.kind),
+        );
     }
     outcomes
 }
@@ -59,8 +68,12 @@ async fn a_field_refused_in_a_job_is_dropped_for_the_next() {
             Some(_) => Response::error(400, "temperature is not supported"),
             None => Response::text("ok"),
         });
-        let client =
-            client(&server, *provider, with(Controls::default(), |it| it.temperature = Some(1.0))).await;
+        let client = client(
+            &server,
+            *provider,
+            with(Controls::default(), |it| it.temperature = Some(1.0)),
+        )
+        .await;
         for expected in [Err(FaultKind::Adjusted), Ok("ok".to_owned())] {
             let outcomes = collect(&client, &submit(&client, &["a", "b"]).await).await;
             assert_eq!([&outcomes["a"], &outcomes["b"]], [&expected; 2]);
@@ -73,7 +86,10 @@ async fn a_job_that_fails_whole_says_why() {
     let server = Server::labelling("A");
     server.set_fates([Fate::Failed("no such model".into())]);
     let client = client(&server, DIALECTS[0], Controls::default()).await;
-    let status = client.poll_batch(&submit(&client, &["a"]).await).await.unwrap();
+    let status = client
+        .poll_batch(&submit(&client, &["a"]).await)
+        .await
+        .unwrap();
     assert!(status.ended && status.failure.unwrap().message.contains("no such model"));
 }
 
@@ -90,22 +106,37 @@ async fn a_cache_stands_in_for_the_system_message_while_it_lasts() {
         ),
     ] {
         let server = Server::labelling("A");
-        let settings = with(settings(&server, provider), |it| it.base_url = Some(server.origin() + path));
+        let settings = with(settings(&server, provider), |it| {
+            it.base_url = Some(server.origin() + path)
+        });
         let client = connect(&settings, &Env::default()).await;
         let name = client.create_cache("Label it.", hour).await.unwrap();
         let created = &server.requests()[0];
         assert_eq!(created.json()["model"], model);
-        assert_eq!(created.header("x-goog-api-key").is_some(), provider.0 == "google");
+        assert_eq!(
+            created.header("x-goog-api-key").is_some(),
+            provider.0 == "google"
+        );
         client.renew_cache(&name, hour).await.unwrap();
 
         client.use_cache(&name);
         let sent = body(&client, &request("dog")).to_string();
-        assert!(sent.contains(&name) && !sent.contains("Label it."), "{sent}");
+        assert!(
+            sent.contains(&name) && !sent.contains("Label it."),
+            "{sent}"
+        );
         ask(&client, &request("dog")).await.unwrap();
 
         client.delete_cache(&name).await.unwrap();
         assert!(server.caches().is_empty());
-        assert_eq!(ask(&client, &request("dog")).await.unwrap_err().kind, FaultKind::Adjusted);
-        assert!(body(&client, &request("dog")).to_string().contains("Label it."));
+        assert_eq!(
+            ask(&client, &request("dog")).await.unwrap_err().kind,
+            FaultKind::Adjusted
+        );
+        assert!(
+            body(&client, &request("dog"))
+                .to_string()
+                .contains("Label it.")
+        );
     }
 }

@@ -17,8 +17,12 @@ use serde_json::value::RawValue;
 const KEY: &str = "sk-canary-0123456789abcdef";
 
 /// A provider for each dialect.
-const DIALECTS: [(&str, &str); 4] =
-    [("openai", "chat"), ("openai", "responses"), ("anthropic", "anthropic"), ("google", "gemini")];
+const DIALECTS: [(&str, &str); 4] = [
+    ("openai", "chat"),
+    ("openai", "responses"),
+    ("anthropic", "anthropic"),
+    ("google", "gemini"),
+];
 
 fn with<T>(mut value: T, change: impl FnOnce(&mut T)) -> T {
     change(&mut value);
@@ -36,20 +40,31 @@ fn settings(server: &Server, (provider, dialect): (&str, &str)) -> Settings {
 }
 
 async fn connect(settings: &Settings, env: &Env) -> Client {
-    Client::connect(Endpoint::resolve(settings, env).unwrap(), env).await.unwrap()
+    Client::connect(Endpoint::resolve(settings, env).unwrap(), env)
+        .await
+        .unwrap()
 }
 
 async fn client(server: &Server, provider: (&str, &str), controls: Controls) -> Client {
-    connect(&with(settings(server, provider), |it| it.controls = controls), &Env::default()).await
+    connect(
+        &with(settings(server, provider), |it| it.controls = controls),
+        &Env::default(),
+    )
+    .await
 }
 
 fn request(text: &str) -> Request {
-    Request::new("Label it.".into(), "The item:\n".into(), serde_json::json!({ "text": text }).to_string())
+    Request::new(
+        "Label it.".into(),
+        "The item:\n".into(),
+        serde_json::json!({ "text": text }).to_string(),
+    )
 }
 
 fn with_schema() -> Request {
     let mut request = request("dog");
-    let schema = r#"{"type":"object","properties":{"label":{"type":"string","enum":["A"],"maxLength":9}}}"#;
+    let schema =
+        r#"{"type":"object","properties":{"label":{"type":"string","enum":["A"],"maxLength":9}}}"#;
     request.schema = Some(RawValue::from_string(schema.into()).unwrap().into());
     request
 }

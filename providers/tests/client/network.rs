@@ -27,31 +27,43 @@ impl Authority {
     fn new() -> Self {
         let mut root = CertificateParams::default();
         root.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        root.distinguished_name.push(DnType::CommonName, "test authority");
+        root.distinguished_name
+            .push(DnType::CommonName, "test authority");
         let root = CertifiedIssuer::self_signed(root, KeyPair::generate().unwrap()).unwrap();
         let (key, folder) = (KeyPair::generate().unwrap(), tempfile::tempdir().unwrap());
-        let mut leaf = CertificateParams::new(["provider.invalid", "127.0.0.1"].map(String::from)).unwrap();
+        let mut leaf =
+            CertificateParams::new(["provider.invalid", "127.0.0.1"].map(String::from)).unwrap();
         // macOS trusts only a short-lived certificate that is marked for a server.
         let year = i32::from(jiff::Zoned::now().year());
-        (leaf.not_before, leaf.not_after) =
-            (rcgen::date_time_ymd(year - 1, 12, 1), rcgen::date_time_ymd(year + 1, 1, 31));
-        leaf.extended_key_usages.push(rcgen::ExtendedKeyUsagePurpose::ServerAuth);
+        (leaf.not_before, leaf.not_after) = (
+            rcgen::date_time_ymd(year - 1, 12, 1),
+            rcgen::date_time_ymd(year + 1, 1, 31),
+        );
+        leaf.extended_key_usages
+            .push(rcgen::ExtendedKeyUsagePurpose::ServerAuth);
         let chain = vec![leaf.signed_by(&key, &root).unwrap().der().clone()];
         std::fs::write(folder.path().join("ca.pem"), root.pem()).unwrap();
         let key = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
-        let config =
-            ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+        let config = ServerConfig::builder_with_provider(
+            rustls::crypto::aws_lc_rs::default_provider().into(),
+        );
         let config = config
             .with_safe_default_protocol_versions()
             .unwrap()
             .with_no_client_auth()
             .with_single_cert(chain, key)
             .unwrap();
-        Self { folder, acceptor: Arc::new(config).into() }
+        Self {
+            folder,
+            acceptor: Arc::new(config).into(),
+        }
     }
 
     fn variable(&self) -> (&'static str, String) {
-        ("SSL_CERT_FILE", self.folder.path().join("ca.pem").display().to_string())
+        (
+            "SSL_CERT_FILE",
+            self.folder.path().join("ca.pem").display().to_string(),
+        )
     }
 
     /// Serves what is at `inner` over TLS.
@@ -59,7 +71,10 @@ impl Authority {
         let acceptor = self.acceptor.clone();
         listen(move |client| {
             let accepted = acceptor.accept(client);
-            async move { copy_bidirectional(&mut accepted.await?, &mut TcpStream::connect(inner).await?).await }
+            async move {
+                copy_bidirectional(&mut accepted.await?, &mut TcpStream::connect(inner).await?)
+                    .await
+            }
         })
         .await
     }
@@ -89,9 +104,15 @@ async fn tunnelling(inner: SocketAddr, heads: &Arc<Mutex<Vec<String>>>) -> Socke
             while !head.ends_with("\r\n\r\n") {
                 head.push(client.read_u8().await?.into());
             }
-            let status = if head.contains(LOGIN) { "200 OK" } else { "407 Login" };
+            let status = if head.contains(LOGIN) {
+                "200 OK"
+            } else {
+                "407 Login"
+            };
             heads.lock().unwrap().push(head);
-            client.write_all(format!("HTTP/1.1 {status}\r\n\r\n").as_bytes()).await?;
+            client
+                .write_all(format!("HTTP/1.1 {status}\r\n\r\n").as_bytes())
+                .await?;
             copy_bidirectional(&mut client, &mut TcpStream::connect(inner).await?).await
         }
     })
@@ -99,26 +120,50 @@ async fn tunnelling(inner: SocketAddr, heads: &Arc<Mutex<Vec<String>>>) -> Socke
 }
 
 fn address(server: &Server) -> SocketAddr {
-    server.origin().trim_start_matches("http://").parse().unwrap()
+    server
+        .origin()
+        .trim_start_matches("http://")
+        .parse()
+        .unwrap()
 }
 
 fn at(server: &Server, url: &str) -> Settings {
-    with(settings(server, DIALECTS[0]), |it| it.base_url = Some(url.into()))
+    with(settings(server, DIALECTS[0]), |it| {
+        it.base_url = Some(url.into())
+    })
 }
 
 async fn fault(settings: &Settings, env: &Env) -> Fault {
-    ask(&connect(settings, env).await, &request("dog")).await.unwrap_err()
+    ask(&connect(settings, env).await, &request("dog"))
+        .await
+        .unwrap_err()
 }
 
 #[tokio::test]
 async fn https_needs_a_certificate_of_a_trusted_authority() {
     let (server, ours, other) = (Server::labelling("A"), Authority::new(), Authority::new());
-    let settings = at(&server, &format!("https://{}", ours.front(address(&server)).await));
+    let settings = at(
+        &server,
+        &format!("https://{}", ours.front(address(&server)).await),
+    );
     let refused = fault(&settings, &Env::from_iter([other.variable()])).await;
-    assert!(refused.kind == FaultKind::Fatal && refused.message.contains("SSL_CERT_FILE"), "{refused}");
+    assert!(
+        refused.kind == FaultKind::Fatal && refused.message.contains("SSL_CERT_FILE"),
+        "{refused}"
+    );
     assert_eq!(server.requests().len(), 0);
-    ask(&connect(&settings, &Env::from_iter([ours.variable()])).await, &request("dog")).await.unwrap();
-    assert!(server.calls()[0].header("user-agent").unwrap().starts_with("labelmill/"));
+    ask(
+        &connect(&settings, &Env::from_iter([ours.variable()])).await,
+        &request("dog"),
+    )
+    .await
+    .unwrap();
+    assert!(
+        server.calls()[0]
+            .header("user-agent")
+            .unwrap()
+            .starts_with("labelmill/")
+    );
 }
 
 #[tokio::test]
@@ -128,31 +173,58 @@ async fn https_goes_through_a_proxy_in_one_tunnel_that_keeps_both_logins_apart()
     let secure = authority.front(plain).await;
     let through = |proxy: String| Env::from_iter([authority.variable(), ("HTTPS_PROXY", proxy)]);
     let settings = at(&server, "https://provider.invalid");
-    for proxy in
-        [format!("http://me:pw@{plain}"), format!("me:pw@{plain}"), format!("https://me:pw@{secure}")]
-    {
+    for proxy in [
+        format!("http://me:pw@{plain}"),
+        format!("me:pw@{plain}"),
+        format!("https://me:pw@{secure}"),
+    ] {
         let client = connect(&settings, &through(proxy)).await;
         for text in ["dog", "cat"] {
             ask(&client, &request(text)).await.unwrap();
         }
         let [head] = <[String; 1]>::try_from(std::mem::take(&mut *heads.lock().unwrap())).unwrap();
-        assert!(head.starts_with("CONNECT provider.invalid:443 ") && !head.contains(crate::KEY), "{head}");
+        assert!(
+            head.starts_with("CONNECT provider.invalid:443 ") && !head.contains(crate::KEY),
+            "{head}"
+        );
     }
-    assert!(server.calls().iter().all(|call| call.header("proxy-authorization").is_none()));
+    assert!(
+        server
+            .calls()
+            .iter()
+            .all(|call| call.header("proxy-authorization").is_none())
+    );
 
     let no_login = fault(&settings, &through(format!("http://{plain}"))).await;
-    assert!(no_login.kind == FaultKind::Fatal && no_login.message.contains("wants a login"), "{no_login}");
-    let misnamed = fault(&at(&server, "https://other.invalid"), &through(format!("me:pw@{plain}"))).await;
-    assert!(misnamed.message.starts_with("cannot trust other.invalid (through the proxy"), "{misnamed}");
+    assert!(
+        no_login.kind == FaultKind::Fatal && no_login.message.contains("wants a login"),
+        "{no_login}"
+    );
+    let misnamed = fault(
+        &at(&server, "https://other.invalid"),
+        &through(format!("me:pw@{plain}")),
+    )
+    .await;
+    assert!(
+        misnamed
+            .message
+            .starts_with("cannot trust other.invalid (through the proxy"),
+        "{misnamed}"
+    );
     assert_eq!(server.count(), 6);
 }
 
 #[tokio::test]
 async fn a_proxy_serves_other_hosts_but_never_loopback() {
-    let (server, proxy) = (Server::labelling("A"), Server::start(|_| Response::text("by proxy")));
+    let (server, proxy) = (
+        Server::labelling("A"),
+        Server::start(|_| Response::text("by proxy")),
+    );
     let env = Env::from_iter([("http_proxy", proxy.origin().replace("//", "//me:pw@"))]);
     let near = settings(&server, DIALECTS[0]);
-    ask(&connect(&near, &env).await, &request("dog")).await.unwrap();
+    ask(&connect(&near, &env).await, &request("dog"))
+        .await
+        .unwrap();
     assert_eq!((server.count(), proxy.count()), (1, 0));
 
     // The name is never looked up: the request goes to the proxy, which answers it itself.
@@ -160,7 +232,13 @@ async fn a_proxy_serves_other_hosts_but_never_loopback() {
         it.base_url = Some("http://provider.invalid".into());
         it.allow_insecure_http = true;
     });
-    assert_eq!(ask(&connect(&far, &env).await, &request("dog")).await.unwrap().text, "by proxy");
+    assert_eq!(
+        ask(&connect(&far, &env).await, &request("dog"))
+            .await
+            .unwrap()
+            .text,
+        "by proxy"
+    );
     let call = &proxy.calls()[0];
     assert_eq!(
         (call.header("host"), call.header("proxy-authorization")),
@@ -175,10 +253,25 @@ async fn a_proxy_that_cannot_be_used_is_refused_and_never_gone_round() {
         let env = Env::from_iter(variables.iter().copied());
         Client::connect(Endpoint::resolve(&settings, &env).unwrap(), &env).await
     };
-    for proxy in ["socks5://me:canary@127.0.0.1:1080", "ftp://127.0.0.1", "canary:1/x@127.0.0.1:1", "http://"]
-    {
-        let error = attempt(&[("ALL_PROXY", proxy)]).await.unwrap_err().to_string();
-        assert!(error.starts_with("ALL_PROXY is not") && !error.contains("canary"), "{error}");
+    for proxy in [
+        "socks5://me:canary@127.0.0.1:1080",
+        "ftp://127.0.0.1",
+        "canary:1/x@127.0.0.1:1",
+        "http://",
+    ] {
+        let error = attempt(&[("ALL_PROXY", proxy)])
+            .await
+            .unwrap_err()
+            .to_string();
+        assert!(
+            error.starts_with("ALL_PROXY is not") && !error.contains("canary"),
+            "{error}"
+        );
     }
-    attempt(&[("ALL_PROXY", "socks5://127.0.0.1:1080"), ("no_proxy", ".invalid")]).await.unwrap();
+    attempt(&[
+        ("ALL_PROXY", "socks5://127.0.0.1:1080"),
+        ("no_proxy", ".invalid"),
+    ])
+    .await
+    .unwrap();
 }

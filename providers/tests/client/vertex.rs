@@ -33,7 +33,11 @@ fn issuer(lifetime: u64) -> Server {
     issuer
 }
 
-async fn with_file(server: &Server, issuer: &Server, mut credentials: Value) -> (Client, tempfile::TempDir) {
+async fn with_file(
+    server: &Server,
+    issuer: &Server,
+    mut credentials: Value,
+) -> (Client, tempfile::TempDir) {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("credentials.json");
     credentials["token_uri"] = issuer.url().into();
@@ -56,10 +60,17 @@ async fn a_token_is_renewed_when_it_is_due() {
         }
         let call = server.calls().pop().unwrap();
         assert_eq!(
-            (call.header("authorization"), call.header("x-goog-user-project")),
+            (
+                call.header("authorization"),
+                call.header("x-goog-user-project")
+            ),
             (Some(last), Some("q"))
         );
-        assert!(issuer.requests()[0].bytes.ends_with(b"&refresh_token=1%2F%2Fa%2Bb"));
+        assert!(
+            issuer.requests()[0]
+                .bytes
+                .ends_with(b"&refresh_token=1%2F%2Fa%2Bb")
+        );
     }
 }
 
@@ -73,12 +84,21 @@ async fn a_refused_token_is_replaced_once() {
     let (client, _folder) = with_file(&server, &issuer, user()).await;
     let dog = request("dog");
     let (first, second) = tokio::join!(ask(&client, &dog), ask(&client, &dog));
-    assert_eq!([first.unwrap_err().kind, second.unwrap_err().kind], [FaultKind::Adjusted; 2]);
+    assert_eq!(
+        [first.unwrap_err().kind, second.unwrap_err().kind],
+        [FaultKind::Adjusted; 2]
+    );
     ask(&client, &dog).await.unwrap();
 
-    assert_eq!(ask(&client, &request("cat")).await.unwrap_err().kind, FaultKind::Adjusted);
+    assert_eq!(
+        ask(&client, &request("cat")).await.unwrap_err().kind,
+        FaultKind::Adjusted
+    );
     let fault = ask(&client, &request("cat")).await.unwrap_err();
-    assert!(fault.kind == FaultKind::Fatal && !fault.message.contains("token-3"), "{fault}");
+    assert!(
+        fault.kind == FaultKind::Fatal && !fault.message.contains("token-3"),
+        "{fault}"
+    );
     assert_eq!(issuer.requests().len(), 3);
 }
 
@@ -102,32 +122,61 @@ async fn a_service_account_signs_its_request() {
     with_file(&Server::labelling("A"), &issuer, account).await;
 
     let form = String::from_utf8(issuer.requests()[0].bytes.to_vec()).unwrap();
-    let (message, signature) = form.split_once("&assertion=").unwrap().1.rsplit_once('.').unwrap();
+    let (message, signature) = form
+        .split_once("&assertion=")
+        .unwrap()
+        .1
+        .rsplit_once('.')
+        .unwrap();
     let decode = |part| BASE64_URL_SAFE_NO_PAD.decode(part).unwrap();
     UnparsedPublicKey::new(&RSA_PKCS1_2048_8192_SHA256, key.public_key())
         .verify(message.as_bytes(), &decode(signature))
         .unwrap();
-    let claims: Value = serde_json::from_slice(&decode(message.split_once('.').unwrap().1)).unwrap();
-    assert_eq!((&claims["iss"], &claims["aud"]), (&json!("a@p.test"), &json!(issuer.url())));
+    let claims: Value =
+        serde_json::from_slice(&decode(message.split_once('.').unwrap().1)).unwrap();
+    assert_eq!(
+        (&claims["iss"], &claims["aud"]),
+        (&json!("a@p.test"), &json!(issuer.url()))
+    );
 }
 
 #[tokio::test]
 async fn the_command_comes_first_and_a_fixed_token_backs_it_up() {
     let server = Server::labelling("A");
-    for (command, used) in [("echo notice&& echo printed", "Bearer printed"), ("exit 3", "Bearer fixed")] {
-        let env =
-            Env::from_iter([("VERTEX_ACCESS_TOKEN_COMMAND", command), ("VERTEX_ACCESS_TOKEN", "fixed")]);
-        let controls = with(Controls::default(), |it| it.service_tier = Some("flex".into()));
-        ask(&connect(&with(vertex(&server), |it| it.controls = controls), &env).await, &request("dog"))
-            .await
-            .unwrap();
+    for (command, used) in [
+        ("echo notice&& echo printed", "Bearer printed"),
+        ("exit 3", "Bearer fixed"),
+    ] {
+        let env = Env::from_iter([
+            ("VERTEX_ACCESS_TOKEN_COMMAND", command),
+            ("VERTEX_ACCESS_TOKEN", "fixed"),
+        ]);
+        let controls = with(Controls::default(), |it| {
+            it.service_tier = Some("flex".into())
+        });
+        ask(
+            &connect(&with(vertex(&server), |it| it.controls = controls), &env).await,
+            &request("dog"),
+        )
+        .await
+        .unwrap();
         let call = server.calls().pop().unwrap();
         assert_eq!(call.header("authorization"), Some(used));
-        assert_eq!(call.header("x-vertex-ai-llm-shared-request-type"), Some("flex"));
+        assert_eq!(
+            call.header("x-vertex-ai-llm-shared-request-type"),
+            Some("flex")
+        );
     }
     let env = Env::from_iter([("VERTEX_ACCESS_TOKEN_COMMAND", "exit 3")]);
-    let error = Client::connect(Endpoint::resolve(&vertex(&server), &env).unwrap(), &env).await.unwrap_err();
-    assert!(error.to_string().contains("VERTEX_ACCESS_TOKEN_COMMAND failed"), "{error}");
+    let error = Client::connect(Endpoint::resolve(&vertex(&server), &env).unwrap(), &env)
+        .await
+        .unwrap_err();
+    assert!(
+        error
+            .to_string()
+            .contains("VERTEX_ACCESS_TOKEN_COMMAND failed"),
+        "{error}"
+    );
 }
 
 #[cfg(unix)]
@@ -140,15 +189,28 @@ async fn the_command_sees_settings_but_not_other_providers_keys() {
         ("GREETING", "hi"),
         ("OPENAI_API_KEY", KEY),
     ]);
-    ask(&connect(&vertex(&server), &env).await, &request("dog")).await.unwrap();
-    assert_eq!(server.calls()[0].header("authorization"), Some("Bearer hi-0"));
+    ask(&connect(&vertex(&server), &env).await, &request("dog"))
+        .await
+        .unwrap();
+    assert_eq!(
+        server.calls()[0].header("authorization"),
+        Some("Bearer hi-0")
+    );
 }
 
 #[tokio::test]
 async fn a_metadata_server_is_asked_where_one_is_named() {
     let (server, issuer) = (Server::labelling("A"), issuer(3600));
     let env = Env::from_iter([("GCE_METADATA_HOST", issuer.origin().replace("http://", ""))]);
-    ask(&connect(&vertex(&server), &env).await, &request("dog")).await.unwrap();
-    assert_eq!(issuer.requests()[0].header("metadata-flavor"), Some("Google"));
-    assert_eq!(server.calls()[0].header("authorization"), Some("Bearer token-1"));
+    ask(&connect(&vertex(&server), &env).await, &request("dog"))
+        .await
+        .unwrap();
+    assert_eq!(
+        issuer.requests()[0].header("metadata-flavor"),
+        Some("Google")
+    );
+    assert_eq!(
+        server.calls()[0].header("authorization"),
+        Some("Bearer token-1")
+    );
 }

@@ -28,8 +28,16 @@ struct Delimited {
 }
 
 pub fn open(mut text: Text, path: &Path, packed: bool, options: &TableOptions) -> Result<Opened> {
-    let Reading { delimiter, rows, header: at, row_names } = sample(&mut text, options)?;
-    let splitter = Splitter { delimiter, quotes: true };
+    let Reading {
+        delimiter,
+        rows,
+        header: at,
+        row_names,
+    } = sample(&mut text, options)?;
+    let splitter = Splitter {
+        delimiter,
+        quotes: true,
+    };
     let mut source = Delimited {
         text,
         splitter,
@@ -52,15 +60,27 @@ pub fn open(mut text: Text, path: &Path, packed: bool, options: &TableOptions) -
             break;
         }
     }
-    let has_zeros = rows.iter().any(|row| row.cells().any(|cell| cell.contains('\0')));
-    ensure!(options.torn_tail || !has_zeros || header::usual_names(&row) > 0, NOT_TEXT);
+    let has_zeros = rows
+        .iter()
+        .any(|row| row.cells().any(|cell| cell.contains('\0')));
+    ensure!(
+        options.torn_tail || !has_zeros || header::usual_names(&row) > 0,
+        NOT_TEXT
+    );
     let body = rows.get(at + 1..).unwrap_or_default();
     if row_names {
-        notice::warn(path, "each row starts with a row name, as R writes it; that column is called column_1");
+        notice::warn(
+            path,
+            "each row starts with a row name, as R writes it; that column is called column_1",
+        );
         row.push_front();
     }
     let one_over = body.iter().all(|below| below.len() == row.len() + 1)
-        && body.iter().filter(|below| below.extent() > row.len()).count() > 1;
+        && body
+            .iter()
+            .filter(|below| below.extent() > row.len())
+            .count()
+            > 1;
     ensure!(
         !one_over,
         "the rows have one cell more than the header on line {}. If they start with row names, as R's write.table \
@@ -74,7 +94,11 @@ pub fn open(mut text: Text, path: &Path, packed: bool, options: &TableOptions) -
         delimiter: delimiter.unwrap_or(Form::default().delimiter),
         bom: source.text.bom,
         crlf,
-        appendable: source.text.encoding == UTF_8 && !packed && row.line == 1 && row.margin() == 0 && whole,
+        appendable: source.text.encoding == UTF_8
+            && !packed
+            && row.line == 1
+            && row.margin() == 0
+            && whole,
     };
     let (margin, header) = header::names(&row, body);
     Ok(Opened {
@@ -102,9 +126,18 @@ fn sample(text: &mut Text, options: &TableOptions) -> Result<Reading> {
         return sniff::written_by_r(text, last)
             .map_or_else(|| sniff::choose(text, last, options.delimiter), Ok);
     };
-    let line = Splitter { delimiter, quotes: false }.split(text.rest(), true, &mut Row::default())?;
+    let line = Splitter {
+        delimiter,
+        quotes: false,
+    }
+    .split(text.rest(), true, &mut Row::default())?;
     text.consume(line.map_or(0, |line| line.len), 1);
-    Ok(Reading::new(text.rest(), text.is_last(), text.line, delimiter))
+    Ok(Reading::new(
+        text.rest(),
+        text.is_last(),
+        text.line,
+        delimiter,
+    ))
 }
 
 impl Delimited {
@@ -134,9 +167,12 @@ impl Delimited {
         if self.width < 2 || !lines().all(|line| line.split(delimiter).count() == self.width) {
             return false;
         }
-        let lone_quote = lines().next().is_some_and(|line| line.split(delimiter).any(|cell| cell == "\""));
+        let lone_quote = lines()
+            .next()
+            .is_some_and(|line| line.split(delimiter).any(|cell| cell == "\""));
         // Prose is full of commas, so with those the widths can agree by chance.
-        let telling = delimiter == '\t' || (delimiter != ',' && self.width > 2) || lines().nth(3).is_some();
+        let telling =
+            delimiter == '\t' || (delimiter != ',' && self.width > 2) || lines().nth(3).is_some();
         let likely = lone_quote || (split.breaks > 0 && (telling || !self.stray_quotes.is_empty()));
         let sure = likely && !text.contains("\"\"");
         if !sure && split.breaks > 0 {
@@ -149,7 +185,16 @@ impl Delimited {
 impl Source for Delimited {
     fn read(&mut self, row: &mut Row) -> Result<bool> {
         let quotes = self.text.line >= self.literal_until;
-        let Some(mut split) = self.peek(Splitter { quotes, ..self.splitter }, row)? else { return Ok(false) };
+        let Some(mut split) = self.peek(
+            Splitter {
+                quotes,
+                ..self.splitter
+            },
+            row,
+        )?
+        else {
+            return Ok(false);
+        };
         if self.torn_tail && (split.open_quote || !split.has_line_end) {
             if split.open_quote {
                 row.push_rest(&self.text.rest()[split.len..]);
@@ -161,8 +206,17 @@ impl Source for Delimited {
         let odd = split.breaks > 0 || row.len() != self.width;
         if odd && !self.ours && self.quotes_are_text(split, row) {
             self.literal_until = row.line + split.breaks + 1;
-            let literal = self.peek(Splitter { quotes: false, ..self.splitter }, row)?;
-            split = Split { stray_quote: true, ..literal.unwrap_or(split) };
+            let literal = self.peek(
+                Splitter {
+                    quotes: false,
+                    ..self.splitter
+                },
+                row,
+            )?;
+            split = Split {
+                stray_quote: true,
+                ..literal.unwrap_or(split)
+            };
         }
         if split.stray_quote {
             let cut_short = split.open_quote && !split.has_line_end && self.stray_quotes.is_empty();
@@ -181,8 +235,12 @@ impl Source for Delimited {
     }
 
     fn finish(&self, path: &Path) {
-        self.stray_quotes.warn(path, "a quote that encloses no cell was kept as text");
-        self.short.warn(path, "fewer cells than the header has; the missing ones count as empty");
+        self.stray_quotes
+            .warn(path, "a quote that encloses no cell was kept as text");
+        self.short.warn(
+            path,
+            "fewer cells than the header has; the missing ones count as empty",
+        );
         self.long_quotes.warn(
             path,
             "a cell in quotes runs over several lines that look like rows; if they are, remove or double its quotes",

@@ -35,7 +35,8 @@ pub fn detect(
         return Ok((utf16, false));
     }
     // Text in UTF-16 has zeros, so for a file with none the flag was meant for another.
-    let named = named.filter(|&named| head.contains(&0) || (named != UTF_16LE && named != UTF_16BE));
+    let named =
+        named.filter(|&named| head.contains(&0) || (named != UTF_16LE && named != UTF_16BE));
     let sample = beyond_ascii(head, bytes)?;
     let is_utf8 = is_mostly_utf8(&sample, options.torn_tail);
     let encoding = match named {
@@ -99,8 +100,11 @@ fn beyond_ascii(mut chunk: Vec<u8>, mut bytes: impl Read) -> Result<Vec<u8>> {
     let mut sample = Vec::new();
     let mut since_line_end = 0;
     while !chunk.is_empty() && sample.len() < CHUNK && since_line_end <= MAX_ROW {
-        since_line_end =
-            if memchr::memchr2(b'\n', b'\r', &chunk).is_some() { 0 } else { since_line_end + CHUNK };
+        since_line_end = if memchr::memchr2(b'\n', b'\r', &chunk).is_some() {
+            0
+        } else {
+            since_line_end + CHUNK
+        };
         // A character may straddle two chunks.
         let mut inside = sample.last().is_some_and(|byte| !is_line_end(byte));
         if inside || !chunk.is_ascii() {
@@ -136,13 +140,17 @@ fn guess(path: &Path, sample: &[u8]) -> Result<&'static Encoding> {
     detector.feed(sample, false);
     let encoding = detector.guess(None, Utf8Detection::Deny);
     let (text, _) = encoding.decode_without_bom_handling(sample);
-    let words = text.split(|c: char| c.is_ascii() && !c.is_alphanumeric()).filter(|word| !word.is_ascii());
+    let words = text
+        .split(|c: char| c.is_ascii() && !c.is_alphanumeric())
+        .filter(|word| !word.is_ascii());
     let mut words: Vec<_> = words.take(3).map(notice::quote).collect();
     words.dedup();
     let (name, words) = (encoding.name(), words.join(", "));
     notice::warn(
         path,
-        format_args!("not UTF-8; guessed {name}, which gives {words}. If that is wrong, pass --encoding"),
+        format_args!(
+            "not UTF-8; guessed {name}, which gives {words}. If that is wrong, pass --encoding"
+        ),
     );
     Ok(encoding)
 }

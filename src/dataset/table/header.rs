@@ -36,11 +36,13 @@ fn follows_blank(top: &[Row], at: usize) -> bool {
 fn by_names(top: &[Row]) -> Option<usize> {
     let at = top.iter().position(|row| usual_names(row) >= 2)?;
     let header = &top[at];
-    let is_title = |row: &Row| filled(row) == 1 || row.extent() < header.extent() || is_comment(row);
+    let is_title =
+        |row: &Row| filled(row) == 1 || row.extent() < header.extent() || is_comment(row);
     // A right answer, such as `question` beside `question`, repeats a name.
     let distinct: BTreeSet<_> = header.cells().filter(|cell| is_usual(cell)).collect();
     let stands_out = follows_blank(top, at) || distinct.len() >= filled(header).min(3);
-    (top[..at].iter().all(is_title) || (at <= 5 && stands_out && usual_names(&top[0]) == 0)).then_some(at)
+    (top[..at].iter().all(is_title) || (at <= 5 && stands_out && usual_names(&top[0]) == 0))
+        .then_some(at)
 }
 
 fn by_shape(top: &[Row], rows: &[Row]) -> usize {
@@ -50,9 +52,12 @@ fn by_shape(top: &[Row], rows: &[Row]) -> usize {
     if width <= 1 {
         let is_prose = |row: &Row| row.get(0).contains(' ') || is_comment(row);
         let at = top.iter().take(6).position(|row| usual_names(row) > 0);
-        return at.filter(|&at| follows_blank(top, at) || top[..at].iter().all(is_prose)).unwrap_or(0);
+        return at
+            .filter(|&at| follows_blank(top, at) || top[..at].iter().all(is_prose))
+            .unwrap_or(0);
     }
-    let is_title = |row: &Row| (filled(row) == 1 && row.extent() < width) || row.get(0).starts_with("# ");
+    let is_title =
+        |row: &Row| (filled(row) == 1 && row.extent() < width) || row.get(0).starts_with("# ");
     // A short row may be `Exported:;today`, or else the header of rows with unquoted separators.
     let is_short = |row: &Row| usual_names(row) == 0 && row.extent() * 2 <= width;
     let below_short = top.iter().position(|row| !is_title(row) && !is_short(row));
@@ -65,11 +70,22 @@ fn by_shape(top: &[Row], rows: &[Row]) -> usize {
 ///
 /// A column with no name is called `column_N`, unless it is at either end and `rows` leave it empty.
 pub fn names(header: &Row, rows: &[Row]) -> (usize, Vec<String>) {
-    let margin = rows.iter().map(Row::margin).fold(header.margin(), usize::min);
-    let used = rows.iter().map(Row::extent).max().unwrap_or(0).min(header.len());
+    let margin = rows
+        .iter()
+        .map(Row::margin)
+        .fold(header.margin(), usize::min);
+    let used = rows
+        .iter()
+        .map(Row::extent)
+        .max()
+        .unwrap_or(0)
+        .min(header.len());
     let name = |i: usize| match header.get(i).trim_start_matches('\u{feff}') {
         "" => format!("column_{}", i + 1),
         name => name.to_owned(),
     };
-    (margin, (margin..header.extent().max(used)).map(name).collect())
+    (
+        margin,
+        (margin..header.extent().max(used)).map(name).collect(),
+    )
 }

@@ -41,10 +41,17 @@ pub fn open(text: Text, path: &Path, options: &TableOptions) -> Result<Opened> {
     let (is_array, mut count, mut all_nested) = (objects.in_array, 0_u64, true);
     let mut learn = |line, members: Members<'_>| {
         count += 1;
-        all_nested = all_nested && members.0.iter().all(|(_, value)| value.get().starts_with(['[', '{']));
+        all_nested = all_nested
+            && members
+                .0
+                .iter()
+                .all(|(_, value)| value.get().starts_with(['[', '{']));
         for (key, _) in members.0 {
             if !columns.contains_key(&key) {
-                ensure!(header.len() < MAX_COLUMNS, "line {line}: the keys pass the limit of 65,536 columns");
+                ensure!(
+                    header.len() < MAX_COLUMNS,
+                    "line {line}: the keys pass the limit of 65,536 columns"
+                );
                 columns.insert(key.clone(), header.len());
                 let name = key.trim();
                 header.push(if name.is_empty() {
@@ -63,9 +70,18 @@ pub fn open(text: Text, path: &Path, options: &TableOptions) -> Result<Opened> {
          as pandas does with to_json(orient=\"records\")"
     );
     if let Some(key) = &objects.wrapper {
-        notice::warn(path, format_args!("reading the array under {}", notice::quote(key)));
+        notice::warn(
+            path,
+            format_args!("reading the array under {}", notice::quote(key)),
+        );
     }
-    Ok(Opened::new(header, Json { objects: Objects::new(Text::open(path, options)?)?, columns }))
+    Ok(Opened::new(
+        header,
+        Json {
+            objects: Objects::new(Text::open(path, options)?)?,
+            columns,
+        },
+    ))
 }
 
 struct Json {
@@ -78,7 +94,9 @@ impl Source for Json {
         self.objects.next(&mut |line, members| {
             let mut values = vec![None; self.columns.len()];
             for (key, value) in members.0 {
-                let Some(&column) = self.columns.get(&key) else { bail!("it was changed while it was read") };
+                let Some(&column) = self.columns.get(&key) else {
+                    bail!("it was changed while it was read")
+                };
                 ensure!(
                     values[column].replace(value.get()).is_none(),
                     "line {line} has the key {key:?} twice"
@@ -86,7 +104,9 @@ impl Source for Json {
             }
             row.clear();
             row.line = line;
-            values.into_iter().try_for_each(|value| push(row, value.unwrap_or("null")))
+            values
+                .into_iter()
+                .try_for_each(|value| push(row, value.unwrap_or("null")))
         })
     }
 }
@@ -134,7 +154,12 @@ struct Objects {
 
 impl Objects {
     fn new(text: Text) -> Result<Self> {
-        let mut objects = Self { text, in_array: false, last_line: 0, wrapper: None };
+        let mut objects = Self {
+            text,
+            in_array: false,
+            last_line: 0,
+            wrapper: None,
+        };
         if objects.seek_object()? && !objects.in_array {
             objects.unwrap_array()?;
         }
@@ -156,7 +181,8 @@ impl Objects {
                             .is_some_and(|items| items.trim_start().starts_with('{'));
                         is_array && (members.len() == 1 || KEYS.contains(&key.as_str()))
                     };
-                    let [(key, rows)] = members.iter().filter(holds_rows).collect::<Vec<_>>()[..] else {
+                    let [(key, rows)] = members.iter().filter(holds_rows).collect::<Vec<_>>()[..]
+                    else {
                         return Ok(());
                     };
                     *wrapper = Some(key.clone());
@@ -190,12 +216,16 @@ impl Objects {
                 Some(Err(error)) if !is_cut_short(&error, &self.text) => {
                     let gaps = not_a_numbers(rest);
                     if !gaps.is_empty() {
-                        gaps.into_iter().for_each(|at| self.text.overwrite(at, "\"\" "));
+                        gaps.into_iter()
+                            .for_each(|at| self.text.overwrite(at, "\"\" "));
                         continue;
                     }
                     let message = error.to_string();
                     let cause = message.split(" at line ").next().unwrap_or_default();
-                    bail!("line {}: invalid JSON ({cause})", line + error.line().saturating_sub(1) as u64);
+                    bail!(
+                        "line {}: invalid JSON ({cause})",
+                        line + error.line().saturating_sub(1) as u64
+                    );
                 }
                 _ => {
                     ensure!(
@@ -237,8 +267,12 @@ impl Objects {
                 ([b'\r' | b'\n', ..], _) => self.text.consume(1, 1),
                 ([0xef, 0xbb, 0xbf, ..], _) => self.text.consume(3, 0),
                 _ if is_aside(self.text.rest()) => self.skip_line()?,
-                ([b'/'] | [b'`'] | [b'`', b'`'], _) if !self.text.is_last() => self.text.extend()?,
-                _ => bail!("line {line}: each row must be a JSON object, such as {{\"text\": \"…\"}}"),
+                ([b'/'] | [b'`'] | [b'`', b'`'], _) if !self.text.is_last() => {
+                    self.text.extend()?
+                }
+                _ => bail!(
+                    "line {line}: each row must be a JSON object, such as {{\"text\": \"…\"}}"
+                ),
             }
         }
     }
@@ -246,7 +280,8 @@ impl Objects {
 
 /// Whether more text could mend an error. A number or `NaN` that the window cuts is a syntax error, not an early end.
 fn is_cut_short(error: &serde_json::Error, text: &Text) -> bool {
-    !text.is_last() && (error.is_eof() || text.rest().ends_with(['-', '+', '.', 'e', 'E', 'N', 'a']))
+    !text.is_last()
+        && (error.is_eof() || text.rest().ends_with(['-', '+', '.', 'e', 'E', 'N', 'a']))
 }
 
 /// Where the object that `text` starts with has a bare `NaN`, which is how Python writes a gap in a table.
@@ -287,7 +322,9 @@ impl<'de> Visitor<'de> for Members<'de> {
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         while let Some(member) = map.next_entry()? {
             if self.0.len() == MAX_COLUMNS {
-                return Err(serde::de::Error::custom("the keys pass the limit of 65,536 columns"));
+                return Err(serde::de::Error::custom(
+                    "the keys pass the limit of 65,536 columns",
+                ));
             }
             self.0.push(member);
         }

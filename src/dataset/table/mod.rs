@@ -55,7 +55,12 @@ pub struct Form {
 
 impl Default for Form {
     fn default() -> Self {
-        Self { delimiter: b';', bom: true, crlf: true, appendable: true }
+        Self {
+            delimiter: b';',
+            bom: true,
+            crlf: true,
+            appendable: true,
+        }
     }
 }
 
@@ -81,7 +86,10 @@ struct Opened {
 impl Opened {
     /// A table that is not delimited text.
     fn new(header: Vec<String>, source: impl Source + 'static) -> Self {
-        let form = Form { appendable: false, ..Form::default() };
+        let form = Form {
+            appendable: false,
+            ..Form::default()
+        };
         Self {
             header,
             margin: 0,
@@ -107,15 +115,30 @@ impl Table {
     /// Opens a table and reads its header.
     pub fn open(path: &Path, options: &TableOptions) -> Result<Self> {
         let mut opened = open_format(path, options).with_context(|| cannot_read(path))?;
-        ensure!(options.torn_tail || !opened.header.is_empty(), "{} is empty", path.display());
+        ensure!(
+            options.torn_tail || !opened.header.is_empty(),
+            "{} is empty",
+            path.display()
+        );
         if let Some(first) = opened.titles.first() {
             let mut lines = Tally::default();
             opened.titles.iter().for_each(|title| lines.add(title.line));
-            let title = notice::quote(first.cells().find(|cell| !cell.is_empty()).unwrap_or_default());
-            lines.warn(path, &format!("skipped as a title above the header ({title})"));
+            let title = notice::quote(
+                first
+                    .cells()
+                    .find(|cell| !cell.is_empty())
+                    .unwrap_or_default(),
+            );
+            lines.warn(
+                path,
+                &format!("skipped as a title above the header ({title})"),
+            );
         }
         if options.ours {
-            opened.header.iter_mut().for_each(|name| *name = super::cell::unguard(name).to_owned());
+            opened
+                .header
+                .iter_mut()
+                .for_each(|name| *name = super::cell::unguard(name).to_owned());
         }
         Ok(Self {
             path: path.to_owned(),
@@ -151,15 +174,24 @@ impl Table {
     /// Says so if `--sheet` is given, and neither this table nor its labels file has sheets.
     pub fn warn_of_idle_sheet(&self, options: &TableOptions, labels_have_sheets: bool) {
         if options.sheet.is_some() && !self.is_workbook() && !labels_have_sheets {
-            notice::warn(&self.path, "it is no workbook, so --sheet does not apply; the whole file is read");
+            notice::warn(
+                &self.path,
+                "it is no workbook, so --sheet does not apply; the whole file is read",
+            );
         }
     }
 
     /// Reads the next row that is not blank; `false` at the end.
     pub fn read(&mut self, row: &mut Row) -> Result<bool> {
-        while self.opened.source.read(row).with_context(|| cannot_read(&self.path))? {
+        while self
+            .opened
+            .source
+            .read(row)
+            .with_context(|| cannot_read(&self.path))?
+        {
             if self.opened.margin > 0 {
-                row.drop_margin(self.opened.margin).with_context(|| cannot_read(&self.path))?;
+                row.drop_margin(self.opened.margin)
+                    .with_context(|| cannot_read(&self.path))?;
             }
             if self.ours {
                 row.unguard();
@@ -185,8 +217,10 @@ impl Table {
             }
         }
         self.opened.source.finish(&self.path);
-        self.repeated_headers.warn(&self.path, "skipped as a repeat of the header");
-        self.rules.warn(&self.path, "skipped as a Markdown table's rule");
+        self.repeated_headers
+            .warn(&self.path, "skipped as a repeat of the header");
+        self.rules
+            .warn(&self.path, "skipped as a Markdown table's rule");
         Ok(false)
     }
 
@@ -203,7 +237,11 @@ impl Table {
     fn closes_fence(&self, row: &Row) -> bool {
         row.len() == 1
             && row.get(0) == "```"
-            && self.opened.titles.iter().any(|title| title.get(0).starts_with("```"))
+            && self
+                .opened
+                .titles
+                .iter()
+                .any(|title| title.get(0).starts_with("```"))
     }
 
     /// Joining files end to end leaves their headers, and their byte-order marks, among the rows.
@@ -222,7 +260,9 @@ fn open_format(path: &Path, options: &TableOptions) -> Result<Opened> {
     let (mut bytes, packed) = unpack::open(path)?;
     let file = || unpack::seekable(path);
     match unpack::take(&mut bytes, 8)?[..] {
-        [b'P', b'K', 3, 4, ..] => survive(|| workbook::open(workbook::unzip(file()?)?, path, options)),
+        [b'P', b'K', 3, 4, ..] => {
+            survive(|| workbook::open(workbook::unzip(file()?)?, path, options))
+        }
         [0xd0, 0xcf, 0x11, 0xe0, ..] => {
             survive(|| workbook::open(workbook::open_xls(file()?)?, path, options))
         }
@@ -244,10 +284,15 @@ fn open_text(path: &Path, packed: bool, options: &TableOptions) -> Result<Opened
     let mut text = Text::open(path, options)?;
     text.extend()?;
     let start = text.rest().trim_start().as_bytes();
-    let starts_with =
-        |tag: &&str| start.get(..tag.len()).is_some_and(|start| start.eq_ignore_ascii_case(tag.as_bytes()));
+    let starts_with = |tag: &&str| {
+        start
+            .get(..tag.len())
+            .is_some_and(|start| start.eq_ignore_ascii_case(tag.as_bytes()))
+    };
     ensure!(
-        !["<?xml", "<!doctype", "<html", "<table"].iter().any(starts_with),
+        !["<?xml", "<!doctype", "<html", "<table"]
+            .iter()
+            .any(starts_with),
         "it is HTML or XML; open it in a spreadsheet and save it as CSV or XLSX"
     );
     if json::starts(text.rest()) {
@@ -272,5 +317,7 @@ fn survive<T>(read: impl FnOnce() -> Result<T>) -> Result<T> {
     let outer = SURVIVING.replace(true);
     let outcome = catch_unwind(AssertUnwindSafe(read));
     SURVIVING.set(outer);
-    outcome.unwrap_or_else(|_| bail!("it is damaged, or uses a part of its format that is not supported"))
+    outcome.unwrap_or_else(|_| {
+        bail!("it is damaged, or uses a part of its format that is not supported")
+    })
 }

@@ -13,18 +13,34 @@ use super::unpack::{MAX_UNPACKED, PAST_MAX_UNPACKED};
 use super::{Opened, Row, Source, survive};
 
 pub fn open(file: File) -> Result<Opened> {
-    let reader = SerializedFileReader::new(file).context("it is a damaged or incomplete Parquet file")?;
+    let reader =
+        SerializedFileReader::new(file).context("it is a damaged or incomplete Parquet file")?;
     let metadata = reader.metadata();
     for group in metadata.row_groups() {
-        ensure!(group.total_byte_size().unsigned_abs() <= MAX_UNPACKED, PAST_MAX_UNPACKED);
         ensure!(
-            group.columns().iter().all(|column| column.compression() != Compression::LZO),
+            group.total_byte_size().unsigned_abs() <= MAX_UNPACKED,
+            PAST_MAX_UNPACKED
+        );
+        ensure!(
+            group
+                .columns()
+                .iter()
+                .all(|column| column.compression() != Compression::LZO),
             "it is Parquet compressed with LZO; write it with snappy or zstd"
         );
     }
     let fields = metadata.file_metadata().schema().get_fields();
-    let header = fields.iter().map(|field| field.name().trim().to_owned()).collect();
-    Ok(Opened::new(header, Parquet { rows: RowIter::from_file_into(Box::new(reader)), count: 0 }))
+    let header = fields
+        .iter()
+        .map(|field| field.name().trim().to_owned())
+        .collect();
+    Ok(Opened::new(
+        header,
+        Parquet {
+            rows: RowIter::from_file_into(Box::new(reader)),
+            count: 0,
+        },
+    ))
 }
 
 struct Parquet {
@@ -34,7 +50,9 @@ struct Parquet {
 
 impl Source for Parquet {
     fn read(&mut self, row: &mut Row) -> Result<bool> {
-        let Some(record) = survive(|| Ok(self.rows.next().transpose()?))? else { return Ok(false) };
+        let Some(record) = survive(|| Ok(self.rows.next().transpose()?))? else {
+            return Ok(false);
+        };
         self.count += 1;
         row.clear();
         row.line = self.count;
@@ -57,9 +75,9 @@ fn text(field: &Field) -> String {
         Field::Double(number) if number.is_nan() => String::new(),
         Field::Float(number) => number.to_string(),
         Field::Double(number) => number.to_string(),
-        Field::Bytes(bytes) => {
-            bytes.as_utf8().map_or_else(|_| format!("({} bytes)", bytes.len()), str::to_owned)
-        }
+        Field::Bytes(bytes) => bytes
+            .as_utf8()
+            .map_or_else(|_| format!("({} bytes)", bytes.len()), str::to_owned),
         Field::Group(_) | Field::ListInternal(_) | Field::MapInternal(_) => json(field).to_string(),
         other => other.to_string(),
     }
@@ -68,13 +86,16 @@ fn text(field: &Field) -> String {
 fn json(field: &Field) -> Value {
     match field {
         Field::Null => Value::Null,
-        Field::Group(group) => {
-            group.get_column_iter().map(|(key, value)| (key.clone(), json(value))).collect()
-        }
+        Field::Group(group) => group
+            .get_column_iter()
+            .map(|(key, value)| (key.clone(), json(value)))
+            .collect(),
         Field::ListInternal(list) => list.elements().iter().map(json).collect(),
-        Field::MapInternal(map) => {
-            map.entries().iter().map(|(key, value)| (text(key), json(value))).collect()
-        }
+        Field::MapInternal(map) => map
+            .entries()
+            .iter()
+            .map(|(key, value)| (text(key), json(value)))
+            .collect(),
         Field::Str(_) | Field::Bytes(_) => text(field).into(),
         other => text(other).parse().unwrap_or_else(|_| text(other).into()),
     }

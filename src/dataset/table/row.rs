@@ -23,7 +23,9 @@ pub struct Row {
 impl Row {
     /// The cell, trimmed; empty if the row has no such cell.
     pub fn get(&self, column: usize) -> &str {
-        self.cells.get(column).map_or("", |cell| &self.text[cell.clone()])
+        self.cells
+            .get(column)
+            .map_or("", |cell| &self.text[cell.clone()])
     }
 
     /// The line on which the row starts, or its number in a sheet.
@@ -53,7 +55,10 @@ impl Row {
     }
 
     pub(super) fn on_line(line: u64) -> Self {
-        Self { line, ..Self::default() }
+        Self {
+            line,
+            ..Self::default()
+        }
     }
 
     pub(super) fn cells(&self) -> impl Iterator<Item = &str> {
@@ -66,7 +71,10 @@ impl Row {
 
     /// The number of cells up to the last that holds something.
     pub(super) fn extent(&self) -> usize {
-        self.cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)
+        self.cells
+            .iter()
+            .rposition(|cell| !cell.is_empty())
+            .map_or(0, |last| last + 1)
     }
 
     /// The number of empty cells before the first that holds something.
@@ -75,7 +83,10 @@ impl Row {
     }
 
     pub(super) fn drop_margin(&mut self, margin: usize) -> Result<()> {
-        let all_empty = self.cells.drain(..margin.min(self.len())).all(|cell| cell.is_empty());
+        let all_empty = self
+            .cells
+            .drain(..margin.min(self.len()))
+            .all(|cell| cell.is_empty());
         ensure!(
             all_empty,
             "line {} has a value to the left of the first column; give that column a name",
@@ -123,9 +134,21 @@ impl Row {
 
     /// Refuses one more cell of `bytes` if that passes a limit.
     pub(super) fn check_room(&self, bytes: usize) -> Result<()> {
-        ensure!(bytes <= MAX_CELL, "line {}: a cell is longer than the limit of 16 MiB", self.line);
-        ensure!(self.text.len() <= MAX_ROW, "line {}: the row is longer than the limit of 64 MiB", self.line);
-        ensure!(self.len() < MAX_COLUMNS, "line {}: the row passes the limit of 65,536 cells", self.line);
+        ensure!(
+            bytes <= MAX_CELL,
+            "line {}: a cell is longer than the limit of 16 MiB",
+            self.line
+        );
+        ensure!(
+            self.text.len() <= MAX_ROW,
+            "line {}: the row is longer than the limit of 64 MiB",
+            self.line
+        );
+        ensure!(
+            self.len() < MAX_COLUMNS,
+            "line {}: the row passes the limit of 65,536 cells",
+            self.line
+        );
         Ok(())
     }
 

@@ -24,8 +24,13 @@ pub struct Sheet {
 
 impl Sheet {
     pub fn read(book: &mut Book, name: &str) -> Result<Self> {
-        let mut sheet = Self { name: name.to_owned(), ..Self::default() };
-        sheet.fill(book, name).with_context(|| format!("sheet {}", quote(name)))?;
+        let mut sheet = Self {
+            name: name.to_owned(),
+            ..Self::default()
+        };
+        sheet
+            .fill(book, name)
+            .with_context(|| format!("sheet {}", quote(name)))?;
         Ok(sheet)
     }
 
@@ -33,19 +38,30 @@ impl Sheet {
         if let Sheets::Xlsx(book) = book {
             // Cell by cell, since a range is dense: one note far from the table would make it huge.
             let mut cells = book.worksheet_cells_reader(name)?;
-            let format = |style: &calamine::Style| zero_padding(&style.number_format.as_ref()?.format_code);
+            let format =
+                |style: &calamine::Style| zero_padding(&style.number_format.as_ref()?.format_code);
             let paddings: Vec<_> = cells.styles().iter().map(format).collect();
             while let Some((cell, style)) = cells.next_cell_with_style_id()? {
                 let (row, column) = cell.get_position();
                 let digits = paddings.get(style).copied().flatten().unwrap_or(0);
-                self.add(row.into(), column as usize, &cell.get_value().clone().into(), digits)?;
+                self.add(
+                    row.into(),
+                    column as usize,
+                    &cell.get_value().clone().into(),
+                    digits,
+                )?;
             }
             return Ok(());
         }
         let range = book.worksheet_range(name)?;
         let (top, left) = range.start().unwrap_or_default();
         for (row, column, value) in range.used_cells() {
-            self.add(u64::from(top) + row as u64, left as usize + column, value, 0)?;
+            self.add(
+                u64::from(top) + row as u64,
+                left as usize + column,
+                value,
+                0,
+            )?;
         }
         Ok(())
     }
@@ -63,9 +79,13 @@ impl Sheet {
         if self.rows.last().is_none_or(|last| last.line < line) {
             self.rows.push(Row::on_line(line));
         }
-        let row = self.rows.last_mut().filter(|row| row.line == line && row.len() <= column);
-        let row =
-            row.with_context(|| format!("line {line}: the cells are out of order; save the workbook again"))?;
+        let row = self
+            .rows
+            .last_mut()
+            .filter(|row| row.line == line && row.len() <= column);
+        let row = row.with_context(|| {
+            format!("line {line}: the cells are out of order; save the workbook again")
+        })?;
         self.bytes += (text.len() + 16 * (column + 1 - row.len())) as u64;
         ensure!(self.bytes <= MAX_UNPACKED, PAST_MAX_UNPACKED);
         while row.len() < column {
@@ -75,9 +95,12 @@ impl Sheet {
     }
 
     pub fn warn(&self, path: &Path) {
-        self.errors.warn(path, "a formula's error, such as #N/A, is read as text");
-        self.long_numbers
-            .warn(path, "a spreadsheet keeps only 15 digits of a number; store long IDs as text");
+        self.errors
+            .warn(path, "a formula's error, such as #N/A, is read as text");
+        self.long_numbers.warn(
+            path,
+            "a spreadsheet keeps only 15 digits of a number; store long IDs as text",
+        );
     }
 }
 
@@ -95,7 +118,11 @@ fn text(value: &Data, digits: usize) -> Cow<'_, str> {
         Data::Int(number) => format!("{number:0digits$}").into(),
         Data::Float(number) if number.fract() == 0.0 => format!("{number:0digits$}").into(),
         // To 15 digits, as spreadsheets show it: 0.1 + 0.2 is 0.3.
-        Data::Float(number) => format!("{number:.14e}").parse().unwrap_or(*number).to_string().into(),
+        Data::Float(number) => format!("{number:.14e}")
+            .parse()
+            .unwrap_or(*number)
+            .to_string()
+            .into(),
         Data::DateTime(moment) => date_time(moment).into(),
         Data::Error(error) => error.to_string().into(),
     }
@@ -109,7 +136,12 @@ fn date_time(moment: &ExcelDateTime) -> String {
     }
     if moment.is_duration() || days < 1.0 {
         let seconds = (days * 86_400.0).round() as u64;
-        return format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
+        return format!(
+            "{:02}:{:02}:{:02}",
+            seconds / 3600,
+            seconds / 60 % 60,
+            seconds % 60
+        );
     }
     match moment.to_ymd_hms_milli() {
         (year, month, day, 0, 0, 0, _) => format!("{year:04}-{month:02}-{day:02}"),

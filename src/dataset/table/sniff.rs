@@ -6,7 +6,12 @@ use super::Row;
 use super::header::{self, SAMPLE_ROWS};
 use super::split::{NO_DELIMITER, Splitter};
 
-const DELIMITERS: [(u8, &str); 4] = [(b';', "semicolon"), (b',', "comma"), (b'\t', "tab"), (b'|', "pipe")];
+const DELIMITERS: [(u8, &str); 4] = [
+    (b';', "semicolon"),
+    (b',', "comma"),
+    (b'\t', "tab"),
+    (b'|', "pipe"),
+];
 
 /// The start of a file as one separator splits it.
 pub struct Reading {
@@ -22,12 +27,17 @@ pub struct Reading {
 impl Reading {
     /// `line` is that of the start of `text`, and `last` tells whether the file ends with it.
     pub fn new(mut text: &str, last: bool, mut line: u64, delimiter: u8) -> Self {
-        let splitter = Splitter { delimiter, quotes: true };
+        let splitter = Splitter {
+            delimiter,
+            quotes: true,
+        };
         let mut rows = Vec::new();
         let mut row = Row::default();
         while !text.is_empty() && rows.len() < SAMPLE_ROWS {
             // A row past a limit ends the sample; it is refused when it is read.
-            let Ok(Some(split)) = splitter.split(text, last, &mut row) else { break };
+            let Ok(Some(split)) = splitter.split(text, last, &mut row) else {
+                break;
+            };
             row.line = line;
             line += split.breaks + 1;
             text = &text[split.len..];
@@ -35,7 +45,12 @@ impl Reading {
                 rows.push(row.clone());
             }
         }
-        Self { delimiter, header: header::find(&rows), rows, row_names: false }
+        Self {
+            delimiter,
+            header: header::find(&rows),
+            rows,
+            row_names: false,
+        }
     }
 
     fn width(&self) -> usize {
@@ -50,19 +65,34 @@ impl Reading {
     fn fit(&self) -> usize {
         let body = self.rows.get(self.header + 1..).unwrap_or_default();
         let fitting = body.iter().filter(|row| row.len() == self.width()).count();
-        (100 * fitting).checked_div(body.len()).unwrap_or(if self.header == 0 { 100 } else { 0 })
+        (100 * fitting)
+            .checked_div(body.len())
+            .unwrap_or(if self.header == 0 { 100 } else { 0 })
     }
 
     /// Whether this is a table, and not one column of prose that happens to hold the separator.
     fn is_table(&self, unsplit: &Self) -> bool {
-        let one_word = || unsplit.rows.first().is_some_and(|row| !row.get(0).contains(' '));
-        let prose = || unsplit.rows.get(1).is_some_and(|row| row.get(0).contains(' '));
+        let one_word = || {
+            unsplit
+                .rows
+                .first()
+                .is_some_and(|row| !row.get(0).contains(' '))
+        };
+        let prose = || {
+            unsplit
+                .rows
+                .get(1)
+                .is_some_and(|row| row.get(0).contains(' '))
+        };
         match self.usual_names() {
             _ if self.width() < 2 => false,
             2.. => true,
             1 => self.header == 0 || unsplit.usual_names() == 0 || (self.fit() >= 90 && !prose()),
             0 if unsplit.usual_names() > 0 => false,
-            0 => self.header == 0 || (self.fit() >= 90 && !(self.header == 1 && one_word() && prose())),
+            0 => {
+                self.header == 0
+                    || (self.fit() >= 90 && !(self.header == 1 && one_word() && prose()))
+            }
         }
     }
 }
@@ -71,7 +101,10 @@ impl Reading {
 pub fn choose(text: &str, last: bool, wanted: Option<u8>) -> Result<Reading> {
     let unsplit = Reading::new(text, last, 1, NO_DELIMITER);
     let wanted = of_output(text).or(wanted);
-    let others = DELIMITERS.iter().map(|(delimiter, _)| *delimiter).filter(|&other| Some(other) != wanted);
+    let others = DELIMITERS
+        .iter()
+        .map(|(delimiter, _)| *delimiter)
+        .filter(|&other| Some(other) != wanted);
     let mut tables: Vec<_> = (wanted.into_iter().chain(others))
         .filter(|&delimiter| text.as_bytes().contains(&delimiter))
         .map(|delimiter| Reading::new(text, last, 1, delimiter))
@@ -81,11 +114,22 @@ pub fn choose(text: &str, last: bool, wanted: Option<u8>) -> Result<Reading> {
         let fits = reading.fit() >= 90;
         let (names, on_top) = (reading.usual_names(), fits && reading.header == 0);
         // A cell can hold text that looks like a better header under another separator.
-        (on_top && names > 0, names, fits, Some(reading.delimiter) == wanted, on_top)
+        (
+            on_top && names > 0,
+            names,
+            fits,
+            Some(reading.delimiter) == wanted,
+            on_top,
+        )
     };
     tables.sort_by_cached_key(|reading| (rank(reading), reading.fit()));
-    let Some(best) = tables.pop() else { return Ok(unsplit) };
-    if let Some(rival) = tables.pop().filter(|rival| rank(rival) == rank(&best) && rival.fit() >= 90) {
+    let Some(best) = tables.pop() else {
+        return Ok(unsplit);
+    };
+    if let Some(rival) = tables
+        .pop()
+        .filter(|rival| rank(rival) == rank(&best) && rival.fit() >= 90)
+    {
         let [one, other] = [&best, &rival].map(|reading| name(reading.delimiter));
         let line = best.rows.get(best.header).map_or(1, Row::line);
         bail!(
@@ -99,7 +143,9 @@ pub fn choose(text: &str, last: bool, wanted: Option<u8>) -> Result<Reading> {
 fn of_output(text: &str) -> Option<u8> {
     let rest = text.lines().next()?.strip_prefix("ID")?;
     let delimiter = rest.bytes().next().filter(|&byte| can_separate(byte))?;
-    rest.split(char::from(delimiter)).any(|name| name == "prediction").then_some(delimiter)
+    rest.split(char::from(delimiter))
+        .any(|name| name == "prediction")
+        .then_some(delimiter)
 }
 
 /// A table as R's `write.table` writes it unless told otherwise: all in quotes, with row names or with spaces
@@ -108,22 +154,35 @@ pub fn written_by_r(text: &str, last: bool) -> Option<Reading> {
     let mut lines = text.lines();
     let top = lines.next()?.strip_prefix('"')?.strip_suffix('"')?;
     let starts_quoted = lines.next()?.starts_with('"');
-    DELIMITERS.iter().map(|(delimiter, _)| *delimiter).chain([b' ']).find_map(|delimiter| {
-        let names: Vec<_> = top.split(&format!("\"{}\"", char::from(delimiter))).collect();
-        if names.iter().any(|name| name.contains('"')) {
-            return None;
-        }
-        let reading = Reading::new(text, last, 1, delimiter);
-        let [header, body @ ..] = &reading.rows[..] else { return None };
-        let mostly = |width| 2 * body.iter().filter(|row| row.len() == width).count() > body.len();
-        // A title above a table that is one cell wider has the same shape.
-        let first = body.first()?;
-        let is_data = first.get(0).parse::<u64>().is_ok()
-            || (names.len() > 1 && header::usual_names(first) < header::usual_names(header));
-        let row_names = starts_quoted && is_data && mostly(names.len() + 1);
-        let is_spaced = delimiter == b' ' && names.len() > 1 && mostly(names.len());
-        (row_names || is_spaced).then_some(Reading { header: 0, row_names, ..reading })
-    })
+    DELIMITERS
+        .iter()
+        .map(|(delimiter, _)| *delimiter)
+        .chain([b' '])
+        .find_map(|delimiter| {
+            let names: Vec<_> = top
+                .split(&format!("\"{}\"", char::from(delimiter)))
+                .collect();
+            if names.iter().any(|name| name.contains('"')) {
+                return None;
+            }
+            let reading = Reading::new(text, last, 1, delimiter);
+            let [header, body @ ..] = &reading.rows[..] else {
+                return None;
+            };
+            let mostly =
+                |width| 2 * body.iter().filter(|row| row.len() == width).count() > body.len();
+            // A title above a table that is one cell wider has the same shape.
+            let first = body.first()?;
+            let is_data = first.get(0).parse::<u64>().is_ok()
+                || (names.len() > 1 && header::usual_names(first) < header::usual_names(header));
+            let row_names = starts_quoted && is_data && mostly(names.len() + 1);
+            let is_spaced = delimiter == b' ' && names.len() > 1 && mostly(names.len());
+            (row_names || is_spaced).then_some(Reading {
+                header: 0,
+                row_names,
+                ..reading
+            })
+        })
 }
 
 /// The separator that a first line such as `sep=;` declares, as Excel reads it.
@@ -132,7 +191,8 @@ pub fn declared(text: &str) -> Option<u8> {
     match line.as_bytes() {
         [s, e, p, b'=', delimiter, padding @ ..] if [*s, *e, *p].eq_ignore_ascii_case(b"sep") => {
             let is_padding = |byte: &u8| byte == delimiter || b"\" ".contains(byte);
-            Some(*delimiter).filter(|&delimiter| can_separate(delimiter) && padding.iter().all(is_padding))
+            Some(*delimiter)
+                .filter(|&delimiter| can_separate(delimiter) && padding.iter().all(is_padding))
         }
         _ => None,
     }
@@ -140,7 +200,9 @@ pub fn declared(text: &str) -> Option<u8> {
 
 /// Reads the value of `--delimiter`.
 pub fn parse_delimiter(text: &str) -> Result<u8, String> {
-    let named = DELIMITERS.iter().find(|(_, name)| name.eq_ignore_ascii_case(text));
+    let named = DELIMITERS
+        .iter()
+        .find(|(_, name)| name.eq_ignore_ascii_case(text));
     match (named, text.as_bytes()) {
         (Some((delimiter, _)), _) => Ok(*delimiter),
         (_, b"\\t") => Ok(b'\t'),
@@ -154,5 +216,8 @@ fn can_separate(byte: u8) -> bool {
 }
 
 fn name(delimiter: u8) -> &'static str {
-    DELIMITERS.iter().find(|(known, _)| *known == delimiter).map_or("another", |(_, name)| name)
+    DELIMITERS
+        .iter()
+        .find(|(known, _)| *known == delimiter)
+        .map_or("another", |(_, name)| name)
 }

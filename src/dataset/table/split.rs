@@ -60,7 +60,11 @@ impl Splitter {
                     Quoted::Cell { next, .. } if next == bytes.len() && !last => {
                         return row.check_room((next - at) / 3).map(|()| None);
                     }
-                    Quoted::Cell { close, next: after, escapes } => {
+                    Quoted::Cell {
+                        close,
+                        next: after,
+                        escapes,
+                    } => {
                         let cell = &text[open + 1..close];
                         if escapes {
                             row.push_unescaped(cell, escaped)?
@@ -88,8 +92,8 @@ impl Splitter {
             let next = match next {
                 Some(next) => next,
                 None => {
-                    let end =
-                        memchr3(self.delimiter, b'\n', b'\r', &bytes[at..]).map_or(bytes.len(), |n| at + n);
+                    let end = memchr3(self.delimiter, b'\n', b'\r', &bytes[at..])
+                        .map_or(bytes.len(), |n| at + n);
                     row.push(&text[at..end])?;
                     end
                 }
@@ -104,7 +108,11 @@ impl Splitter {
                     continue;
                 }
             };
-            return Ok(Some(Split { len: next + line_end, has_line_end: line_end > 0, ..split }));
+            return Ok(Some(Split {
+                len: next + line_end,
+                has_line_end: line_end > 0,
+                ..split
+            }));
         }
     }
 
@@ -125,7 +133,8 @@ impl Splitter {
             Quoted::Open => &bytes[from..],
         };
         // Only within the first line, or each stray quote could cost a search to the end of the file.
-        let line = &bytes[..memchr::memchr2(b'\n', b'\r', &bytes[from..]).map_or(from, |n| from + n + 1)];
+        let line =
+            &bytes[..memchr::memchr2(b'\n', b'\r', &bytes[from..]).map_or(from, |n| from + n + 1)];
         if memchr::memmem::find(seen, b"\\\"").is_some()
             && let cell @ Quoted::Cell { .. } = self.close(line, from, true)
         {
@@ -143,9 +152,15 @@ impl Splitter {
                 at = quote + 2;
             } else {
                 let next = self.skip_spaces(bytes, quote + 1);
-                let ends = bytes.get(next).is_none_or(|&b| b == self.delimiter || b == b'\n' || b == b'\r');
+                let ends = bytes
+                    .get(next)
+                    .is_none_or(|&b| b == self.delimiter || b == b'\n' || b == b'\r');
                 return if ends {
-                    Quoted::Cell { close: quote, next, escapes }
+                    Quoted::Cell {
+                        close: quote,
+                        next,
+                        escapes,
+                    }
                 } else {
                     Quoted::Stray(quote)
                 };
@@ -158,5 +173,7 @@ impl Splitter {
 
 /// Counts CRLF, LF and CR alike.
 pub fn line_breaks(bytes: &[u8]) -> u64 {
-    memchr2_iter(b'\n', b'\r', bytes).filter(|&at| !bytes[at..].starts_with(b"\r\n")).count() as u64
+    memchr2_iter(b'\n', b'\r', bytes)
+        .filter(|&at| !bytes[at..].starts_with(b"\r\n"))
+        .count() as u64
 }

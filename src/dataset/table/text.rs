@@ -41,7 +41,17 @@ impl Text {
     fn new(bytes: Bytes, (encoding, bom): (&'static Encoding, bool), torn_tail: bool) -> Self {
         let decoder = encoding.new_decoder_with_bom_removal();
         let window = String::new();
-        Self { bytes, decoder, window, start: 0, state: State::Reading, torn_tail, encoding, bom, line: 1 }
+        Self {
+            bytes,
+            decoder,
+            window,
+            start: 0,
+            state: State::Reading,
+            torn_tail,
+            encoding,
+            bom,
+            line: 1,
+        }
     }
 
     /// The text that is decoded and not yet consumed.
@@ -61,7 +71,8 @@ impl Text {
 
     /// Overwrites the unread text from `at` with as many bytes of ASCII, which must replace ASCII.
     pub fn overwrite(&mut self, at: usize, ascii: &str) {
-        self.window.replace_range(self.start + at..self.start + at + ascii.len(), ascii);
+        self.window
+            .replace_range(self.start + at..self.start + at + ascii.len(), ascii);
     }
 
     /// Decodes more. The unread text at least doubles, so trying a long row again after each call stays linear.
@@ -79,10 +90,14 @@ impl Text {
         while self.state == State::Reading && self.window.len() <= goal {
             let chunk = unpack::take(&mut self.bytes, CHUNK)?;
             let last = chunk.is_empty();
-            self.window
-                .reserve(self.decoder.max_utf8_buffer_length_without_replacement(chunk.len()).unwrap_or(0));
+            self.window.reserve(
+                self.decoder
+                    .max_utf8_buffer_length_without_replacement(chunk.len())
+                    .unwrap_or(0),
+            );
             let (result, _) =
-                self.decoder.decode_to_string_without_replacement(&chunk, &mut self.window, last);
+                self.decoder
+                    .decode_to_string_without_replacement(&chunk, &mut self.window, last);
             self.state = match result {
                 DecoderResult::InputEmpty if last => State::Ended,
                 DecoderResult::InputEmpty => State::Reading,
@@ -103,17 +118,23 @@ pub fn read_text(path: &Path) -> Result<String> {
     let read = || {
         // Read once, so that a pipe serves as well as a file.
         let mut bytes = Vec::new();
-        std::fs::File::open(path)?.take(MAX + 1).read_to_end(&mut bytes)?;
+        std::fs::File::open(path)?
+            .take(MAX + 1)
+            .read_to_end(&mut bytes)?;
         if bytes.len() as u64 > MAX {
             bail!("it is longer than the limit of 512 MiB");
         }
         let found = encoding::detect(path, &bytes[..], &TableOptions::default());
         let advice = "it is not plain text in one encoding; save it as UTF-8";
-        let mut text = Text::new(Box::new(Cursor::new(bytes)), found.ok().context(advice)?, false);
+        let mut text = Text::new(
+            Box::new(Cursor::new(bytes)),
+            found.ok().context(advice)?,
+            false,
+        );
         while !text.is_last() {
-            text.extend()
-                .ok()
-                .with_context(|| format!("line {}: {advice}", 1 + line_breaks(text.rest().as_bytes())))?;
+            text.extend().ok().with_context(|| {
+                format!("line {}: {advice}", 1 + line_breaks(text.rest().as_bytes()))
+            })?;
         }
         Ok(text.rest().replace("\r\n", "\n").replace('\r', "\n"))
     };

@@ -19,22 +19,35 @@ pub type Bytes = Box<dyn Read + Send>;
 pub fn open(path: &Path) -> Result<(Bytes, bool)> {
     let kind = fs::metadata(path)?;
     ensure!(!kind.is_dir(), "it is a folder; name a file");
-    ensure!(kind.is_file(), "it is a pipe or a device, which can be read only once; pipe it to --input -");
+    ensure!(
+        kind.is_file(),
+        "it is a pipe or a device, which can be read only once; pipe it to --input -"
+    );
     let mut file = File::open(path)?;
     let magic = take(&mut file, 4)?;
     file.rewind()?;
     let unpacked: Bytes = match magic[..] {
         [0x1f, 0x8b, ..] => Box::new(flate2::read::MultiGzDecoder::new(file)),
         // The second is a skippable frame, with which pzstd starts.
-        [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => Box::new(zstd::Decoder::new(file)?),
+        [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
+            Box::new(zstd::Decoder::new(file)?)
+        }
         _ => return Ok((Box::new(file), false)),
     };
-    Ok((Box::new(Unpacked { bytes: unpacked, count: 0 }), true))
+    Ok((
+        Box::new(Unpacked {
+            bytes: unpacked,
+            count: 0,
+        }),
+        true,
+    ))
 }
 
 /// The unpacked content as a file, for the formats that are not read from start to end.
 pub fn seekable(path: &Path) -> Result<File> {
-    let (mut bytes, true) = open(path)? else { return Ok(File::open(path)?) };
+    let (mut bytes, true) = open(path)? else {
+        return Ok(File::open(path)?);
+    };
     let mut file = tempfile::tempfile()?;
     io::copy(&mut bytes, &mut file)?;
     file.rewind()?;
@@ -55,11 +68,18 @@ struct Unpacked {
 
 impl Read for Unpacked {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let damaged =
-            |error| io::Error::other(format!("the compressed data is damaged or cut short ({error})"));
+        let damaged = |error| {
+            io::Error::other(format!(
+                "the compressed data is damaged or cut short ({error})"
+            ))
+        };
         let read = self.bytes.read(buffer).map_err(damaged)?;
         self.count += read as u64;
-        if self.count > MAX_UNPACKED { Err(io::Error::other(PAST_MAX_UNPACKED)) } else { Ok(read) }
+        if self.count > MAX_UNPACKED {
+            Err(io::Error::other(PAST_MAX_UNPACKED))
+        } else {
+            Ok(read)
+        }
     }
 }
 
@@ -68,7 +88,10 @@ impl Read for Unpacked {
 /// The name comes from the content, so piping the same table again makes no second copy.
 pub fn save_stdin(folder: &Path) -> Result<PathBuf> {
     let mut stdin = io::stdin().lock();
-    ensure!(!stdin.is_terminal(), "`-` stands for standard input, but nothing is piped in");
+    ensure!(
+        !stdin.is_terminal(),
+        "`-` stands for standard input, but nothing is piped in"
+    );
     let cannot = || format!("cannot save standard input in {}", folder.display());
     fs::create_dir_all(folder).with_context(cannot)?;
     let mut draft = tempfile::NamedTempFile::new_in(folder).with_context(cannot)?;
@@ -81,11 +104,17 @@ pub fn save_stdin(folder: &Path) -> Result<PathBuf> {
         hash.update(&chunk);
         draft.write_all(&chunk).with_context(cannot)?;
     }
-    ensure!(draft.as_file().metadata()?.len() > 0, "standard input is empty");
+    ensure!(
+        draft.as_file().metadata()?.len() > 0,
+        "standard input is empty"
+    );
     draft.as_file().sync_all().with_context(cannot)?;
     let path = folder.join(format!("stdin-{:012x}.txt", hash.digest() >> 16));
     if !path.exists() {
-        draft.persist(&path).map_err(|failed| failed.error).with_context(cannot)?;
+        draft
+            .persist(&path)
+            .map_err(|failed| failed.error)
+            .with_context(cannot)?;
     }
     Ok(path)
 }

@@ -18,21 +18,36 @@ pub type Book = Sheets<BufReader<File>>;
 
 /// Opens a ZIP archive, which every workbook but the old XLS is.
 pub fn unzip(mut file: File) -> Result<Book> {
-    let mut archive =
-        zip::ZipArchive::new(BufReader::new(&file)).context("it is a damaged or incomplete workbook")?;
+    let mut archive = zip::ZipArchive::new(BufReader::new(&file))
+        .context("it is a damaged or incomplete workbook")?;
     let has = |part| archive.index_for_name(part).is_some();
-    let (is_ods, is_xlsb, is_office) =
-        (has("content.xml"), has("xl/workbook.bin"), has("[Content_Types].xml"));
-    ensure!(is_ods || is_office, "it is a ZIP archive and no workbook; unpack it and name the table inside");
-    ensure!(archive.decompressed_size().unwrap_or(0) <= u128::from(MAX_UNPACKED), PAST_MAX_UNPACKED);
+    let (is_ods, is_xlsb, is_office) = (
+        has("content.xml"),
+        has("xl/workbook.bin"),
+        has("[Content_Types].xml"),
+    );
+    ensure!(
+        is_ods || is_office,
+        "it is a ZIP archive and no workbook; unpack it and name the table inside"
+    );
+    ensure!(
+        archive.decompressed_size().unwrap_or(0) <= u128::from(MAX_UNPACKED),
+        PAST_MAX_UNPACKED
+    );
     check_limits(&mut archive)?;
     drop(archive);
     file.rewind()?;
     let file = BufReader::new(file);
     let book = match (is_ods, is_xlsb) {
-        (true, _) => open_workbook_from_rs(file).map(Sheets::Ods).map_err(anyhow::Error::from),
-        (_, true) => open_workbook_from_rs(file).map(Sheets::Xlsb).map_err(anyhow::Error::from),
-        _ => open_workbook_from_rs(file).map(Sheets::Xlsx).map_err(anyhow::Error::from),
+        (true, _) => open_workbook_from_rs(file)
+            .map(Sheets::Ods)
+            .map_err(anyhow::Error::from),
+        (_, true) => open_workbook_from_rs(file)
+            .map(Sheets::Xlsb)
+            .map_err(anyhow::Error::from),
+        _ => open_workbook_from_rs(file)
+            .map(Sheets::Xlsx)
+            .map_err(anyhow::Error::from),
     };
     book.context("it is no workbook, or a damaged one")
 }
@@ -47,15 +62,24 @@ pub fn open_xls(file: File) -> Result<Book> {
 fn check_limits(archive: &mut zip::ZipArchive<BufReader<&File>>) -> Result<()> {
     let mut total = 0;
     for index in 0..archive.len() {
-        let mut part = archive.by_index(index).context("it is a damaged workbook")?;
+        let mut part = archive
+            .by_index(index)
+            .context("it is a damaged workbook")?;
         let mut untagged = 0;
         loop {
             let chunk = unpack::take(&mut part, CHUNK).context("it is a damaged workbook")?;
             total += chunk.len() as u64;
-            untagged = if memchr::memchr(b'<', &chunk).is_some() { 0 } else { untagged + CHUNK };
+            untagged = if memchr::memchr(b'<', &chunk).is_some() {
+                0
+            } else {
+                untagged + CHUNK
+            };
             ensure!(total <= MAX_UNPACKED, PAST_MAX_UNPACKED);
             // Entities make a cell longer in the file than it is.
-            ensure!(untagged <= 2 * MAX_CELL, "a cell is longer than the limit of 16 MiB");
+            ensure!(
+                untagged <= 2 * MAX_CELL,
+                "a cell is longer than the limit of 16 MiB"
+            );
             if chunk.len() < CHUNK {
                 break;
             }
@@ -81,7 +105,12 @@ pub fn open(mut book: Book, path: &Path, options: &TableOptions) -> Result<Opene
     }
     let (margin, names) = header::names(&top, &body);
     sheet.warn(path);
-    Ok(Opened { margin, titles: sheet.rows, is_workbook: true, ..Opened::new(names, body.into_iter()) })
+    Ok(Opened {
+        margin,
+        titles: sheet.rows,
+        is_workbook: true,
+        ..Opened::new(names, body.into_iter())
+    })
 }
 
 impl Source for std::vec::IntoIter<Row> {
@@ -95,11 +124,17 @@ fn header_of(sheet: &Sheet) -> usize {
 }
 
 fn named(names: &[String], wanted: &str) -> Result<String> {
-    let by_name = names.iter().find(|name| name.trim().to_lowercase() == wanted.trim().to_lowercase());
+    let by_name = names
+        .iter()
+        .find(|name| name.trim().to_lowercase() == wanted.trim().to_lowercase());
     let by_number = || names.get(wanted.parse::<usize>().ok()?.checked_sub(1)?);
     let found = by_name.or_else(by_number).cloned();
     found.with_context(|| {
-        format!("--sheet: no sheet is called {}; the sheets are {}", quote(wanted), list(names))
+        format!(
+            "--sheet: no sheet is called {}; the sheets are {}",
+            quote(wanted),
+            list(names)
+        )
     })
 }
 
@@ -107,8 +142,9 @@ fn named(names: &[String], wanted: &str) -> Result<String> {
 fn choose(book: &mut Book, path: &Path) -> Result<Sheet> {
     let all = book.sheets_metadata().to_vec();
     let mut sheets = Vec::new();
-    for about in
-        all.iter().filter(|sheet| sheet.visible == SheetVisible::Visible && sheet.typ == SheetType::WorkSheet)
+    for about in all
+        .iter()
+        .filter(|sheet| sheet.visible == SheetVisible::Visible && sheet.typ == SheetType::WorkSheet)
     {
         sheets.push(Sheet::read(book, &about.name)?);
     }
@@ -125,7 +161,13 @@ fn choose(book: &mut Book, path: &Path) -> Result<Sheet> {
     }
     let sheet = sheets.pop().unwrap_or_default();
     if had_rivals {
-        notice::warn(path, format_args!("reading the sheet {}; --sheet chooses another", quote(&sheet.name)));
+        notice::warn(
+            path,
+            format_args!(
+                "reading the sheet {}; --sheet chooses another",
+                quote(&sheet.name)
+            ),
+        );
     }
     Ok(sheet)
 }

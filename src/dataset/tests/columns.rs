@@ -3,12 +3,29 @@ use crate::record::{Example, RESULT_COLUMNS, TaskKind};
 
 /// `flags` are such as `id=key` and `template={a}`; `labels=…` gives the content of a labels file.
 fn open(input: &NamedTempFile, flags: &[&str]) -> Result<Dataset> {
-    let flag = |name: &str| flags.iter().find_map(|flag| flag.strip_prefix(name)).map(str::to_owned);
+    let flag = |name: &str| {
+        flags
+            .iter()
+            .find_map(|flag| flag.strip_prefix(name))
+            .map(str::to_owned)
+    };
     let labels = flag("labels=").map(file);
     let (id_column, text_column, truth_column) = (flag("id="), flag("text="), flag("truth="));
-    let columns = ColumnChoice { id_column, text_column, truth_column, template: flag("template=") };
+    let columns = ColumnChoice {
+        id_column,
+        text_column,
+        truth_column,
+        template: flag("template="),
+    };
     let labels_path = labels.as_ref().map(|labels| labels.path().to_owned());
-    Dataset::open(input.path(), &DatasetOptions { columns, labels: labels_path, ..Default::default() })
+    Dataset::open(
+        input.path(),
+        &DatasetOptions {
+            columns,
+            labels: labels_path,
+            ..Default::default()
+        },
+    )
 }
 
 /// Checks the output's leading columns, and that the same text and gold are found again in them.
@@ -17,25 +34,51 @@ fn leads(input: &str, flags: &[&str], expected: &str) -> Vec<Example> {
     let input = file(input);
     let dataset = open(&input, flags).unwrap();
     let examples: Vec<_> = dataset.examples().unwrap().map(Result::unwrap).collect();
-    let rows = examples.iter().map(|example| example.cells.iter().collect::<Vec<_>>().join(","));
+    let rows = examples
+        .iter()
+        .map(|example| example.cells.iter().collect::<Vec<_>>().join(","));
     assert_eq!(
-        [dataset.header().join(",")].into_iter().chain(rows).collect::<Vec<_>>().join(" / "),
+        [dataset.header().join(",")]
+            .into_iter()
+            .chain(rows)
+            .collect::<Vec<_>>()
+            .join(" / "),
         expected
     );
 
     let (writer, mut output) = (CellWriter::new(Form::default(), true), Vec::new());
-    writer.row(&mut output, dataset.header().iter().map(String::as_str).chain(RESULT_COLUMNS));
+    writer.row(
+        &mut output,
+        dataset
+            .header()
+            .iter()
+            .map(String::as_str)
+            .chain(RESULT_COLUMNS),
+    );
     for example in &examples {
         writer.row(&mut output, example.cells.iter().chain(["x"; 12]));
     }
     let output = file(output);
-    let mut table = Table::open(output.path(), &TableOptions { ours: true, ..Default::default() }).unwrap();
+    let mut table = Table::open(
+        output.path(),
+        &TableOptions {
+            ours: true,
+            ..Default::default()
+        },
+    )
+    .unwrap();
     let layout = Layout::detect(dataset.header(), &dataset.columns()).unwrap();
-    assert_eq!((layout.id, layout.truth, layout.kind()), (Some(0), dataset.truth_column(), dataset.kind()));
+    assert_eq!(
+        (layout.id, layout.truth, layout.kind()),
+        (Some(0), dataset.truth_column(), dataset.kind())
+    );
     let (hasher, mut row) = (dataset.hasher_for(table.header()).unwrap(), Row::default());
     for example in &examples {
         assert!(table.read(&mut row).unwrap());
-        assert_eq!([hasher.text_hash(&row), dataset.text_hash(example.index)], [example.text_hash(); 2]);
+        assert_eq!(
+            [hasher.text_hash(&row), dataset.text_hash(example.index)],
+            [example.text_hash(); 2]
+        );
         assert_eq!(dataset.position(&example.id), Some(example.index));
     }
     assert_eq!(dataset.position("99"), None);
@@ -51,26 +94,59 @@ fn stops(input: &str, flags: &[&str], cause: &str) {
 #[test]
 fn a_span_task_has_fixed_columns() {
     let input = "Genre, NODE ,Left Context,id,right_context,Truth,label\ng,-ing,l,007,r,NA,x\n";
-    let rows =
-        leads(input, &[], "ID,leftContext,node,rightContext,info,truth,Genre,label / 007,l,-ing,r,,NA,g,x");
-    assert_eq!([&rows[0].left, &rows[0].node, &rows[0].right, &rows[0].truth], ["l", "-ing", "r", "NA"]);
-    leads("node,gold\na,X\n", &[], "ID,leftContext,node,rightContext,info,truth / 1,,a,,,X");
+    let rows = leads(
+        input,
+        &[],
+        "ID,leftContext,node,rightContext,info,truth,Genre,label / 007,l,-ing,r,,NA,g,x",
+    );
+    assert_eq!(
+        [&rows[0].left, &rows[0].node, &rows[0].right, &rows[0].truth],
+        ["l", "-ing", "r", "NA"]
+    );
+    leads(
+        "node,gold\na,X\n",
+        &[],
+        "ID,leftContext,node,rightContext,info,truth / 1,,a,,,X",
+    );
     leads(
         "node,truth,pos\na,X,Y\n",
         &["truth=pos"],
         "ID,leftContext,node,rightContext,info,truth,input_truth / 1,,a,,,Y,X",
     );
-    assert_eq!(open(&file("node,b\n1,2\n"), &["text=b"]).unwrap().kind(), TaskKind::Text);
+    assert_eq!(
+        open(&file("node,b\n1,2\n"), &["text=b"]).unwrap().kind(),
+        TaskKind::Text
+    );
 }
 
 #[test]
 fn a_text_task_keeps_its_columns() {
-    let rows = leads("Category,Review,Id,comment\nx,a,7,c\n", &[], "ID,Category,Review,comment / 7,x,a,c");
+    let rows = leads(
+        "Category,Review,Id,comment\nx,a,7,c\n",
+        &[],
+        "ID,Category,Review,comment / 7,x,a,c",
+    );
     assert_eq!([&rows[0].node, &rows[0].truth], ["a", "x"]);
     leads("id,věta\n7,a b\n", &[], "ID,věta / 7,a b");
-    stops("id,channel,label\n7,app,x\n", &[], "pass --text_column \"channel\"");
-    leads("id,text\n7,a\n7,\n", &["id=none"], "ID,input_id,text / 1,7,a / 2,7,");
-    assert_eq!(leads("text,label\na,x\n", &["truth=none"], "ID,text,label / 1,a,x")[0].truth, "");
+    stops(
+        "id,channel,label\n7,app,x\n",
+        &[],
+        "pass --text_column \"channel\"",
+    );
+    leads(
+        "id,text\n7,a\n7,\n",
+        &["id=none"],
+        "ID,input_id,text / 1,7,a / 2,7,",
+    );
+    assert_eq!(
+        leads(
+            "text,label\na,x\n",
+            &["truth=none"],
+            "ID,text,label / 1,a,x"
+        )[0]
+        .truth,
+        ""
+    );
 }
 
 #[test]
@@ -99,8 +175,16 @@ fn doubt_stops_the_run() {
     stops("text,text\na,b\n", &["text=text"], "columns 1 and 2");
     stops("ID;node;node\n1;a;b\n", &[], "rename one");
     stops("I liked it,pos\nNo,neg\n", &[], "add a first line");
-    stops("text\na\n", &["id=key"], "--id_column: no column is called \"key\"");
-    stops("id,text\n7,a\n007,b\n\n7,c\n", &[], "the ID \"7\" is on line 2 and again on line 5");
+    stops(
+        "text\na\n",
+        &["id=key"],
+        "--id_column: no column is called \"key\"",
+    );
+    stops(
+        "id,text\n7,a\n007,b\n\n7,c\n",
+        &[],
+        "the ID \"7\" is on line 2 and again on line 5",
+    );
     stops("id,text\n1,a\n,b\n", &[], "the ID is blank on line 3");
     stops("id,text\n", &[], "no rows");
     stops("id,text\n1,\n", &[], "empty in every row");
@@ -115,9 +199,21 @@ fn templates() {
         "ID,title,input_explanation,label / 7,a,{b},x",
     );
     assert_eq!(rows[0].node, "a\n{{b}} 7");
-    stops("a,label\n1,2\n", &["template={a} {Label}"], "holds the gold labels");
-    stops("a,b\n1,2\n", &["text=a", "truth=a"], "holds the gold labels");
-    stops("a,b\n1,2\n", &["template={c}"], "--template: no column is called \"c\"");
+    stops(
+        "a,label\n1,2\n",
+        &["template={a} {Label}"],
+        "holds the gold labels",
+    );
+    stops(
+        "a,b\n1,2\n",
+        &["text=a", "truth=a"],
+        "holds the gold labels",
+    );
+    stops(
+        "a,b\n1,2\n",
+        &["template={c}"],
+        "--template: no column is called \"c\"",
+    );
     stops("a,b\n1,2\n", &["template={a"], "with no }");
     stops("a,b\n1,2\n", &["template=a"], "names no column");
 }
@@ -125,31 +221,55 @@ fn templates() {
 #[test]
 fn a_labels_file_overrides_by_id() {
     let labels = "labels=id;Label\n1;y\n2;\n9;z\n1;y\n";
-    leads("id,text,gold\n1,a,x\n2,b,x\n", &[labels], "ID,text,gold / 1,a,y / 2,b,x");
+    leads(
+        "id,text,gold\n1,a,x\n2,b,x\n",
+        &[labels],
+        "ID,text,gold / 1,a,y / 2,b,x",
+    );
     leads("text\na\nb\n", &[labels], "ID,text,truth / 1,a,y / 2,b,");
-    leads("key,text\n1,a\n", &["id=key", "truth=B", "labels=key,A,B\n1,x,y\n"], "ID,text,truth / 1,a,y");
-    stops("text\na\n", &["labels=id,truth\n1,x\n1,y\n"], "\"x\" on line 2 and \"y\" on line 3");
+    leads(
+        "key,text\n1,a\n",
+        &["id=key", "truth=B", "labels=key,A,B\n1,x,y\n"],
+        "ID,text,truth / 1,a,y",
+    );
+    stops(
+        "text\na\n",
+        &["labels=id,truth\n1,x\n1,y\n"],
+        "\"x\" on line 2 and \"y\" on line 3",
+    );
     stops("text\na\n", &["labels=truth\nx\n"], "needs an ID");
 }
 
 #[test]
 fn only_our_own_sheets_lose_the_guard() {
-    let gold = |text| Gold::open(file(text).path(), &Default::default(), &Default::default()).unwrap();
+    let gold =
+        |text| Gold::open(file(text).path(), &Default::default(), &Default::default()).unwrap();
     assert_eq!(gold("ID;truth\n1;'+anim\n").get("1"), Some("'+anim"));
     let sheet = gold("ID;label;truth;samplingProbability\n1;x;'+anim;0,25\n");
-    assert_eq!((sheet.get("1"), sheet.probability("1")), (Some("+anim"), Some(0.25)));
+    assert_eq!(
+        (sheet.get("1"), sheet.probability("1")),
+        (Some("+anim"), Some(0.25))
+    );
 }
 
 #[test]
 fn the_scan_counts_and_notices_a_change() {
     let input = file("text,label\nčaj,y\nb,\nc,x\nd,y\n");
     let dataset = open(&input, &[]).unwrap();
-    assert_eq!((dataset.len(), dataset.gold_count(), dataset.text_chars()), (4, 3, 6));
+    assert_eq!(
+        (dataset.len(), dataset.gold_count(), dataset.text_chars()),
+        (4, 3, 6)
+    );
     assert_eq!(dataset.gold_labels(), ["x", "y"]);
-    assert_eq!(dataset.describe(), "text from \"text\"; ID from the row number; gold labels from \"label\"");
+    assert_eq!(
+        dataset.describe(),
+        "text from \"text\"; ID from the row number; gold labels from \"label\""
+    );
     for changed in ["text,label\nčaj,y\nB,\n", "text,label\nčaj,y\n"] {
         std::fs::write(&input, changed).unwrap();
         let rows: Vec<_> = dataset.examples().unwrap().collect();
-        assert!(matches!(&rows[..], [Ok(_), Err(error)] if error.to_string().contains("was changed")));
+        assert!(
+            matches!(&rows[..], [Ok(_), Err(error)] if error.to_string().contains("was changed"))
+        );
     }
 }

@@ -24,8 +24,16 @@ fn xlsx(sheets: &[(&str, &str)]) -> Vec<u8> {
 
 #[test]
 fn compressed_files() {
-    reads([gzip(b"id,text\n1,"), gzip(b"a\n")].concat(), "id¦text / 1¦a", "");
-    reads(zstd::encode_all(&b"{\"text\":\"a\"}"[..], 1).unwrap(), "text / a", "");
+    reads(
+        [gzip(b"id,text\n1,"), gzip(b"a\n")].concat(),
+        "id¦text / 1¦a",
+        "",
+    );
+    reads(
+        zstd::encode_all(&b"{\"text\":\"a\"}"[..], 1).unwrap(),
+        "text / a",
+        "",
+    );
     reads(gzip(&xlsx(&[("S", "id,text\n1,a")])), "id¦text / 1¦a", "");
     refuses(&gzip(b"id,text\n1,a\n")[..20], "damaged or cut short");
 }
@@ -38,25 +46,49 @@ fn json_lines_and_arrays() {
     ];
     let table = "id¦text¦label¦more / 7¦a\nč¦¦ / 1.50¦¦true¦[1, {}]";
     reads(objects.join("\r\n\r\n"), table, "");
-    reads(format!("\u{feff}[\n{}\n]\n", objects.join(",\n")), table, "");
-    refuses("{\"text\":\"a\"}\n{\"text\":nope}\n", "line 2: invalid JSON");
+    reads(
+        format!("\u{feff}[\n{}\n]\n", objects.join(",\n")),
+        table,
+        "",
+    );
+    refuses(
+        "{\"text\":\"a\"}\n{\"text\":nope}\n",
+        "line 2: invalid JSON",
+    );
     refuses("[{\"text\":\"a\"},\n", "ends inside a JSON array");
     refuses("{\"text\":\"a\"}\n{\"text\":\"b", "line 2: invalid JSON");
     refuses("[\"a\", \"b\"]", "must be a JSON object");
     refuses("{\"text\":\"a\",\"text\":\"b\"}", "twice");
     reads("```json\n// one\n{\"text\":\"a\"}\n```", "text / a", "");
-    reads(r#"{"v": 1, "data": [{"text": "a"}, {"text": "b"}], "n": 2}"#, "text / a / b", "under \"data\"");
+    reads(
+        r#"{"v": 1, "data": [{"text": "a"}, {"text": "b"}], "n": 2}"#,
+        "text / a / b",
+        "under \"data\"",
+    );
     reads("{\"data\":[{}]}\n{\"data\":1}", "data / [{}] / 1", "");
     refuses("[]", "is empty");
-    refuses(format!("{{\"id\":1,\"a\":{}{}}}", "[".repeat(100_000), "]".repeat(100_000)), "limit of 128");
+    refuses(
+        format!(
+            "{{\"id\":1,\"a\":{}{}}}",
+            "[".repeat(100_000),
+            "]".repeat(100_000)
+        ),
+        "limit of 128",
+    );
 }
 
 #[test]
 fn json_is_read_across_every_window_edge() {
     let object = r#"{"a":-1.5e+3,"b":"\u010d\"","c":null}"#;
     for padding in 0..object.len() {
-        let text = format!("{{\"b\":\"{}\"}}{object}{object}", "x".repeat((1 << 16) - 9 - padding));
-        assert_eq!(cells(&file(text), &TableOptions::default()).unwrap()[2], ["č\"", "-1.5e+3", ""]);
+        let text = format!(
+            "{{\"b\":\"{}\"}}{object}{object}",
+            "x".repeat((1 << 16) - 9 - padding)
+        );
+        assert_eq!(
+            cells(&file(text), &TableOptions::default()).unwrap()[2],
+            ["č\"", "-1.5e+3", ""]
+        );
     }
 }
 
@@ -66,23 +98,63 @@ fn xlsx_values_read_as_they_were_typed() {
     let sheet = book.add_worksheet();
     let format = |code| Format::new().set_num_format(code);
     sheet.write(0, 1, "Survey").unwrap();
-    sheet.write_row(2, 1, ["id", "text", "padded", "sum", "day", "flag"]).unwrap();
-    sheet.write(3, 1, 7).unwrap().write(3, 2, " a\r\nb ").unwrap();
-    sheet.write_with_format(3, 3, 7, &format("000")).unwrap().write(3, 4, 0.1 + 0.2).unwrap();
-    sheet.write_with_format(3, 5, ExcelDateTime::from_ymd(2024, 3, 1).unwrap(), &format("d/m/yy")).unwrap();
-    sheet.write(3, 6, true).unwrap().write(3, 7, "note").unwrap();
+    sheet
+        .write_row(2, 1, ["id", "text", "padded", "sum", "day", "flag"])
+        .unwrap();
+    sheet
+        .write(3, 1, 7)
+        .unwrap()
+        .write(3, 2, " a\r\nb ")
+        .unwrap();
+    sheet
+        .write_with_format(3, 3, 7, &format("000"))
+        .unwrap()
+        .write(3, 4, 0.1 + 0.2)
+        .unwrap();
+    sheet
+        .write_with_format(
+            3,
+            5,
+            ExcelDateTime::from_ymd(2024, 3, 1).unwrap(),
+            &format("d/m/yy"),
+        )
+        .unwrap();
+    sheet
+        .write(3, 6, true)
+        .unwrap()
+        .write(3, 7, "note")
+        .unwrap();
     let table = "id¦text¦padded¦sum¦day¦flag¦column_8 / 7¦a\r\nb¦007¦0.3¦2024-03-01¦TRUE¦note";
     reads(book.save_to_buffer().unwrap(), table, "line 1: skipped");
 }
 
 #[test]
 fn sheets_are_chosen_openly() {
-    reads(xlsx(&[("Empty", ""), ("Data", "id,text\n1,a")]), "id¦text / 1¦a", "");
-    reads(xlsx(&[("Notes", "Read me"), ("Data", "id,text\n1,a")]), "id¦text / 1¦a", "the sheet \"Data\"");
+    reads(
+        xlsx(&[("Empty", ""), ("Data", "id,text\n1,a")]),
+        "id¦text / 1¦a",
+        "",
+    );
+    reads(
+        xlsx(&[("Notes", "Read me"), ("Data", "id,text\n1,a")]),
+        "id¦text / 1¦a",
+        "the sheet \"Data\"",
+    );
     let two = xlsx(&[("Train", "id,text\n1,a"), ("Test", "id,text\n2,b")]);
-    refuses(&two, "\"Train\", \"Test\" could be meant; choose one with --sheet");
-    let sheet =
-        |name: &str| read_with(&two, &TableOptions { sheet: Some(name.to_owned()), ..Default::default() }).0;
+    refuses(
+        &two,
+        "\"Train\", \"Test\" could be meant; choose one with --sheet",
+    );
+    let sheet = |name: &str| {
+        read_with(
+            &two,
+            &TableOptions {
+                sheet: Some(name.to_owned()),
+                ..Default::default()
+            },
+        )
+        .0
+    };
     assert_eq!([sheet("test"), sheet("2")], ["id¦text / 2¦b"; 2]);
     assert!(sheet("Dev").contains("no sheet is called \"Dev\""));
     refuses(&two[..two.len() / 2], "damaged");
@@ -92,15 +164,27 @@ fn sheets_are_chosen_openly() {
 #[test]
 fn ods_and_xls() {
     let table = "id¦text¦label / 7¦příliš\nžluťoučký¦NA / 007¦=2+3¦1.5";
-    reads(include_bytes!("../../../tests/fixtures/table.ods"), table, "line 1: skipped");
-    reads(include_bytes!("../../../tests/fixtures/table.xls"), table, "line 1: skipped");
+    reads(
+        include_bytes!("../../../tests/fixtures/table.ods"),
+        table,
+        "line 1: skipped",
+    );
+    reads(
+        include_bytes!("../../../tests/fixtures/table.xls"),
+        table,
+        "line 1: skipped",
+    );
 }
 
 #[test]
 #[cfg(feature = "parquet")]
 fn parquet() {
     let bytes = include_bytes!("../../../tests/fixtures/table.parquet");
-    reads(bytes, "id¦text¦label¦tags¦day / 7¦příliš\nžluťoučký¦1¦[\"a\",\"b\"]¦2024-03-01 / 8¦¦¦[]¦", "");
+    reads(
+        bytes,
+        "id¦text¦label¦tags¦day / 7¦příliš\nžluťoučký¦1¦[\"a\",\"b\"]¦2024-03-01 / 8¦¦¦[]¦",
+        "",
+    );
     refuses(&bytes[..500], "damaged or incomplete");
     // Written by pyarrow, each column with the codec that it is named after.
     let codecs = include_bytes!("../../../tests/fixtures/codecs.parquet");
@@ -117,14 +201,28 @@ fn other_formats_are_named() {
 #[test]
 fn written_tables_read_back() {
     let folder = tempfile::tempdir().unwrap();
-    let row = ["007", "=a\u{1}_x0041_\n\"b\"", "", "0.125"].map(str::to_owned).to_vec();
+    let row = ["007", "=a\u{1}_x0041_\n\"b\"", "", "0.125"]
+        .map(str::to_owned)
+        .to_vec();
     for name in ["a.csv", "a.tsv", "a.XLSX"] {
         let path = folder.path().join(name);
-        let guarded =
-            write_table(&path, &["ID", "text", "truth", PROBABILITY_COLUMN], [row.clone()], true).unwrap();
+        let guarded = write_table(
+            &path,
+            &["ID", "text", "truth", PROBABILITY_COLUMN],
+            [row.clone()],
+            true,
+        )
+        .unwrap();
         assert_eq!(guarded, name != "a.XLSX");
-        let ours = TableOptions { ours: true, ..Default::default() };
-        assert_eq!(cells(&file(std::fs::read(path).unwrap()), &ours).unwrap()[1], row, "{name}");
+        let ours = TableOptions {
+            ours: true,
+            ..Default::default()
+        };
+        assert_eq!(
+            cells(&file(std::fs::read(path).unwrap()), &ours).unwrap()[1],
+            row,
+            "{name}"
+        );
     }
 }
 
@@ -136,7 +234,13 @@ fn json_as_python_and_pandas_write_it() {
         "",
     );
     refuses(r#"{"text":NaNa}"#, "invalid JSON");
-    refuses(r#"{"text":{"0":"a","1":"b"},"label":{"0":"X","1":"Y"}}"#, "not a list of rows");
-    refuses(r#"{"text":["a","b"],"label":["X","Y"]}"#, "not a list of rows");
+    refuses(
+        r#"{"text":{"0":"a","1":"b"},"label":{"0":"X","1":"Y"}}"#,
+        "not a list of rows",
+    );
+    refuses(
+        r#"{"text":["a","b"],"label":["X","Y"]}"#,
+        "not a list of rows",
+    );
     reads(r#"[{"text":["a"]}]"#, "text / [\"a\"]", "");
 }

@@ -20,7 +20,11 @@ fn cells(file: &NamedTempFile, options: &TableOptions) -> Result<Vec<Vec<String>
     let mut rows = vec![table.header().to_vec()];
     let mut row = Row::default();
     while table.read(&mut row)? {
-        rows.push((0..table.header().len()).map(|column| row.get(column).to_owned()).collect());
+        rows.push(
+            (0..table.header().len())
+                .map(|column| row.get(column).to_owned())
+                .collect(),
+        );
     }
     Ok(rows)
 }
@@ -29,7 +33,11 @@ fn cells(file: &NamedTempFile, options: &TableOptions) -> Result<Vec<Vec<String>
 fn read_with(content: impl AsRef<[u8]>, options: &TableOptions) -> (String, String) {
     let file = file(content);
     let text = match cells(&file, options) {
-        Ok(rows) => rows.iter().map(|row| row.join("¦")).collect::<Vec<_>>().join(" / "),
+        Ok(rows) => rows
+            .iter()
+            .map(|row| row.join("¦"))
+            .collect::<Vec<_>>()
+            .join(" / "),
         Err(error) => format!("error: {error:#}"),
     };
     (text, notice::shown(file.path()))
@@ -40,11 +48,17 @@ fn read_with(content: impl AsRef<[u8]>, options: &TableOptions) -> (String, Stri
 fn reads(content: impl AsRef<[u8]>, table: &str, notice: &str) {
     let (text, notices) = read_with(content, &TableOptions::default());
     assert_eq!(text, table);
-    assert!(notices.contains(notice) && notices.is_empty() == notice.is_empty(), "notices: {notices}");
+    assert!(
+        notices.contains(notice) && notices.is_empty() == notice.is_empty(),
+        "notices: {notices}"
+    );
 }
 
 #[track_caller]
 fn refuses(content: impl AsRef<[u8]>, cause: &str) {
     let (text, _) = read_with(content, &TableOptions::default());
-    assert!(text.starts_with("error: ") && text.contains(cause), "{text:.300}");
+    assert!(
+        text.starts_with("error: ") && text.contains(cause),
+        "{text:.300}"
+    );
 }

@@ -45,7 +45,9 @@ fn write(form: Form, guard: bool, rows: &[Vec<String>]) -> (Vec<u8>, Vec<usize>)
 }
 
 fn trimmed(rows: &[Vec<String>]) -> Vec<Vec<&str>> {
-    rows.iter().map(|row| row.iter().map(|cell| cell.trim()).collect()).collect()
+    rows.iter()
+        .map(|row| row.iter().map(|cell| cell.trim()).collect())
+        .collect()
 }
 
 proptest! {
@@ -117,7 +119,10 @@ proptest! {
 fn rows_are_read_across_every_window_edge() {
     let row = "7;\"ř\"\"\r\n😀\" ;-\r\n";
     for padding in 0..row.len() {
-        let text = format!("ID;text;prediction\r\n0;{};\r\n{row}{row}", "x".repeat((1 << 18) - 26 - padding));
+        let text = format!(
+            "ID;text;prediction\r\n0;{};\r\n{row}{row}",
+            "x".repeat((1 << 18) - 26 - padding)
+        );
         let read = cells(&file(text), &TableOptions::default()).unwrap();
         assert_eq!(read[2..], [["7", "ř\"\r\n😀", "-"]; 2]);
     }

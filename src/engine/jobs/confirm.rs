@@ -30,10 +30,16 @@ impl Desk {
     }
 
     async fn confirm(&self, trace: &BatchTrace, looks: u32) -> Option<bool> {
-        let JobSettings { ledger, stop, first_pause, .. } = &self.settings;
+        let JobSettings {
+            ledger,
+            stop,
+            first_pause,
+            ..
+        } = &self.settings;
         let mut jobs = Vec::new();
         for look in 0..looks {
-            stop.unless(tokio::time::sleep(first_pause.saturating_mul(1 << look))).await?;
+            stop.unless(tokio::time::sleep(first_pause.saturating_mul(1 << look)))
+                .await?;
             let known = Ledger::all(&ledger.store);
             jobs = self.look_for(trace).await?;
             jobs.retain(|job| !known.contains(job) && !self.collected.borrow().contains(job));
@@ -54,7 +60,13 @@ impl Desk {
     }
 
     async fn look_for(&self, trace: &BatchTrace) -> Option<Vec<String>> {
-        let JobSettings { client, ledger, stop, patience, .. } = &self.settings;
+        let JobSettings {
+            client,
+            ledger,
+            stop,
+            patience,
+            ..
+        } = &self.settings;
         let (started, mut pause) = (Instant::now(), FIRST_PAUSE);
         loop {
             let fault = match stop.unless(client.find_batches(trace)).await? {
@@ -79,7 +91,10 @@ impl Desk {
                 ));
                 return None;
             }
-            stop.unless(tokio::time::sleep(fault.retry_after.unwrap_or(pause).max(pause))).await?;
+            stop.unless(tokio::time::sleep(
+                fault.retry_after.unwrap_or(pause).max(pause),
+            ))
+            .await?;
             pause = (pause * 2).min(LONGEST_PAUSE);
         }
     }

@@ -31,12 +31,22 @@ pub(super) struct Job {
 }
 
 impl Job {
-    pub fn new(id: String, items: impl IntoIterator<Item = Item>, wire: Vec<(String, Prepared)>) -> Self {
+    pub fn new(
+        id: String,
+        items: impl IntoIterator<Item = Item>,
+        wire: Vec<(String, Prepared)>,
+    ) -> Self {
         let items = items.into_iter().zip(&wire);
-        let items =
-            items.map(|(item, (_, sent))| (item, short_hash(&sent.hash()), sent.controls())).collect();
+        let items = items
+            .map(|(item, (_, sent))| (item, short_hash(&sent.hash()), sent.controls()))
+            .collect();
         let like = wire.into_iter().next().map(|(_, prepared)| prepared);
-        Self { id, items, like, sent: (Stamp::now(), Instant::now()) }
+        Self {
+            id,
+            items,
+            like,
+            sent: (Stamp::now(), Instant::now()),
+        }
     }
 }
 
@@ -50,7 +60,9 @@ impl Drop for Receipt {
     fn drop(&mut self) {
         // A reply that goes only with the desk was never used.
         if let Some(desk) = self.desk.upgrade() {
-            desk.settings.stop.check(desk.settings.ledger.forget(&self.job));
+            desk.settings
+                .stop
+                .check(desk.settings.ledger.forget(&self.job));
         }
     }
 }
@@ -58,7 +70,9 @@ impl Drop for Receipt {
 impl Desk {
     pub(super) async fn follow(self: Rc<Self>, job: Job) {
         let stop = &self.settings.stop;
-        let Some(Some(ended)) = stop.unless(self.results(&job.id, job.like.as_ref(), FIRST_POLL)).await
+        let Some(Some(ended)) = stop
+            .unless(self.results(&job.id, job.like.as_ref(), FIRST_POLL))
+            .await
         else {
             return;
         };
@@ -74,7 +88,9 @@ impl Desk {
                 if job.items.len() == 1 {
                     stop.unless(tokio::time::sleep(SLOWEST_POLL)).await;
                 }
-                job.items.into_iter().for_each(|(item, ..)| self.enqueue(item));
+                job.items
+                    .into_iter()
+                    .for_each(|(item, ..)| self.enqueue(item));
             }
         }
         self.running.update(|running| running - 1);
@@ -83,7 +99,12 @@ impl Desk {
     fn hand_out(self: &Rc<Self>, job: Job, mut results: Results) {
         let (receipt, duration) = (self.receipt(&job.id), job.sent.1.elapsed());
         for (item, hash, controls) in job.items {
-            let absent = || Err(Fault::new(FaultKind::Cancelled, "the batch job did not run this request"));
+            let absent = || {
+                Err(Fault::new(
+                    FaultKind::Cancelled,
+                    "the batch job did not run this request",
+                ))
+            };
             let mut result = results.remove(&item.id).unwrap_or_else(absent);
             match &mut result {
                 Err(fault) if fault.kind == FaultKind::Adjusted => {
@@ -110,24 +131,43 @@ impl Desk {
         let jobs = self.inherited.take();
         for job in &jobs {
             info!("Attaching to batch job {job}");
-            let ended = self.settings.stop.unless(self.results(job, None, Duration::ZERO)).await??;
+            let ended = self
+                .settings
+                .stop
+                .unless(self.results(job, None, Duration::ZERO))
+                .await??;
             let receipt = self.receipt(job);
-            let results = ended.inspect_err(|failure| warn!("{failure}")).unwrap_or_default();
-            let replies =
-                results.into_iter().filter(|(item, result)| result.is_ok() && item.starts_with(&self.tag));
-            self.spare.borrow_mut().extend(replies.map(|(item, reply)| (item, self.answer(reply, &receipt))));
-            self.queue.take().into_iter().for_each(|item| self.enqueue(item));
+            let results = ended
+                .inspect_err(|failure| warn!("{failure}"))
+                .unwrap_or_default();
+            let replies = results
+                .into_iter()
+                .filter(|(item, result)| result.is_ok() && item.starts_with(&self.tag));
+            self.spare
+                .borrow_mut()
+                .extend(replies.map(|(item, reply)| (item, self.answer(reply, &receipt))));
+            self.queue
+                .take()
+                .into_iter()
+                .for_each(|item| self.enqueue(item));
         }
         Some(())
     }
 
     fn receipt(self: &Rc<Self>, job: &str) -> Rc<Receipt> {
-        Rc::new(Receipt { desk: Rc::downgrade(self), job: job.to_owned() })
+        Rc::new(Receipt {
+            desk: Rc::downgrade(self),
+            job: job.to_owned(),
+        })
     }
 
     fn answer(&self, result: Result<Reply, Fault>, receipt: &Rc<Receipt>) -> Answer {
         let place = result.is_ok().then(|| Box::new(Rc::clone(receipt)) as _);
-        Answer { place, ..Answer::immediate(result) }.priced(self.settings.price)
+        Answer {
+            place,
+            ..Answer::immediate(result)
+        }
+        .priced(self.settings.price)
     }
 
     /// Polls until a job ends with results or fails as a whole. `None` if the run has to halt.
@@ -179,7 +219,10 @@ impl Desk {
         let status = client.poll_batch(job).await?;
         if !status.ended {
             if std::mem::replace(done, status.done) != status.done {
-                info!("Batch job {job} has done {}", requests(status.done as usize));
+                info!(
+                    "Batch job {job} has done {}",
+                    requests(status.done as usize)
+                );
             }
             return Ok(None);
         }
@@ -191,7 +234,11 @@ impl Desk {
             results.insert(item, result);
         }
         let answered = results.values().filter(|result| result.is_ok()).count();
-        info!("Batch job {job} is {}, with {} answered", status.state, requests(answered));
+        info!(
+            "Batch job {job} is {}, with {} answered",
+            status.state,
+            requests(answered)
+        );
         Ok(Some(Ok(results)))
     }
 }

@@ -34,16 +34,29 @@ impl Ledger {
 
     /// Every job that is or may be open, in words that follow "batch job", from a log's notes.
     pub fn named(noted: impl Fn(&str) -> Option<Value>) -> Vec<String> {
-        let [jobs, unconfirmed] = [NOTE, UNCONFIRMED].map(|note| object(noted(note).unwrap_or_default()));
-        let traces = unconfirmed.values().filter_map(|trace| BatchTrace::deserialize(trace).ok());
-        let guessed =
-            traces.map(|trace| format!("of {} (if the provider made it)", requests(trace.requests())));
-        jobs.into_iter().map(|(job, _)| job).chain(guessed).collect()
+        let [jobs, unconfirmed] =
+            [NOTE, UNCONFIRMED].map(|note| object(noted(note).unwrap_or_default()));
+        let traces = unconfirmed
+            .values()
+            .filter_map(|trace| BatchTrace::deserialize(trace).ok());
+        let guessed = traces.map(|trace| {
+            format!(
+                "of {} (if the provider made it)",
+                requests(trace.requests())
+            )
+        });
+        jobs.into_iter()
+            .map(|(job, _)| job)
+            .chain(guessed)
+            .collect()
     }
 
     /// What the ID of each of the owner's items starts with.
     pub(super) fn tag(&self) -> Result<String> {
-        let salt = self.store.noted(SALT).unwrap_or_else(|| json!([Stamp::now(), std::process::id()]));
+        let salt = self
+            .store
+            .noted(SALT)
+            .unwrap_or_else(|| json!([Stamp::now(), std::process::id()]));
         let tag = xxh3_64(format!("{salt}{}", self.owner).as_bytes()) >> 16;
         self.store.note(SALT, salt).map(|()| format!("{tag:012x}"))
     }
@@ -62,7 +75,14 @@ impl Ledger {
             Some(value) => all.insert(key.to_owned(), value),
             None => all.shift_remove(key),
         };
-        self.store.note(note, if all.is_empty() { Value::Null } else { all.into() })
+        self.store.note(
+            note,
+            if all.is_empty() {
+                Value::Null
+            } else {
+                all.into()
+            },
+        )
     }
 
     pub fn own(&self) -> Vec<String> {
@@ -75,7 +95,8 @@ impl Ledger {
 
     /// Confirms a submission with the jobs that came of it.
     pub(super) fn add(&self, jobs: &[String]) -> Result<()> {
-        jobs.iter().try_for_each(|job| self.set(NOTE, job, Some(self.owner.as_str().into())))?;
+        jobs.iter()
+            .try_for_each(|job| self.set(NOTE, job, Some(self.owner.as_str().into())))?;
         self.set_unconfirmed(None)
     }
 
@@ -85,19 +106,27 @@ impl Ledger {
 
     /// Notes that jobs may be made for a run of this many slots.
     pub fn extend_to(&self, slots: usize) -> Result<()> {
-        let earlier =
-            if Self::named(|note| self.store.noted(note)).is_empty() { 0 } else { Self::extent(&self.store) };
+        let earlier = if Self::named(|note| self.store.noted(note)).is_empty() {
+            0
+        } else {
+            Self::extent(&self.store)
+        };
         self.store.note(EXTENT, slots.max(earlier).into())
     }
 
     /// A run of fewer slots than this, as under a lower `--limit`, leaves rows that the jobs may answer.
     pub fn extent(store: &Store) -> usize {
-        store.noted(EXTENT).and_then(|slots| usize::try_from(slots.as_u64()?).ok()).unwrap_or(0)
+        store
+            .noted(EXTENT)
+            .and_then(|slots| usize::try_from(slots.as_u64()?).ok())
+            .unwrap_or(0)
     }
 
     /// For when no row is left that could use an answer.
     pub fn clear(store: &Store) -> Result<()> {
-        [NOTE, UNCONFIRMED].iter().try_for_each(|note| store.note(note, Value::Null))
+        [NOTE, UNCONFIRMED]
+            .iter()
+            .try_for_each(|note| store.note(note, Value::Null))
     }
 }
 

@@ -64,7 +64,8 @@ struct Item {
 
 impl BatchJobs {
     pub fn new(settings: JobSettings) -> anyhow::Result<Self> {
-        let (queue, is_submitting, reached, running, narrowed, spare, collected) = Default::default();
+        let (queue, is_submitting, reached, running, narrowed, spare, collected) =
+            Default::default();
         let (tag, inherited) = (settings.ledger.tag()?, settings.ledger.own().into());
         Ok(Self(Rc::new(Desk {
             settings,
@@ -108,7 +109,11 @@ impl Answerer for BatchJobs {
 
     fn answer<'a>(&'a self, call: &'a Call) -> Local<'a, Option<Answer>> {
         let (tell, told) = oneshot::channel();
-        self.0.enqueue(Item { id: item_id(&self.0.tag, call), request: call.request.clone(), tell });
+        self.0.enqueue(Item {
+            id: item_id(&self.0.tag, call),
+            request: call.request.clone(),
+            tell,
+        });
         Box::pin(async move {
             tokio::select! {
                 biased;
@@ -124,7 +129,13 @@ impl Answerer for BatchJobs {
 fn item_id(tag: &str, call: &Call) -> String {
     let (mut hash, request) = (Xxh3::new(), &call.request);
     let follow_up = request.follow_up.as_deref().unwrap_or("");
-    for text in [&*call.example.id, &request.system, &request.prefix, &request.row, follow_up] {
+    for text in [
+        &*call.example.id,
+        &request.system,
+        &request.prefix,
+        &request.row,
+        follow_up,
+    ] {
         hash.update(&(text.len() as u64).to_le_bytes());
         hash.update(text.as_bytes());
     }

@@ -27,7 +27,10 @@ impl Desk {
         self.collect_inherited().await?;
         while !self.queue.borrow().is_empty() {
             let waiting = self.queue.borrow().len();
-            self.settings.stop.unless(tokio::time::sleep(LINGER)).await?;
+            self.settings
+                .stop
+                .unless(tokio::time::sleep(LINGER))
+                .await?;
             let is_blocked = self.narrowed.get().is_some() && self.running.get() > 0;
             if self.queue.borrow().len() == waiting && !is_blocked {
                 self.submit().await?;
@@ -38,17 +41,31 @@ impl Desk {
 
     /// Makes one job. A stop does not cut the request short, or the job's ID would be lost.
     async fn submit(self: &Rc<Self>) -> Option<()> {
-        let super::JobSettings { client, ledger, stop, limits, patience, .. } = &self.settings;
+        let super::JobSettings {
+            client,
+            ledger,
+            stop,
+            limits,
+            patience,
+            ..
+        } = &self.settings;
         let (started, mut pause) = (Instant::now(), FIRST_PAUSE);
         loop {
             let most = self.narrowed.get().unwrap_or(limits.requests);
             let prepare = |item: &Item| (item.id.clone(), client.prepare(&item.request));
             let size = |(_, prepared): &(String, Prepared)| prepared.body().len();
-            let wire = fitting(self.queue.borrow().iter().take(most).map(prepare), size, limits.bytes);
+            let wire = fitting(
+                self.queue.borrow().iter().take(most).map(prepare),
+                size,
+                limits.bytes,
+            );
             let (trace, submitted) = match stop.unless(client.stage_batch(&wire)).await? {
                 Ok(staged) => {
                     stop.check(ledger.set_unconfirmed(Some(staged.trace())))?;
-                    (Some(staged.trace().clone()), client.submit_batch(staged).await)
+                    (
+                        Some(staged.trace().clone()),
+                        client.submit_batch(staged).await,
+                    )
                 }
                 Err(fault) => (None, Err(fault)),
             };
@@ -56,7 +73,10 @@ impl Desk {
                 Ok(id) => {
                     let noted = ledger.add(std::slice::from_ref(&id));
                     stop.check(noted.map_err(|error| error.context(format!("the batch job {id}"))));
-                    info!("Batch job {id} holds {}; it can take up to 24 hours", requests(wire.len()));
+                    info!(
+                        "Batch job {id} holds {}; it can take up to 24 hours",
+                        requests(wire.len())
+                    );
                     let items: VecDeque<_> = self.queue.borrow_mut().drain(..wire.len()).collect();
                     self.reached.set(true);
                     self.running.update(|running| running + 1);
@@ -66,7 +86,9 @@ impl Desk {
                 Err(fault) => fault,
             };
             if let Some(trace) = trace.filter(|_| leaves_doubt(&fault)) {
-                warn!("the provider has not confirmed a batch job ({fault}); looking whether it was made");
+                warn!(
+                    "the provider has not confirmed a batch job ({fault}); looking whether it was made"
+                );
                 if self.confirm_recent(&trace).await? {
                     return self.collect_inherited().await;
                 }
@@ -87,7 +109,8 @@ impl Desk {
                     if started.elapsed() < *patience =>
                 {
                     warn!("cannot submit a batch job ({fault}); trying again");
-                    stop.unless(tokio::time::sleep(fault.retry_after.unwrap_or(pause))).await?;
+                    stop.unless(tokio::time::sleep(fault.retry_after.unwrap_or(pause)))
+                        .await?;
                     pause = (pause * 2).min(LONGEST_PAUSE);
                     continue;
                 }

@@ -29,7 +29,11 @@ impl Cap {
     pub fn sent(&mut self, ticket: &Ticket) {
         self.newest = ticket.number;
         self.loads[slot(ticket.number)] = ticket.load;
-        if let Some(size) = self.size.as_mut().filter(|size| ticket.load + 1 >= **size as usize) {
+        if let Some(size) = self
+            .size
+            .as_mut()
+            .filter(|size| ticket.load + 1 >= **size as usize)
+        {
             self.quiet += 1;
             *size += (self.quiet.saturating_sub(QUIET) as f64 / 400.0).min(0.5);
         }
@@ -45,11 +49,14 @@ impl Cap {
     /// Whether a cap is behind this refusal, which came after `accepted` requests that were not refused.
     pub fn explains(&mut self, ticket: &Ticket, accepted: u64) -> bool {
         let earlier = (self.newest + 1).saturating_sub(REMEMBERED as u64)..ticket.number;
-        let as_high = earlier.filter(|number| self.loads[slot(*number)] >= ticket.load).count();
+        let as_high = earlier
+            .filter(|number| self.loads[slot(*number)] >= ticket.load)
+            .count();
         let suspect = (ticket.load > 1 && as_high <= 1).then_some(ticket.load);
         let again = |before: usize| ticket.load as u64 <= before as u64 + accepted / 8;
-        let confirmed =
-            suspect.is_some() && self.suspect.is_some_and(again) && (accepted > 0 || self.size.is_some());
+        let confirmed = suspect.is_some()
+            && self.suspect.is_some_and(again)
+            && (accepted > 0 || self.size.is_some());
         (self.suspect, self.quiet) = (suspect, 0);
         self.size = confirmed.then_some(ticket.load as f64 - 1.0);
         confirmed

@@ -118,14 +118,17 @@ impl Control {
 
     pub fn report(&mut self, now: f64, ticket: &Ticket, feedback: Feedback, hints: &RateHints) {
         self.in_flight -= 1;
-        self.requests.hear(&hints.requests, ticket.time, ticket.number as f64, feedback);
-        self.tokens.hear(&hints.tokens, ticket.time, ticket.tokens_sent, feedback);
+        self.requests
+            .hear(&hints.requests, ticket.time, ticket.number as f64, feedback);
+        self.tokens
+            .hear(&hints.tokens, ticket.time, ticket.tokens_sent, feedback);
         match feedback {
             Feedback::Answered { tokens } => {
                 self.window.answered(now, ticket);
                 self.rate.answered(now - ticket.time);
                 if let Some(tokens) = tokens {
-                    self.stated.settle(ticket.estimate, ticket.reserved, tokens as f64);
+                    self.stated
+                        .settle(ticket.estimate, ticket.reserved, tokens as f64);
                 }
             }
             Feedback::Refused { retry_after } => {
@@ -156,10 +159,15 @@ impl Control {
             self.held_until = self.held_until.max(now + wait);
         }
         self.cap.forget(ticket);
-        let Some(accepted) = self.rate.note_refusal(ticket) else { return };
+        let Some(accepted) = self.rate.note_refusal(ticket) else {
+            return;
+        };
         if self.cap.explains(ticket, accepted) {
             self.rate.set_free();
-            tracing::debug!("the provider seems to take {} requests at once", self.cap.size());
+            tracing::debug!(
+                "the provider seems to take {} requests at once",
+                self.cap.size()
+            );
         } else {
             self.rate.slow_down(now, ticket, accepted, hold);
         }

@@ -91,31 +91,55 @@ impl Pacer {
             );
         }
         let control = RefCell::new(Control::new(&limits, most));
-        Rc::new(Self { start: Instant::now(), control, queue: RefCell::default(), arrivals: Cell::new(0) })
+        Rc::new(Self {
+            start: Instant::now(),
+            control,
+            queue: RefCell::default(),
+            arrivals: Cell::new(0),
+        })
     }
 
     /// Waits until a request may go. Retries go before first attempts. Cancelling loses nothing.
     pub async fn admit(self: &Rc<Self>, estimated_tokens: u64, retry: bool) -> Permit {
-        let turn = Turn { fresh: !retry, arrival: self.arrivals.replace(self.arrivals.get() + 1) };
+        let turn = Turn {
+            fresh: !retry,
+            arrival: self.arrivals.replace(self.arrivals.get() + 1),
+        };
         let mut queued = None;
         loop {
-            let is_first = self.queue.borrow().first_key_value().is_none_or(|(first, _)| turn <= *first);
+            let is_first = self
+                .queue
+                .borrow()
+                .first_key_value()
+                .is_none_or(|(first, _)| turn <= *first);
             let admitted = if is_first {
-                self.control.borrow_mut().admit(self.now(), estimated_tokens)
+                self.control
+                    .borrow_mut()
+                    .admit(self.now(), estimated_tokens)
             } else {
                 Err(Wait::Place)
             };
             let wait = match admitted {
-                Ok(ticket) => return Permit { pacer: Rc::clone(self), ticket, reported: Cell::new(false) },
+                Ok(ticket) => {
+                    return Permit {
+                        pacer: Rc::clone(self),
+                        ticket,
+                        reported: Cell::new(false),
+                    };
+                }
                 Err(wait) => wait,
             };
-            let woken = queued.get_or_insert_with(|| Queued { pacer: self, turn }).woken();
+            let woken = queued
+                .get_or_insert_with(|| Queued { pacer: self, turn })
+                .woken();
             match wait {
                 Wait::Place => woken.await,
                 Wait::Until(time) => {
                     // The extra microsecond keeps rounding from waking it just short of `time`.
                     let time = time.min(self.now() + LONGEST_SLEEP) + 1e-6;
-                    let _ = tokio::time::timeout_at(self.start + Duration::from_secs_f64(time), woken).await;
+                    let _ =
+                        tokio::time::timeout_at(self.start + Duration::from_secs_f64(time), woken)
+                            .await;
                 }
             }
         }
@@ -131,7 +155,12 @@ impl Pacer {
     }
 
     fn wake_first(&self) {
-        let waker = self.queue.borrow_mut().values_mut().next().and_then(Option::take);
+        let waker = self
+            .queue
+            .borrow_mut()
+            .values_mut()
+            .next()
+            .and_then(Option::take);
         if let Some(waker) = waker {
             waker.wake();
         }
@@ -159,7 +188,10 @@ impl Queued<'_> {
             if std::mem::replace(&mut waited, true) {
                 return Poll::Ready(());
             }
-            self.pacer.queue.borrow_mut().insert(self.turn, Some(context.waker().clone()));
+            self.pacer
+                .queue
+                .borrow_mut()
+                .insert(self.turn, Some(context.waker().clone()));
             Poll::Pending
         })
         .await;
@@ -184,14 +216,20 @@ impl Permit {
     /// Says how the request ended, as soon as it has. Only the first report counts.
     pub fn report(&self, feedback: Feedback, hints: &RateHints) {
         if !self.reported.replace(true) {
-            self.pacer.control.borrow_mut().report(self.pacer.now(), &self.ticket, feedback, hints);
+            self.pacer
+                .control
+                .borrow_mut()
+                .report(self.pacer.now(), &self.ticket, feedback, hints);
         }
     }
 }
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        self.pacer.control.borrow_mut().release(&self.ticket, self.reported.get());
+        self.pacer
+            .control
+            .borrow_mut()
+            .release(&self.ticket, self.reported.get());
         self.pacer.wake_first();
     }
 }

@@ -60,7 +60,12 @@ impl Noise {
         let Tally { accepted, seconds } = std::mem::take(&mut self.step);
         let rate = accepted / seconds;
         let Some(descent) = self.descent.as_mut().filter(|descent| rate < descent.last) else {
-            self.descent = Some(Descent { first: rate, last: rate, steps: 0, accepted: 0.0 });
+            self.descent = Some(Descent {
+                first: rate,
+                last: rate,
+                steps: 0,
+                accepted: 0.0,
+            });
             return None;
         };
         descent.last = rate;

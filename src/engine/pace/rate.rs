@@ -102,7 +102,11 @@ impl Rate {
     /// Whether a request may go now, or else when.
     pub fn check(&mut self, now: f64) -> Result<(), f64> {
         self.binding |= self.next > now;
-        if self.next - EARLY > now { Err(self.next - EARLY) } else { Ok(()) }
+        if self.next - EARLY > now {
+            Err(self.next - EARLY)
+        } else {
+            Ok(())
+        }
     }
 
     pub fn held_by_another(&mut self) {
@@ -112,7 +116,11 @@ impl Rate {
     /// Counts a request, and gives the busy time.
     pub fn sent(&mut self, now: f64) -> f64 {
         let idle_from = self.next.max(self.last_sent + IDLE);
-        self.busy_time += if now > idle_from + CATCH_UP { idle_from } else { now } - self.last_sent;
+        self.busy_time += if now > idle_from + CATCH_UP {
+            idle_from
+        } else {
+            now
+        } - self.last_sent;
         self.last_sent = now;
         if self.latest.len() == ENOUGH {
             self.latest.pop_front();
@@ -135,7 +143,10 @@ impl Rate {
             self.rate = self.rate.max(2.0 / latency.max(EARLY));
             self.next = self.next.min(self.last_sent + self.rate.recip());
         }
-        self.latency = Some(self.latency.map_or(latency, |smoothed| 0.9 * smoothed + 0.1 * latency));
+        self.latency = Some(
+            self.latency
+                .map_or(latency, |smoothed| 0.9 * smoothed + 0.1 * latency),
+        );
     }
 
     /// If this refusal calls for a reaction, gives the requests accepted since the last that did.
@@ -145,7 +156,10 @@ impl Rate {
             return None;
         }
         self.reacted_at = self.sent;
-        let accepted = ticket.number.saturating_sub(self.refused).max(self.accepted);
+        let accepted = ticket
+            .number
+            .saturating_sub(self.refused)
+            .max(self.accepted);
         Some(accepted - std::mem::replace(&mut self.accepted, accepted))
     }
 
@@ -156,7 +170,10 @@ impl Rate {
 
     /// Reacts to a refusal that came after `accepted` requests, and that holds everyone for `hold` seconds.
     pub fn slow_down(&mut self, now: f64, ticket: &Ticket, accepted: u64, hold: Option<f64>) {
-        let mark = Mark { accepted: self.accepted, busy_time: ticket.busy_time };
+        let mark = Mark {
+            accepted: self.accepted,
+            busy_time: ticket.busy_time,
+        };
         let round_trip = now - ticket.time;
         match self.origin {
             None => {
@@ -169,7 +186,9 @@ impl Rate {
                 if self.ramping {
                     self.rate = self.rate.min(OPENING.max(self.rate / 4.0));
                 }
-                self.pause = (2.0 * self.pause).max(round_trip).min(4f64.max(1.0 / self.rate));
+                self.pause = (2.0 * self.pause)
+                    .max(round_trip)
+                    .min(4f64.max(1.0 / self.rate));
             }
             Some(origin) => {
                 self.cut(origin, mark, hold.is_some());
@@ -185,12 +204,20 @@ impl Rate {
         let (accepted, seconds) = mark.since(origin);
         // Less than one request's worth was left at either end, so the limit is below this.
         self.rate = ((1.0 - MARGIN) * self.rate.min((accepted + 1.0) / seconds)).max(SLOWEST);
-        (self.ramping, self.quiet, self.quiet_requests) = (false, 0.0, (3.0 * accepted).clamp(12.0, 60.0));
-        tracing::debug!("refused by a rate limit; going on at {:.1} requests a second", self.rate);
+        (self.ramping, self.quiet, self.quiet_requests) =
+            (false, 0.0, (3.0 * accepted).clamp(12.0, 60.0));
+        tracing::debug!(
+            "refused by a rate limit; going on at {:.1} requests a second",
+            self.rate
+        );
         if accepted >= ENOUGH as f64 {
             self.origin = Some(mark);
         }
-        let run = self.last_cut.replace(mark).filter(|_| !held).map(|last| mark.since(last));
+        let run = self
+            .last_cut
+            .replace(mark)
+            .filter(|_| !held)
+            .map(|last| mark.since(last));
         if let Some(rate) = run.and_then(|(accepted, seconds)| self.noise.cut(accepted, seconds)) {
             self.rate = self.rate.max(rate);
             self.set_free();
@@ -199,8 +226,10 @@ impl Rate {
 
     /// Requests a second of late. A burst, or too few to tell, counts as spread over a moment.
     fn recent(&self, ticket: &Ticket) -> f64 {
-        let spread = self.latest.len() as f64 / (self.busy_time - self.latest.front().unwrap_or(&0.0));
-        spread.min(OPENING.max(ticket.load as f64 / self.latency.unwrap_or(IDLE).clamp(EARLY, IDLE)))
+        let spread =
+            self.latest.len() as f64 / (self.busy_time - self.latest.front().unwrap_or(&0.0));
+        spread
+            .min(OPENING.max(ticket.load as f64 / self.latency.unwrap_or(IDLE).clamp(EARLY, IDLE)))
     }
 
     fn grow(&mut self) {

@@ -59,7 +59,10 @@ pub struct Outcome {
 
 impl Job {
     pub fn new(limit: Limit, latency: f64, rows: f64) -> Self {
-        let limits = Limits { timeout: Some(Duration::from_secs(600)), ..Limits::default() };
+        let limits = Limits {
+            timeout: Some(Duration::from_secs(600)),
+            ..Limits::default()
+        };
         let rows = rows as u64;
         Self {
             rows,
@@ -79,7 +82,10 @@ impl Job {
     pub fn run(self) -> Outcome {
         let mut control = Control::new(&self.limits, self.limits.threads.unwrap_or(MOST_IN_FLIGHT));
         let mut server = Server::new(self);
-        let timeout = self.limits.timeout.map_or(f64::INFINITY, |timeout| timeout.as_secs_f64());
+        let timeout = self
+            .limits
+            .timeout
+            .map_or(f64::INFINITY, |timeout| timeout.as_secs_f64());
         let mut endings: BTreeMap<(u64, u64), (Ticket, Feedback, RateHints)> = BTreeMap::new();
         let mut waking = BinaryHeap::new();
         let (mut outcome, mut ready, mut done, mut clock) = (Outcome::default(), self.rows, 0, 0);
@@ -107,7 +113,11 @@ impl Job {
             }
             let ending = endings.first_key_value().map(|((end, _), _)| *end);
             let wake = waking.peek().map(|Reverse(wake)| *wake);
-            clock = [timer, ending, wake].into_iter().flatten().min().expect("the job is stuck");
+            clock = [timer, ending, wake]
+                .into_iter()
+                .flatten()
+                .min()
+                .expect("the job is stuck");
             if wake == Some(clock) {
                 waking.pop();
                 ready += 1;
@@ -128,7 +138,10 @@ impl Job {
                 }
             }
         }
-        Outcome { seconds: seconds(clock), ..outcome }
+        Outcome {
+            seconds: seconds(clock),
+            ..outcome
+        }
     }
 }
 
@@ -165,9 +178,14 @@ impl Server {
     fn take(&mut self, now: f64) -> (f64, Feedback, RateHints) {
         let job = self.job;
         let changed = job.change.filter(|(time, ..)| now >= *time);
-        let (limit, latency) =
-            changed.map_or((job.limit, job.latency), |(_, limit, latency)| (limit, latency));
-        while self.busy.peek().is_some_and(|Reverse(end)| seconds(*end) <= now) {
+        let (limit, latency) = changed.map_or((job.limit, job.latency), |(_, limit, latency)| {
+            (limit, latency)
+        });
+        while self
+            .busy
+            .peek()
+            .is_some_and(|Reverse(end)| seconds(*end) <= now)
+        {
             self.busy.pop();
         }
         let (mut start, mut wait, mut allowance) = (now, 1.0, None);
@@ -206,11 +224,19 @@ impl Server {
         }
         if !accepted {
             let retry_after = Some(Duration::from_secs_f64(wait));
-            return (now + job.round_trip, Feedback::Refused { retry_after }, hints);
+            return (
+                now + job.round_trip,
+                Feedback::Refused { retry_after },
+                hints,
+            );
         }
         let end = start + latency * self.variation();
         self.busy.push(Reverse(nanos(end)));
-        (end + job.round_trip, Feedback::Answered { tokens: Some(150) }, hints)
+        (
+            end + job.round_trip,
+            Feedback::Answered { tokens: Some(150) },
+            hints,
+        )
     }
 
     fn spend(&mut self, size: f64) -> bool {

@@ -22,7 +22,8 @@ pub struct Stated {
 
 impl Stated {
     pub fn new(limits: &Limits) -> Self {
-        let per_second = |limit: Option<f64>| limit.filter(|limit| *limit > 0.0).map(|limit| limit / 60.0);
+        let per_second =
+            |limit: Option<f64>| limit.filter(|limit| *limit > 0.0).map(|limit| limit / 60.0);
         Self {
             interval: limits.interval.as_secs_f64(),
             next: 0.0,
@@ -37,7 +38,12 @@ impl Stated {
 
     /// When the interval and the tokens allow the next request.
     pub fn due(&self) -> f64 {
-        self.next.max(self.tokens.as_ref().and_then(|tokens| tokens.paid_at).unwrap_or(0.0))
+        self.next.max(
+            self.tokens
+                .as_ref()
+                .and_then(|tokens| tokens.paid_at)
+                .unwrap_or(0.0),
+        )
     }
 
     /// Counts a request that is [due](Self::due) and gives the tokens reserved, or else when `--rpm` allows it.
@@ -46,7 +52,10 @@ impl Stated {
             requests.take(now)?;
         }
         self.next = now + self.interval;
-        Ok(self.tokens.as_mut().map_or(0.0, |tokens| tokens.reserve(now, estimate)))
+        Ok(self
+            .tokens
+            .as_mut()
+            .map_or(0.0, |tokens| tokens.reserve(now, estimate)))
     }
 
     /// Replaces a reservation with the tokens that were really used.
@@ -58,7 +67,12 @@ impl Stated {
     }
 
     pub fn refund(&mut self, reserved: f64) {
-        if let Some(Tokens { per_second, paid_at: Some(paid_at), .. }) = &mut self.tokens {
+        if let Some(Tokens {
+            per_second,
+            paid_at: Some(paid_at),
+            ..
+        }) = &mut self.tokens
+        {
             *paid_at -= reserved / *per_second;
         }
     }
@@ -73,7 +87,11 @@ struct Requests {
 impl Requests {
     fn new(per_second: f64) -> Option<Self> {
         // Without a little burst every late timer loses time, which matters from about ten a second.
-        let spare = if per_second > 10.0 { (per_second * CATCH_UP).ceil().min(1e6) as u32 } else { 0 };
+        let spare = if per_second > 10.0 {
+            (per_second * CATCH_UP).ceil().min(1e6) as u32
+        } else {
+            0
+        };
         let period = Duration::from_secs_f64(per_second.recip().clamp(1e-9, 1e8));
         let quota = Quota::with_period(period)?.allow_burst(NonZeroU32::MIN.saturating_add(spare));
         Some(Self {
@@ -87,7 +105,9 @@ impl Requests {
         if let Some(opening) = self.opening.take() {
             let _ = self.limiter.check_n(opening);
         }
-        self.limiter.check().map_err(|refusal| refusal.earliest_possible().as_secs_f64())
+        self.limiter
+            .check()
+            .map_err(|refusal| refusal.earliest_possible().as_secs_f64())
     }
 }
 

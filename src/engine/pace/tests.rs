@@ -16,9 +16,18 @@ fn bucket(rate: f64, size: f64) -> Limit {
 #[track_caller]
 fn reaches(job: Job, ideal: f64, pace: f64, refused: f64) -> Outcome {
     let outcome = job.run();
-    let shares = (ideal / outcome.seconds, outcome.refused as f64 / outcome.sent as f64);
-    println!("{:?}, {} s replies, {ideal} s, headers {}: {shares:.3?}", job.limit, job.latency, job.headers);
-    assert!(shares.0 >= pace && shares.1 <= refused, "{shares:.3?} from {job:?}: {outcome:?}");
+    let shares = (
+        ideal / outcome.seconds,
+        outcome.refused as f64 / outcome.sent as f64,
+    );
+    println!(
+        "{:?}, {} s replies, {ideal} s, headers {}: {shares:.3?}",
+        job.limit, job.latency, job.headers
+    );
+    assert!(
+        shares.0 >= pace && shares.1 <= refused,
+        "{shares:.3?} from {job:?}: {outcome:?}"
+    );
     outcome
 }
 
@@ -34,7 +43,16 @@ fn finds_an_unannounced_limit() {
             let job = Job::new(bucket(rate, 10.0), latency, rate * seconds);
             reaches(job, seconds, pace, refused);
             if latency < 1.0 {
-                reaches(Job { spread: 0.6, round_trip: 0.05, ..job }, seconds, pace, refused);
+                reaches(
+                    Job {
+                        spread: 0.6,
+                        round_trip: 0.05,
+                        ..job
+                    },
+                    seconds,
+                    pace,
+                    refused,
+                );
             }
         }
     }
@@ -48,7 +66,12 @@ fn finds_limits_from_one_to_five_thousand_a_second() {
         (500.0, 50.0, 60.0, 0.9),
         (5000.0, 100.0, 30.0, 0.75),
     ] {
-        reaches(Job::new(bucket(rate, size), 0.2, rate * seconds + size), seconds, pace, 0.05);
+        reaches(
+            Job::new(bucket(rate, size), 0.2, rate * seconds + size),
+            seconds,
+            pace,
+            0.05,
+        );
     }
 }
 
@@ -61,7 +84,17 @@ fn instant_replies_open_no_more_connections_than_can_be_kept_busy() {
 #[test]
 fn headers_keep_it_short_of_a_limit() {
     let job = Job::new(bucket(10.0, 600.0), 2.0, 4600.0);
-    reaches(Job { headers: true, spread: 0.6, round_trip: 0.05, ..job }, 400.0, 0.95, 0.0);
+    reaches(
+        Job {
+            headers: true,
+            spread: 0.6,
+            round_trip: 0.05,
+            ..job
+        },
+        400.0,
+        0.95,
+        0.0,
+    );
 }
 
 #[test]
@@ -69,10 +102,33 @@ fn fills_fixed_windows() {
     for (count, seconds, windows) in [(60.0, 60.0, 10.0), (600.0, 60.0, 10.0), (40.0, 1.0, 120.0)] {
         let job = Job::new(Limit::Fixed { count, seconds }, 0.5, count * windows);
         reaches(job, seconds * (windows - 1.0), 0.9, 0.03);
-        reaches(Job { headers: true, ..job }, seconds * (windows - 1.0), 0.95, 0.01);
+        reaches(
+            Job {
+                headers: true,
+                ..job
+            },
+            seconds * (windows - 1.0),
+            0.95,
+            0.01,
+        );
     }
-    let job = Job::new(Limit::Fixed { count: 600.0, seconds: 60.0 }, 0.5, 6000.0);
-    reaches(Job { honest: false, ..job }, 540.0, 0.75, 0.05);
+    let job = Job::new(
+        Limit::Fixed {
+            count: 600.0,
+            seconds: 60.0,
+        },
+        0.5,
+        6000.0,
+    );
+    reaches(
+        Job {
+            honest: false,
+            ..job
+        },
+        540.0,
+        0.75,
+        0.05,
+    );
 }
 
 #[test]
@@ -87,37 +143,88 @@ fn fills_a_cap_on_requests_in_flight() {
 fn follows_a_limit_that_changes() {
     for (before, after) in [(90.0, 23.0), (23.0, 90.0)] {
         let job = Job::new(bucket(before, 10.0), 0.5, 100.0 * before + 200.0 * after);
-        reaches(Job { change: Some((100.0, bucket(after, 10.0), 0.5)), ..job }, 300.0, 0.95, 0.02);
+        reaches(
+            Job {
+                change: Some((100.0, bucket(after, 10.0), 0.5)),
+                ..job
+            },
+            300.0,
+            0.95,
+            0.02,
+        );
     }
     for (before, after) in [(40, 8), (8, 40)] {
         let job = Job::new(Limit::Cap(before), 1.0, (100 * before + 200 * after) as f64);
-        reaches(Job { spread: 0.4, change: Some((100.0, Limit::Cap(after), 1.0)), ..job }, 300.0, 0.8, 0.02);
+        reaches(
+            Job {
+                spread: 0.4,
+                change: Some((100.0, Limit::Cap(after), 1.0)),
+                ..job
+            },
+            300.0,
+            0.8,
+            0.02,
+        );
     }
 }
 
 #[test]
 fn a_server_that_queues_is_kept_busy_without_timeouts() {
-    for (slots, latency, patience) in [(1, 3.0, 600), (1, 3.0, 30), (1, 1.0, 5), (4, 3.0, 600), (4, 3.0, 30)]
-    {
-        let limits = Limits { timeout: Some(Duration::from_secs(patience)), ..Limits::default() };
-        let job = Job { limits, spread: 0.3, ..Job::new(Limit::Slots(slots), latency, slots as f64 * 300.0) };
+    for (slots, latency, patience) in [
+        (1, 3.0, 600),
+        (1, 3.0, 30),
+        (1, 1.0, 5),
+        (4, 3.0, 600),
+        (4, 3.0, 30),
+    ] {
+        let limits = Limits {
+            timeout: Some(Duration::from_secs(patience)),
+            ..Limits::default()
+        };
+        let job = Job {
+            limits,
+            spread: 0.3,
+            ..Job::new(Limit::Slots(slots), latency, slots as f64 * 300.0)
+        };
         let outcome = reaches(job, 300.0 * latency, 0.9, 0.0);
-        assert!(outcome.timeouts == 0 && outcome.peak <= 8 * slots && outcome.slowest < 30.0, "{outcome:?}");
+        assert!(
+            outcome.timeouts == 0 && outcome.peak <= 8 * slots && outcome.slowest < 30.0,
+            "{outcome:?}"
+        );
     }
 }
 
 #[test]
 fn too_many_threads_give_way_to_timeouts() {
-    let limits = Limits { threads: Some(32), timeout: Some(Duration::from_secs(10)), ..Limits::default() };
-    let outcome = reaches(Job { limits, ..Job::new(Limit::Slots(1), 1.0, 300.0) }, 300.0, 0.8, 0.0);
+    let limits = Limits {
+        threads: Some(32),
+        timeout: Some(Duration::from_secs(10)),
+        ..Limits::default()
+    };
+    let outcome = reaches(
+        Job {
+            limits,
+            ..Job::new(Limit::Slots(1), 1.0, 300.0)
+        },
+        300.0,
+        0.8,
+        0.0,
+    );
     assert!(outcome.peak == 32 && outcome.timeouts <= 50, "{outcome:?}");
 }
 
 #[test]
 fn with_no_limit_it_climbs_to_thousands_in_flight() {
     for spread in [0.0, 1.0] {
-        let outcome = Job { spread, ..Job::new(Limit::None, 3.0, 20_000.0) }.run();
-        assert!(outcome.peak == MOST_IN_FLIGHT && outcome.seconds < 70.0, "{outcome:?}");
+        let outcome = Job {
+            spread,
+            ..Job::new(Limit::None, 3.0, 20_000.0)
+        }
+        .run();
+        assert!(
+            outcome.peak == MOST_IN_FLIGHT && outcome.seconds < 70.0,
+            "{outcome:?}"
+        );
     }
 }
 
@@ -131,22 +238,62 @@ fn refusals_at_random_do_not_choke_it() {
 
 #[test]
 fn stated_limits_are_reached_and_never_passed() {
-    let threads = Limits { threads: Some(500), ..Limits::default() };
+    let threads = Limits {
+        threads: Some(500),
+        ..Limits::default()
+    };
     for (limits, rate) in [
-        (Limits { rpm: Some(60.0), ..threads }, 1.0),
-        (Limits { rpm: Some(300_000.0), ..threads }, 5000.0),
-        (Limits { interval: Duration::from_millis(100), ..threads }, 10.0),
+        (
+            Limits {
+                rpm: Some(60.0),
+                ..threads
+            },
+            1.0,
+        ),
+        (
+            Limits {
+                rpm: Some(300_000.0),
+                ..threads
+            },
+            5000.0,
+        ),
+        (
+            Limits {
+                interval: Duration::from_millis(100),
+                ..threads
+            },
+            10.0,
+        ),
         // The server counts 150 tokens for an estimate of 100.
-        (Limits { tpm: Some(180_000.0), ..threads }, 20.0),
+        (
+            Limits {
+                tpm: Some(180_000.0),
+                ..threads
+            },
+            20.0,
+        ),
     ] {
-        let outcome = Job { limits, ..Job::new(Limit::None, 0.01, 10.0 * rate + 1.0) }.run();
-        assert!((9.99..10.3).contains(&outcome.seconds), "{limits:?}: {outcome:?}");
+        let outcome = Job {
+            limits,
+            ..Job::new(Limit::None, 0.01, 10.0 * rate + 1.0)
+        }
+        .run();
+        assert!(
+            (9.99..10.3).contains(&outcome.seconds),
+            "{limits:?}: {outcome:?}"
+        );
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn threads_go_at_once_and_a_retry_goes_first() {
-    let (pacer, start) = (Pacer::new(Limits { threads: Some(2), ..Limits::default() }), Instant::now());
+    let (pacer, start) = (
+        Pacer::new(Limits {
+            threads: Some(2),
+            ..Limits::default()
+        }),
+        Instant::now(),
+    );
     let (first, _second) = (pacer.admit(1, false).await, pacer.admit(1, false).await);
     assert_eq!(start.elapsed(), Duration::ZERO);
     let fresh = timeout(Duration::from_secs(5), pacer.admit(1, false));
@@ -154,16 +301,29 @@ async fn threads_go_at_once_and_a_retry_goes_first() {
     assert!(fresh.is_err());
     drop(retry);
     // The cancelled request has left the queue.
-    assert!(timeout(Duration::from_secs(5), pacer.admit(1, false)).await.is_ok());
+    assert!(
+        timeout(Duration::from_secs(5), pacer.admit(1, false))
+            .await
+            .is_ok()
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn only_a_long_retry_after_holds_everyone() {
     for (seconds, held) in [(1, 0.0..0.5), (75, 75.0..75.5)] {
         let (pacer, start) = (Pacer::new(Limits::default()), Instant::now());
-        let refusal = Feedback::Refused { retry_after: Some(Duration::from_secs(seconds)) };
-        pacer.admit(1, false).await.report(refusal, &RateHints::default());
+        let refusal = Feedback::Refused {
+            retry_after: Some(Duration::from_secs(seconds)),
+        };
+        pacer
+            .admit(1, false)
+            .await
+            .report(refusal, &RateHints::default());
         pacer.admit(1, false).await;
-        assert!(held.contains(&start.elapsed().as_secs_f64()), "{:?}", start.elapsed());
+        assert!(
+            held.contains(&start.elapsed().as_secs_f64()),
+            "{:?}",
+            start.elapsed()
+        );
     }
 }

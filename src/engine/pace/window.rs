@@ -61,15 +61,23 @@ impl Measure {
 
 impl Window {
     pub fn new(limits: &Limits, most: usize) -> Self {
-        let timeout = limits.timeout.map_or(f64::INFINITY, |timeout| timeout.as_secs_f64());
+        let timeout = limits
+            .timeout
+            .map_or(f64::INFINITY, |timeout| timeout.as_secs_f64());
         // A server with one slot gets through the first requests in time if each takes up to 10 s.
-        let size = limits.threads.unwrap_or(((timeout / 10.0) as usize).clamp(2, 8)).clamp(1, most);
+        let size = limits
+            .threads
+            .unwrap_or(((timeout / 10.0) as usize).clamp(2, 8))
+            .clamp(1, most);
         Self {
             size,
             most,
             timeout,
             measuring: limits.threads.is_none(),
-            cohort: Cohort { wanted: size, ..Cohort::default() },
+            cohort: Cohort {
+                wanted: size,
+                ..Cohort::default()
+            },
             best: None,
             quickest: f64::INFINITY,
             misses: 0,
@@ -131,27 +139,45 @@ impl Window {
     }
 
     fn judge(&mut self) {
-        let Cohort { done, loads, latencies, top_load, slowest, .. } = self.cohort;
-        let seen = Measure { load: loads as f64 / done as f64, latency: latencies / done as f64 };
+        let Cohort {
+            done,
+            loads,
+            latencies,
+            top_load,
+            slowest,
+            ..
+        } = self.cohort;
+        let seen = Measure {
+            load: loads as f64 / done as f64,
+            latency: latencies / done as f64,
+        };
         // The factor by which load could grow, were all of it to queue, and take half the timeout. Replies
         // that are slower than that by nature still get a small step, if it cannot end in a timeout.
         let room = (0.5 * self.timeout / slowest).max((0.9 * self.timeout / slowest).min(1.5));
         // Our own queue cannot make replies this much slower, so the server has changed.
         let is_stale = self.best.is_none() || seen.latency > 20.0 * self.quickest;
-        self.quickest = if is_stale { seen.latency } else { self.quickest.min(seen.latency) };
+        self.quickest = if is_stale {
+            seen.latency
+        } else {
+            self.quickest.min(seen.latency)
+        };
         let size = match self.best {
             Some(best) if seen.merit() <= best.merit() && seen.load > 1.1 * best.load => {
                 self.misses += 1;
                 if self.misses >= self.patience {
-                    (self.best, self.misses, self.patience) = (None, 0, (2 * self.patience).min(32));
+                    (self.best, self.misses, self.patience) =
+                        (None, 0, (2 * self.patience).min(32));
                     best.load / 2.0
                 } else {
-                    (4.0 * best.load).min(self.size as f64).min(top_load as f64 * room)
+                    (4.0 * best.load)
+                        .min(self.size as f64)
+                        .min(top_load as f64 * room)
                 }
             }
             earlier => {
-                let flat = earlier
-                    .is_some_and(|best| seen.load > 2.0 * best.load && seen.latency < 1.2 * best.latency);
+                let flat = earlier.is_some_and(|best| {
+                    seen.load > 2.0 * best.load && seen.latency < 1.2 * best.latency
+                });
                 (self.best, self.misses) = (Some(seen), 0);
                 top_load as f64 * room.min(if flat { 8.0 } else { 4.0 })
             }
@@ -162,12 +188,19 @@ impl Window {
     fn resize(&mut self, size: f64) {
         self.size = (size as usize).clamp(1, self.most);
         let (wanted, least_load) = ((self.size / 4).clamp(8, 64), self.size - self.size / 4);
-        self.cohort = Cohort { wanted, least_load, ..Cohort::default() };
+        self.cohort = Cohort {
+            wanted,
+            least_load,
+            ..Cohort::default()
+        };
     }
 }
 
 impl Cohort {
     fn remove(&mut self, ticket: &Ticket) -> bool {
-        self.out.binary_search(&ticket.number).map(|at| self.out.remove(at)).is_ok()
+        self.out
+            .binary_search(&ticket.number)
+            .map(|at| self.out.remove(at))
+            .is_ok()
     }
 }

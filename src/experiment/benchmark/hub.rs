@@ -28,16 +28,19 @@ pub struct Hub {
 pub fn is_dataset_name(name: &str) -> bool {
     let is_part = |part: &str| {
         part.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && part.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+            && part
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
     };
     name.splitn(2, '/').all(is_part)
 }
 
 impl Hub {
     pub fn new(env: &Env, allow_insecure_http: bool) -> Result<Self> {
-        let endpoint =
-            Url::parse(env.get("HF_ENDPOINT").unwrap_or(HUB)).context("HF_ENDPOINT is not a URL")?;
-        let is_safe = move |url: &Url| url.scheme() == "https" || is_loopback(url) || allow_insecure_http;
+        let endpoint = Url::parse(env.get("HF_ENDPOINT").unwrap_or(HUB))
+            .context("HF_ENDPOINT is not a URL")?;
+        let is_safe =
+            move |url: &Url| url.scheme() == "https" || is_loopback(url) || allow_insecure_http;
         ensure!(
             is_safe(&endpoint),
             "HF_ENDPOINT is plain HTTP to another machine; use https, or --allow_insecure_http"
@@ -52,29 +55,53 @@ impl Hub {
             .user_agent(concat!("labelmill/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(Duration::from_secs(30))
             .read_timeout(Duration::from_secs(120));
-        let client = if is_loopback(&endpoint) { builder.no_proxy() } else { builder }.build()?;
-        Ok(Self { client, endpoint, token: env.get("HF_TOKEN").map(str::to_owned) })
+        let client = if is_loopback(&endpoint) {
+            builder.no_proxy()
+        } else {
+            builder
+        }
+        .build()?;
+        Ok(Self {
+            client,
+            endpoint,
+            token: env.get("HF_TOKEN").map(str::to_owned),
+        })
     }
 
     /// Makes `folder` with the wanted files of `dataset` in it, whole or not at all.
     pub async fn download(&self, dataset: &str, wanted: Wanted<'_>, folder: &Path) -> Result<()> {
         let mut listing = Vec::new();
-        copy(self.get(&format!("api/datasets/{dataset}")).await?, &mut listing, MOST_LISTING_BYTES).await?;
-        let listing: Value = serde_json::from_slice(&listing).context("its list of files is not JSON")?;
+        copy(
+            self.get(&format!("api/datasets/{dataset}")).await?,
+            &mut listing,
+            MOST_LISTING_BYTES,
+        )
+        .await?;
+        let listing: Value =
+            serde_json::from_slice(&listing).context("its list of files is not JSON")?;
         let siblings = listing["siblings"].as_array().into_iter().flatten();
-        let names: Vec<_> =
-            siblings.filter_map(|file| Some(file["rfilename"].as_str()?.to_owned())).collect();
+        let names: Vec<_> = siblings
+            .filter_map(|file| Some(file["rfilename"].as_str()?.to_owned()))
+            .collect();
         let revision = listing["sha"].as_str().unwrap_or("main");
 
-        let draft = tempfile::Builder::new().prefix(".labelmill-").tempdir_in(paths::make_parent(folder)?)?;
+        let draft = tempfile::Builder::new()
+            .prefix(".labelmill-")
+            .tempdir_in(paths::make_parent(folder)?)?;
         let inner = draft.path().join("files");
         fs::create_dir(&inner)?;
-        for (index, name) in
-            files::by_card(&names, &listing["cardData"]["configs"], wanted)?.iter().enumerate()
+        for (index, name) in files::by_card(&names, &listing["cardData"]["configs"], wanted)?
+            .iter()
+            .enumerate()
         {
             tracing::info!("Downloading {name} from {dataset} at revision {revision}.");
-            let response = self.get(&format!("datasets/{dataset}/resolve/{revision}/{name}")).await?;
-            let plain = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c), "_");
+            let response = self
+                .get(&format!("datasets/{dataset}/resolve/{revision}/{name}"))
+                .await?;
+            let plain = name.replace(
+                |c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c),
+                "_",
+            );
             let mut file = File::create(inner.join(format!("{index:03}_{plain}")))?;
             copy(response, &mut file, MOST_FILE_BYTES)
                 .await
@@ -82,7 +109,13 @@ impl Hub {
             file.sync_all()?;
         }
         // Another run may have fetched the same meanwhile.
-        fs::rename(&inner, folder).or_else(|error| if folder.is_dir() { Ok(()) } else { Err(error.into()) })
+        fs::rename(&inner, folder).or_else(|error| {
+            if folder.is_dir() {
+                Ok(())
+            } else {
+                Err(error.into())
+            }
+        })
     }
 
     async fn get(&self, path: &str) -> Result<Response> {
@@ -103,7 +136,9 @@ impl Hub {
                 "the server answered {status}; check the name and, if the data set is gated or private, \
                  accept its terms and set HF_TOKEN"
             ),
-            status if status.as_u16() == 404 => bail!("the server answered {status}; check the name"),
+            status if status.as_u16() == 404 => {
+                bail!("the server answered {status}; check the name")
+            }
             status => bail!("the server answered {status}; try again later"),
         }
     }
@@ -111,7 +146,11 @@ impl Hub {
 
 async fn copy(mut response: Response, to: &mut impl Write, most: u64) -> Result<()> {
     let mut size = 0;
-    while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
+    while let Some(chunk) = response
+        .chunk()
+        .await
+        .map_err(reqwest::Error::without_url)?
+    {
         size += chunk.len() as u64;
         ensure!(size <= most, "it is larger than {} MiB", most >> 20);
         to.write_all(&chunk)?;

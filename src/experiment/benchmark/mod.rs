@@ -71,29 +71,41 @@ impl Benchmark {
 impl Registered {
     async fn tasks(&self, spec: &RunSpec, env: &Env) -> Result<Vec<Task>> {
         let seed = self.seed.unwrap_or(spec.rows.random_seed);
-        let mut tasks =
-            tasks::read(&self.entry, &self.files(spec, env).await?, &spec.files.table_options(), seed)?;
+        let mut tasks = tasks::read(
+            &self.entry,
+            &self.files(spec, env).await?,
+            &spec.files.table_options(),
+            seed,
+        )?;
         if !self.indices.is_empty() {
             let at = |index: &usize| {
-                tasks
-                    .get(*index)
-                    .cloned()
-                    .with_context(|| format!("no task has the index {index}; there are {}", tasks.len()))
+                tasks.get(*index).cloned().with_context(|| {
+                    format!("no task has the index {index}; there are {}", tasks.len())
+                })
             };
             tasks = self.indices.iter().map(at).collect::<Result<_>>()?;
         }
         if let Some(category) = &self.category {
             tasks.retain(|task| task.category.eq_ignore_ascii_case(category));
-            ensure!(!tasks.is_empty(), "no task of {} has the category {category}", self.entry.name);
+            ensure!(
+                !tasks.is_empty(),
+                "no task of {} has the category {category}",
+                self.entry.name
+            );
         }
         Ok(tasks)
     }
 
     /// The user's own copy, else an earlier download, else a new one.
     async fn files(&self, spec: &RunSpec, env: &Env) -> Result<Vec<PathBuf>> {
-        let usual =
-            paths::data_root(spec.files.data_root.as_deref()).join("benchmarks").join(&self.entry.name);
-        let local = self.dataset.as_deref().map(Path::new).filter(|path| path.exists());
+        let usual = paths::data_root(spec.files.data_root.as_deref())
+            .join("benchmarks")
+            .join(&self.entry.name);
+        let local = self
+            .dataset
+            .as_deref()
+            .map(Path::new)
+            .filter(|path| path.exists());
         let home = self.path.as_deref().or(local).unwrap_or(&usual);
         if home.is_file() {
             return Ok(vec![home.to_owned()]);
@@ -106,7 +118,8 @@ impl Registered {
         };
         let own = listing(home, 3);
         if own.iter().any(|file| files::is_table(file)) {
-            let chosen = files::by_name(&own, wanted).with_context(|| home.display().to_string())?;
+            let chosen =
+                files::by_name(&own, wanted).with_context(|| home.display().to_string())?;
             tracing::info!(
                 "Reading your copy of {} in {}: {}.",
                 self.entry.title,
@@ -127,18 +140,24 @@ impl Registered {
             hub::is_dataset_name(dataset),
             "benchmark.config.dataset: {dataset} is neither a file nor an owner/name"
         );
-        let parts = dataset.split('/').chain(self.subset.as_deref()).chain(self.split.as_deref());
+        let parts = dataset
+            .split('/')
+            .chain(self.subset.as_deref())
+            .chain(self.split.as_deref());
         // A `path` that names a missing file is no place for a folder.
         let home = if files::is_table(&home.file_name().unwrap_or_default().to_string_lossy()) {
             &usual
         } else {
             home
         };
-        let folder = home.join(DOWNLOADED.to_owned() + &parts.map(slug).collect::<Vec<_>>().join("--"));
+        let folder =
+            home.join(DOWNLOADED.to_owned() + &parts.map(slug).collect::<Vec<_>>().join("--"));
         if !folder.is_dir() {
             ensure!(
                 !spec.orders.dry_run,
-                NoCopy(format!("{dataset} is not downloaded yet; the first real run fetches it"))
+                NoCopy(format!(
+                    "{dataset} is not downloaded yet; the first real run fetches it"
+                ))
             );
             let hub = hub::Hub::new(env, spec.connection.allow_insecure_http)?;
             hub.download(dataset, wanted, &folder)
@@ -161,7 +180,11 @@ fn listing(folder: &Path, depth: usize) -> Vec<String> {
         if !entry.path().is_dir() {
             files.push(name);
         } else if depth > 0 && !name.starts_with(DOWNLOADED) && !name.starts_with('.') {
-            files.extend(listing(&entry.path(), depth - 1).iter().map(|file| format!("{name}/{file}")));
+            files.extend(
+                listing(&entry.path(), depth - 1)
+                    .iter()
+                    .map(|file| format!("{name}/{file}")),
+            );
         }
     }
     files.sort();

@@ -41,22 +41,39 @@ pub struct Absent {
 
 impl Registry {
     pub fn load() -> Result<Self> {
-        toml::from_str(include_str!("registry.toml")).context("the built-in list of benchmarks is damaged")
+        toml::from_str(include_str!("registry.toml"))
+            .context("the built-in list of benchmarks is damaged")
     }
 
     pub fn find(&self, name: &str) -> Result<Entry> {
-        let key = |name: &str| name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
-        if let Some(entry) = self.benchmarks.iter().find(|entry| key(&entry.name) == key(name)) {
+        let key = |name: &str| {
+            name.to_lowercase()
+                .replace(|c: char| !c.is_alphanumeric(), "")
+        };
+        if let Some(entry) = self
+            .benchmarks
+            .iter()
+            .find(|entry| key(&entry.name) == key(name))
+        {
             return Ok(entry.clone());
         }
-        if let Some(Absent { title, needs }) =
-            self.absent.iter().find(|absent| key(name).starts_with(&key(&absent.title)))
+        if let Some(Absent { title, needs }) = self
+            .absent
+            .iter()
+            .find(|absent| key(name).starts_with(&key(&absent.title)))
         {
             bail!(
                 "{name} is not supported: {title} needs {needs}; `labelmill list-benchmarks` shows what is"
             );
         }
-        let names = self.benchmarks.iter().map(|entry| entry.name.as_str()).chain(["custom", "table"]);
-        bail!("no benchmark is called {name}; {}", spelling::advice(name, names))
+        let names = self
+            .benchmarks
+            .iter()
+            .map(|entry| entry.name.as_str())
+            .chain(["custom", "table"]);
+        bail!(
+            "no benchmark is called {name}; {}",
+            spelling::advice(name, names)
+        )
     }
 }

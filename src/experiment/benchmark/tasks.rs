@@ -19,19 +19,53 @@ pub struct Task {
 
 /// The table as CSV. `category` is a column only if some task has one.
 pub fn table(tasks: &[Task]) -> Vec<u8> {
-    let width = if tasks.iter().any(|task| !task.category.is_empty()) { 4 } else { 3 };
-    let writer = CellWriter::new(Form { delimiter: b',', bom: true, crlf: false, appendable: true }, false);
+    let width = if tasks.iter().any(|task| !task.category.is_empty()) {
+        4
+    } else {
+        3
+    };
+    let writer = CellWriter::new(
+        Form {
+            delimiter: b',',
+            bom: true,
+            crlf: false,
+            appendable: true,
+        },
+        false,
+    );
     let mut bytes = Vec::new();
     writer.start(&mut bytes);
-    writer.row(&mut bytes, ["ID", "problem", "answer", "category"].into_iter().take(width));
-    for Task { id, problem, answer, category } in tasks {
-        writer.row(&mut bytes, [id, problem, answer, category].map(String::as_str).into_iter().take(width));
+    writer.row(
+        &mut bytes,
+        ["ID", "problem", "answer", "category"]
+            .into_iter()
+            .take(width),
+    );
+    for Task {
+        id,
+        problem,
+        answer,
+        category,
+    } in tasks
+    {
+        writer.row(
+            &mut bytes,
+            [id, problem, answer, category]
+                .map(String::as_str)
+                .into_iter()
+                .take(width),
+        );
     }
     bytes
 }
 
 /// The tasks in a copy of a registered benchmark. `seed` orders the options of a multiple choice.
-pub fn read(entry: &Entry, files: &[PathBuf], options: &TableOptions, seed: u64) -> Result<Vec<Task>> {
+pub fn read(
+    entry: &Entry,
+    files: &[PathBuf],
+    options: &TableOptions,
+    seed: u64,
+) -> Result<Vec<Task>> {
     let (mut tasks, mut with_images) = (Vec::new(), 0);
     for file in files {
         let mut table = Table::open(file, options)?;
@@ -42,10 +76,20 @@ pub fn read(entry: &Entry, files: &[PathBuf], options: &TableOptions, seed: u64)
                 format!("{file} has no column called {names}; set benchmark.config.{key} to one of {header}")
             })
         };
-        let (problem, answer) =
-            (need(&entry.problem, "problem_field")?, need(&entry.answer, "answer_field")?);
-        let (id, category, image) = (find(&entry.id), find(&entry.category), find(entry.image.as_slice()));
-        let distractors: Vec<_> = entry.distractors.iter().filter_map(|name| table.column(name)).collect();
+        let (problem, answer) = (
+            need(&entry.problem, "problem_field")?,
+            need(&entry.answer, "answer_field")?,
+        );
+        let (id, category, image) = (
+            find(&entry.id),
+            find(&entry.category),
+            find(entry.image.as_slice()),
+        );
+        let distractors: Vec<_> = entry
+            .distractors
+            .iter()
+            .filter_map(|name| table.column(name))
+            .collect();
         let mut row = Row::default();
         while table.read(&mut row)? {
             let cell = |column: Option<usize>| column.map_or("", |column| row.get(column));
@@ -62,7 +106,8 @@ pub fn read(entry: &Entry, files: &[PathBuf], options: &TableOptions, seed: u64)
                 category: cell(category).to_owned(),
             };
             let wrong: Vec<_> = distractors.iter().map(|column| row.get(*column)).collect();
-            let is_whole = !task.problem.is_empty() && !task.answer.is_empty() && !wrong.contains(&"");
+            let is_whole =
+                !task.problem.is_empty() && !task.answer.is_empty() && !wrong.contains(&"");
             ensure!(
                 is_whole,
                 "{}, line {}: the problem, the answer or an option is blank",

@@ -12,7 +12,12 @@ fn prompt(kind: TaskKind, labels: Option<&str>) -> Prompt {
 }
 
 fn example(id: &str, node: &str, truth: &str) -> Example {
-    Example { id: id.into(), node: node.into(), truth: truth.into(), ..Example::default() }
+    Example {
+        id: id.into(),
+        node: node.into(),
+        truth: truth.into(),
+        ..Example::default()
+    }
 }
 
 fn reply(text: &str, finish: Finish) -> Reply {

@@ -17,10 +17,12 @@ fn config() -> ProptestConfig {
 
 /// Text made of the pieces that steer the reader.
 fn tricky() -> impl Strategy<Value = String> {
-    let pieces =
-        "{ } [ ] \" ' \\ : , \n \t // ``` <think> </think> \"label\": label \\u \\ud83d 0 % ů 😀 null NOUN";
-    prop::collection::vec(select(pieces.split(' ').chain([" "]).collect::<Vec<_>>()), 0..24)
-        .prop_map(|p| p.concat())
+    let pieces = "{ } [ ] \" ' \\ : , \n \t // ``` <think> </think> \"label\": label \\u \\ud83d 0 % ů 😀 null NOUN";
+    prop::collection::vec(
+        select(pieces.split(' ').chain([" "]).collect::<Vec<_>>()),
+        0..24,
+    )
+    .prop_map(|p| p.concat())
 }
 
 proptest! {
@@ -67,10 +69,21 @@ proptest! {
 #[test]
 fn long_repetitive_replies_are_read() {
     let prompt = prompt(TaskKind::Text, Some("NOUN"));
-    for unit in
-        ["{", "{\"a\":\"", "\" ", "<think>", "{\"a\":\"</think>", "\"//", "{a:1 ", "{\"", "\"label\":"]
-    {
+    for unit in [
+        "{",
+        "{\"a\":\"",
+        "\" ",
+        "<think>",
+        "{\"a\":\"</think>",
+        "\"//",
+        "{a:1 ",
+        "{\"",
+        "\"label\":",
+    ] {
         let text = format!("{{\"x\":\"{}", unit.repeat(200_000 / unit.len()));
-        assert!(outcome(&prompt, &reply(&text, Finish::Stop)).is_err(), "{unit}");
+        assert!(
+            outcome(&prompt, &reply(&text, Finish::Stop)).is_err(),
+            "{unit}"
+        );
     }
 }

@@ -17,14 +17,27 @@ fn layouts_keep_their_keys_and_order() {
         layout: Layout::Standard,
         ..PromptSettings::plain(TaskKind::Span, None)
     });
-    let request = standard.unwrap().request(&Example { node: "ran".into(), right: "off".into(), ..row });
+    let request = standard.unwrap().request(&Example {
+        node: "ran".into(),
+        right: "off".into(),
+        ..row
+    });
     let shown: serde_json::Map<String, Value> = serde_json::from_str(&request.row).unwrap();
-    let keys = ["left_context", "node", "right_context", "info", "marked_example", "classification_target"];
+    let keys = [
+        "left_context",
+        "node",
+        "right_context",
+        "info",
+        "marked_example",
+        "classification_target",
+    ];
     assert!(shown.keys().eq(keys) && request.row.starts_with("{\n  \"left"));
     assert_eq!(shown["marked_example"], "At last she ⟦ran⟧ off");
     assert!(request.schema.is_none());
     assert_eq!(
-        prompt(TaskKind::Text, None).request(&example("1", "a ⟦b⟧", "GOLD")).row,
+        prompt(TaskKind::Text, None)
+            .request(&example("1", "a ⟦b⟧", "GOLD"))
+            .row,
         r#"{"text":"a ⟦b⟧"}"#
     );
 }
@@ -32,22 +45,42 @@ fn layouts_keep_their_keys_and_order() {
 #[test]
 fn a_label_set_is_named_and_sent_as_an_enum_while_it_fits() {
     let codebook =
-        LabelSet::from_codebook("\u{feff}NOUN\tnames a thing\r\n\r\nVERB\rNOUN\tnames a thing").unwrap();
-    let listed =
-        Prompt::new(PromptSettings { labels: Some(codebook), ..PromptSettings::plain(TaskKind::Text, None) })
+        LabelSet::from_codebook("\u{feff}NOUN\tnames a thing\r\n\r\nVERB\rNOUN\tnames a thing")
             .unwrap();
+    let listed = Prompt::new(PromptSettings {
+        labels: Some(codebook),
+        ..PromptSettings::plain(TaskKind::Text, None)
+    })
+    .unwrap();
     let label_schema = |request: &Request| {
-        serde_json::from_str::<Value>(request.schema.as_ref().unwrap().get()).unwrap()["properties"]["label"]
+        serde_json::from_str::<Value>(request.schema.as_ref().unwrap().get()).unwrap()["properties"]
+            ["label"]
             .take()
     };
     let request = listed.request(&Example::default());
-    assert!(request.prefix.contains("- \"NOUN\": names a thing\n- \"VERB\"\n"));
-    assert_eq!(label_schema(&request), json!({"type": "string", "enum": ["NOUN", "VERB", "unclassified"]}));
+    assert!(
+        request
+            .prefix
+            .contains("- \"NOUN\": names a thing\n- \"VERB\"\n")
+    );
+    assert_eq!(
+        label_schema(&request),
+        json!({"type": "string", "enum": ["NOUN", "VERB", "unclassified"]})
+    );
 
-    for (count, width, fits) in [(999, 4, true), (1000, 4, false), (249, 70, true), (250, 70, false)] {
+    for (count, width, fits) in [
+        (999, 4, true),
+        (1000, 4, false),
+        (249, 70, true),
+        (250, 70, false),
+    ] {
         let labels: Vec<String> = (0..count).map(|n| format!("{n:0width$}")).collect();
         let request = prompt(TaskKind::Text, Some(&labels.join(","))).request(&Example::default());
-        assert_eq!(label_schema(&request).get("enum").is_some(), fits, "{count} of {width}");
+        assert_eq!(
+            label_schema(&request).get("enum").is_some(),
+            fits,
+            "{count} of {width}"
+        );
         assert!(request.prefix.contains(&labels[count - 1]));
     }
 }
@@ -70,7 +103,12 @@ fn labels_match_loosely_but_never_ambiguously() {
         assert_eq!(set.find(answer), label, "{answer}");
     }
     assert!(LabelSet::from_list(" , ").is_err());
-    assert!(LabelSet::from_codebook("a\tx\nb\na\ty").unwrap_err().to_string().contains("line 3"));
+    assert!(
+        LabelSet::from_codebook("a\tx\nb\na\ty")
+            .unwrap_err()
+            .to_string()
+            .contains("line 3")
+    );
 }
 
 fn with_demos(rows: &[Example], shots: usize, balanced: bool) -> Prompt {
@@ -85,30 +123,66 @@ fn with_demos(rows: &[Example], shots: usize, balanced: bool) -> Prompt {
 }
 
 fn demo_texts(request: &Request) -> Vec<String> {
-    let array = request.prefix.lines().find(|line| line.starts_with('[')).unwrap_or("[]");
+    let array = request
+        .prefix
+        .lines()
+        .find(|line| line.starts_with('['))
+        .unwrap_or("[]");
     let demos: Vec<Value> = serde_json::from_str(array).unwrap();
-    demos.iter().map(|demo| demo["text"].as_str().unwrap().to_owned()).collect()
+    demos
+        .iter()
+        .map(|demo| demo["text"].as_str().unwrap().to_owned())
+        .collect()
 }
 
 #[test]
 fn no_row_is_shown_its_own_text() {
-    let rows = [("u", ""), ("a", "A"), ("a", "A"), ("b", "A"), ("c", "A"), ("d", "B"), ("e", "C")];
+    let rows = [
+        ("u", ""),
+        ("a", "A"),
+        ("a", "A"),
+        ("b", "A"),
+        ("c", "A"),
+        ("d", "B"),
+        ("e", "C"),
+    ];
     let rows = rows.map(|(text, truth)| example(text, text, truth));
     let first = with_demos(&rows, 2, false);
     assert_eq!(demo_texts(&first.request(&rows[0])), ["a", "b"]);
-    assert!(Arc::ptr_eq(&first.request(&rows[0]).prefix, &first.request(&rows[4]).prefix));
-    assert_eq!(demo_texts(&first.request(&example("other", "a", ""))), ["c", "b"]);
-    assert_eq!(demo_texts(&first.pack(&[&rows[1], &rows[3], &rows[4]])), ["d", "e"]);
-    assert_eq!(demo_texts(&with_demos(&rows, 4, true).request(&rows[0])), ["a", "d", "e", "b"]);
-    assert_eq!(demo_texts(&with_demos(&rows[..2], 3, false).request(&rows[1])), [""; 0]);
+    assert!(Arc::ptr_eq(
+        &first.request(&rows[0]).prefix,
+        &first.request(&rows[4]).prefix
+    ));
+    assert_eq!(
+        demo_texts(&first.request(&example("other", "a", ""))),
+        ["c", "b"]
+    );
+    assert_eq!(
+        demo_texts(&first.pack(&[&rows[1], &rows[3], &rows[4]])),
+        ["d", "e"]
+    );
+    assert_eq!(
+        demo_texts(&with_demos(&rows, 4, true).request(&rows[0])),
+        ["a", "d", "e", "b"]
+    );
+    assert_eq!(
+        demo_texts(&with_demos(&rows[..2], 3, false).request(&rows[1])),
+        [""; 0]
+    );
 }
 
 #[test]
 fn padding_is_the_least_that_reaches_the_target() {
-    assert_eq!(["", "ab", "ěščřžý", "abcdefghij"].map(estimate_tokens), [0, 0, 2, 2]);
+    assert_eq!(
+        ["", "ab", "ěščřžý", "abcdefghij"].map(estimate_tokens),
+        [0, 0, 2, 2]
+    );
     let padded = |pad_target_tokens| {
-        Prompt::new(PromptSettings { pad_target_tokens, ..PromptSettings::plain(TaskKind::Span, None) })
-            .unwrap()
+        Prompt::new(PromptSettings {
+            pad_target_tokens,
+            ..PromptSettings::plain(TaskKind::Span, None)
+        })
+        .unwrap()
     };
     assert_eq!(padded(10).padding_units(), 0);
     assert_eq!(padded(u64::MAX).padding_units(), 200_000);
@@ -125,7 +199,12 @@ fn each_member_of_a_pack_gets_its_own_answer_or_a_reason() {
     let prompt = prompt(TaskKind::Span, Some("NOUN,VERB"));
     let rows = ["7", "b", "c", "d", "e", "f", "g"].map(|id| example(id, "dog", ""));
     let members: Vec<&Example> = rows.iter().collect();
-    assert!(prompt.pack(&members).row.starts_with(r#"[{"example_id":"7","left_context""#));
+    assert!(
+        prompt
+            .pack(&members)
+            .row
+            .starts_with(r#"[{"example_id":"7","left_context""#)
+    );
     let echo = r#""node_echo":"dog","span_source":"node""#;
     let text = format!(
         r#"```json
@@ -135,8 +214,16 @@ fn each_member_of_a_pack_gets_its_own_answer_or_a_reason() {
         {{"example_id":"f","label":"thing",{echo}}}, {{"example_id":"g","label":"NOUN","node_"#
     );
     let parts = prompt.unpack(&members, &reply(&text, Finish::Length));
-    assert_eq!(outcome(&prompt, &reply(parts[0].as_ref().unwrap(), Finish::Stop)).unwrap().label, "NOUN");
-    let reasons: Vec<_> = parts[1..].iter().map(|part| part.clone().unwrap_err()).collect();
+    assert_eq!(
+        outcome(&prompt, &reply(parts[0].as_ref().unwrap(), Finish::Stop))
+            .unwrap()
+            .label,
+        "NOUN"
+    );
+    let reasons: Vec<_> = parts[1..]
+        .iter()
+        .map(|part| part.clone().unwrap_err())
+        .collect();
     let expected =
         "missing_result duplicate_result empty_label echo_mismatch invalid_label incomplete_result";
     assert_eq!(reasons.join(" "), expected);

@@ -28,7 +28,9 @@ pub const BELOW_HEADING: i32 = 150;
 
 /// `colour` thinned with white; a strength of 1 leaves it as it is.
 pub fn tint(colour: RGBColor, strength: f64) -> RGBColor {
-    let thin = |channel: u8| (255.0 - (255.0 - f64::from(channel)) * strength.clamp(0.0, 1.0)).round() as u8;
+    let thin = |channel: u8| {
+        (255.0 - (255.0 - f64::from(channel)) * strength.clamp(0.0, 1.0)).round() as u8
+    };
     RGBColor(thin(colour.0), thin(colour.1), thin(colour.2))
 }
 
@@ -47,21 +49,35 @@ pub struct Type {
 impl Type {
     /// Starts at its point.
     pub fn new(size: i32, colour: RGBColor) -> Self {
-        Self { size, colour, anchor: HPos::Left, upward: false }
+        Self {
+            size,
+            colour,
+            anchor: HPos::Left,
+            upward: false,
+        }
     }
 
     pub fn centred(self) -> Self {
-        Self { anchor: HPos::Center, ..self }
+        Self {
+            anchor: HPos::Center,
+            ..self
+        }
     }
 
     /// Ends at its point.
     pub fn ending(self) -> Self {
-        Self { anchor: HPos::Right, ..self }
+        Self {
+            anchor: HPos::Right,
+            ..self
+        }
     }
 
     /// Reads from bottom to top.
     pub fn upward(self) -> Self {
-        Self { upward: true, ..self }
+        Self {
+            upward: true,
+            ..self
+        }
     }
 }
 
@@ -81,12 +97,18 @@ pub struct Canvas {
 
 impl Canvas {
     pub fn new(width: i32, height: i32) -> Self {
-        Self { width, height, shapes: Vec::new(), texts: Vec::new() }
+        Self {
+            width,
+            height,
+            shapes: Vec::new(),
+            texts: Vec::new(),
+        }
     }
 
     pub fn rect(&mut self, (x, y): Point, (width, height): (i32, i32), colour: RGBColor) {
         if width > 0 && height > 0 {
-            self.shapes.push((Shape::Rect((x, y), (x + width, y + height)), colour));
+            self.shapes
+                .push((Shape::Rect((x, y), (x + width, y + height)), colour));
         }
     }
 
@@ -96,7 +118,8 @@ impl Canvas {
         if across == 0 || down == 0 {
             self.rect(corner, (across + width, down + width), colour);
         } else {
-            self.shapes.push((Shape::Line(from, to, width.unsigned_abs()), colour));
+            self.shapes
+                .push((Shape::Line(from, to, width.unsigned_abs()), colour));
         }
     }
 
@@ -112,14 +135,24 @@ impl Canvas {
     /// A title and a quieter line under it, in a band of their own that is easy to crop.
     pub fn heading(&mut self, title: &str, details: &str) {
         let room = self.width - 2 * MARGIN;
-        self.text(font::fit(title, 34, room), (MARGIN, MARGIN + 16), Type::new(34, INK));
-        self.text(font::fit(details, 24, room), (MARGIN, MARGIN + 64), Type::new(24, MUTED));
+        self.text(
+            font::fit(title, 34, room),
+            (MARGIN, MARGIN + 16),
+            Type::new(34, INK),
+        );
+        self.text(
+            font::fit(details, 24, room),
+            (MARGIN, MARGIN + 64),
+            Type::new(24, MUTED),
+        );
     }
 
     /// Writes the PNG, and the SVG beside it.
     pub fn save(&self, png: &Path) -> Result<()> {
         paths::replace(png, |file| self.write_png(file))?;
-        paths::replace(&png.with_extension("svg"), |file| Ok(file.write_all(self.svg()?.as_bytes())?))
+        paths::replace(&png.with_extension("svg"), |file| {
+            Ok(file.write_all(self.svg()?.as_bytes())?)
+        })
     }
 
     fn size(&self) -> (u32, u32) {
@@ -130,7 +163,9 @@ impl Canvas {
         for &(ref shape, colour) in &self.shapes {
             match *shape {
                 Shape::Rect(from, to) => backend.draw_rect(from, to, &colour, true),
-                Shape::Line(from, to, width) => backend.draw_path([from, to], &colour.stroke_width(width)),
+                Shape::Line(from, to, width) => {
+                    backend.draw_path([from, to], &colour.stroke_width(width))
+                }
                 Shape::Dot(centre, radius) => backend.draw_circle(centre, radius, &colour, true),
             }
             .map_err(|error| anyhow!("cannot draw a chart: {error}"))?;
@@ -144,12 +179,20 @@ impl Canvas {
         backend.draw_rect((0, 0), (self.width, self.height), &WHITE, true)?;
         self.paint_shapes(&mut backend)?;
         for (text, at, style) in &self.texts {
-            let turn = if style.upward { FontTransform::Rotate270 } else { FontTransform::None };
+            let turn = if style.upward {
+                FontTransform::Rotate270
+            } else {
+                FontTransform::None
+            };
             // plotters' sizes are 1.24 ems.
-            let face = (font::FAMILY, f64::from(style.size) * 1.24).into_font().transform(turn);
+            let face = (font::FAMILY, f64::from(style.size) * 1.24)
+                .into_font()
+                .transform(turn);
             backend.draw_text(
                 text,
-                &face.color(&style.colour).pos(Pos::new(style.anchor, VPos::Center)),
+                &face
+                    .color(&style.colour)
+                    .pos(Pos::new(style.anchor, VPos::Center)),
                 *at,
             )?;
         }
@@ -162,7 +205,10 @@ impl Canvas {
         const PER_METRE: u32 = 11_811;
         let (width, height) = self.size();
         let mut pixels = vec![255; width as usize * height as usize * 3];
-        self.paint_shapes(&mut BitMapBackend::with_buffer(&mut pixels, (width, height)))?;
+        self.paint_shapes(&mut BitMapBackend::with_buffer(
+            &mut pixels,
+            (width, height),
+        ))?;
         self.paint_texts(&mut pixels);
 
         let mut encoder = png::Encoder::new(file, width, height);
@@ -181,7 +227,17 @@ impl Canvas {
 
     fn paint_texts(&self, pixels: &mut [u8]) {
         let mut glyphs = Glyphs::default();
-        for &(ref text, at, Type { size, colour, anchor, upward }) in &self.texts {
+        for &(
+            ref text,
+            at,
+            Type {
+                size,
+                colour,
+                anchor,
+                upward,
+            },
+        ) in &self.texts
+        {
             let start = match anchor {
                 HPos::Left => 0,
                 HPos::Center => -font::width(text, size) / 2,
@@ -191,7 +247,11 @@ impl Canvas {
             let baseline = size * 28 / 100;
             glyphs.draw(text, size, |along, down, coverage| {
                 let (along, down) = (along + start, down + baseline);
-                let (x, y) = if upward { (at.0 + down, at.1 - along) } else { (at.0 + along, at.1 + down) };
+                let (x, y) = if upward {
+                    (at.0 + down, at.1 - along)
+                } else {
+                    (at.0 + along, at.1 + down)
+                };
                 if x >= 0 && x < self.width && y >= 0 && y < self.height {
                     let pixel = (y * self.width + x) as usize * 3;
                     pixels[pixel] = blend(pixels[pixel], colour.0, coverage);

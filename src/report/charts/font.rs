@@ -9,12 +9,16 @@ use unicode_normalization::UnicodeNormalization;
 /// What an SVG asks its viewer for. Verdana has nearly the same widths, so the layout holds.
 pub const FAMILY: &str = "DejaVu Sans, Verdana, sans-serif";
 
-static FONT: LazyLock<FontRef<'static>> =
-    LazyLock::new(|| FontRef::try_from_slice(dejavu::sans::regular()).expect("the embedded font is valid"));
+static FONT: LazyLock<FontRef<'static>> = LazyLock::new(|| {
+    FontRef::try_from_slice(dejavu::sans::regular()).expect("the embedded font is valid")
+});
 
 /// The width of one line, in pixels, at an em of `size` pixels.
 pub fn width(text: &str, size: i32) -> i32 {
-    text.chars().map(|letter| advance(FONT.glyph_id(letter), size)).sum::<f32>().ceil() as i32
+    text.chars()
+        .map(|letter| advance(FONT.glyph_id(letter), size))
+        .sum::<f32>()
+        .ceil() as i32
 }
 
 /// A user's text as one line of at most `room` pixels. The middle gives way, because long labels
@@ -37,13 +41,25 @@ pub fn fit(text: &str, size: i32, room: i32) -> String {
         })
         .count()
     };
-    let (head, tail) = (count(&mut letters.iter(), 0.55), count(&mut letters.iter().rev(), 0.45));
-    letters.iter().take(head).chain(&['…']).chain(letters.iter().skip(letters.len() - tail)).collect()
+    let (head, tail) = (
+        count(&mut letters.iter(), 0.55),
+        count(&mut letters.iter().rev(), 0.45),
+    );
+    letters
+        .iter()
+        .take(head)
+        .chain(&['…'])
+        .chain(letters.iter().skip(letters.len() - tail))
+        .collect()
 }
 
 /// XML forbids control codes and the two non-characters, escaped or not.
 fn printable(letter: char) -> char {
-    if letter.is_control() || matches!(letter, '\u{fffe}' | '\u{ffff}') { ' ' } else { letter }
+    if letter.is_control() || matches!(letter, '\u{fffe}' | '\u{ffff}') {
+        ' '
+    } else {
+        letter
+    }
 }
 
 fn advance(glyph: GlyphId, size: i32) -> f32 {
@@ -69,7 +85,10 @@ impl Glyphs {
     pub fn draw(&mut self, text: &str, size: i32, mut dab: impl FnMut(i32, i32, u8)) {
         let mut pen = 0.0_f32;
         for letter in text.chars() {
-            let glyph = self.0.entry((letter, size)).or_insert_with(|| Glyph::new(letter, size));
+            let glyph = self
+                .0
+                .entry((letter, size))
+                .or_insert_with(|| Glyph::new(letter, size));
             let start = pen.round() as i32;
             for &(x, y, coverage) in &glyph.ink {
                 dab(start + x, y, coverage);
@@ -84,7 +103,9 @@ impl Glyph {
         let id = FONT.glyph_id(letter);
         let scale = PxScale::from(FONT.height_unscaled() * per_unit(size));
         let mut ink = Vec::new();
-        if let Some(outline) = FONT.outline_glyph(id.with_scale_and_position(scale, point(0.0, 0.0))) {
+        if let Some(outline) =
+            FONT.outline_glyph(id.with_scale_and_position(scale, point(0.0, 0.0)))
+        {
             let corner = outline.px_bounds().min;
             outline.draw(|x, y, coverage| {
                 if coverage > 0.01 {
@@ -96,7 +117,10 @@ impl Glyph {
                 }
             });
         }
-        Self { advance: advance(id, size), ink }
+        Self {
+            advance: advance(id, size),
+            ink,
+        }
     }
 }
 
@@ -107,7 +131,10 @@ mod tests {
     #[test]
     fn a_long_name_keeps_both_ends_and_fits() {
         let short = fit(&format!("card_{}_arrival", "x".repeat(5000)), 20, 300);
-        assert!(short.starts_with("card_") && short.ends_with("_arrival") && short.contains('…'), "{short}");
+        assert!(
+            short.starts_with("card_") && short.ends_with("_arrival") && short.contains('…'),
+            "{short}"
+        );
         assert!(width(&short, 20) <= 300);
     }
 

@@ -35,9 +35,16 @@ pub fn shares(found: &Value, png: &Path) -> Result<()> {
 
 /// "model on task", or as much of that as the metrics know.
 fn run_name(metrics: &Object) -> Option<String> {
-    let text = |group: &str, key: &str| metrics.get(group)?[key].as_str().filter(|text| !text.is_empty());
+    let text = |group: &str, key: &str| {
+        metrics.get(group)?[key]
+            .as_str()
+            .filter(|text| !text.is_empty())
+    };
     let models = models(metrics).join(" and ");
-    match (Some(&*models).filter(|models| !models.is_empty()), text("run_config", "task_name")) {
+    match (
+        Some(&*models).filter(|models| !models.is_empty()),
+        text("run_config", "task_name"),
+    ) {
         (Some(model), Some(task)) => Some(format!("{model} on {task}")),
         (model, task) => model.or(task).map(str::to_owned),
     }
@@ -57,15 +64,22 @@ mod tests {
         let path = folder.path().join("gpt-4.1__chart.png");
         chart(metrics.as_object().unwrap(), &path).unwrap();
         let svg = fs::read_to_string(folder.path().join("gpt-4.1__chart.svg")).ok()?;
-        let png = png::Decoder::new(std::io::Cursor::new(fs::read(path).unwrap())).read_info().unwrap();
-        assert!(svg.contains(&format!("viewBox=\"0 0 {} {}\"", png.info().width, png.info().height)));
+        let png = png::Decoder::new(std::io::Cursor::new(fs::read(path).unwrap()))
+            .read_info()
+            .unwrap();
+        assert!(svg.contains(&format!(
+            "viewBox=\"0 0 {} {}\"",
+            png.info().width,
+            png.info().height
+        )));
         Some(svg)
     }
 
     #[test]
     fn labels_stay_text_in_a_dense_matrix() {
         let (a, b) = ("<script>&\u{1}", "řeč λόγος");
-        let metrics = json!({"labels": [a, b], "confusion_matrix": {a: {a: 1203, b: 7}, b: {a: 0, b: 40}}});
+        let metrics =
+            json!({"labels": [a, b], "confusion_matrix": {a: {a: 1203, b: 7}, b: {a: 0, b: 40}}});
         let svg = drawn(heatmap, metrics).unwrap();
         assert!(svg.contains("&lt;script&gt;&amp;") && !svg.contains('\u{1}') && svg.contains(b));
         assert!(svg.contains("1,250 rows, 2 labels"));
@@ -76,7 +90,11 @@ mod tests {
         let labels: Vec<String> = (0..5000).map(|i| format!("lemma{i}")).collect();
         let mut cells: Vec<[u32; 3]> = (0..5000).map(|i| [i, i, 2]).collect();
         cells.extend([[4000, 17, 9], [5000, 0, 1]]);
-        let svg = drawn(heatmap, json!({"labels": labels, "confusion_matrix_sparse": cells})).unwrap();
+        let svg = drawn(
+            heatmap,
+            json!({"labels": labels, "confusion_matrix_sparse": cells}),
+        )
+        .unwrap();
         assert!(svg.contains("lemma4000 → lemma17") && svg.contains("9 of 11"));
         assert!(svg.len() < 100_000);
     }
@@ -85,12 +103,19 @@ mod tests {
     fn the_reliability_diagram_states_its_rows_and_error() {
         let bin = json!({"low": 0.9, "high": 1, "count": 20, "confidence": 1, "accuracy": 0.5, "interval": [0.3, 0.7]});
         let metrics = json!({"calibration_bins": [bin], "calibration_metrics": {"ece": 0.5}});
-        assert!(drawn(reliability, metrics).unwrap().contains("20 rows, ECE 0.500"));
+        assert!(
+            drawn(reliability, metrics)
+                .unwrap()
+                .contains("20 rows, ECE 0.500")
+        );
     }
 
     #[test]
     fn without_gold_labels_nothing_is_drawn() {
-        assert_eq!(drawn(heatmap, json!({"label_metrics_available": false})), None);
+        assert_eq!(
+            drawn(heatmap, json!({"label_metrics_available": false})),
+            None
+        );
         assert_eq!(drawn(reliability, json!({"calibration_bins": []})), None);
     }
 }

@@ -3,7 +3,9 @@
 
 use serde::Deserialize;
 
-use super::canvas::{BELOW_HEADING, BLUE, Canvas, GRID, INK, MARGIN, MUTED, Point, Type, WHITE, tint};
+use super::canvas::{
+    BELOW_HEADING, BLUE, Canvas, GRID, INK, MARGIN, MUTED, Point, Type, WHITE, tint,
+};
 use super::run_name;
 use crate::figures;
 use crate::json::Object;
@@ -26,32 +28,59 @@ struct Bin {
 /// Nothing, if no row had both a gold label and a confidence.
 pub fn draw(metrics: &Object) -> Option<Canvas> {
     let bins = Vec::<Bin>::deserialize(metrics.get("calibration_bins")?).ok()?;
-    let most = bins.iter().map(|bin| bin.count).max().filter(|&most| most > 0)?;
+    let most = bins
+        .iter()
+        .map(|bin| bin.count)
+        .max()
+        .filter(|&most| most > 0)?;
     let floor = BELOW_HEADING + SIDE + 30 + BARS;
     let mut canvas = Canvas::new(LEFT + SIDE + 30 + MARGIN, floor + 100 + MARGIN);
 
-    let mut details = format!("{} rows", figures::count(bins.iter().map(|bin| u64::from(bin.count)).sum()));
+    let mut details = format!(
+        "{} rows",
+        figures::count(bins.iter().map(|bin| u64::from(bin.count)).sum())
+    );
     for (name, key) in [("ECE", "ece"), ("Brier score", "brier_score")] {
-        if let Some(value) = metrics.get("calibration_metrics").and_then(|figures| figures[key].as_f64()) {
+        if let Some(value) = metrics
+            .get("calibration_metrics")
+            .and_then(|figures| figures[key].as_f64())
+        {
             details += &format!(", {name} {value:.3}");
         }
     }
-    canvas.heading(&run_name(metrics).unwrap_or_else(|| "Calibration".into()), &details);
+    canvas.heading(
+        &run_name(metrics).unwrap_or_else(|| "Calibration".into()),
+        &details,
+    );
     axes(&mut canvas, floor);
 
     for bin in bins.iter().filter(|bin| bin.count > 0) {
         let (from, to) = (at(bin.low, 0.0).0, at(bin.high, 0.0).0);
-        let height = ((f64::from(BARS - 36) * f64::from(bin.count) / f64::from(most)) as i32).max(2);
-        canvas.rect((from + 3, floor - height), (to - from - 6, height), tint(BLUE, 0.45));
+        let height =
+            ((f64::from(BARS - 36) * f64::from(bin.count) / f64::from(most)) as i32).max(2);
+        canvas.rect(
+            (from + 3, floor - height),
+            (to - from - 6, height),
+            tint(BLUE, 0.45),
+        );
         let count = if bin.count < 100_000 {
             figures::count(bin.count.into())
         } else {
             format!("{}k", bin.count / 1000)
         };
-        canvas.text(count, ((from + to) / 2, floor - height - 16), Type::new(22, INK).centred());
+        canvas.text(
+            count,
+            ((from + to) / 2, floor - height - 16),
+            Type::new(22, INK).centred(),
+        );
         if let (Some(confidence), Some(accuracy)) = (bin.confidence, bin.accuracy) {
             let [low, high] = bin.interval.unwrap_or([accuracy; 2]);
-            marker(&mut canvas, at(confidence, low), at(confidence, accuracy), at(confidence, high));
+            marker(
+                &mut canvas,
+                at(confidence, low),
+                at(confidence, accuracy),
+                at(confidence, high),
+            );
         }
     }
     Some(canvas)
@@ -59,7 +88,10 @@ pub fn draw(metrics: &Object) -> Option<Canvas> {
 
 fn at(confidence: f64, accuracy: f64) -> Point {
     let along = |share: f64| (share.clamp(0.0, 1.0) * f64::from(SIDE)).round() as i32;
-    (LEFT + along(confidence), BELOW_HEADING + SIDE - along(accuracy))
+    (
+        LEFT + along(confidence),
+        BELOW_HEADING + SIDE - along(accuracy),
+    )
 }
 
 fn marker(canvas: &mut Canvas, low: Point, value: Point, high: Point) {
@@ -74,15 +106,27 @@ fn axes(canvas: &mut Canvas, floor: i32) {
         let share = f64::from(percent) / 100.0;
         canvas.line(at(share, 0.0), at(share, 1.0), 2, GRID);
         canvas.line(at(0.0, share), at(1.0, share), 2, GRID);
-        canvas.text(format!("{percent}%"), (LEFT - 14, at(0.0, share).1), tick.ending());
-        canvas.text(format!("{percent}%"), (at(share, 0.0).0, floor + 28), tick.centred());
+        canvas.text(
+            format!("{percent}%"),
+            (LEFT - 14, at(0.0, share).1),
+            tick.ending(),
+        );
+        canvas.text(
+            format!("{percent}%"),
+            (at(share, 0.0).0, floor + 28),
+            tick.centred(),
+        );
     }
     for dot in 0..=80 {
         let share = f64::from(dot) / 80.0;
         canvas.dot(at(share, share), 2, MUTED);
     }
     canvas.line((LEFT, floor), (LEFT + SIDE, floor), 2, MUTED);
-    canvas.text("Accuracy, with 95% interval", (MARGIN + 14, BELOW_HEADING + SIDE / 2), title.upward());
+    canvas.text(
+        "Accuracy, with 95% interval",
+        (MARGIN + 14, BELOW_HEADING + SIDE / 2),
+        title.upward(),
+    );
     canvas.text("Rows", (MARGIN + 14, floor - BARS / 2), title.upward());
     canvas.text("Confidence", (LEFT + SIDE / 2, floor + 80), title);
     let note = Type::new(22, MUTED);

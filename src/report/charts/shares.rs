@@ -25,42 +25,83 @@ struct Row<'a> {
 
 pub fn draw(found: &Value) -> Canvas {
     let rows = rows(found);
-    let widest = rows.iter().map(|row| font::width(&row.name, TEXT)).max().unwrap_or(0);
+    let widest = rows
+        .iter()
+        .map(|row| font::width(&row.name, TEXT))
+        .max()
+        .unwrap_or(0);
     let (left, floor) = (MARGIN + widest + 24, TOP + ROW * rows.len() as i32);
     let mut canvas = Canvas::new(left + PLOT + 130 + MARGIN, floor + 100 + MARGIN);
     let [gold, other] = ["labelled", "unlabelled"].map(|key| found[key].as_u64().unwrap_or(0));
-    let mut details =
-        format!("{} rows, {} gold labels, {}", count(gold + other), count(gold), plain(&found["method"]));
-    let (shown, labels) = (rows.iter().filter(|row| row.is_label).count(), members(&found["shares"]).count());
+    let mut details = format!(
+        "{} rows, {} gold labels, {}",
+        count(gold + other),
+        count(gold),
+        plain(&found["method"])
+    );
+    let (shown, labels) = (
+        rows.iter().filter(|row| row.is_label).count(),
+        members(&found["shares"]).count(),
+    );
     if shown < labels {
         details += &format!("; the {shown} commonest of {labels} labels");
     }
     canvas.heading("Corrected label shares", &details);
 
     let ends = rows.iter().flat_map(|row| {
-        [&row.share["naive"], &row.share["interval"][1], &row.share["gold_only_interval"][1]]
+        [
+            &row.share["naive"],
+            &row.share["interval"][1],
+            &row.share["gold_only_interval"][1],
+        ]
     });
     let most = ends.filter_map(Value::as_f64).fold(0.01, f64::max) * 100.0;
-    let step = [1, 2, 5, 10].into_iter().find(|&step| most <= f64::from(7 * step)).unwrap_or(20);
+    let step = [1, 2, 5, 10]
+        .into_iter()
+        .find(|&step| most <= f64::from(7 * step))
+        .unwrap_or(20);
     let last = (most / f64::from(step)).ceil() as i32 * step;
     let x = |share: f64| left + (share * 100.0 / f64::from(last) * f64::from(PLOT)).round() as i32;
     for percent in (0..=last).step_by(step as usize) {
         let x = x(f64::from(percent) / 100.0);
         canvas.line((x, TOP), (x, floor), 2, GRID);
-        canvas.text(format!("{percent}%"), (x, floor + 28), Type::new(TEXT, MUTED).centred());
+        canvas.text(
+            format!("{percent}%"),
+            (x, floor + 28),
+            Type::new(TEXT, MUTED).centred(),
+        );
     }
-    canvas.text("Share of rows", (left + PLOT / 2, floor + 80), Type::new(28, INK).centred());
+    canvas.text(
+        "Share of rows",
+        (left + PLOT / 2, floor + 80),
+        Type::new(28, INK).centred(),
+    );
 
-    for (Row { name, share, is_label }, y) in rows.iter().zip((TOP + ROW / 2..).step_by(ROW as usize)) {
+    for (
+        Row {
+            name,
+            share,
+            is_label,
+        },
+        y,
+    ) in rows.iter().zip((TOP + ROW / 2..).step_by(ROW as usize))
+    {
         let ink = if *is_label { INK } else { MUTED };
         if *is_label && shown < rows.len() {
-            canvas.line((MARGIN, y - ROW / 2), (left + PLOT + 130, y - ROW / 2), 2, GRID);
+            canvas.line(
+                (MARGIN, y - ROW / 2),
+                (left + PLOT + 130, y - ROW / 2),
+                2,
+                GRID,
+            );
         }
         canvas.text(name, (left - 24, y), Type::new(TEXT, ink).ending());
         let span = |key: &str| Some([x(share[key][0].as_f64()?), x(share[key][1].as_f64()?)]);
-        if let (Some(gold), Some(interval), Some(value)) =
-            (span("gold_only_interval"), span("interval"), share["estimate"].as_f64())
-        {
+        if let (Some(gold), Some(interval), Some(value)) = (
+            span("gold_only_interval"),
+            span("interval"),
+            share["estimate"].as_f64(),
+        ) {
             gold_alone(&mut canvas, gold, y);
             estimate(&mut canvas, interval, (x(value), y));
             canvas.text(
@@ -77,16 +118,30 @@ pub fn draw(found: &Value) -> Canvas {
 
 fn rows(found: &Value) -> Vec<Row<'_>> {
     let groups = members(&found["by_group"]).map(|(name, group)| (group_name(name), group));
-    let runs = items(&found["runs"]).iter().skip(1).map(|run| (plain(&run["source_output_csv"]), run));
+    let runs = items(&found["runs"])
+        .iter()
+        .skip(1)
+        .map(|run| (plain(&run["source_output_csv"]), run));
     let parts: Vec<_> = groups.chain(runs).collect();
     let mut labels: Vec<_> = members(&found["shares"]).collect();
     let size = |share: &Value| share["estimate"].as_f64().unwrap_or(0.0);
     labels.sort_by(|a, b| size(b.1).total_cmp(&size(a.1)));
-    let row = |name: &str, share, is_label| Row { name: font::fit(name, TEXT, 480), share, is_label };
+    let row = |name: &str, share, is_label| Row {
+        name: font::fit(name, TEXT, 480),
+        share,
+        is_label,
+    };
     let mut rows = Vec::new();
-    for (label, share) in labels.into_iter().take((MOST_ROWS / (1 + parts.len())).max(1)) {
+    for (label, share) in labels
+        .into_iter()
+        .take((MOST_ROWS / (1 + parts.len())).max(1))
+    {
         rows.push(row(label, share, true));
-        rows.extend(parts.iter().map(|(name, part)| row(name, &part["shares"][label], false)));
+        rows.extend(
+            parts
+                .iter()
+                .map(|(name, part)| row(name, &part["shares"][label], false)),
+        );
     }
     rows
 }

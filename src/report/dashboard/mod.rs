@@ -58,7 +58,11 @@ struct Data<'a, Runs> {
 }
 
 /// Writes the page. `run_command` is the definition of `labelmill run`, for the command builder.
-pub fn write(out: &mut impl Write, runs: &impl Serialize, run_command: &clap::Command) -> Result<()> {
+pub fn write(
+    out: &mut impl Write,
+    runs: &impl Serialize,
+    run_command: &clap::Command,
+) -> Result<()> {
     let data = Data {
         version: env!("CARGO_PKG_VERSION"),
         generated: jiff::Timestamp::now().to_string(),
@@ -69,7 +73,11 @@ pub fn write(out: &mut impl Write, runs: &impl Serialize, run_command: &clap::Co
     // Without a `<`, no text can end the element that holds it.
     let data = serde_json::to_string(&data)?.replace('<', "\\u003c");
     // A browser hashes the text with its line ends as LF, whatever a checkout on Windows made of them.
-    let style: String = STYLES.iter().flat_map(|sheet| sheet.lines()).flat_map(|line| [line, "\n"]).collect();
+    let style: String = STYLES
+        .iter()
+        .flat_map(|sheet| sheet.lines())
+        .flat_map(|line| [line, "\n"])
+        .collect();
     let script = joined(MODULES);
     let policy = format!(
         "default-src 'none'; script-src {}; style-src {}; img-src data:; base-uri 'none'; form-action 'none'",
@@ -106,5 +114,8 @@ fn joined(modules: &[&str]) -> String {
 
 /// How a content security policy names the one script or style that it allows.
 fn hash_source(text: &str) -> String {
-    format!("'sha256-{}'", base64::engine::general_purpose::STANDARD.encode(Sha256::digest(text)))
+    format!(
+        "'sha256-{}'",
+        base64::engine::general_purpose::STANDARD.encode(Sha256::digest(text))
+    )
 }

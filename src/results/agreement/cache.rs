@@ -44,7 +44,12 @@ impl Cache {
     pub fn lock(metrics_folder: &Path) -> Result<Self> {
         let path = metrics_folder.join(FOLDER).join(INDEX);
         let folder = paths::make_parent(&path)?.to_owned();
-        let open = File::options().read(true).write(true).create(true).truncate(false).open(&path);
+        let open = File::options()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(&path);
         let mut file = open.with_context(|| format!("cannot write {}", path.display()))?;
         // Some network drives have no locks. Each file is still replaced whole there.
         if let Err(error) = file.lock() {
@@ -55,7 +60,11 @@ impl Cache {
             let _ = fs::write(folder.join(".gitignore"), "*\n");
         }
         let old = serde_json::from_slice(&bytes).unwrap_or_default();
-        Ok(Self { home: Some((folder, file)), old, ..Self::default() })
+        Ok(Self {
+            home: Some((folder, file)),
+            old,
+            ..Self::default()
+        })
     }
 
     pub fn facts(&mut self, metrics: &Path) -> Option<Facts> {
@@ -80,7 +89,12 @@ impl Cache {
     pub fn agreement(&mut self, runs: &[&Facts]) -> Result<Agreement> {
         let keys: Vec<String> = runs.iter().map(|run| output_key(run)).collect();
         let group = hash(&keys.concat());
-        let found = match self.old.groups.remove(&group).or_else(|| self.new.groups.remove(&group)) {
+        let found = match self
+            .old
+            .groups
+            .remove(&group)
+            .or_else(|| self.new.groups.remove(&group))
+        {
             Some(known) => known,
             None => {
                 for (run, key) in runs.iter().zip(&keys) {
@@ -101,7 +115,10 @@ impl Cache {
         if self.ratings.contains_key(key) {
             return Ok(());
         }
-        let stored = self.ratings_path(key).and_then(|path| fs::read(path).ok()).unwrap_or_default();
+        let stored = self
+            .ratings_path(key)
+            .and_then(|path| fs::read(path).ok())
+            .unwrap_or_default();
         match stored.split_first_chunk() {
             Some((check, ratings)) if u64::from_le_bytes(*check) == xxh3_64(ratings) => {
                 self.ratings.insert(key.into(), ratings.to_vec());
@@ -117,7 +134,10 @@ impl Cache {
         let found = digest(run)?;
         if let Some(path) = self.ratings_path(&key) {
             // If this fails, the output is read again next time.
-            let _ = fs::write(path, [&xxh3_64(&found.ratings).to_le_bytes(), &found.ratings[..]].concat());
+            let _ = fs::write(
+                path,
+                [&xxh3_64(&found.ratings).to_le_bytes(), &found.ratings[..]].concat(),
+            );
         }
         self.ratings.insert(key.clone(), found.ratings);
         self.new.fingerprints.insert(key, found.fingerprint.clone());
@@ -125,7 +145,9 @@ impl Cache {
     }
 
     pub fn save(self) -> Result<()> {
-        let Some((folder, mut file)) = self.home else { return Ok(()) };
+        let Some((folder, mut file)) = self.home else {
+            return Ok(());
+        };
         for path in fs::read_dir(folder)?.filter_map(|entry| Some(entry.ok()?.path())) {
             let key = path.file_stem().unwrap_or_default().to_string_lossy();
             if path.extension().is_some_and(|kind| kind == RATINGS)
@@ -141,13 +163,21 @@ impl Cache {
 }
 
 fn output_key(run: &Facts) -> String {
-    stamp(&run.csv, &format!("{:?}", (&run.shown.run_stem, &run.columns, run.raw_cells)))
+    stamp(
+        &run.csv,
+        &format!("{:?}", (&run.shown.run_stem, &run.columns, run.raw_cells)),
+    )
 }
 
 /// Changes whenever the file, or the way to read it, does.
 fn stamp(path: &Path, reading: &str) -> String {
     let state = fs::metadata(path).ok().map(|file| {
-        (file.len(), file.modified().ok().and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok()))
+        (
+            file.len(),
+            file.modified()
+                .ok()
+                .and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok()),
+        )
     });
     hash(&format!("{:?} {state:?} {reading}", path.file_name()))
 }

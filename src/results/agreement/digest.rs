@@ -41,7 +41,8 @@ struct Line<'a> {
 
 pub fn digest(run: &Facts) -> Result<Digest> {
     let mut rows = Rows::with_repeats(&run.csv, &run.options())?;
-    let (mut sorter, mut ratings, mut scratch) = (Sorter::new(SORT_BYTES), Vec::new(), String::new());
+    let (mut sorter, mut ratings, mut scratch) =
+        (Sorter::new(SORT_BYTES), Vec::new(), String::new());
     while let Some(record) = rows.next()? {
         let [left_context, node, right_context, info] = record.text(&mut scratch);
         sorter.add(&Line {
@@ -62,8 +63,14 @@ pub fn digest(run: &Facts) -> Result<Digest> {
     for (_, last) in ratings.chunk_by(|a, b| a.0 == b.0).filter_map(<[_]>::last) {
         packed.write_all(&last.map_or(0, Into::<u64>::into).to_le_bytes())?;
     }
-    let ratings = packed.into_inner().map_err(io::IntoInnerError::into_error)?.finish()?;
-    Ok(Digest { fingerprint: hex(&hasher.finalize()), ratings })
+    let ratings = packed
+        .into_inner()
+        .map_err(io::IntoInnerError::into_error)?
+        .finish()?;
+    Ok(Digest {
+        fingerprint: hex(&hasher.finalize()),
+        ratings,
+    })
 }
 
 /// A prediction as a rating: a hash of the label, or none if it is blank or `unclassified`.
@@ -94,27 +101,38 @@ struct Sorter {
 
 impl Sorter {
     fn new(limit: usize) -> Self {
-        Self { limit, bytes: Vec::new(), parts: Vec::new() }
+        Self {
+            limit,
+            bytes: Vec::new(),
+            parts: Vec::new(),
+        }
     }
 
     fn add(&mut self, line: &impl Serialize) -> Result<()> {
         serde_json::to_writer(&mut self.bytes, line)?;
         self.bytes.push(b'\n');
-        if self.bytes.len() >= self.limit { self.spill() } else { Ok(()) }
+        if self.bytes.len() >= self.limit {
+            self.spill()
+        } else {
+            Ok(())
+        }
     }
 
     fn sorted(&self) -> Vec<&[u8]> {
         let mut start = 0;
         let ends = memchr::memchr_iter(b'\n', &self.bytes);
-        let mut lines: Vec<&[u8]> =
-            ends.map(|end| &self.bytes[std::mem::replace(&mut start, end + 1)..=end]).collect();
+        let mut lines: Vec<&[u8]> = ends
+            .map(|end| &self.bytes[std::mem::replace(&mut start, end + 1)..=end])
+            .collect();
         lines.sort_unstable();
         lines
     }
 
     fn spill(&mut self) -> Result<()> {
         let mut file = BufWriter::with_capacity(1 << 16, tempfile::tempfile()?);
-        self.sorted().into_iter().try_for_each(|line| file.write_all(line))?;
+        self.sorted()
+            .into_iter()
+            .try_for_each(|line| file.write_all(line))?;
         let mut file = file.into_inner()?;
         file.rewind()?;
         self.parts.push(BufReader::with_capacity(1 << 16, file));
@@ -130,8 +148,9 @@ impl Sorter {
         }
         self.spill()?;
         // An empty line sorts first and adds nothing, so it serves to start each part.
-        let mut heads: BinaryHeap<_> =
-            (0..self.parts.len()).map(|part| Reverse((Vec::new(), part))).collect();
+        let mut heads: BinaryHeap<_> = (0..self.parts.len())
+            .map(|part| Reverse((Vec::new(), part)))
+            .collect();
         while let Some(Reverse((mut line, part))) = heads.pop() {
             take(&line);
             line.clear();

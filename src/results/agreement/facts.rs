@@ -43,16 +43,24 @@ pub struct Representative {
 
 impl Facts {
     pub fn of(artifacts: &Artifacts, metrics: &Object) -> Self {
-        let text =
-            |path: &str| Some(plain(at(metrics, path)).trim().to_owned()).filter(|text| !text.is_empty());
+        let text = |path: &str| {
+            Some(plain(at(metrics, path)).trim().to_owned()).filter(|text| !text.is_empty())
+        };
         let setting = |key: &str| text(&format!("run_config.{key}")).or_else(|| text(key));
         // A default stem is task, provider, model and time.
         let parts: Vec<&str> = artifacts.stem.split("__").collect();
         let part = |from_end: usize| {
-            parts.iter().rev().nth(from_end).filter(|_| parts.len() > 3).map(|part| part.to_string())
+            parts
+                .iter()
+                .rev()
+                .nth(from_end)
+                .filter(|_| parts.len() > 3)
+                .map(|part| part.to_string())
         };
         let stem_time = || {
-            jiff::civil::DateTime::strptime("%Y-%m-%d-%H-%M", part(0)?).ok().map(|time| format!("{time}Z"))
+            jiff::civil::DateTime::strptime("%Y-%m-%d-%H-%M", part(0)?)
+                .ok()
+                .map(|time| format!("{time}Z"))
         };
         let mut seen = HashSet::from([IGNORED_TAG.to_owned()]);
         Self {
@@ -68,17 +76,29 @@ impl Facts {
                     .or_else(|| part(1))
                     .unwrap_or_else(|| artifacts.stem.clone()),
                 run_stem: artifacts.stem.clone(),
-                metrics_file: artifacts.metrics.file_name().unwrap_or_default().to_string_lossy().into(),
+                metrics_file: artifacts
+                    .metrics
+                    .file_name()
+                    .unwrap_or_default()
+                    .to_string_lossy()
+                    .into(),
                 timestamp: text("first_prompt_timestamp").or_else(stem_time),
                 accuracy: at(metrics, "accuracy").as_f64(),
                 cohen_kappa: at(metrics, "cohen_kappa").as_f64(),
             },
             task_name: setting("task_name").unwrap_or_else(|| parts[0].into()),
-            tags: tags(metrics).into_iter().filter(|tag| seen.insert(fold(tag))).collect(),
+            tags: tags(metrics)
+                .into_iter()
+                .filter(|tag| seen.insert(fold(tag)))
+                .collect(),
             rows: answers(metrics),
             stored_csv: plain(at(metrics, "source_output_csv")),
-            columns: ["columns.text", "columns.truth", "columns.template"]
-                .map(|path| at(metrics, path).as_str().filter(|text| !text.is_empty()).map(Into::into)),
+            columns: ["columns.text", "columns.truth", "columns.template"].map(|path| {
+                at(metrics, path)
+                    .as_str()
+                    .filter(|text| !text.is_empty())
+                    .map(Into::into)
+            }),
             raw_cells: at(metrics, "run_config.raw_cells") == true,
             csv: artifacts.csv.clone(),
         }
@@ -98,8 +118,16 @@ impl Facts {
     pub fn options(&self) -> ScoreOptions {
         let [text_column, truth_column, template] = self.columns.clone();
         ScoreOptions {
-            table: TableOptions { ours: !self.raw_cells, ..TableOptions::default() },
-            columns: ColumnChoice { id_column: None, text_column, truth_column, template },
+            table: TableOptions {
+                ours: !self.raw_cells,
+                ..TableOptions::default()
+            },
+            columns: ColumnChoice {
+                id_column: None,
+                text_column,
+                truth_column,
+                template,
+            },
             ..ScoreOptions::default()
         }
     }
@@ -107,5 +135,8 @@ impl Facts {
 
 /// Case folding: by way of upper case, ß becomes ss.
 pub fn fold(text: &str) -> String {
-    text.chars().flat_map(char::to_uppercase).flat_map(char::to_lowercase).collect()
+    text.chars()
+        .flat_map(char::to_uppercase)
+        .flat_map(char::to_lowercase)
+        .collect()
 }

@@ -33,35 +33,59 @@ pub fn describe(mut runs: Vec<Facts>, cache: &mut Cache) -> [Value; 2] {
     let (tasks, unreadable) = by_task(&runs, cache);
     let mut groups = Vec::new();
     for (task, runs) in &tasks {
-        for (policy, members) in selections(runs).into_iter().filter(|(_, members)| members.len() > 1) {
+        for (policy, members) in selections(runs)
+            .into_iter()
+            .filter(|(_, members)| members.len() > 1)
+        {
             match cache.agreement(&members) {
-                Ok(found) if found.alpha_nominal.is_some() => {
-                    groups.push(Group { task, policy, members, found })
-                }
+                Ok(found) if found.alpha_nominal.is_some() => groups.push(Group {
+                    task,
+                    policy,
+                    members,
+                    found,
+                }),
                 Ok(_) => {}
                 Err(error) => warn!("{error:#}; left out of the agreement files"),
             }
         }
     }
     let file = |groups: &[Group<'_>], entry: fn(&Group<'_>) -> Object| {
-        let of =
-            |policy| -> Value { groups.iter().filter(|group| group.policy == policy).map(entry).collect() };
+        let of = |policy| -> Value {
+            groups
+                .iter()
+                .filter(|group| group.policy == policy)
+                .map(entry)
+                .collect()
+        };
         let mut file = json!({
             "version": 1,
             "generated_at": format!("{:.6}", jiff::Timestamp::now()),
             "run_count": runs.len() - unreadable,
         });
         file["repeat_groups"] = of(None);
-        file["cross_model"] = POLICIES.iter().map(|&policy| (policy, of(Some(policy)))).collect();
+        file["cross_model"] = POLICIES
+            .iter()
+            .map(|&policy| (policy, of(Some(policy))))
+            .collect();
         file
     };
     groups.sort_by_cached_key(|group| {
         let first = &group.members[0].shown;
-        [group.task_name(), &group.tags(), &first.provider, &first.model].map(fold)
+        [
+            group.task_name(),
+            &group.tags(),
+            &first.provider,
+            &first.model,
+        ]
+        .map(fold)
     });
     let clusters = file(&groups, cluster_entry);
-    groups
-        .sort_by(|a, b| b.found.alpha_nominal.partial_cmp(&a.found.alpha_nominal).unwrap_or(Ordering::Equal));
+    groups.sort_by(|a, b| {
+        b.found
+            .alpha_nominal
+            .partial_cmp(&a.found.alpha_nominal)
+            .unwrap_or(Ordering::Equal)
+    });
     [file(&groups, summary_entry), clusters]
 }
 
@@ -69,15 +93,22 @@ pub fn describe(mut runs: Vec<Facts>, cache: &mut Cache) -> [Value; 2] {
 /// size cannot share its task, and is never opened.
 fn by_task<'a>(runs: &'a [Facts], cache: &mut Cache) -> (BTreeMap<Task, Vec<&'a Facts>>, usize) {
     let mut by_tags = BTreeMap::<String, Vec<&Facts>>::new();
-    runs.iter().for_each(|run| by_tags.entry(run.tag_key()).or_default().push(run));
+    runs.iter()
+        .for_each(|run| by_tags.entry(run.tag_key()).or_default().push(run));
     let (mut tasks, mut unreadable) = (BTreeMap::<Task, Vec<&Facts>>::new(), 0);
     for (tags, runs) in by_tags {
         let could_match = |a: &Facts, b: &Facts| a.rows.zip(b.rows).is_none_or(|(a, b)| a == b);
-        for run in
-            runs.iter().filter(|run| runs.iter().filter(|other| could_match(run, other)).nth(1).is_some())
-        {
+        for run in runs.iter().filter(|run| {
+            runs.iter()
+                .filter(|other| could_match(run, other))
+                .nth(1)
+                .is_some()
+        }) {
             match cache.fingerprint(run) {
-                Ok(fingerprint) => tasks.entry((fingerprint, tags.clone())).or_default().push(run),
+                Ok(fingerprint) => tasks
+                    .entry((fingerprint, tags.clone()))
+                    .or_default()
+                    .push(run),
                 Err(error) => {
                     warn!("{error:#}; left out of the agreement files");
                     unreadable += 1;
@@ -93,15 +124,29 @@ fn selections<'a>(runs: &[&'a Facts]) -> Vec<(Option<&'static str>, Vec<&'a Fact
     let mut models = BTreeMap::<_, Vec<&Facts>>::new();
     for run in runs {
         let (provider, model) = (&run.shown.provider, &run.shown.model);
-        models.entry((fold(provider), fold(model), provider, model)).or_default().push(run);
+        models
+            .entry((fold(provider), fold(model), provider, model))
+            .or_default()
+            .push(run);
     }
     let better = |best: &'a Facts, next: &'a Facts| {
-        if next.shown.accuracy > best.shown.accuracy { next } else { best }
+        if next.shown.accuracy > best.shown.accuracy {
+            next
+        } else {
+            best
+        }
     };
     let latest = models.values().map(|repeats| repeats[0]).collect();
-    let best = models.values().filter_map(|repeats| repeats.iter().copied().reduce(better)).collect();
+    let best = models
+        .values()
+        .filter_map(|repeats| repeats.iter().copied().reduce(better))
+        .collect();
     let across = POLICIES.map(Some).into_iter().zip([latest, best]);
-    models.into_values().map(|repeats| (None, repeats)).chain(across).collect()
+    models
+        .into_values()
+        .map(|repeats| (None, repeats))
+        .chain(across)
+        .collect()
 }
 
 impl Group<'_> {
@@ -114,11 +159,14 @@ impl Group<'_> {
     }
 
     fn task_name(&self) -> &str {
-        self.newest(|run| !run.task_name.is_empty()).map_or("", |run| &run.task_name)
+        self.newest(|run| !run.task_name.is_empty())
+            .map_or("", |run| &run.task_name)
     }
 
     fn tags(&self) -> String {
-        self.newest(|run| !run.tags.is_empty()).map(|run| run.tags.join("; ")).unwrap_or_default()
+        self.newest(|run| !run.tags.is_empty())
+            .map(|run| run.tags.join("; "))
+            .unwrap_or_default()
     }
 
     fn each(&self, field: fn(&Facts) -> Value) -> Value {
@@ -131,7 +179,10 @@ impl Group<'_> {
         let stems = self.each(|run| json!(run.shown.run_stem));
         let (name, own) = match self.policy {
             None => (
-                format!("repeat::{fingerprint}::{tags}::{}::{}", first.provider, first.model),
+                format!(
+                    "repeat::{fingerprint}::{tags}::{}::{}",
+                    first.provider, first.model
+                ),
                 json!({ "provider": first.provider, "model": first.model, "run_count": self.members.len(), "run_stems": stems }),
             ),
             Some(policy) => (
@@ -144,8 +195,12 @@ impl Group<'_> {
                 }),
             ),
         };
-        let names: BTreeSet<&str> =
-            self.members.iter().map(|run| &*run.task_name).filter(|name| !name.is_empty()).collect();
+        let names: BTreeSet<&str> = self
+            .members
+            .iter()
+            .map(|run| &*run.task_name)
+            .filter(|name| !name.is_empty())
+            .collect();
         let mut entry = object(json!({
             "group_id": hex(&Sha256::digest(name)[..8]),
             "task_fingerprint": fingerprint,
@@ -163,9 +218,18 @@ fn summary_entry(group: &Group<'_>) -> Object {
     let mut entry = group.identity();
     entry.extend(group.found.figures());
     if group.policy.is_none() {
-        entry.insert("metrics_files".into(), group.each(|run| json!(run.shown.metrics_file)));
-        entry.insert("timestamps".into(), group.each(|run| json!(run.shown.timestamp)));
-        entry.insert("accuracies".into(), group.each(|run| json!(run.shown.accuracy)));
+        entry.insert(
+            "metrics_files".into(),
+            group.each(|run| json!(run.shown.metrics_file)),
+        );
+        entry.insert(
+            "timestamps".into(),
+            group.each(|run| json!(run.shown.timestamp)),
+        );
+        entry.insert(
+            "accuracies".into(),
+            group.each(|run| json!(run.shown.accuracy)),
+        );
     }
     entry
 }

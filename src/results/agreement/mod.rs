@@ -30,14 +30,18 @@ pub fn refresh_agreement(folder: &Path) -> Result<()> {
 pub(super) fn refresh_after(folder: &Path, fresh: Option<(&Artifacts, &Object)>) -> Result<()> {
     // Holding the cache keeps other processes waiting, so the last to write has seen every run.
     let mut cache = Cache::lock(folder)?;
-    let listing =
-        fs::read_dir(folder).with_context(|| format!("cannot read the folder {}", folder.display()))?;
-    let mut files: Vec<_> =
-        listing.filter_map(|entry| Some(entry.ok()?.path())).filter(|file| is_metrics_file(file)).collect();
+    let listing = fs::read_dir(folder)
+        .with_context(|| format!("cannot read the folder {}", folder.display()))?;
+    let mut files: Vec<_> = listing
+        .filter_map(|entry| Some(entry.ok()?.path()))
+        .filter(|file| is_metrics_file(file))
+        .collect();
     files.sort();
     let mut runs = Vec::new();
     for file in files {
-        let facts = match fresh.filter(|(artifacts, _)| artifacts.metrics.file_name() == file.file_name()) {
+        let facts = match fresh
+            .filter(|(artifacts, _)| artifacts.metrics.file_name() == file.file_name())
+        {
             Some((artifacts, metrics)) => Ok(Facts::of(artifacts, metrics)),
             None => cache.facts(&file).map_or_else(
                 || Run::from_metrics(&file).map(|run| Facts::of(&run.artifacts, &run.metrics)),
@@ -61,6 +65,8 @@ pub(super) fn refresh_after(folder: &Path, fresh: Option<(&Artifacts, &Object)>)
 
 /// What the summary and the clusters file would hold for these runs. Writes nothing.
 pub fn agreement_of(runs: &[Run]) -> [Value; 2] {
-    let facts = runs.iter().map(|run| Facts::of(&run.artifacts, &run.metrics));
+    let facts = runs
+        .iter()
+        .map(|run| Facts::of(&run.artifacts, &run.metrics));
     groups::describe(facts.collect(), &mut Cache::default())
 }

@@ -21,48 +21,87 @@ const METHODS: &str = "METHODS.md";
 /// A shorter value is a stand-in such as `placeholder`, and may well be a word of the data. A harness hides
 /// shorter ones, since a false match there costs a word, and here the whole bundle.
 const SHORTEST_SECRET: usize = 12;
-const CHARTS: [&str; 4] = ["heatmap.png", "heatmap.svg", "calibration.png", "calibration.svg"];
+const CHARTS: [&str; 4] = [
+    "heatmap.png",
+    "heatmap.svg",
+    "calibration.png",
+    "calibration.svg",
+];
 
 /// Writes `runs` into a new bundle at `target`.
 pub fn gather(runs: &[Run], target: &Path, with_artifacts: bool, env: &Env) -> Result<Manifest> {
     let (mut layout, mut members, mut described) = (Layout::new(), Vec::new(), Vec::new());
     let mut seen = HashSet::new();
-    for run in runs.iter().filter(|run| seen.insert(paths::resolved(&run.artifacts.csv))) {
+    for run in runs
+        .iter()
+        .filter(|run| seen.insert(paths::resolved(&run.artifacts.csv)))
+    {
         let run = prepared(run)?;
         let member = layout.add(&run, with_artifacts)?;
         described.push((member.output.clone(), run));
         members.push(member);
     }
-    layout.files.insert(0, (METHODS.to_owned(), Content::Made(methods::markdown(&described)?)));
-    bundle::write(target, members, &layout.files, &secrets(described.iter().map(|(_, run)| run), env))
+    layout.files.insert(
+        0,
+        (
+            METHODS.to_owned(),
+            Content::Made(methods::markdown(&described)?),
+        ),
+    );
+    bundle::write(
+        target,
+        members,
+        &layout.files,
+        &secrets(described.iter().map(|(_, run)| run), env),
+    )
 }
 
 /// The run, with metrics even if it has stored none.
 fn prepared(run: &Run) -> Result<Run> {
     let (csv, mut run) = (&run.artifacts.csv, run.clone());
-    ensure!(!run.is_zipped(), "{} is in a zipped bundle; unpack it first", run.place());
+    ensure!(
+        !run.is_zipped(),
+        "{} is in a zipped bundle; unpack it first",
+        run.place()
+    );
     ensure!(
         !Lock::is_held(csv),
         "{} is still being written; wait for the run, or stop it with `labelmill cancel`",
         csv.display()
     );
-    ensure!(csv.is_file(), "the output {} is gone, so there is nothing to bundle", csv.display());
+    ensure!(
+        csv.is_file(),
+        "the output {} is gone, so there is nothing to bundle",
+        csv.display()
+    );
     if run.metrics.is_empty() {
         run.fill_from_log()?;
         run.metrics = run.rescore()?;
-    } else if let Some(first) =
-        verify::differences(&run).unwrap_or_else(|why| vec![format!("{why:#}")]).first()
+    } else if let Some(first) = verify::differences(&run)
+        .unwrap_or_else(|why| vec![format!("{why:#}")])
+        .first()
     {
-        let again = command_line(&["labelmill", "--metrics_only", "--input", &paths::stored(csv)]);
+        let again = command_line(&[
+            "labelmill",
+            "--metrics_only",
+            "--input",
+            &paths::stored(csv),
+        ]);
         warn!(
             "the metrics of {} do not fit its rows, so `verify --full` will fail: {first}. `{again}` renews them",
             csv.display()
         );
     }
-    let (done, total) =
-        (at(&run.metrics, "outcomes.total").as_u64(), at(&run.metrics, "rows_total").as_u64());
+    let (done, total) = (
+        at(&run.metrics, "outcomes.total").as_u64(),
+        at(&run.metrics, "rows_total").as_u64(),
+    );
     if let Some((done, total)) = done.zip(total).filter(|(done, total)| done < total) {
-        warn!("{} is not finished: it has {done} of {}", csv.display(), counted(total, "row"));
+        warn!(
+            "{} is not finished: it has {done} of {}",
+            csv.display(),
+            counted(total, "row")
+        );
     }
     Ok(run)
 }
@@ -77,21 +116,30 @@ impl Layout {
     fn new() -> Self {
         Self {
             files: Vec::new(),
-            taken: [METHODS, "manifest.json"].map(|name| (names::folded(name), None)).into(),
+            taken: [METHODS, "manifest.json"]
+                .map(|name| (names::folded(name), None))
+                .into(),
         }
     }
 
     /// A run's files go at the top, or together in a folder if another run has one of their names.
     fn add(&mut self, run: &Run, with_artifacts: bool) -> Result<Member> {
         let files = &run.artifacts;
-        let stored = files.metrics.is_file() && crate::results::run::read_metrics(&files.metrics).is_ok();
+        let stored =
+            files.metrics.is_file() && crate::results::run::read_metrics(&files.metrics).is_ok();
         let settings = json!({"run_config": at(&run.metrics, "run_config"), "model_details": at(&run.metrics, "model_details")});
-        let metrics =
-            if stored { Content::Copied(files.metrics.clone()) } else { made(&run.metrics.clone().into())? };
+        let metrics = if stored {
+            Content::Copied(files.metrics.clone())
+        } else {
+            made(&run.metrics.clone().into())?
+        };
         let mut own = vec![
             (name_of(&files.csv), Content::Copied(files.csv.clone())),
             (name_of(&files.metrics), metrics),
-            (name_of(&files.beside_metrics("settings.json")), made(&settings)?),
+            (
+                name_of(&files.beside_metrics("settings.json")),
+                made(&settings)?,
+            ),
         ];
         let has_log = files.log.is_file();
         if !has_log {
@@ -100,22 +148,43 @@ impl Layout {
                 files.csv.display()
             );
         }
-        let stem = files.csv.file_stem().unwrap_or_default().display().to_string();
-        let trials =
-            at(&run.metrics, "run_config.run_id").is_string().then(|| files.csv.with_extension("jsonl"));
+        let stem = files
+            .csv
+            .file_stem()
+            .unwrap_or_default()
+            .display()
+            .to_string();
+        let trials = at(&run.metrics, "run_config.run_id")
+            .is_string()
+            .then(|| files.csv.with_extension("jsonl"));
         let others = [files.log.clone(), vote::path(&files.csv)];
-        let others = others.into_iter().chain(trials).chain(CHARTS.map(|name| files.beside_metrics(name)));
-        own.extend(others.filter(|path| path.is_file()).map(|path| (name_of(&path), Content::Copied(path))));
+        let others = others
+            .into_iter()
+            .chain(trials)
+            .chain(CHARTS.map(|name| files.beside_metrics(name)));
+        own.extend(
+            others
+                .filter(|path| path.is_file())
+                .map(|path| (name_of(&path), Content::Copied(path))),
+        );
 
         let stem = names::portable(&stem);
         let is_free = |start: &String| {
             let mut wanted = own.iter().map(|(name, _)| name).chain([&stem]);
             wanted.all(|name| self.is_free(&format!("{start}{name}")))
         };
-        let starts = (1..).map(|number| if number == 1 { String::new() } else { format!("run-{number}/") });
+        let starts = (1..).map(|number| {
+            if number == 1 {
+                String::new()
+            } else {
+                format!("run-{number}/")
+            }
+        });
         let start = starts.into_iter().find(is_free).unwrap_or_default();
-        let placed: Vec<_> =
-            own.into_iter().map(|(name, content)| self.put(&start, &name, content)).collect::<Result<_>>()?;
+        let placed: Vec<_> = own
+            .into_iter()
+            .map(|(name, content)| self.put(&start, &name, content))
+            .collect::<Result<_>>()?;
         if with_artifacts && let Some(folder) = run.workspaces() {
             self.add_artifacts(&format!("{start}{stem}/artifacts/"), &folder)?;
         }
@@ -131,7 +200,8 @@ impl Layout {
                 });
                 return Ok(None);
             };
-            self.put(&start, &name_of(&path), Content::Copied(path)).map(Some)
+            self.put(&start, &name_of(&path), Content::Copied(path))
+                .map(Some)
         };
         let text = |key| at(&run.metrics, key).as_str();
         let input = source(text("source_input_csv"), run.input())?;
@@ -161,7 +231,11 @@ impl Layout {
                 left_out += 1;
                 continue;
             }
-            let name = name.split('/').map(names::portable).collect::<Vec<_>>().join("/");
+            let name = name
+                .split('/')
+                .map(names::portable)
+                .collect::<Vec<_>>()
+                .join("/");
             self.put(start, &name, Content::Copied(path))?;
         }
         if left_out > 0 {
@@ -184,7 +258,10 @@ impl Layout {
     fn put(&mut self, start: &str, name: &str, content: Content) -> Result<String> {
         let (mut place, mut number) = (format!("{start}{name}"), 1);
         while !self.is_free(&place) {
-            let holder = self.taken.get(&names::folded(&place)).and_then(|index| self.files.get((*index)?));
+            let holder = self
+                .taken
+                .get(&names::folded(&place))
+                .and_then(|index| self.files.get((*index)?));
             if let Some((place, held)) = holder
                 && held.digest()? == content.digest()?
             {
@@ -194,7 +271,11 @@ impl Layout {
             place = format!("files-{number}/{start}{name}");
         }
         let folded = names::folded(&place);
-        self.taken.extend(folded.match_indices('/').map(|(end, _)| (folded[..end].to_owned(), None)));
+        self.taken.extend(
+            folded
+                .match_indices('/')
+                .map(|(end, _)| (folded[..end].to_owned(), None)),
+        );
         self.taken.insert(folded, Some(self.files.len()));
         self.files.push((place.clone(), content));
         Ok(place)
@@ -206,7 +287,9 @@ fn name_of(path: &Path) -> String {
 }
 
 fn made(json: &Value) -> Result<Content> {
-    Ok(Content::Made((serde_json::to_string_pretty(json)? + "\n").into()))
+    Ok(Content::Made(
+        (serde_json::to_string_pretty(json)? + "\n").into(),
+    ))
 }
 
 /// The keys that are known here. labelmill writes none, but an agent, an input or dhAIBench may have.
@@ -214,21 +297,45 @@ fn secrets<'a>(runs: impl Iterator<Item = &'a Run>, env: &Env) -> Vec<Secret> {
     let inherited = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
     let mut variables: BTreeSet<_> = inherited.filter(|name| is_credential(name)).collect();
     variables.extend(
-        labelmill_providers::providers(None, env).into_iter().flatten().map(|provider| provider.key_var),
+        labelmill_providers::providers(None, env)
+            .into_iter()
+            .flatten()
+            .map(|provider| provider.key_var),
     );
     let mut found = Vec::new();
     for config in runs.map(|run| at(&run.metrics, "run_config")) {
-        let named =
-            ["api_key_var", "judge_api_key_var", "escalate_api_key_var"].map(|key| config[key].as_str());
-        let granted =
-            items(&config["agent_env"]).iter().filter_map(Value::as_str).filter(|name| is_credential(name));
-        variables.extend(named.into_iter().flatten().chain(granted).map(str::to_owned));
-        if let Some(file) = config["api_key_file"].as_str().filter(|file| Path::new(file).is_file()) {
+        let named = ["api_key_var", "judge_api_key_var", "escalate_api_key_var"]
+            .map(|key| config[key].as_str());
+        let granted = items(&config["agent_env"])
+            .iter()
+            .filter_map(Value::as_str)
+            .filter(|name| is_credential(name));
+        variables.extend(
+            named
+                .into_iter()
+                .flatten()
+                .chain(granted)
+                .map(str::to_owned),
+        );
+        if let Some(file) = config["api_key_file"]
+            .as_str()
+            .filter(|file| Path::new(file).is_file())
+        {
             found.extend(std::fs::read_to_string(file).map(|key| (file.to_owned(), key)));
         }
     }
-    found.extend(variables.into_iter().filter_map(|name| env.get(&name).map(|key| (name, key.to_owned()))));
+    found.extend(
+        variables
+            .into_iter()
+            .filter_map(|name| env.get(&name).map(|key| (name, key.to_owned()))),
+    );
     // Some such variables only say where a key is.
     found.retain(|(_, key)| key.trim().len() >= SHORTEST_SECRET && !Path::new(key).exists());
-    found.into_iter().map(|(name, key)| Secret { name, value: key.trim().to_owned() }).collect()
+    found
+        .into_iter()
+        .map(|(name, key)| Secret {
+            name,
+            value: key.trim().to_owned(),
+        })
+        .collect()
 }

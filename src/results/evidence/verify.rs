@@ -10,7 +10,12 @@ use crate::bundle::{Bundle, Manifest};
 use crate::results::{Run, bundled};
 
 /// Keys that hold words or paths, which differ between releases and machines.
-const NOT_FIGURES: [&str; 4] = ["warnings", "truth_source", "label_metrics_reason", "source_labels_csv"];
+const NOT_FIGURES: [&str; 4] = [
+    "warnings",
+    "truth_source",
+    "label_metrics_reason",
+    "source_labels_csv",
+];
 /// Systems differ in the last digits of a logarithm.
 const TOLERANCE: f64 = 1e-9;
 /// How many differences are named for one run.
@@ -27,22 +32,40 @@ pub fn verify(path: &Path, full: bool) -> (Option<Manifest>, Vec<String>) {
         for member in &bundle.manifest.runs {
             let found = bundled::run(&bundle, member).and_then(|run| differences(&run));
             let found = found.unwrap_or_else(|fault| vec![format!("{fault:#}")]);
-            faults.extend(found.iter().map(|fault| format!("{}: {fault}", member.metrics)));
+            faults.extend(
+                found
+                    .iter()
+                    .map(|fault| format!("{}: {fault}", member.metrics)),
+            );
         }
     }
-    (Arc::into_inner(bundle).map(|bundle| bundle.manifest), faults)
+    (
+        Arc::into_inner(bundle).map(|bundle| bundle.manifest),
+        faults,
+    )
 }
 
 /// The stored figures that the rows do not give. A figure that only a later release computes is none.
 pub(super) fn differences(run: &Run) -> Result<Vec<String>> {
     let fresh = run.rescore()?;
     ensure!(
-        fresh.get("truth_source").is_none_or(|source| source != "existing_metrics_artifact"),
+        fresh
+            .get("truth_source")
+            .is_none_or(|source| source != "existing_metrics_artifact"),
         "it has scores, but the rows have no gold labels to check them by"
     );
     let mut found = Vec::new();
-    for (key, stored) in run.metrics.iter().filter(|(key, _)| !NOT_FIGURES.contains(&key.as_str())) {
-        compare(key, stored, fresh.get(key).unwrap_or(&Value::Null), &mut found);
+    for (key, stored) in run
+        .metrics
+        .iter()
+        .filter(|(key, _)| !NOT_FIGURES.contains(&key.as_str()))
+    {
+        compare(
+            key,
+            stored,
+            fresh.get(key).unwrap_or(&Value::Null),
+            &mut found,
+        );
     }
     if found.len() > NAMED {
         let more = found.split_off(NAMED).len();
@@ -56,9 +79,9 @@ fn compare(path: &str, stored: &Value, fresh: &Value, found: &mut Vec<String>) {
     match (stored, fresh) {
         _ if stored == fresh || stored.as_f64().zip(fresh.as_f64()).is_some_and(is_close) => {}
         (Value::Object(stored), Value::Object(_)) => {
-            stored
-                .iter()
-                .for_each(|(key, value)| compare(&format!("{path}.{key}"), value, &fresh[key], found));
+            stored.iter().for_each(|(key, value)| {
+                compare(&format!("{path}.{key}"), value, &fresh[key], found)
+            });
         }
         (Value::Array(stored), Value::Array(fresh)) if stored.len() == fresh.len() => {
             for (index, (stored, fresh)) in stored.iter().zip(fresh).enumerate() {

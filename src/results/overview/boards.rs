@@ -12,7 +12,8 @@ use crate::metrics::paired::{Pair, holm, mcnemar};
 use crate::metrics::stored::is_graded;
 use crate::results::Comparison;
 
-const WORST_CASE: &str = "McNemar’s exact test on the least favourable pairing, where rows cannot be matched";
+const WORST_CASE: &str =
+    "McNemar’s exact test on the least favourable pairing, where rows cannot be matched";
 
 /// The finished runs of one task on the same gold rows.
 #[derive(Serialize)]
@@ -34,8 +35,10 @@ struct Duel {
 }
 
 pub fn of(entries: &[Entry]) -> Vec<Board> {
-    let mut ranked: Vec<&Entry> =
-        entries.iter().filter(|entry| entry.finished && accuracy(entry).is_some()).collect();
+    let mut ranked: Vec<&Entry> = entries
+        .iter()
+        .filter(|entry| entry.finished && accuracy(entry).is_some())
+        .collect();
     // A group's first run stands for it, and should be one whose rows are known.
     ranked.sort_by_key(|entry| (&entry.task, entry.excerpt.gold.is_none()));
     let mut groups: Vec<Vec<&Entry>> = Vec::new();
@@ -45,7 +48,12 @@ pub fn of(entries: &[Entry]) -> Vec<Board> {
             None => groups.push(vec![entry]),
         }
     }
-    groups.sort_by_key(|group| (group[0].task.to_lowercase(), std::cmp::Reverse(gold_rows(group[0]))));
+    groups.sort_by_key(|group| {
+        (
+            group[0].task.to_lowercase(),
+            std::cmp::Reverse(gold_rows(group[0])),
+        )
+    });
     groups.iter().map(|group| board(group)).collect()
 }
 
@@ -54,7 +62,9 @@ fn accuracy(entry: &Entry) -> Option<f64> {
 }
 
 fn gold_rows(entry: &Entry) -> u64 {
-    at(&entry.run.metrics, "total_examples").as_u64().unwrap_or(0)
+    at(&entry.run.metrics, "total_examples")
+        .as_u64()
+        .unwrap_or(0)
 }
 
 /// Where an output is gone, equal counts of each gold label stand in for equal rows.
@@ -69,7 +79,8 @@ fn comparable(a: &Entry, b: &Entry) -> bool {
 }
 
 fn supports(entry: &Entry) -> HashMap<&String, &Value> {
-    let all = members(at(&entry.run.metrics, "per_label")).map(|(label, scores)| (label, &scores["support"]));
+    let all = members(at(&entry.run.metrics, "per_label"))
+        .map(|(label, scores)| (label, &scores["support"]));
     all.filter(|(_, support)| **support != 0).collect()
 }
 
@@ -80,9 +91,11 @@ fn board(group: &[&Entry]) -> Board {
     for couple in couples {
         let [a, b] = couple.map(|place| group[place]);
         let (b_leads, p, test) = match paired.get(&couple) {
-            Some(pair) => {
-                (pair.accuracy_difference > Some(0.0), pair.p_value.unwrap_or(1.0), test_name(pair))
-            }
+            Some(pair) => (
+                pair.accuracy_difference > Some(0.0),
+                pair.p_value.unwrap_or(1.0),
+                test_name(pair),
+            ),
             None => (accuracy(b) > accuracy(a), worst_case_p(a, b), WORST_CASE),
         };
         if !tests.contains(&test) {
@@ -106,7 +119,9 @@ fn board(group: &[&Entry]) -> Board {
 
 /// The tests of `labelmill compare`, by places in `group`. The runs that have rows come first in it.
 fn paired_tests(group: &[&Entry]) -> HashMap<[usize; 2], Pair> {
-    let with_rows = group.iter().take_while(|entry| entry.excerpt.gold.is_some());
+    let with_rows = group
+        .iter()
+        .take_while(|entry| entry.excerpt.gold.is_some());
     let mut runs: Vec<_> = with_rows.map(|entry| entry.run.clone()).collect();
     if runs.len() < 2 {
         return HashMap::new();
@@ -114,9 +129,14 @@ fn paired_tests(group: &[&Entry]) -> HashMap<[usize; 2], Pair> {
     // The first run's documents count for all, and one run that knows of them is enough.
     runs[0].options.cluster_by = runs.iter().find_map(|run| run.options.cluster_by.clone());
     let comparison = Comparison::new(runs, true).inspect_err(|error| {
-        warn!("{error:#}; the ties of {} rest on a more cautious test", group[0].task);
+        warn!(
+            "{error:#}; the ties of {} rest on a more cautious test",
+            group[0].task
+        );
     });
-    let pairs = comparison.map(|comparison| comparison.accuracy_pairs()).unwrap_or_default();
+    let pairs = comparison
+        .map(|comparison| comparison.accuracy_pairs())
+        .unwrap_or_default();
     pairs.into_iter().map(|pair| (pair.runs, pair)).collect()
 }
 
@@ -131,14 +151,17 @@ fn test_name(pair: &Pair) -> &'static str {
 /// runs disagree the most. Rows that are not independent and equal in weight allow no verdict at all.
 fn worst_case_p(a: &Entry, b: &Entry) -> f64 {
     let simple = |entry: &Entry| {
-        let (metrics, unit) = (&entry.run.metrics, at(&entry.run.metrics, "interval_method.unit"));
+        let (metrics, unit) = (
+            &entry.run.metrics,
+            at(&entry.run.metrics, "interval_method.unit"),
+        );
         (unit.is_null() || unit == "row") && at(metrics, "weighting").is_null()
     };
     let rows = gold_rows(a);
     if !simple(a) || !simple(b) || rows != gold_rows(b) {
         return 1.0;
     }
-    let [a, b] =
-        [a, b].map(|entry| ((accuracy(entry).unwrap_or(0.0) * rows as f64).round() as u64).min(rows));
+    let [a, b] = [a, b]
+        .map(|entry| ((accuracy(entry).unwrap_or(0.0) * rows as f64).round() as u64).min(rows));
     mcnemar(a.min(rows - b), b.min(rows - a))
 }

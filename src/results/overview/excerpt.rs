@@ -30,7 +30,11 @@ pub struct Caps {
 impl Caps {
     /// Many runs share 30,000 rows, so that the file stays small enough to send.
     pub fn for_runs(runs: usize) -> Self {
-        Self { cell: 25, run: (30_000 / runs.max(1)).clamp(100, 2000), characters: 600 }
+        Self {
+            cell: 25,
+            run: (30_000 / runs.max(1)).clamp(100, 2000),
+            characters: 600,
+        }
     }
 }
 
@@ -62,11 +66,17 @@ impl Excerpt {
         let graded = is_graded(&run.metrics);
         let mut sample = caps.map(|caps| Sample::new(run, caps));
         let samples = at(&run.metrics, "samples.k").as_u64().unwrap_or(1) as usize;
-        let mut trials = rows.columns.sample.map(|_| Trials::new(samples, caps.is_some()));
+        let mut trials = rows
+            .columns
+            .sample
+            .map(|_| Trials::new(samples, caps.is_some()));
         let mut gold = 0_u64;
         while let Some(record) = rows.next()? {
             if record.sample() == 0 && (graded || !record.truth().is_empty()) {
-                gold = gold.wrapping_add(xxh3_64_with_seed(nfc(record.truth()).as_bytes(), record.task()));
+                gold = gold.wrapping_add(xxh3_64_with_seed(
+                    nfc(record.truth()).as_bytes(),
+                    record.task(),
+                ));
             }
             if let Some(sample) = &mut sample {
                 sample.offer(&record);
@@ -75,8 +85,15 @@ impl Excerpt {
                 trials.add(&record);
             }
         }
-        let rows = sample.into_iter().flat_map(|sample| sample.cells.into_values().flatten()).collect();
-        Ok(Self { rows, trials, gold: Some(gold) })
+        let rows = sample
+            .into_iter()
+            .flat_map(|sample| sample.cells.into_values().flatten())
+            .collect();
+        Ok(Self {
+            rows,
+            trials,
+            gold: Some(gold),
+        })
     }
 }
 
@@ -102,11 +119,20 @@ struct Sample {
 impl Sample {
     fn new(run: &Run, caps: Caps) -> Self {
         let confusions = items(at(&run.metrics, "top_confusions")).iter();
-        let common = confusions.map(|cell| [plain(&cell["truth"]), plain(&cell["prediction"])]).collect();
+        let common = confusions
+            .map(|cell| [plain(&cell["truth"]), plain(&cell["prediction"])])
+            .collect();
         let graded = is_graded(&run.metrics);
         // A scorer's run has only three cells: right, wrong and unscored.
         let share = if graded { caps.run / 4 } else { caps.cell };
-        Self { caps, graded, common, cells: BTreeMap::new(), share, kept: 0 }
+        Self {
+            caps,
+            graded,
+            common,
+            cells: BTreeMap::new(),
+            share,
+            kept: 0,
+        }
     }
 
     fn offer(&mut self, record: &Record<'_>) {
@@ -128,7 +154,9 @@ impl Sample {
         self.kept += 1;
         while self.kept > self.caps.run && self.share > 1 {
             self.share -= 1;
-            self.cells.values_mut().for_each(|cell| cell.truncate(self.share));
+            self.cells
+                .values_mut()
+                .for_each(|cell| cell.truncate(self.share));
             self.kept = self.cells.values().map(Vec::len).sum();
         }
         if self.kept > self.caps.run {
@@ -149,7 +177,13 @@ impl ShownRow {
             Some((start, _)) => format!("…{}", &text[start..]),
             None => text.to_owned(),
         };
-        let label = |text| if by_label { nfc(text).into_owned() } else { head(text) };
+        let label = |text| {
+            if by_label {
+                nfc(text).into_owned()
+            } else {
+                head(text)
+            }
+        };
         let mut scratch = String::new();
         let [left, node, right, info] = record.text(&mut scratch);
         Self {
@@ -159,7 +193,10 @@ impl ShownRow {
             prediction: label(record.prediction()),
             explanation: head(record.explanation()),
             confidence: record.confidence(),
-            status: record.status().filter(|status| *status != Status::Accept).map(Status::cause),
+            status: record
+                .status()
+                .filter(|status| *status != Status::Accept)
+                .map(Status::cause),
             right: record.correct(),
         }
     }
@@ -194,7 +231,11 @@ impl Trials {
         if place == self.total {
             self.total += 1;
             if place < MOST_TASKS.min(MOST_SQUARES / self.samples) {
-                let id = if self.with_ids { record.id().to_owned() } else { format!("Task {}", self.total) };
+                let id = if self.with_ids {
+                    record.id().to_owned()
+                } else {
+                    format!("Task {}", self.total)
+                };
                 self.tasks.push((id, "-".repeat(self.samples)));
             }
         }
@@ -206,7 +247,10 @@ impl Trials {
         };
         let sample = record.sample() as usize;
         if let Some((_, letters)) = self.tasks.get_mut(place).filter(|_| sample < MOST_SQUARES) {
-            letters.extend(std::iter::repeat_n('-', (sample + 1).saturating_sub(letters.len())));
+            letters.extend(std::iter::repeat_n(
+                '-',
+                (sample + 1).saturating_sub(letters.len()),
+            ));
             letters.replace_range(sample..=sample, letter);
         }
     }

@@ -114,19 +114,32 @@ impl Overview {
     /// Without `with_rows`, no text, ID, prompt or path of a run is kept.
     pub fn of(runs: Vec<Run>, page_folder: &Path, with_rows: bool) -> Self {
         let caps = with_rows.then(|| Caps::for_runs(runs.len()));
-        let read =
-            |run| Entry::read(run, caps, page_folder).inspect_err(|error| warn!("{error:#}; skipped")).ok();
+        let read = |run| {
+            Entry::read(run, caps, page_folder)
+                .inspect_err(|error| warn!("{error:#}; skipped"))
+                .ok()
+        };
         let mut entries: Vec<Entry> = runs.into_iter().filter_map(read).collect();
         let mut taken = HashSet::new();
         for entry in &mut entries {
             let numbered = (2..).map(|copy| format!("{} ({copy})", entry.stem));
             let mut names = std::iter::once(entry.stem.clone()).chain(numbered);
-            entry.id = names.find(|name| taken.insert(name.clone())).unwrap_or_default();
+            entry.id = names
+                .find(|name| taken.insert(name.clone()))
+                .unwrap_or_default();
         }
-        let complete = entries.iter().filter(|entry| entry.finished && entry.excerpt.gold.is_some());
-        let [summary, clusters] = agreement_of(&complete.map(|entry| entry.run.clone()).collect::<Vec<_>>());
+        let complete = entries
+            .iter()
+            .filter(|entry| entry.finished && entry.excerpt.gold.is_some());
+        let [summary, clusters] =
+            agreement_of(&complete.map(|entry| entry.run.clone()).collect::<Vec<_>>());
         let agreement = json!({ "summary": summary, "clusters": clusters });
-        Self { caps, boards: boards::of(&entries), runs: entries, agreement }
+        Self {
+            caps,
+            boards: boards::of(&entries),
+            runs: entries,
+            agreement,
+        }
     }
 
     /// How many runs could be read.
@@ -155,7 +168,10 @@ impl Entry {
         let labelled = !is_graded(&run.metrics);
         // A warning may quote a label, and so an answer.
         let warnings = (labelled || caps.is_some()).then_some(&"warnings");
-        let keys = SHOWN.iter().chain(OF_LABELS.iter().filter(|_| labelled)).chain(warnings);
+        let keys = SHOWN
+            .iter()
+            .chain(OF_LABELS.iter().filter(|_| labelled))
+            .chain(warnings);
         Ok(Self {
             id: String::new(),
             stem: facts.run_stem,
@@ -170,9 +186,14 @@ impl Entry {
                 .filter(|part| part["rows"] != 0)
                 .count(),
             output: caps.map(|_| run.place()).unwrap_or_default(),
-            files: caps.filter(|_| !run.is_zipped()).map(|_| links(&run, page_folder)).unwrap_or_default(),
+            files: caps
+                .filter(|_| !run.is_zipped())
+                .map(|_| links(&run, page_folder))
+                .unwrap_or_default(),
             config,
-            metrics: keys.filter_map(|&key| Some((key.into(), run.metrics.get(key)?.clone()))).collect(),
+            metrics: keys
+                .filter_map(|&key| Some((key.into(), run.metrics.get(key)?.clone())))
+                .collect(),
             excerpt,
             run,
         })
@@ -194,24 +215,47 @@ fn links(run: &Run, page_folder: &Path) -> Vec<Value> {
         ("Metrics", files.metrics.clone()),
         ("Log", files.log.clone()),
         ("Heatmap", files.beside_metrics("heatmap.png")),
-        ("Reliability diagram", files.beside_metrics("calibration.png")),
+        (
+            "Reliability diagram",
+            files.beside_metrics("calibration.png"),
+        ),
     ];
-    let link =
-        |(name, file): (&str, _)| Some(json!({ "name": name, "href": relative_url(page_folder, file)? }));
-    named.iter().filter_map(|(name, file)| link((name, file.as_path()))).collect()
+    let link = |(name, file): (&str, _)| {
+        Some(json!({ "name": name, "href": relative_url(page_folder, file)? }))
+    };
+    named
+        .iter()
+        .filter_map(|(name, file)| link((name, file.as_path())))
+        .collect()
 }
 
 /// `None` if the file is missing, or on another drive.
 fn relative_url(folder: &Path, file: &Path) -> Option<String> {
     let (folder, file) = (folder.canonicalize().ok()?, file.canonicalize().ok()?);
-    let shared = folder.components().zip(file.components()).take_while(|(a, b)| a == b).count();
+    let shared = folder
+        .components()
+        .zip(file.components())
+        .take_while(|(a, b)| a == b)
+        .count();
     let escape = |&byte: &u8| match byte {
-        b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'-' | b'_' | b'.' => char::from(byte).to_string(),
+        b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'-' | b'_' | b'.' => {
+            char::from(byte).to_string()
+        }
         _ => format!("%{byte:02X}"),
     };
-    let steps =
-        folder.components().skip(shared).map(|_| Component::ParentDir).chain(file.components().skip(shared));
-    let steps: Vec<String> =
-        steps.map(|step| step.as_os_str().as_encoded_bytes().iter().map(escape).collect()).collect();
+    let steps = folder
+        .components()
+        .skip(shared)
+        .map(|_| Component::ParentDir)
+        .chain(file.components().skip(shared));
+    let steps: Vec<String> = steps
+        .map(|step| {
+            step.as_os_str()
+                .as_encoded_bytes()
+                .iter()
+                .map(escape)
+                .collect()
+        })
+        .collect();
     (shared > 0).then(|| steps.join("/"))
 }

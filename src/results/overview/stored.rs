@@ -18,14 +18,22 @@ const MOST_ROWS: u64 = 100_000_000;
 pub fn add_intervals(run: &mut Run) {
     let metrics = &run.metrics;
     let (names, cells) = confusions(metrics);
-    let rows = cells.iter().fold(0_u64, |rows, cell| rows.saturating_add(cell.2));
+    let rows = cells
+        .iter()
+        .fold(0_u64, |rows, cell| rows.saturating_add(cell.2));
     if metrics.contains_key("intervals") || !(1..=MOST_ROWS).contains(&rows) {
         return;
     }
-    let design = Design { seed: run.options.random_seed, ..Design::default() };
+    let design = Design {
+        seed: run.options.random_seed,
+        ..Design::default()
+    };
     let (mut labels, mut tally) = (Names::default(), Tally::new(design));
     for (truth, prediction, count) in cells {
-        let (truth, prediction) = (labels.number(names[truth]), labels.number(names[prediction]));
+        let (truth, prediction) = (
+            labels.number(names[truth]),
+            labels.number(names[prediction]),
+        );
         let correct = truth == prediction;
         let row = Observation {
             group: Names::BLANK,
@@ -39,7 +47,11 @@ pub fn add_intervals(run: &mut Run) {
         (0..count).for_each(|_| tally.add(&row));
     }
     let mut scores = tally.scores(&labels);
-    run.metrics.extend(["intervals", "mcc"].into_iter().filter_map(|key| scores.remove_entry(key)));
+    run.metrics.extend(
+        ["intervals", "mcc"]
+            .into_iter()
+            .filter_map(|key| scores.remove_entry(key)),
+    );
 }
 
 /// By the stored `state`, else by the rows that the log planned. Failing both, by whether the output has as
@@ -56,16 +68,22 @@ pub fn is_finished(run: &mut Run) -> bool {
         return run.artifacts.metrics.is_file() || !run.artifacts.log.is_file();
     };
     let setting = |key| at(&run.metrics, key).as_u64();
-    let chosen =
-        ["run_config.limit", "run_config.sample"].into_iter().filter_map(setting).fold(rows, u64::min);
+    let chosen = ["run_config.limit", "run_config.sample"]
+        .into_iter()
+        .filter_map(setting)
+        .fold(rows, u64::min);
     let wanted = chosen.saturating_mul(setting("run_config.num_samples").unwrap_or(1));
     run.metrics.insert("rows_total".into(), wanted.into());
-    at(&run.metrics, "prediction_count").as_u64().is_none_or(|done| done >= wanted)
+    at(&run.metrics, "prediction_count")
+        .as_u64()
+        .is_none_or(|done| done >= wanted)
 }
 
 /// As dhAIBench counts them: without blank and repeated IDs.
 fn input_rows(run: &Run) -> Result<Option<u64>> {
-    let Some(input) = run.input() else { return Ok(None) };
+    let Some(input) = run.input() else {
+        return Ok(None);
+    };
     let mut table = Table::open(&input, &TableOptions::default())?;
     let id = table.column("ID");
     let (mut row, mut seen) = (Row::default(), HashSet::new());

@@ -38,8 +38,13 @@ pub fn apply(run: &Run, path: &Path, guard: bool) -> Result<Applied> {
             given.insert(nfc(record.truth()).into_owned());
         }
     })?;
-    rows.gold.iter().for_each(|gold| gold.warn_of_unused(applied.by_person));
-    ensure!(applied.by_person > 0, "the sheet labels none of the rows; fill in its truth column and save it");
+    rows.gold
+        .iter()
+        .for_each(|gold| gold.warn_of_unused(applied.by_person));
+    ensure!(
+        applied.by_person > 0,
+        "the sheet labels none of the rows; fill in its truth column and save it"
+    );
     if let Some(warning) = unknown_labels(given.difference(&predicted).map(String::as_str)) {
         warn!("{warning}");
     }
@@ -52,9 +57,15 @@ pub fn apply(run: &Run, path: &Path, guard: bool) -> Result<Applied> {
         !ours || column <= rows.columns.prediction || Some(column) == rows.columns.confidence
     };
     let added = ["finalLabel", SOURCE_COLUMN];
-    let columns: Vec<usize> =
-        (0..names.len()).filter(kept).filter(|&c| !added.contains(&&*names[c])).collect();
-    let header: Vec<&str> = columns.iter().map(|&column| &*names[column]).chain(added).collect();
+    let columns: Vec<usize> = (0..names.len())
+        .filter(kept)
+        .filter(|&c| !added.contains(&&*names[c]))
+        .collect();
+    let header: Vec<&str> = columns
+        .iter()
+        .map(|&column| &*names[column])
+        .chain(added)
+        .collect();
     let mut failure = None;
     let lines = std::iter::from_fn(|| {
         loop {
@@ -65,11 +76,18 @@ pub fn apply(run: &Run, path: &Path, guard: bool) -> Result<Applied> {
             };
             if record.sample() == 0 {
                 return Some(
-                    columns.iter().map(|&c| record.cell(c)).chain(last).map(str::to_owned).collect(),
+                    columns
+                        .iter()
+                        .map(|&c| record.cell(c))
+                        .chain(last)
+                        .map(str::to_owned)
+                        .collect(),
                 );
             }
         }
     });
     tell_of_guard(write_table_with(delimiter, path, &header, lines, guard)?);
-    failure.map_or(Ok(applied), |error| Err(error.context(format!("{} is incomplete", path.display()))))
+    failure.map_or(Ok(applied), |error| {
+        Err(error.context(format!("{} is incomplete", path.display())))
+    })
 }

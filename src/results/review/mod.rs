@@ -16,12 +16,17 @@ pub const SOURCE_COLUMN: &str = "labelSource";
 pub fn unknown_labels<'a>(labels: impl Iterator<Item = &'a str>) -> Option<String> {
     let labels: Vec<&str> = labels.collect();
     (!labels.is_empty()).then(|| {
-        format!("The model never gave these gold labels, so check their spelling: {}.", some_of(&labels))
+        format!(
+            "The model never gave these gold labels, so check their spelling: {}.",
+            some_of(&labels)
+        )
     })
 }
 
 fn tell_of_guard(guarded: bool) {
     if guarded {
-        info!("Cells that a spreadsheet would run as formulas have a leading '; --raw_cells leaves it out");
+        info!(
+            "Cells that a spreadsheet would run as formulas have a leading '; --raw_cells leaves it out"
+        );
     }
 }

@@ -37,21 +37,34 @@ impl Sheet {
     pub fn write(&self, run: &Run, others: &[Run], path: &Path) -> Result<usize> {
         let name = run.artifacts.csv.display();
         let mut rows = run.rows()?;
-        ensure!(rows.columns.layout.is_some(), "{name} has no text to show; name it with --text_column");
+        ensure!(
+            rows.columns.layout.is_some(),
+            "{name} has no text to show; name it with --text_column"
+        );
         let (text_names, shown) = rows.columns.texts();
         let (total, drawn) = self.draw(run, others)?;
         ensure!(total > 0, "{name} has no rows to draw from");
         if self.rows > total {
-            warn!("{name} has only {}, so the sheet holds them all", counted(total as u64, "row"));
+            warn!(
+                "{name} has only {}, so the sheet holds them all",
+                counted(total as u64, "row")
+            );
         }
 
-        let places: FastMap<u64, usize> = drawn.iter().map(|drawn| drawn.row as u64).zip(0..).collect();
+        let places: FastMap<u64, usize> = drawn
+            .iter()
+            .map(|drawn| drawn.row as u64)
+            .zip(0..)
+            .collect();
         let (mut lines, mut kept, mut scratch) = (vec![Vec::new(); drawn.len()], 0, String::new());
         let mut position = 0;
         rows.each_first_sample(|record| {
             if let Some(&place) = places.get(&position) {
                 let text = record.text(&mut scratch);
-                let confidence = record.confidence().map(|value| value.to_string()).unwrap_or_default();
+                let confidence = record
+                    .confidence()
+                    .map(|value| value.to_string())
+                    .unwrap_or_default();
                 let chance = drawn[place].chance.to_string();
                 let mut line = vec![record.id()];
                 line.extend(&text[shown.clone()]);
@@ -59,7 +72,14 @@ impl Sheet {
                     line.extend([record.prediction(), &confidence, record.explanation()]);
                 }
                 kept += usize::from(record.is_in_labels());
-                line.extend([if record.is_in_labels() { record.truth() } else { "" }, &chance]);
+                line.extend([
+                    if record.is_in_labels() {
+                        record.truth()
+                    } else {
+                        ""
+                    },
+                    &chance,
+                ]);
                 lines[place] = line.into_iter().map(str::to_owned).collect();
             }
             position += 1;
@@ -117,31 +137,48 @@ fn doubts(run: &Run, others: &[Run]) -> Result<Vec<f64>> {
             labels.len() - 1
         });
         places.insert(record.task(), rows.len());
-        rows.push(Opinions { label, ..Opinions::default() });
+        rows.push(Opinions {
+            label,
+            ..Opinions::default()
+        });
     })?;
     for voter in [run].into_iter().chain(others) {
         let (mut answers, mut matched) = (voter.rows()?, rows.is_empty());
         while let Some(record) = answers.next()? {
-            let Some(&place) = places.get(&record.task()) else { continue };
+            let Some(&place) = places.get(&record.task()) else {
+                continue;
+            };
             let row = &mut rows[place];
             matched = true;
             row.answers += 1;
             row.dissenting += u32::from(!same_label(&labels[row.label], record.prediction()));
             let unusable = ["", UNCLASSIFIED].contains(&record.prediction());
-            if let Some(confidence) = if unusable { Some(0.0) } else { record.confidence() } {
+            if let Some(confidence) = if unusable {
+                Some(0.0)
+            } else {
+                record.confidence()
+            } {
                 row.stating += 1;
                 row.unsure += 1.0 - confidence;
             }
         }
         let [this, first] = [voter, run].map(|run| run.artifacts.csv.display());
-        ensure!(matched, "{this} has no ID in common with {first}; give runs on the same input");
+        ensure!(
+            matched,
+            "{this} has no ID in common with {first}; give runs on the same input"
+        );
     }
     // A row with no stated confidence counts as typical.
-    let (unsure, stating) =
-        rows.iter().fold((0.0, 0.0), |(a, b), row| (a + row.unsure, b + f64::from(row.stating)));
+    let (unsure, stating) = rows.iter().fold((0.0, 0.0), |(a, b), row| {
+        (a + row.unsure, b + f64::from(row.stating))
+    });
     let typical = unsure / f64::max(stating, 1.0);
     let doubt = |row: &Opinions| {
-        let unsure = if row.stating == 0 { typical } else { row.unsure / f64::from(row.stating) };
+        let unsure = if row.stating == 0 {
+            typical
+        } else {
+            row.unsure / f64::from(row.stating)
+        };
         unsure + f64::from(row.dissenting) / f64::from(row.answers.max(2) - 1)
     };
     Ok(rows.iter().map(doubt).collect())

@@ -20,11 +20,17 @@ const WITHDRAWN: &str = "cascade_withdrawn";
 /// The rule in words, for `--dry_run`.
 pub fn describe(plan: &Plan) -> String {
     let (rule, rows) = (&plan.spec.escalation, plan.slots().count());
-    let learns = plan
-        .learns()
-        .then_some("the baseline first learns from its answers to at most two fifths of the rows; then ");
-    let rest = match rule.target_agreement.map(|target| (target, Test::design(rows, rows, target))) {
-        None => format!("it gets the rows with a confidence below {}", rule.escalate_below.unwrap_or(0.0)),
+    let learns = plan.learns().then_some(
+        "the baseline first learns from its answers to at most two fifths of the rows; then ",
+    );
+    let rest = match rule
+        .target_agreement
+        .map(|target| (target, Test::design(rows, rows, target)))
+    {
+        None => format!(
+            "it gets the rows with a confidence below {}",
+            rule.escalate_below.unwrap_or(0.0)
+        ),
         Some((target, None)) => {
             format!("it gets every row, since an agreement of {target} allows no disagreement here")
         }
@@ -40,12 +46,24 @@ pub fn describe(plan: &Plan) -> String {
 /// The [`FIGURES`] of a job of `rows`, from those of its shards. Shards have no guarantee to pass on.
 pub fn merged(notes: &[&Value], rows: u64) -> Option<Value> {
     let parts: Vec<_> = notes.iter().map(|note| &note["cascade"]).collect();
-    let sum = |values: Vec<&Value>| values.into_iter().filter_map(Value::as_u64).reduce(u64::saturating_add);
+    let sum = |values: Vec<&Value>| {
+        values
+            .into_iter()
+            .filter_map(Value::as_u64)
+            .reduce(u64::saturating_add)
+    };
     let mut tiers = <[Value; 2]>::try_from(parts.first()?["tiers"].as_array()?.clone()).ok()?;
     for (place, tier) in tiers.iter_mut().enumerate() {
-        let each = |key: &str| parts.iter().map(|part| &part["tiers"][place][key]).collect::<Vec<_>>();
+        let each = |key: &str| {
+            parts
+                .iter()
+                .map(|part| &part["tiers"][place][key])
+                .collect::<Vec<_>>()
+        };
         let tier = tier.as_object_mut()?;
-        tier.extend(["rows", "rows_asked", "requests"].map(|key| (key.to_owned(), json!(sum(each(key))))));
+        tier.extend(
+            ["rows", "rows_asked", "requests"].map(|key| (key.to_owned(), json!(sum(each(key))))),
+        );
         let cost: Option<f64> = each("cost_usd").into_iter().map(Value::as_f64).sum();
         tier.insert("cost_usd".to_owned(), json!(cost));
     }
@@ -61,10 +79,13 @@ pub fn merged(notes: &[&Value], rows: u64) -> Option<Value> {
 
 /// The stronger model alone is taken to cost for every row what it did for the average one it got.
 fn saving([cheap, strong]: &[Value; 2], rows: u64) -> Value {
-    let [kept, escalated, asked] =
-        [&cheap["rows"], &strong["rows"], &strong["rows_asked"]].map(|count| count.as_u64().unwrap_or(0));
+    let [kept, escalated, asked] = [&cheap["rows"], &strong["rows"], &strong["rows_asked"]]
+        .map(|count| count.as_u64().unwrap_or(0));
     let is_known = kept.saturating_add(escalated) == rows && asked > 0;
-    let costs = cheap["cost_usd"].as_f64().zip(strong["cost_usd"].as_f64()).filter(|_| is_known);
+    let costs = cheap["cost_usd"]
+        .as_f64()
+        .zip(strong["cost_usd"].as_f64())
+        .filter(|_| is_known);
     json!({
         "rows": kept,
         "share": kept as f64 / rows as f64,
@@ -81,14 +102,20 @@ impl Cascade<'_> {
         } else if first.provider() != strong.provider() {
             [first, strong].map(|of| format!("{}/{}", of.provider(), of.model()))
         } else {
-            [first.model().to_owned(), format!("{} (escalated)", strong.model())]
+            [
+                first.model().to_owned(),
+                format!("{} (escalated)", strong.model()),
+            ]
         }
     }
 
     /// From how many of the stronger model's answers the baseline learnt in an earlier run of this output.
     /// It then stays a learner, even if gold labels have been added since.
     pub(super) fn has_learnt(&self) -> Option<usize> {
-        self.session.store.noted(FIGURES)?["cascade"]["learned_from"].as_u64()?.try_into().ok()
+        self.session.store.noted(FIGURES)?["cascade"]["learned_from"]
+            .as_u64()?
+            .try_into()
+            .ok()
     }
 
     /// Withdraws the guarantee, for good, if the output has answers that another model gave than the
@@ -97,42 +124,71 @@ impl Cascade<'_> {
         let mut first = self.plan.config.clone();
         first.retain(|name, _| !name.starts_with("escalate_") && name != "target_agreement");
         let mut strong = self.models[1].spec.config();
-        strong
-            .extend(first.get_key_value("label_set_digest").map(|(key, value)| (key.clone(), value.clone())));
-        let [first, strong] = [first, strong].map(|config| Configuration::of(&config).fingerprint());
-        let answered =
-            |label: fn(&Row) -> Option<u32>| self.ledger.borrow().rows.iter().any(|row| label(row) > Some(0));
+        strong.extend(
+            first
+                .get_key_value("label_set_digest")
+                .map(|(key, value)| (key.clone(), value.clone())),
+        );
+        let [first, strong] =
+            [first, strong].map(|config| Configuration::of(&config).fingerprint());
+        let answered = |label: fn(&Row) -> Option<u32>| {
+            self.ledger
+                .borrow()
+                .rows
+                .iter()
+                .any(|row| label(row) > Some(0))
+        };
         let unlogged = self.session.select(|slot, state| {
             let row = self.ledger.borrow().rows[slot.row];
             state == State::Labelled && !row.due && row.cheap.is_none() && row.strong.is_none()
         });
         let changed = [
-            self.changed("first", first.into())? == Some(true) && answered(|row| Some(row.cheap?.label)),
+            self.changed("first", first.into())? == Some(true)
+                && answered(|row| Some(row.cheap?.label)),
             self.changed("stronger", strong.into())? == Some(true) && answered(|row| row.strong),
             unlogged.len() > 0,
         ];
-        if changed.contains(&true) { self.withdraw() } else { Ok(()) }
+        if changed.contains(&true) {
+            self.withdraw()
+        } else {
+            Ok(())
+        }
     }
 
     /// The same for a baseline, which is another model whenever it is trained on other rows.
     pub(super) fn check_training(&self) -> Result<()> {
         let dataset = &self.plan.dataset;
         let rows = match self.lessons {
-            Some(size) => {
-                self.order[..size].iter().fold(0, |sum: u64, &row| sum.wrapping_add(dataset.text_hash(row)))
-            }
+            Some(size) => self.order[..size]
+                .iter()
+                .fold(0, |sum: u64, &row| sum.wrapping_add(dataset.text_hash(row))),
             None => dataset.gold_count() as u64,
         };
-        let changed =
-            self.changed("training", format!("{rows:x} {}", self.plan.spec.rows.random_seed).into())?;
-        let has_answered = self.ledger.borrow().rows.iter().any(|row| row.cheap.is_some());
-        if has_answered && changed.unwrap_or(self.lessons.is_some()) { self.withdraw() } else { Ok(()) }
+        let changed = self.changed(
+            "training",
+            format!("{rows:x} {}", self.plan.spec.rows.random_seed).into(),
+        )?;
+        let has_answered = self
+            .ledger
+            .borrow()
+            .rows
+            .iter()
+            .any(|row| row.cheap.is_some());
+        if has_answered && changed.unwrap_or(self.lessons.is_some()) {
+            self.withdraw()
+        } else {
+            Ok(())
+        }
     }
 
     /// Notes a value, and tells whether it differs from the one noted before, if there is one.
     fn changed(&self, name: &str, value: Value) -> Result<Option<bool>> {
         let name = format!("cascade_{name}");
-        let changed = self.session.store.noted(&name).map(|earlier| earlier != value);
+        let changed = self
+            .session
+            .store
+            .noted(&name)
+            .map(|earlier| earlier != value);
         self.session.store.note(&name, value).map(|()| changed)
     }
 
@@ -150,11 +206,20 @@ impl Cascade<'_> {
     pub(super) fn note(&self) -> Result<()> {
         let consistent = self.decided && self.session.store.noted(WITHDRAWN).is_none();
         let ledger = self.ledger.borrow();
-        let rows =
-            |test: &dyn Fn(&Row) -> bool| self.order.iter().filter(|&&row| test(&ledger.rows[row])).count();
-        let asked = [rows(&|row| row.cheap.is_some()), rows(&|row| row.strong.is_some())];
+        let rows = |test: &dyn Fn(&Row) -> bool| {
+            self.order
+                .iter()
+                .filter(|&&row| test(&ledger.rows[row]))
+                .count()
+        };
+        let asked = [
+            rows(&|row| row.cheap.is_some()),
+            rows(&|row| row.strong.is_some()),
+        ];
         let settled = [0, Slot::ESCALATED].map(|stage| rows(&|row| row.settled_by == Some(stage)));
-        let cost = self.spent.map(|spent| (spent.unpriced == 0).then_some(spent.usd));
+        let cost = self
+            .spent
+            .map(|spent| (spent.unpriced == 0).then_some(spent.usd));
         let tiers = [0, 1].map(|tier| {
             json!({
                 "name": self.names()[tier],
@@ -185,6 +250,8 @@ impl Cascade<'_> {
             "tiers": tiers,
             "saving": saving(&tiers, self.order.len() as u64),
         });
-        self.session.store.note(FIGURES, json!({"cascade": cascade}))
+        self.session
+            .store
+            .note(FIGURES, json!({"cascade": cascade}))
     }
 }

@@ -36,25 +36,41 @@ pub struct Cheap {
 
 impl Ledger {
     pub fn new(rows: usize, from_logprobs: bool) -> Self {
-        Self { rows: vec![Row::default(); rows], labels: Names::default(), from_logprobs }
+        Self {
+            rows: vec![Row::default(); rows],
+            labels: Names::default(),
+            from_logprobs,
+        }
     }
 
     pub fn confidence(&self, outcome: &Outcome) -> f64 {
         let prediction = &outcome.prediction;
-        let confidence =
-            if self.from_logprobs { prediction.label_logprob.map(f64::exp) } else { prediction.confidence };
-        let usable = is_labelled(outcome) && outcome.status.is_none_or(|status| status == Status::Accept);
+        let confidence = if self.from_logprobs {
+            prediction.label_logprob.map(f64::exp)
+        } else {
+            prediction.confidence
+        };
+        let usable =
+            is_labelled(outcome) && outcome.status.is_none_or(|status| status == Status::Accept);
         confidence.filter(|_| usable).unwrap_or(f64::NEG_INFINITY)
     }
 
     pub fn record(&mut self, row: usize, stage: u8, outcome: &Outcome, place: u64) {
-        let label = self.labels.number(if is_labelled(outcome) { &outcome.prediction.label } else { "" });
+        let label = self.labels.number(if is_labelled(outcome) {
+            &outcome.prediction.label
+        } else {
+            ""
+        });
         let confidence = self.confidence(outcome);
         let row = &mut self.rows[row];
         if stage == Slot::ESCALATED {
             row.strong.get_or_insert(label);
         } else {
-            row.cheap = Some(Cheap { label, confidence, draft_at: if outcome.draft { place } else { 0 } });
+            row.cheap = Some(Cheap {
+                label,
+                confidence,
+                draft_at: if outcome.draft { place } else { 0 },
+            });
         }
         // A draft replaces an earlier cheap answer, which the stronger model's must now follow.
         if !outcome.draft {

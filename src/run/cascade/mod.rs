@@ -56,8 +56,9 @@ pub async fn work(session: &Session<'_>, first: &Model, strong: &Model) -> Resul
     let from_logprobs =
         spec.scoring.confidence_from == ConfidenceFrom::Logprobs && !spec.connection.is_baseline();
     let mut ledger = Ledger::new(plan.dataset.len(), from_logprobs);
-    let spent =
-        session.store.replay(|row, stage, outcome, place| ledger.record(row, stage, outcome, place))?;
+    let spent = session
+        .store
+        .replay(|row, stage, outcome, place| ledger.record(row, stage, outcome, place))?;
     let due = session.select(|slot, state| plan.wants(slot, state));
     due.iter().for_each(|slot| ledger.rows[slot.row].due = true);
     let mut chosen = vec![false; plan.dataset.len()];
@@ -93,10 +94,11 @@ pub async fn work(session: &Session<'_>, first: &Model, strong: &Model) -> Resul
 impl Cascade<'_> {
     async fn stages(&mut self) -> Result<()> {
         self.check_models()?;
-        let learns = self.plan.learns() || self.plan.baseline.is_some() && self.has_learnt().is_some();
+        let learns =
+            self.plan.learns() || self.plan.baseline.is_some() && self.has_learnt().is_some();
         // Merged shards have each had lessons of their own, and new ones would be bought for nothing.
-        let is_idle =
-            self.rule.target_agreement.is_none() && self.ledger.borrow().rows.iter().all(|row| !row.due);
+        let is_idle = self.rule.target_agreement.is_none()
+            && self.ledger.borrow().rows.iter().all(|row| !row.due);
         let cheap = match learns {
             true if is_idle => {
                 self.lessons = self.has_learnt();
@@ -123,8 +125,9 @@ impl Cascade<'_> {
         }
         // A stricter rule than that of an earlier run also takes back answers that were kept.
         let threshold = self.threshold.unwrap_or(f64::INFINITY);
-        let taken_back =
-            |row: &Row| row.settled_by == Some(0) && row.cheap.is_some_and(|c| c.confidence < threshold);
+        let taken_back = |row: &Row| {
+            row.settled_by == Some(0) && row.cheap.is_some_and(|c| c.confidence < threshold)
+        };
         let mut slots = self.select(|row| row.due || taken_back(row));
         let mut rounds = Rounds::default();
         loop {
@@ -139,19 +142,25 @@ impl Cascade<'_> {
     /// Trains the baseline on growing lessons from the stronger model, for as long as that pays.
     async fn learn(&mut self) -> Result<Option<Rc<dyn Answerer>>> {
         let (rows, rule) = (self.order.len(), self.rule);
-        let saving = |size: usize, confidences: Vec<f64>| match (rule.target_agreement, rule.escalate_below) {
-            (Some(target), _) => Test::design(rows, rows - size, target)
-                .map_or(0.0, |test| test.expected_saving(rows - size, confidences)),
-            (None, below) => {
-                let sure = confidences.iter().filter(|&&confidence| Some(confidence) >= below).count();
-                (rows - size) as f64 * sure as f64 / confidences.len().max(1) as f64
-            }
-        };
+        let saving =
+            |size: usize, confidences: Vec<f64>| match (rule.target_agreement, rule.escalate_below)
+            {
+                (Some(target), _) => Test::design(rows, rows - size, target)
+                    .map_or(0.0, |test| test.expected_saving(rows - size, confidences)),
+                (None, below) => {
+                    let sure = confidences
+                        .iter()
+                        .filter(|&&confidence| Some(confidence) >= below)
+                        .count();
+                    (rows - size) as f64 * sure as f64 / confidences.len().max(1) as f64
+                }
+            };
         let (mut curriculum, mut learnt) = (Curriculum::new(rows, MOST_ROWS), None);
         self.lessons = Some(0);
         while let Some(size) = curriculum.next_size() {
             let slots = self.lacking(&self.order[..size], |row| row.strong.is_none())?;
-            self.pass(None, &slots, "For the baseline to learn from, asking about").await?;
+            self.pass(None, &slots, "For the baseline to learn from, asking about")
+                .await?;
             if self.session.stop.is_ordered() {
                 return Ok(None);
             }
@@ -159,7 +168,10 @@ impl Cascade<'_> {
             learnt = self.trainer(size)?.fit().ok();
             curriculum.observe(
                 size,
-                learnt.as_ref().map(|baseline| baseline.held_out_confidences()).unwrap_or_default(),
+                learnt
+                    .as_ref()
+                    .map(|baseline| baseline.held_out_confidences())
+                    .unwrap_or_default(),
                 saving,
             );
         }
@@ -200,23 +212,31 @@ impl Cascade<'_> {
         };
         let sample = self.order[rows - test.sample..].to_vec();
         let slots = self.lacking(&sample, |row| row.cheap.is_none())?;
-        self.pass(Some((cheap, f64::INFINITY)), &slots, "To find the threshold, asking about").await?;
+        self.pass(
+            Some((cheap, f64::INFINITY)),
+            &slots,
+            "To find the threshold, asking about",
+        )
+        .await?;
         let slots = self.lacking(&sample, |row| row.strong.is_none())?;
-        self.pass(None, &slots, "To find the threshold, asking about").await?;
+        self.pass(None, &slots, "To find the threshold, asking about")
+            .await?;
         if self.session.stop.is_ordered() {
             return Ok(None);
         }
         // A row that the stronger model failed on has a blank label, and so counts as a disagreement.
         let ledger = self.ledger.borrow();
-        let pairs =
-            sample.iter().filter_map(|&row| Some((ledger.rows[row].cheap?, ledger.rows[row].strong?)));
-        let usable = pairs.filter(|(cheap, _)| cheap.confidence.is_finite());
-        let marked: Vec<_> =
-            usable.map(|(cheap, strong)| (cheap.confidence, cheap.label != strong)).collect();
-        let threshold = test.threshold(&marked);
-        let disputed = marked
+        let pairs = sample
             .iter()
-            .filter(|&&(confidence, differs)| differs && threshold.is_some_and(|t| confidence >= t));
+            .filter_map(|&row| Some((ledger.rows[row].cheap?, ledger.rows[row].strong?)));
+        let usable = pairs.filter(|(cheap, _)| cheap.confidence.is_finite());
+        let marked: Vec<_> = usable
+            .map(|(cheap, strong)| (cheap.confidence, cheap.label != strong))
+            .collect();
+        let threshold = test.threshold(&marked);
+        let disputed = marked.iter().filter(|&&(confidence, differs)| {
+            differs && threshold.is_some_and(|t| confidence >= t)
+        });
         self.certificate = Some((test, disputed.count()));
         let size = count(test.sample as u64);
         match threshold {
@@ -236,14 +256,25 @@ impl Cascade<'_> {
     /// Has the first model answer the open rows, and keeps the answers that reach the threshold.
     async fn sift(&mut self, cheap: &Rc<dyn Answerer>, threshold: f64) -> Result<()> {
         let slots = self.select(|row| {
-            let passed_on =
-                row.settled_by.is_none() && row.cheap.is_some_and(|cheap| cheap.confidence < threshold);
+            let passed_on = row.settled_by.is_none()
+                && row.cheap.is_some_and(|cheap| cheap.confidence < threshold);
             row.due && row.strong.is_none() && !passed_on
         });
         // Drafts that a more lenient rule now keeps are not bought again.
-        let draft = |slot: Slot| Some((slot.row, self.ledger.borrow().rows[slot.row].cheap?.draft_at));
-        self.session.store.reopen(slots.iter().filter_map(draft).filter(|(_, place)| *place > 0))?;
-        self.pass(Some((cheap, threshold)), &slots, "Asking about").await
+        let draft = |slot: Slot| {
+            Some((
+                slot.row,
+                self.ledger.borrow().rows[slot.row].cheap?.draft_at,
+            ))
+        };
+        self.session.store.reopen(
+            slots
+                .iter()
+                .filter_map(draft)
+                .filter(|(_, place)| *place > 0),
+        )?;
+        self.pass(Some((cheap, threshold)), &slots, "Asking about")
+            .await
     }
 
     fn select(&self, wanted: impl Fn(&Row) -> bool) -> Selection {
@@ -259,7 +290,10 @@ impl Cascade<'_> {
         let mut slots: Vec<_> = rows
             .iter()
             .filter(|&&row| lacks(&ledger.rows[row]))
-            .map(|&row| Slot { row, ..Slot::default() })
+            .map(|&row| Slot {
+                row,
+                ..Slot::default()
+            })
             .collect();
         slots.sort_unstable();
         ensure!(
@@ -280,7 +314,11 @@ impl Cascade<'_> {
         if slots.len() == 0 || self.session.stop.is_ordered() {
             return Ok(());
         }
-        let (tier, stage) = if cheap.is_some() { (0, 0) } else { (1, Slot::ESCALATED) };
+        let (tier, stage) = if cheap.is_some() {
+            (0, 0)
+        } else {
+            (1, Slot::ESCALATED)
+        };
         let (answerer, threshold) = cheap.unwrap_or((&self.strong, f64::NEG_INFINITY));
         let name = self.names()[tier].clone();
         info!("{doing} {} ({name})", counted(slots.len() as u64, "row"));
@@ -295,10 +333,15 @@ impl Cascade<'_> {
         let has_answered =
             |row: &Row| if tier == 0 { row.cheap.map(|cheap| cheap.label) } else { row.strong } > Some(0);
         let policy = self.session.policy(self.models[tier]);
-        let policy =
-            Policy { proven: policy.proven && self.ledger.borrow().rows.iter().any(has_answered), ..policy };
+        let policy = Policy {
+            proven: policy.proven && self.ledger.borrow().rows.iter().any(has_answered),
+            ..policy
+        };
         let before = self.session.store.spent();
-        let passed = self.session.pass_as(Some(Tier { stage, settle }), answerer, slots, policy).await;
+        let passed = self
+            .session
+            .pass_as(Some(Tier { stage, settle }), answerer, slots, policy)
+            .await;
         self.spent[tier].add(before, self.session.store.spent());
         passed
     }

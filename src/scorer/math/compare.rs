@@ -14,7 +14,10 @@ pub struct Comparison {
 
 impl Comparison {
     pub fn new(tolerance: Option<f64>) -> Self {
-        Self { calculator: Calculator::new(), tolerance }
+        Self {
+            calculator: Calculator::new(),
+            tolerance,
+        }
     }
 
     pub fn same(&mut self, gold: &Expr, answer: &Expr) -> bool {
@@ -30,21 +33,27 @@ impl Comparison {
             (Union(a), Union(b) | Set(b)) | (Set(a), Union(b)) => self.same_members(a, b),
             (Set(a), Set(b)) => self.same_members(&members(a), &members(b)),
             (Ordered(_, a, _), Set(b)) if is_tuple(gold) => self.same_items(a, b),
-            (Set(set), _) => self.same_members(&members(set), &members(std::slice::from_ref(answer))),
+            (Set(set), _) => {
+                self.same_members(&members(set), &members(std::slice::from_ref(answer)))
+            }
             (_, Set(set)) => self.same_members(&members(std::slice::from_ref(gold)), &members(set)),
             (Relation(..), _) => solved(gold, true).is_some_and(|gold| self.same(&gold, answer)),
-            (_, Relation(..)) => solved(answer, false).is_some_and(|answer| self.same(gold, &answer)),
+            (_, Relation(..)) => {
+                solved(answer, false).is_some_and(|answer| self.same(gold, &answer))
+            }
             (Ordered(open, a, close), Ordered(left, b, right)) => {
                 // A bracket at infinity says nothing, and neither do those of three or more items.
                 let ends = a.len() != 2
-                    || (open == left || is_infinite(&a[0])) && (close == right || is_infinite(&a[1]));
+                    || (open == left || is_infinite(&a[0]))
+                        && (close == right || is_infinite(&a[1]));
                 ends && self.same_items(a, b)
             }
             (Matrix(a), Matrix(b)) => {
                 a.len() == b.len() && a.iter().zip(b).all(|(a, b)| self.same_items(a, b))
             }
             (Matrix(rows), Ordered(_, items, _)) | (Ordered(_, items, _), Matrix(rows)) => {
-                (rows.len() == 1 || rows.len() == items.len()) && self.same_items(&rows.concat(), items)
+                (rows.len() == 1 || rows.len() == items.len())
+                    && self.same_items(&rows.concat(), items)
             }
             (Word(a) | Symbol(a), Word(b) | Symbol(b)) => a.eq_ignore_ascii_case(b),
             _ => match (both_signs(gold), both_signs(answer)) {
@@ -66,7 +75,14 @@ impl Comparison {
     fn same_quantity(&mut self, gold: &Expr, answer: &Expr) -> bool {
         // "25" answers a question whose key says "25%", and so does "0.25".
         if let (Some(share), None) | (None, Some(share)) = (gold.inside("%"), answer.inside("%"))
-            && self.same_value(share, if gold.inside("%").is_some() { answer } else { gold })
+            && self.same_value(
+                share,
+                if gold.inside("%").is_some() {
+                    answer
+                } else {
+                    gold
+                },
+            )
         {
             return true;
         }
@@ -74,9 +90,15 @@ impl Comparison {
     }
 
     fn same_value(&mut self, gold: &Expr, answer: &Expr) -> bool {
-        let (places, tolerance) = (decimal_places(gold).max(decimal_places(answer)), self.tolerance);
+        let (places, tolerance) = (
+            decimal_places(gold).max(decimal_places(answer)),
+            self.tolerance,
+        );
         self.at_every_point(gold, answer, |_, a, b| {
-            let (gap, size) = ((a.approximate() - b.approximate()).norm(), a.approximate().norm());
+            let (gap, size) = (
+                (a.approximate() - b.approximate()).norm(),
+                a.approximate().norm(),
+            );
             a.equals(b)
                 || match tolerance {
                     Some(tolerance) => places > 0 && gap <= tolerance * size.max(1.0),
@@ -130,7 +152,9 @@ impl Comparison {
         }
         // As `x \in (1, 2)` and `1 < x < 2`, or `x = 5` and `x = 2 + 3 = 5`.
         a_signs != b_signs
-            && solved(gold, true).zip(solved(answer, false)).is_some_and(|(a, b)| self.same(&a, &b))
+            && solved(gold, true)
+                .zip(solved(answer, false))
+                .is_some_and(|(a, b)| self.same(&a, &b))
     }
 
     /// Whether `a` is a constant multiple of `b`, as the two sides of equivalent relations are.
@@ -138,11 +162,14 @@ impl Comparison {
         let mut first: Option<(Value, Value)> = None;
         let constant = self.at_every_point(a, b, |calculator, a, b| {
             let (first_a, first_b) = first.get_or_insert_with(|| (a.clone(), b.clone()));
-            let crossed = calculator.multiply(a, first_b).zip(calculator.multiply(b, first_a));
+            let crossed = calculator
+                .multiply(a, first_b)
+                .zip(calculator.multiply(b, first_a));
             crossed.is_some_and(|(left, right)| left.equals(&right))
         });
-        let factor =
-            first.map(|(a, b)| a.approximate() / b.approximate()).filter(|factor| factor.is_finite());
+        let factor = first
+            .map(|(a, b)| a.approximate() / b.approximate())
+            .filter(|factor| factor.is_finite());
         constant
             && self.calculator.met_variable
             && factor.is_some_and(|f| f.re > 0.0 || may_flip && f.norm() > 0.0)
@@ -174,12 +201,22 @@ fn members(items: &[Expr]) -> Vec<Expr> {
         }
         _ => None,
     };
-    let names: Vec<_> = items.iter().filter_map(assignment).map(|(name, _)| name).collect();
+    let names: Vec<_> = items
+        .iter()
+        .filter_map(assignment)
+        .map(|(name, _)| name)
+        .collect();
     let one_unknown = names.windows(2).all(|pair| pair[0] == pair[1]);
     let value = |item: &Expr| {
-        assignment(item).filter(|_| one_unknown).map_or_else(|| item.clone(), |(_, value)| value)
+        assignment(item)
+            .filter(|_| one_unknown)
+            .map_or_else(|| item.clone(), |(_, value)| value)
     };
-    items.iter().map(value).flat_map(|item| both_signs(&item).map_or_else(|| vec![item], Vec::from)).collect()
+    items
+        .iter()
+        .map(value)
+        .flat_map(|item| both_signs(&item).map_or_else(|| vec![item], Vec::from))
+        .collect()
 }
 
 fn both_signs(expr: &Expr) -> Option<[Expr; 2]> {
@@ -199,11 +236,16 @@ fn both_signs(expr: &Expr) -> Option<[Expr; 2]> {
 
 /// A relation's sides and signs, turned so that it has no `>` or `≥`.
 fn ascending(relation: &Expr) -> Option<(Vec<Expr>, Vec<char>)> {
-    let Expr::Relation(sides, signs) = relation else { return None };
+    let Expr::Relation(sides, signs) = relation else {
+        return None;
+    };
     if !signs.iter().all(|sign| ">≥".contains(*sign)) {
         return Some((sides.clone(), signs.clone()));
     }
-    let signs = signs.iter().rev().map(|sign| if *sign == '>' { '<' } else { '≤' });
+    let signs = signs
+        .iter()
+        .rev()
+        .map(|sign| if *sign == '>' { '<' } else { '≤' });
     Some((sides.iter().rev().cloned().collect(), signs.collect()))
 }
 
@@ -213,8 +255,11 @@ fn solved(relation: &Expr, is_gold: bool) -> Option<Expr> {
     let (sides, signs) = ascending(relation)?;
     let is_name = |side: &Expr| matches!(side, Expr::Symbol(name) if name != "pi" && name != "e");
     let interval = |low: &Expr, open, high: &Expr, close| {
-        let bracket =
-            |sign, strict, weak| [('<', strict), ('≤', weak)].into_iter().find(|pair| pair.0 == sign);
+        let bracket = |sign, strict, weak| {
+            [('<', strict), ('≤', weak)]
+                .into_iter()
+                .find(|pair| pair.0 == sign)
+        };
         Some(Expr::Ordered(
             bracket(open, '(', '[')?.1,
             vec![low.clone(), high.clone()],

@@ -48,7 +48,8 @@ const GREEK: &str = "alpha beta gamma delta epsilon zeta eta theta iota kappa la
                      varsigma sigma tau upsilon phi chi psi omega";
 const FUNCTIONS: &str = "sqrt cbrt sin cos tan cot sec csc arcsin arccos arctan sinh cosh tanh ln log exp abs \
                          floor ceil gcd lcm min max";
-const SPACING: &str = "left right big Big bigg Bigg bigl bigr Bigl Bigr quad qquad displaystyle textstyle";
+const SPACING: &str =
+    "left right big Big bigg Bigg bigl bigr Bigl Bigr quad qquad displaystyle textstyle";
 /// Too short to be told from a product of variables, except after a number and a space.
 const UNITS: &str = "cm mm km kg mg ml ft mph sec min hr hrs lb lbs oz deg rad day USD";
 const SUPERSCRIPTS: &str = "⁰¹²³⁴⁵⁶⁷⁸⁹⁻";
@@ -58,7 +59,10 @@ fn among(list: &str, word: &str) -> bool {
 }
 
 pub fn tokens(text: &str) -> Option<Vec<Token>> {
-    let mut lexer = Lexer { tokens: Vec::new(), brackets: 0 };
+    let mut lexer = Lexer {
+        tokens: Vec::new(),
+        brackets: 0,
+    };
     let text = text.replace("{,}", "\\,").replace(",\\!", "\\,");
     let mut rest = text.as_str();
     while let Some(first) = rest.chars().next() {
@@ -82,9 +86,16 @@ impl Lexer {
     fn step<'a>(&mut self, first: char, text: &'a str) -> Option<&'a str> {
         let rest = &text[first.len_utf8()..];
         let digit_follows = rest.starts_with(|c: char| c.is_ascii_digit());
-        let pairs = [("<=", '≤'), (">=", '≥'), ("!=", '≠'), ("**", '^'), ("+/-", '±')];
-        if let Some((rest, sign)) =
-            pairs.iter().find_map(|(pair, sign)| Some((text.strip_prefix(pair)?, *sign)))
+        let pairs = [
+            ("<=", '≤'),
+            (">=", '≥'),
+            ("!=", '≠'),
+            ("**", '^'),
+            ("+/-", '±'),
+        ];
+        if let Some((rest, sign)) = pairs
+            .iter()
+            .find_map(|(pair, sign)| Some((text.strip_prefix(pair)?, *sign)))
         {
             self.sign(sign);
             return Some(rest);
@@ -104,13 +115,24 @@ impl Lexer {
             _ if first.is_whitespace() => {}
             _ if SUPERSCRIPTS.contains(first) => {
                 let (raised, rest) = split_while(text, |c| SUPERSCRIPTS.contains(c));
-                let lower = |c| SUPERSCRIPTS.chars().zip("0123456789-".chars()).find(|pair| pair.0 == c);
-                let power: String = raised.chars().filter_map(lower).map(|pair| pair.1).collect();
+                let lower = |c| {
+                    SUPERSCRIPTS
+                        .chars()
+                        .zip("0123456789-".chars())
+                        .find(|pair| pair.0 == c)
+                };
+                let power: String = raised
+                    .chars()
+                    .filter_map(lower)
+                    .map(|pair| pair.1)
+                    .collect();
                 self.tokens.extend(tokens(&format!("^{{{power}}}"))?);
                 return Some(rest);
             }
             'α'..='ω' => {
-                let name = GREEK.split_whitespace().nth(first as usize - 'α' as usize)?;
+                let name = GREEK
+                    .split_whitespace()
+                    .nth(first as usize - 'α' as usize)?;
                 self.tokens.push(Token::Letter(name.into()));
             }
             '√' => self.tokens.push(Token::Name("root".into())),
@@ -119,7 +141,8 @@ impl Lexer {
             '¾' => self.tokens.extend(tokens("\\frac34")?),
             'ℝ' => self.sign('ℝ'),
             _ if first.is_alphabetic() => {
-                let (word, rest) = split_while(text, |c| c.is_alphabetic() && !('α'..='ω').contains(&c));
+                let (word, rest) =
+                    split_while(text, |c| c.is_alphabetic() && !('α'..='ω').contains(&c));
                 self.word(word);
                 return Some(rest);
             }
@@ -148,11 +171,17 @@ impl Lexer {
         let digits = |text| split_while(text, |c| c.is_ascii_digit());
         let (whole, mut rest) = digits(text);
         let mut number = whole.to_owned();
-        let separators: &[&str] = if self.brackets == 0 { &["\\,", " ", ","] } else { &["\\,"] };
+        let separators: &[&str] = if self.brackets == 0 {
+            &["\\,", " ", ","]
+        } else {
+            &["\\,"]
+        };
         while (1..=3).contains(&whole.len())
             && !whole.starts_with('0')
-            && let Some((group, after)) =
-                separators.iter().find_map(|mark| rest.strip_prefix(mark)).map(digits)
+            && let Some((group, after)) = separators
+                .iter()
+                .find_map(|mark| rest.strip_prefix(mark))
+                .map(digits)
             && group.len() == 3
         {
             number += group;
@@ -166,7 +195,10 @@ impl Lexer {
             && let (power, after) = digits(signed.strip_prefix(['-', '+']).unwrap_or(signed))
             && !power.is_empty()
         {
-            number = format!("{number}e{}{power}", if signed.starts_with('-') { "-" } else { "" });
+            number = format!(
+                "{number}e{}{power}",
+                if signed.starts_with('-') { "-" } else { "" }
+            );
             rest = after;
         }
         self.tokens.push(Token::Number(number));
@@ -184,7 +216,9 @@ impl Lexer {
             _ if word.len() > 3 || word.len() > 1 && word.starts_with(char::is_uppercase) => {
                 self.tokens.push(Token::Word(lower));
             }
-            _ => self.tokens.extend(word.chars().map(|letter| Token::Letter(letter.into()))),
+            _ => self
+                .tokens
+                .extend(word.chars().map(|letter| Token::Letter(letter.into()))),
         }
     }
 
@@ -208,16 +242,23 @@ impl Lexer {
                 let (kind, rest) =
                     argument.filter(|(kind, _)| among("matrix pmatrix bmatrix array", kind))?;
                 self.sign(if name == "begin" { '⟦' } else { '⟧' });
-                return if kind == "array" && name == "begin" { Some(braced(rest)?.1) } else { Some(rest) };
+                return if kind == "array" && name == "begin" {
+                    Some(braced(rest)?.1)
+                } else {
+                    Some(rest)
+                };
             }
             "mathbb" => {
                 self.sign('ℝ');
-                return argument.filter(|(set, _)| *set == "R").map(|(_, rest)| rest);
+                return argument
+                    .filter(|(set, _)| *set == "R")
+                    .map(|(_, rest)| rest);
             }
             _ if STYLES.contains(&name) => {
                 // The braces of a formula in bold or in a box stay, as a group.
-                let is_prose =
-                    |inside: &str| !inside.contains(|c: char| c.is_ascii_digit() || "\\+=".contains(c));
+                let is_prose = |inside: &str| {
+                    !inside.contains(|c: char| c.is_ascii_digit() || "\\+=".contains(c))
+                };
                 let Some((inside, rest)) = argument.filter(|(inside, _)| is_prose(inside)) else {
                     return Some(rest);
                 };
@@ -228,8 +269,13 @@ impl Lexer {
             "dbinom" | "tbinom" => self.tokens.push(Token::Name("binom".into())),
             _ => match SIGNS.iter().find(|(names, _)| among(names, name)) {
                 Some((_, sign)) => self.sign(*sign),
-                None if among(GREEK, name.trim_start_matches("var").to_lowercase().as_str()) => {
-                    self.tokens.push(Token::Letter(name.trim_start_matches("var").into()));
+                None if among(
+                    GREEK,
+                    name.trim_start_matches("var").to_lowercase().as_str(),
+                ) =>
+                {
+                    self.tokens
+                        .push(Token::Letter(name.trim_start_matches("var").into()));
                 }
                 None => self.tokens.push(Token::Name(name.into())),
             },
@@ -238,7 +284,10 @@ impl Lexer {
     }
 
     fn prose(&mut self, text: &str, upright_math: bool) {
-        let after_number = matches!(self.tokens.last(), Some(Token::Number(_) | Token::Sign('}')));
+        let after_number = matches!(
+            self.tokens.last(),
+            Some(Token::Number(_) | Token::Sign('}'))
+        );
         let is_variable = text.len() == 1 && (!after_number || upright_math && among("e i", text));
         match text.trim_start_matches([',', ' ']) {
             "" if text.is_empty() => {}

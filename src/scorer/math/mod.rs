@@ -41,7 +41,11 @@ fn read(text: &str) -> Option<Expr> {
     parse(text).or_else(|| {
         let mut found = quantities(text);
         let is_plain = !text.contains(['\\', '^', '=', '<', '>', '+']) || text.contains('$');
-        parse(found.next().filter(|_| is_plain && found.next().is_none())?)
+        parse(
+            found
+                .next()
+                .filter(|_| is_plain && found.next().is_none())?,
+        )
     })
 }
 
@@ -57,7 +61,10 @@ mod tests {
             .lines()
             .filter(|line| !line.is_empty() && !line.starts_with('#'))
             .filter(|line| {
-                let (gold, answer) = line.split_once(" == ").or(line.split_once(" =/= ")).unwrap();
+                let (gold, answer) = line
+                    .split_once(" == ")
+                    .or(line.split_once(" =/= "))
+                    .unwrap();
                 equivalent(gold, answer, None) != line.contains(" == ")
             })
             .collect();
@@ -66,7 +73,8 @@ mod tests {
 
     #[test]
     fn deep_and_huge_answers_are_wrong_rather_than_endless() {
-        let nested = |open: &str, close: &str| format!("{}2{}", open.repeat(400), close.repeat(400));
+        let nested =
+            |open: &str, close: &str| format!("{}2{}", open.repeat(400), close.repeat(400));
         let roots: Vec<_> = (2..40).map(|n| format!("\\sqrt{{{n}}}")).collect();
         for answer in [
             nested("(", ")"),
@@ -96,9 +104,12 @@ mod tests {
 
     #[test]
     fn numbers_are_read_in_any_form() {
-        for (text, value) in
-            [("x = -\\frac{3}{4}", -0.75), ("$1,250.50", 1250.5), ("-12%", -12.0), ("about 7 cats", 7.0)]
-        {
+        for (text, value) in [
+            ("x = -\\frac{3}{4}", -0.75),
+            ("$1,250.50", 1250.5),
+            ("-12%", -12.0),
+            ("about 7 cats", 7.0),
+        ] {
             assert_eq!(number(text), Some(value), "{text}");
         }
         for text in ["2x", "4 or 5", "none", "1/0", "\\sqrt{-1}", "inf", "NaN"] {

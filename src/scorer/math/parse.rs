@@ -43,7 +43,9 @@ impl Expr {
     /// The argument, if this applies `name` to just one.
     pub fn inside(&self, name: &str) -> Option<&Self> {
         match self {
-            Self::Apply(applied, arguments) if applied == name && arguments.len() == 1 => arguments.first(),
+            Self::Apply(applied, arguments) if applied == name && arguments.len() == 1 => {
+                arguments.first()
+            }
             _ => None,
         }
     }
@@ -52,7 +54,11 @@ impl Expr {
 pub fn parse(text: &str) -> Option<Expr> {
     let mut tokens = tokens(Some(text).filter(|text| text.len() <= MOST_BYTES)?)?;
     tokens.reverse();
-    let mut parser = Parser { tokens, depth: 0, in_bars: false };
+    let mut parser = Parser {
+        tokens,
+        depth: 0,
+        in_bars: false,
+    };
     let items = parser.list()?;
     parser.tokens.is_empty().then(|| one_or(items, Expr::Set))
 }
@@ -79,12 +85,16 @@ impl Parser {
     }
 
     fn eat_any(&mut self, signs: &str) -> Option<char> {
-        let &Token::Sign(sign) = self.peek(0)? else { return None };
+        let &Token::Sign(sign) = self.peek(0)? else {
+            return None;
+        };
         self.tokens.pop_if(|_| signs.contains(sign)).map(|_| sign)
     }
 
     fn eat(&mut self, sign: char) -> bool {
-        self.tokens.pop_if(|token| *token == Token::Sign(sign)).is_some()
+        self.tokens
+            .pop_if(|token| *token == Token::Sign(sign))
+            .is_some()
     }
 
     fn closed<T>(&mut self, inner: impl FnOnce(&mut Self) -> Option<T>, close: char) -> Option<T> {
@@ -101,7 +111,11 @@ impl Parser {
 
     fn deeper(&mut self, inner: impl FnOnce(&mut Self) -> Option<Expr>) -> Option<Expr> {
         self.depth += 1;
-        let parsed = if self.depth <= MOST_DEPTH { inner(self) } else { None };
+        let parsed = if self.depth <= MOST_DEPTH {
+            inner(self)
+        } else {
+            None
+        };
         self.depth -= 1;
         parsed
     }
@@ -123,7 +137,11 @@ impl Parser {
 
     fn ratio(&mut self) -> Option<Expr> {
         let first = self.sum()?;
-        Some(if self.eat(':') { first.over(self.sum()?) } else { first })
+        Some(if self.eat(':') {
+            first.over(self.sum()?)
+        } else {
+            first
+        })
     }
 
     fn sum(&mut self) -> Option<Expr> {
@@ -148,7 +166,9 @@ impl Parser {
                 factors.push(self.signed()?);
             } else if self.eat('/') {
                 factors.push(Expr::apply("/", [self.signed()?]));
-            } else if matches!(self.peek(0), Some(Token::Word(_))) && !matches!(factors[0], Expr::Word(_)) {
+            } else if matches!(self.peek(0), Some(Token::Word(_)))
+                && !matches!(factors[0], Expr::Word(_))
+            {
                 factors.extend(self.unit()?);
             } else if matches!(
                 (factors.last(), self.peek(0)),
@@ -165,15 +185,27 @@ impl Parser {
 
     /// Skips a unit such as `cm^2` or `km/h`. Only a word such as "million" leaves a factor.
     fn unit(&mut self) -> Option<Option<Expr>> {
-        let Token::Word(word) = self.tokens.pop()? else { return None };
+        let Token::Word(word) = self.tokens.pop()? else {
+            return None;
+        };
         if self.eat('^') {
             self.argument()?;
         }
         if matches!(self.peek(1), Some(Token::Word(_) | Token::Letter(_))) && self.eat('/') {
             self.tokens.pop();
         }
-        let scales = [("thousand", "1e3"), ("million", "1e6"), ("billion", "1e9"), ("trillion", "1e12")];
-        Some(scales.iter().find(|(name, _)| word.starts_with(name)).map(|(_, scale)| Expr::number(scale)))
+        let scales = [
+            ("thousand", "1e3"),
+            ("million", "1e6"),
+            ("billion", "1e9"),
+            ("trillion", "1e12"),
+        ];
+        Some(
+            scales
+                .iter()
+                .find(|(name, _)| word.starts_with(name))
+                .map(|(_, scale)| Expr::number(scale)),
+        )
     }
 
     fn factor_follows(&self) -> bool {
@@ -188,7 +220,13 @@ impl Parser {
 
     fn signed(&mut self) -> Option<Expr> {
         let negative = self.eat_any("+-") == Some('-');
-        self.power().map(|power| if negative { Expr::apply("-", [power]) } else { power })
+        self.power().map(|power| {
+            if negative {
+                Expr::apply("-", [power])
+            } else {
+                power
+            }
+        })
     }
 
     fn power(&mut self) -> Option<Expr> {
@@ -209,11 +247,18 @@ impl Parser {
 
     fn degree_sign(&mut self) -> bool {
         self.eat('°')
-            || self.peek(1) == Some(&Token::Sign('°')) && self.eat('{') && self.eat('°') && self.eat('}')
+            || self.peek(1) == Some(&Token::Sign('°'))
+                && self.eat('{')
+                && self.eat('°')
+                && self.eat('}')
     }
 
     fn exponent(&mut self) -> Option<Expr> {
-        if self.peek(0) == Some(&Token::Sign('{')) { self.atom() } else { self.signed() }
+        if self.peek(0) == Some(&Token::Sign('{')) {
+            self.atom()
+        } else {
+            self.signed()
+        }
     }
 
     /// The argument of a command, which without braces is one digit, as in `\frac12`.
@@ -224,7 +269,10 @@ impl Parser {
         {
             return Some(Expr::Number(digits.remove(0).into()));
         }
-        match self.tokens.pop_if(|token| matches!(token, Token::Number(_))) {
+        match self
+            .tokens
+            .pop_if(|token| matches!(token, Token::Number(_)))
+        {
             Some(Token::Number(digits)) => Some(Expr::Number(digits)),
             _ => self.deeper(Self::atom),
         }
@@ -235,7 +283,9 @@ impl Parser {
             Token::Number(digits) => self.number(digits),
             Token::Letter(name) if self.eat('_') => {
                 // A quote left in would be escaped anew by each subscript around it, doubling the name.
-                Some(Expr::Symbol(format!("{name}_{:?}", self.argument()?).replace(['"', '\\'], "")))
+                Some(Expr::Symbol(
+                    format!("{name}_{:?}", self.argument()?).replace(['"', '\\'], ""),
+                ))
             }
             Token::Letter(name) => Some(Expr::Symbol(name)),
             Token::Word(word) => Some(Expr::Word(word)),
@@ -256,25 +306,40 @@ impl Parser {
             [.., Sign('}'), Number(period), Sign('{'), Name(name)] if name == "overline" => {
                 let places = digits.split_once('.')?.1.len();
                 let nines = "9".repeat(period.len()) + &"0".repeat(places);
-                (4, Expr::Sum(vec![Expr::Number(digits), Expr::number(period).over(Expr::Number(nines))]))
+                (
+                    4,
+                    Expr::Sum(vec![
+                        Expr::Number(digits),
+                        Expr::number(period).over(Expr::Number(nines)),
+                    ]),
+                )
             }
-            [.., Number(below), Sign('/'), Number(above)] if is_whole(&format!("{digits}{above}{below}")) => {
-                (3, Expr::Sum(vec![Expr::Number(digits), Expr::number(above).over(Expr::number(below))]))
+            [.., Number(below), Sign('/'), Number(above)]
+                if is_whole(&format!("{digits}{above}{below}")) =>
+            {
+                (
+                    3,
+                    Expr::Sum(vec![
+                        Expr::Number(digits),
+                        Expr::number(above).over(Expr::number(below)),
+                    ]),
+                )
             }
             [.., Name(name)] if name == "frac" && is_whole(&digits) => {
                 let fraction = self.deeper(Self::atom)?;
-                let whole =
-                    |part: &Expr| matches!(part.inside("/").unwrap_or(part), Expr::Number(n) if is_whole(n));
+                let whole = |part: &Expr| matches!(part.inside("/").unwrap_or(part), Expr::Number(n) if is_whole(n));
                 let mixed = matches!(&fraction, Expr::Product(parts) if parts.iter().all(whole));
                 let join = if mixed { Expr::Sum } else { Expr::Product };
                 (0, join(vec![Expr::Number(digits), fraction]))
             }
-            [.., Sign('}'), Number(base), Sign('{'), Sign('_')] => {
-                (4, Expr::apply("_", [Expr::Number(digits), Expr::number(base)]))
-            }
-            [.., Number(base), Sign('_')] => {
-                (2, Expr::apply("_", [Expr::Number(digits), Expr::number(base)]))
-            }
+            [.., Sign('}'), Number(base), Sign('{'), Sign('_')] => (
+                4,
+                Expr::apply("_", [Expr::Number(digits), Expr::number(base)]),
+            ),
+            [.., Number(base), Sign('_')] => (
+                2,
+                Expr::apply("_", [Expr::Number(digits), Expr::number(base)]),
+            ),
             _ => (0, Expr::Number(digits)),
         };
         self.tokens.truncate(self.tokens.len() - length);
@@ -284,14 +349,20 @@ impl Parser {
     fn bracketed(&mut self, open: char) -> Option<Expr> {
         match open {
             '∞' => Some(Expr::Infinity),
-            'ℝ' => Some(Expr::Ordered('(', vec![Expr::apply("-", [Expr::Infinity]), Expr::Infinity], ')')),
+            'ℝ' => Some(Expr::Ordered(
+                '(',
+                vec![Expr::apply("-", [Expr::Infinity]), Expr::Infinity],
+                ')',
+            )),
             '∅' => Some(Expr::Set(Vec::new())),
             '⦃' | '{' if self.eat_any("⦄}").is_some() => Some(Expr::Set(Vec::new())),
             '⦃' => self.closed(Self::list, '⦄').map(Expr::Set),
             '{' => {
                 let inner = one_or(self.list()?, Expr::Set);
                 match self.tokens.pop()? {
-                    Token::Name(_) => Some(Expr::apply("binom", [inner, self.closed(Self::sum, '}')?])),
+                    Token::Name(_) => {
+                        Some(Expr::apply("binom", [inner, self.closed(Self::sum, '}')?]))
+                    }
                     close => (close == Token::Sign('}')).then_some(inner),
                 }
             }
@@ -331,8 +402,16 @@ impl Parser {
 
     /// As in `\log_2 8`, `\sin^2 2x` and `\gcd(4, 6)`.
     fn function(&mut self, name: &str) -> Option<Expr> {
-        let base = if self.eat('_') { Some(self.argument()?) } else { None };
-        let power = if self.eat('^') { Some(self.argument()?) } else { None };
+        let base = if self.eat('_') {
+            Some(self.argument()?)
+        } else {
+            None
+        };
+        let power = if self.eat('^') {
+            Some(self.argument()?)
+        } else {
+            None
+        };
         let mut arguments = if self.eat('(') {
             self.closed(Self::list, ')')?
         } else {

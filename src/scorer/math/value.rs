@@ -28,7 +28,9 @@ impl Value {
     }
 
     fn rounded(number: impl Into<Complex64>) -> Option<Self> {
-        Some(number.into()).filter(|number| number.is_finite()).map(Self::Rounded)
+        Some(number.into())
+            .filter(|number| number.is_finite())
+            .map(Self::Rounded)
     }
 
     pub fn approximate(&self) -> Complex64 {
@@ -46,11 +48,15 @@ impl Value {
     }
 
     pub fn integer(&self) -> Option<BigInt> {
-        self.rational().filter(BigRational::is_integer).map(|number| number.to_integer())
+        self.rational()
+            .filter(BigRational::is_integer)
+            .map(|number| number.to_integer())
     }
 
     pub fn real(&self) -> Option<f64> {
-        Some(self.approximate()).filter(|z| z.im.abs() <= 1e-12 * z.re.abs() && z.is_finite()).map(|z| z.re)
+        Some(self.approximate())
+            .filter(|z| z.im.abs() <= 1e-12 * z.re.abs() && z.is_finite())
+            .map(|z| z.re)
     }
 
     pub fn equals(&self, other: &Self) -> bool {
@@ -58,8 +64,14 @@ impl Value {
             return a == b;
         }
         let (a, b) = (self.approximate(), other.approximate());
-        let floor = if a.is_zero() || b.is_zero() { 1e-14 } else { 0.0 };
-        a.is_finite() && b.is_finite() && (a - b).norm() <= (1e-12 * a.norm().max(b.norm())).max(floor)
+        let floor = if a.is_zero() || b.is_zero() {
+            1e-14
+        } else {
+            0.0
+        };
+        a.is_finite()
+            && b.is_finite()
+            && (a - b).norm() <= (1e-12 * a.norm().max(b.norm())).max(floor)
     }
 }
 
@@ -74,7 +86,11 @@ pub struct Calculator {
 
 impl Calculator {
     pub fn new() -> Self {
-        Self { fuel: FUEL, point: 0, met_variable: false }
+        Self {
+            fuel: FUEL,
+            point: 0,
+            met_variable: false,
+        }
     }
 
     pub fn spend(&mut self, work: u64) -> Option<()> {
@@ -95,13 +111,17 @@ impl Calculator {
                 let term = self.value(term)?;
                 self.add(sum, term)
             }),
-            Expr::Product(factors) => factors.iter().try_fold(Value::whole(1), |product, factor| {
-                let factor = self.value(factor)?;
-                self.multiply(&product, &factor)
-            }),
+            Expr::Product(factors) => {
+                factors.iter().try_fold(Value::whole(1), |product, factor| {
+                    let factor = self.value(factor)?;
+                    self.multiply(&product, &factor)
+                })
+            }
             Expr::Apply(name, arguments) => {
-                let values: Vec<_> =
-                    arguments.iter().map(|argument| self.value(argument)).collect::<Option<_>>()?;
+                let values: Vec<_> = arguments
+                    .iter()
+                    .map(|argument| self.value(argument))
+                    .collect::<Option<_>>()?;
                 match values.as_slice() {
                     [angle] if arguments[0].inside("°").is_some() && name.len() == 3 => {
                         function(name, angle.real()?.to_radians())
@@ -119,8 +139,10 @@ impl Calculator {
         let (digits, power) = text.split_once('e').unwrap_or((text, "0"));
         let (whole, places) = digits.split_once('.').unwrap_or((digits, ""));
         let digits = BigRational::from_integer(format!("{whole}{places}").parse().ok()?);
-        let scale =
-            self.raise(&Value::whole(10), i64::from(power.parse::<i32>().ok()?) - places.len() as i64)?;
+        let scale = self.raise(
+            &Value::whole(10),
+            i64::from(power.parse::<i32>().ok()?) - places.len() as i64,
+        )?;
         self.multiply(&Value::Exact(digits.into()), &scale)
     }
 
@@ -135,7 +157,9 @@ impl Calculator {
                 // Later points lie further out, where absolute values and floors part ways.
                 let size = BigInt::from((1 + hash % 4000) * (1 + self.point * self.point / 4));
                 let negative = self.point % 2 == 1 && (self.point == 1 || hash >> 63 == 1);
-                Some(Value::Exact(BigRational::new(if negative { -size } else { size }, 1009.into()).into()))
+                Some(Value::Exact(
+                    BigRational::new(if negative { -size } else { size }, 1009.into()).into(),
+                ))
             }
         }
     }
@@ -147,7 +171,11 @@ impl Calculator {
         }
         let (a, b) = (a.approximate(), b.approximate());
         // What is left when two roundings of one number cancel is noise.
-        Value::rounded(if (a + b).norm() < 1e-14 * a.norm() { Complex64::ZERO } else { a + b })
+        Value::rounded(if (a + b).norm() < 1e-14 * a.norm() {
+            Complex64::ZERO
+        } else {
+            a + b
+        })
     }
 
     pub fn multiply(&mut self, a: &Value, b: &Value) -> Option<Value> {
@@ -178,7 +206,11 @@ impl Calculator {
                 result = self.multiply(&result, base)?;
             }
         }
-        if power < 0 { self.reciprocal(&result) } else { Some(result) }
+        if power < 0 {
+            self.reciprocal(&result)
+        } else {
+            Some(result)
+        }
     }
 
     fn root(&mut self, radicand: &Value, degree: u32) -> Option<Value> {
@@ -223,7 +255,10 @@ impl Calculator {
             ("-", _) => self.multiply(x, &Value::whole(-1)),
             ("/", _) => self.reciprocal(x),
             ("°", _) => Some(x.clone()),
-            ("%", _) => self.multiply(x, &Value::Exact(BigRational::new(1.into(), 100.into()).into())),
+            ("%", _) => self.multiply(
+                x,
+                &Value::Exact(BigRational::new(1.into(), 100.into()).into()),
+            ),
             ("!", _) if count.is_some() => self.falling(x, count??, 1),
             ("!!", _) => self.falling(x, (count?? + 1) / 2, 2),
             ("abs", Some(number)) => exact(number.abs()),
@@ -264,7 +299,14 @@ impl Calculator {
             // The digits as written: a problem that asks for a base gets its answer with or without the mark.
             "_" => Some(a.clone()),
             "log" => Value::rounded(a.real()?.log(b.real()?)),
-            "min" | "max" => Some(if (a.real()? < b.real()?) == (name == "min") { a } else { b }.clone()),
+            "min" | "max" => Some(
+                if (a.real()? < b.real()?) == (name == "min") {
+                    a
+                } else {
+                    b
+                }
+                .clone(),
+            ),
             "gcd" | "lcm" => {
                 let (a, b) = (a.integer()?, b.integer().filter(|b| !b.is_zero())?);
                 let rest = BigRational::new(a.clone(), b.clone()).denom().clone();

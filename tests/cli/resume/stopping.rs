@@ -19,11 +19,20 @@ fn an_interrupt_waits_for_what_is_in_flight_and_writes_around_gaps() {
     running.signal(Signal::TERM);
     running.wait_for_stderr("stopping");
     gate.open();
-    running.wait().exits(130).stderr_has("labelmill --resume --output out.csv");
-    assert_eq!((endpoint.count(), scratch.column("out.csv", "ID")), (3, words("2 3")));
+    running
+        .wait()
+        .exits(130)
+        .stderr_has("labelmill --resume --output out.csv");
+    assert_eq!(
+        (endpoint.count(), scratch.column("out.csv", "ID")),
+        (3, words("2 3"))
+    );
     assert_eq!(scratch.metrics()["state"], "stopped");
     scratch.run(resume("")).success();
-    assert_eq!((endpoint.count(), scratch.column("out.csv", "ID")), (7, words("1 2 3 4 5 6")));
+    assert_eq!(
+        (endpoint.count(), scratch.column("out.csv", "ID")),
+        (7, words("1 2 3 4 5 6"))
+    );
 }
 
 #[test]
@@ -39,12 +48,13 @@ fn a_second_interrupt_leaves_at_once() {
 
 #[test]
 fn a_closed_pipe_does_not_hide_a_halt() {
-    let endpoint =
-        Endpoint::start(
-            |call| {
-                if call.number > 1 { Response::error(401, "no") } else { Response::label("NOUN") }
-            },
-        );
+    let endpoint = Endpoint::start(|call| {
+        if call.number > 1 {
+            Response::error(401, "no")
+        } else {
+            Response::label("NOUN")
+        }
+    });
     let scratch = with_rows(3);
     let mut piped = scratch.command("sh");
     piped.args(["-c", "(\"$@\"; echo $? > code) | true", "sh", BINARY]);
@@ -64,7 +74,10 @@ fn a_full_disk_stops_the_run_resumably() {
     let (endpoint, scratch) = (Endpoint::labelling("NOUN"), with_rows(100));
     let mut limited = scratch.command("sh");
     limited.args(["-c", "ulimit -f 100; exec \"$@\"", "sh", BINARY]);
-    limited.args(quickly(&format!("--threads 2 --model m --no_auth --base_url {}", endpoint.url())));
+    limited.args(quickly(&format!(
+        "--threads 2 --model m --no_auth --base_url {}",
+        endpoint.url()
+    )));
     crate::support::Running::start(&mut limited, Vec::new())
         .wait()
         .exits(1)

@@ -19,8 +19,9 @@ async fn main() -> Result<(), Box<dyn Error>> {
     };
     let url = Url::parse(&format!("{url}/chat/completions"))?;
     let (client, requests) = (Client::builder().no_proxy().build()?, requests.parse()?);
-    let mut workers: JoinSet<_> =
-        (0..in_flight.parse::<usize>()?).map(|_| work(client.clone(), url.clone(), requests)).collect();
+    let mut workers: JoinSet<_> = (0..in_flight.parse::<usize>()?)
+        .map(|_| work(client.clone(), url.clone(), requests))
+        .collect();
     while let Some(worker) = workers.join_next().await {
         worker??;
     }
@@ -29,7 +30,10 @@ async fn main() -> Result<(), Box<dyn Error>> {
 
 async fn work(client: Client, url: Url, requests: u64) -> reqwest::Result<()> {
     while SENT.fetch_add(1, Relaxed) < requests {
-        let request = client.post(url.clone()).header("content-type", "application/json").body(&BODY[..]);
+        let request = client
+            .post(url.clone())
+            .header("content-type", "application/json")
+            .body(&BODY[..]);
         request.send().await?.error_for_status()?.bytes().await?;
     }
     Ok(())

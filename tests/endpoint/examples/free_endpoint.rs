@@ -31,7 +31,10 @@ struct Server {
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let numbers: Vec<u32> = std::env::args().skip(1).map(|word| word.parse()).collect::<Result<_, _>>()?;
+    let numbers: Vec<u32> = std::env::args()
+        .skip(1)
+        .map(|word| word.parse())
+        .collect::<Result<_, _>>()?;
     let [delay, rate, stall] = numbers[..] else {
         return Err("usage: free_endpoint DELAY_MS RATE STALL_MS".into());
     };
@@ -53,18 +56,26 @@ fn main() -> Result<(), Box<dyn Error>> {
     }));
     std::thread::spawn(|| {
         let _ = io::copy(&mut io::stdin(), &mut io::sink());
-        let _ = writeln!(io::stdout(), "{} {}", server.accepted.load(Relaxed), server.refused.load(Relaxed));
+        let _ = writeln!(
+            io::stdout(),
+            "{} {}",
+            server.accepted.load(Relaxed),
+            server.refused.load(Relaxed)
+        );
         std::process::exit(0);
     });
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let socket = TcpSocket::new_v4()?;
-        socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
-        let listener = socket.listen(16_384)?;
-        println!("http://{}/v1", listener.local_addr()?);
-        loop {
-            tokio::spawn(serve(server, listener.accept().await?.0));
-        }
-    })
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?
+        .block_on(async {
+            let socket = TcpSocket::new_v4()?;
+            socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
+            let listener = socket.listen(16_384)?;
+            println!("http://{}/v1", listener.local_addr()?);
+            loop {
+                tokio::spawn(serve(server, listener.accept().await?.0));
+            }
+        })
 }
 
 async fn serve(server: &Server, mut stream: TcpStream) -> io::Result<()> {
@@ -81,7 +92,11 @@ async fn serve(server: &Server, mut stream: TcpStream) -> io::Result<()> {
             &server.refusal
         } else {
             let first = server.accepted.fetch_add(1, Relaxed) == 0;
-            let delay = if first { server.delay + server.stall } else { server.delay };
+            let delay = if first {
+                server.delay + server.stall
+            } else {
+                server.delay
+            };
             if !delay.is_zero() {
                 tokio::time::sleep(delay).await;
             }

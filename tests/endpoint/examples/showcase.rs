@@ -8,7 +8,10 @@ use serde_json::json;
 
 fn main() -> std::io::Result<()> {
     let endpoint = Endpoint::start(|call| match call.model.as_str() {
-        "rich" => Response::label("A").thinking("Hm.", 5).cached(40, 10).logprobs(-0.1),
+        "rich" => Response::label("A")
+            .thinking("Hm.", 5)
+            .cached(40, 10)
+            .logprobs(-0.1),
         "truncated" => Response::empty().thinking("Hm.", 20).finish(Finish::Length),
         "filtered" => Response::empty().finish(Finish::Filtered),
         "refusal" => Response::refusal("No."),
@@ -23,7 +26,10 @@ fn main() -> std::io::Result<()> {
     println!("{}", endpoint.origin());
     std::io::copy(&mut std::io::stdin(), &mut std::io::sink())?;
     for request in endpoint.requests() {
-        let (agent, version) = (request.header("user-agent"), request.header("anthropic-version"));
+        let (agent, version) = (
+            request.header("user-agent"),
+            request.header("anthropic-version"),
+        );
         println!(
             "{}",
             json!({ "path": request.path, "agent": agent, "version": version, "body": request.json() })

@@ -59,7 +59,9 @@ impl Request {
 
     /// The undecoded value of a query parameter.
     pub fn parameter(&self, name: &str) -> Option<&str> {
-        self.query.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
+        self.query
+            .split('&')
+            .find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
     }
 
     /// The body as JSON, or null.
@@ -69,8 +71,9 @@ impl Request {
 
     /// The dialect that the client speaks, also where it asks for no completion.
     pub fn dialect(&self) -> Dialect {
-        let google =
-            ["/v1beta", "/cachedContents", "/publishers/"].iter().any(|part| self.path.contains(part));
+        let google = ["/v1beta", "/cachedContents", "/publishers/"]
+            .iter()
+            .any(|part| self.path.contains(part));
         Dialect::of_path(&self.path).unwrap_or(if self.header("anthropic-version").is_some() {
             Dialect::Anthropic
         } else if google || self.header("x-goog-api-key").is_some() {
@@ -117,10 +120,18 @@ impl Call {
             Dialect::Chat => (&Value::Null, &body["messages"], "content"),
             Dialect::Responses => (&body["instructions"], &body["input"], "content"),
             Dialect::Anthropic => (&body["system"], &body["messages"], "content"),
-            Dialect::Gemini => (&body["systemInstruction"]["parts"], &body["contents"], "parts"),
+            Dialect::Gemini => (
+                &body["systemInstruction"]["parts"],
+                &body["contents"],
+                "parts",
+            ),
         };
         let mut system = text_of(system);
-        let mut messages = Vec::from_iter(turns.as_str().map(|text| ("user".to_owned(), text.to_owned())));
+        let mut messages = Vec::from_iter(
+            turns
+                .as_str()
+                .map(|text| ("user".to_owned(), text.to_owned())),
+        );
         for turn in turns.as_array().into_iter().flatten() {
             let text = text_of(&turn[content]);
             match turn["role"].as_str() {
@@ -135,8 +146,18 @@ impl Call {
             Some(Value::Array(rows)) => (rows.into_iter().map(Row::read).collect(), true),
             row => (row.into_iter().map(Row::read).collect(), false),
         };
-        let in_path = || request.path.rsplit_once("/models/")?.1.strip_suffix(":generateContent");
-        let model = body["model"].as_str().or_else(in_path).unwrap_or_default().to_owned();
+        let in_path = || {
+            request
+                .path
+                .rsplit_once("/models/")?
+                .1
+                .strip_suffix(":generateContent")
+        };
+        let model = body["model"]
+            .as_str()
+            .or_else(in_path)
+            .unwrap_or_default()
+            .to_owned();
         let follow_ups = messages.collect();
         let (number, attempt, in_flight) = (0, 0, 0);
         Self {
@@ -181,18 +202,30 @@ pub struct Row {
 
 impl Row {
     fn read(mut json: Value) -> Self {
-        let example_id = json.as_object_mut().and_then(|fields| fields.shift_remove("example_id"));
+        let example_id = json
+            .as_object_mut()
+            .and_then(|fields| fields.shift_remove("example_id"));
         let target = &json["classification_target"];
-        let text = [&target["text"], &json["text"], &json["node"]].into_iter().find_map(Value::as_str);
+        let text = [&target["text"], &json["text"], &json["node"]]
+            .into_iter()
+            .find_map(Value::as_str);
         let focus = target["focus"].as_str().map(str::to_owned);
-        Self { text: text.unwrap_or_default().to_owned(), focus, example_id, json }
+        Self {
+            text: text.unwrap_or_default().to_owned(),
+            focus,
+            example_id,
+            json,
+        }
     }
 }
 
 /// A string, or the text of an array of parts.
 pub(crate) fn text_of(content: &Value) -> String {
     match content {
-        Value::Array(parts) => parts.iter().filter_map(|part| part["text"].as_str()).collect(),
+        Value::Array(parts) => parts
+            .iter()
+            .filter_map(|part| part["text"].as_str())
+            .collect(),
         other => other.as_str().unwrap_or_default().to_owned(),
     }
 }
@@ -203,9 +236,15 @@ fn last_json(mut text: &str) -> Option<Value> {
     while let Some(start) = text.find(['{', '[']) {
         text = &text[start..];
         let mut values = Deserializer::from_str(text).into_iter::<Value>();
-        let value =
-            values.next().and_then(Result::ok).filter(|value| value.is_object() || value[0].is_object());
-        text = &text[if value.is_some() { values.byte_offset() } else { 1 }..];
+        let value = values
+            .next()
+            .and_then(Result::ok)
+            .filter(|value| value.is_object() || value[0].is_object());
+        text = &text[if value.is_some() {
+            values.byte_offset()
+        } else {
+            1
+        }..];
         last = value.or(last);
     }
     last

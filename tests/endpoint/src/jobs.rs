@@ -52,34 +52,66 @@ pub(crate) struct Job {
 
 impl Jobs {
     pub fn route(&mut self, request: &Arc<Request>, ask: Ask) -> Option<Response> {
-        let mut path = request.path.split('/').skip_while(|part| !["files", "batches"].contains(part));
+        let mut path = request
+            .path
+            .split('/')
+            .skip_while(|part| !["files", "batches"].contains(part));
         let anthropic = request.path.contains("/messages/batches");
-        let describe =
-            |job: &Job, fresh| if anthropic { job.anthropic(request, fresh) } else { job.openai(fresh) };
-        let body = match (request.method.as_str(), path.next()?, path.next(), path.next()) {
+        let describe = |job: &Job, fresh| {
+            if anthropic {
+                job.anthropic(request, fresh)
+            } else {
+                job.openai(fresh)
+            }
+        };
+        let body = match (
+            request.method.as_str(),
+            path.next()?,
+            path.next(),
+            path.next(),
+        ) {
             ("POST", "files", None, _) => self.upload(request)?,
-            ("DELETE", "files", Some(id), None) => json!({ "id": id, "object": "file", "deleted": true }),
+            ("DELETE", "files", Some(id), None) => {
+                json!({ "id": id, "object": "file", "deleted": true })
+            }
             ("GET", "files", Some(id), Some("content")) => {
                 let (id, kind) = id.strip_prefix("file-")?.rsplit_once('-')?;
                 return Some(lines(self.job(id)?.openai_results(kind == "output")));
             }
             ("POST", "batches", None, _) => match self.submit(request.json(), anthropic, ask) {
-                Ok(Job { fate: Fate::Unconfirmed(response), .. }) => return Some(*response.clone()),
+                Ok(Job {
+                    fate: Fate::Unconfirmed(response),
+                    ..
+                }) => return Some(*response.clone()),
                 Ok(job) => describe(job, true),
                 Err(message) => return Some(Response::error(400, message)),
             },
             ("GET", "batches", None, _) => {
                 // One job to a page, so that a client has to follow the cursor.
                 let cursor = if anthropic { "after_id=" } else { "after=" };
-                let after = request.query.split('&').find_map(|pair| pair.strip_prefix(cursor));
-                let older = self.jobs.iter().take_while(|job| after != Some(&job.id)).count();
-                let data: Value =
-                    self.jobs[..older].last().map(|job| describe(job, false)).into_iter().collect();
+                let after = request
+                    .query
+                    .split('&')
+                    .find_map(|pair| pair.strip_prefix(cursor));
+                let older = self
+                    .jobs
+                    .iter()
+                    .take_while(|job| after != Some(&job.id))
+                    .count();
+                let data: Value = self.jobs[..older]
+                    .last()
+                    .map(|job| describe(job, false))
+                    .into_iter()
+                    .collect();
                 json!({ "object": "list", "data": data, "has_more": older > 1 })
             }
             ("GET", "batches", Some(id), None) => describe(self.job(id)?, false),
             ("GET", "batches", Some(id), Some("results")) => {
-                return Some(lines(self.job(id).filter(|job| job.has_ended())?.anthropic_results()));
+                return Some(lines(
+                    self.job(id)
+                        .filter(|job| job.has_ended())?
+                        .anthropic_results(),
+                ));
             }
             ("POST", "batches", Some(id), Some("cancel")) => {
                 let job = self.job(id)?;
@@ -100,8 +132,13 @@ impl Jobs {
         let form = str::from_utf8(&request.bytes).ok()?;
         let boundary = format!("--{}", boundary.trim_matches('"'));
         let field = |name: &str| {
-            let mut parts = form.split(&boundary).filter_map(|part| part.split_once("\r\n\r\n"));
-            parts.find(|(head, _)| head.contains(&format!("; name=\"{name}\"")))?.1.strip_suffix("\r\n")
+            let mut parts = form
+                .split(&boundary)
+                .filter_map(|part| part.split_once("\r\n\r\n"));
+            parts
+                .find(|(head, _)| head.contains(&format!("; name=\"{name}\"")))?
+                .1
+                .strip_suffix("\r\n")
         };
         let (id, content) = (format!("file-{}", self.uploads.len() + 1), field("file")?);
         self.uploads.insert(id.clone(), content.to_owned());
@@ -111,21 +148,43 @@ impl Jobs {
         }))
     }
 
-    fn submit(&mut self, mut order: Value, anthropic: bool, ask: Ask) -> Result<&Job, &'static str> {
+    fn submit(
+        &mut self,
+        mut order: Value,
+        anthropic: bool,
+        ask: Ask,
+    ) -> Result<&Job, &'static str> {
         let (dialect, key, items) = if anthropic {
-            (Dialect::Anthropic, "params", serde_json::from_value(order["requests"].take()))
+            (
+                Dialect::Anthropic,
+                "params",
+                serde_json::from_value(order["requests"].take()),
+            )
         } else {
-            let file =
-                order["input_file_id"].as_str().and_then(|id| self.uploads.get(id)).ok_or("No such file")?;
-            let dialect = order["endpoint"].as_str().and_then(Dialect::of_path).ok_or("No such endpoint")?;
-            (dialect, "body", Deserializer::from_str(file).into_iter().collect())
+            let file = order["input_file_id"]
+                .as_str()
+                .and_then(|id| self.uploads.get(id))
+                .ok_or("No such file")?;
+            let dialect = order["endpoint"]
+                .as_str()
+                .and_then(Dialect::of_path)
+                .ok_or("No such endpoint")?;
+            (
+                dialect,
+                "body",
+                Deserializer::from_str(file).into_iter().collect(),
+            )
         };
         let items: Vec<Value> = items.map_err(|_| "The requests are not JSON")?;
         let mut ids = HashSet::new();
         for item in &items {
-            let id =
-                item["custom_id"].as_str().filter(|id| ids.insert(*id)).ok_or("custom_id must be unique")?;
-            let plain = id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+            let id = item["custom_id"]
+                .as_str()
+                .filter(|id| ids.insert(*id))
+                .ok_or("custom_id must be unique")?;
+            let plain = id
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
             if anthropic && !(plain && (1..=64).contains(&id.len())) {
                 return Err("custom_id must be 1 to 64 letters, digits, _ or -");
             }
@@ -143,15 +202,26 @@ impl Jobs {
                     (Some(call), response)
                 }
             };
-            let body =
-                serde_json::from_slice(&render::body(&response, dialect, call.as_ref())).unwrap_or_default();
+            let body = serde_json::from_slice(&render::body(&response, dialect, call.as_ref()))
+                .unwrap_or_default();
             (response.delivery == Delivery::Whole).then_some((response.status, body))
         };
-        let named =
-            |item: &Value| (item["custom_id"].as_str().unwrap_or_default().to_owned(), outcome(&item[key]));
+        let named = |item: &Value| {
+            (
+                item["custom_id"].as_str().unwrap_or_default().to_owned(),
+                outcome(&item[key]),
+            )
+        };
         let items = items.iter().map(named).collect();
         let id = format!("batch_{}", self.jobs.len() + 1);
-        self.jobs.push(Job { id, fate, cancelled: false, created: Timestamp::now(), order, items });
+        self.jobs.push(Job {
+            id,
+            fate,
+            cancelled: false,
+            created: Timestamp::now(),
+            order,
+            items,
+        });
         Ok(&self.jobs[self.jobs.len() - 1])
     }
 }
@@ -163,7 +233,10 @@ impl Job {
 
     /// The outcomes as clients get them: last first, and none of a cancelled job.
     fn outcomes(&self) -> impl Iterator<Item = (&String, Option<&(u16, Value)>)> {
-        self.items.iter().rev().map(|(id, outcome)| (id, outcome.as_ref().filter(|_| !self.cancelled)))
+        self.items
+            .iter()
+            .rev()
+            .map(|(id, outcome)| (id, outcome.as_ref().filter(|_| !self.cancelled)))
     }
 
     fn openai(&self, fresh: bool) -> Value {
@@ -176,8 +249,13 @@ impl Job {
             _ => "completed",
         };
         let has_results = ["completed", "expired", "cancelled"].contains(&status);
-        let [good, bad] =
-            [true, false].map(|good| if has_results { self.openai_results(good).len() } else { 0 });
+        let [good, bad] = [true, false].map(|good| {
+            if has_results {
+                self.openai_results(good).len()
+            } else {
+                0
+            }
+        });
         let file = |kind, count| (count > 0).then(|| format!("file-{}-{kind}", self.id));
         let mut job = json!({
             "id": self.id, "object": "batch", "created_at": self.created.as_second(), "status": status,
@@ -188,16 +266,21 @@ impl Job {
             job[key] = self.order[key].clone();
         }
         if let (Fate::Failed(message), "failed") = (&self.fate, status) {
-            job["errors"] =
-                json!({ "object": "list", "data": [{ "code": "invalid_request", "message": message }] });
+            job["errors"] = json!({ "object": "list", "data": [{ "code": "invalid_request", "message": message }] });
         }
         job
     }
 
     /// The lines of the output file, or of the error file.
     fn openai_results(&self, good: bool) -> Vec<Value> {
-        let code = if self.cancelled { "batch_cancelled" } else { "batch_expired" };
-        let wanted = self.outcomes().filter(|(_, outcome)| matches!(outcome, Some((200, _))) == good);
+        let code = if self.cancelled {
+            "batch_cancelled"
+        } else {
+            "batch_expired"
+        };
+        let wanted = self
+            .outcomes()
+            .filter(|(_, outcome)| matches!(outcome, Some((200, _))) == good);
         let line = |(id, outcome): (_, Option<&(u16, Value)>)| {
             json!({
                 "id": "batch_req_1",
@@ -211,10 +294,18 @@ impl Job {
 
     fn anthropic(&self, request: &Request, fresh: bool) -> Value {
         let ended = !fresh && self.has_ended();
-        let results = if ended { self.anthropic_results() } else { Vec::new() };
+        let results = if ended {
+            self.anthropic_results()
+        } else {
+            Vec::new()
+        };
         let mut counts = json!({ "processing": self.items.len() - results.len() });
         for kind in ["succeeded", "errored", "canceled", "expired"] {
-            counts[kind] = results.iter().filter(|line| line["result"]["type"] == kind).count().into();
+            counts[kind] = results
+                .iter()
+                .filter(|line| line["result"]["type"] == kind)
+                .count()
+                .into();
         }
         let host = request.header("host").unwrap_or_default();
         json!({
@@ -232,7 +323,9 @@ impl Job {
             Some((_, error)) => json!({ "type": "errored", "error": error }),
             None => json!({ "type": if self.cancelled { "canceled" } else { "expired" } }),
         };
-        self.outcomes().map(|(id, outcome)| json!({ "custom_id": id, "result": result(outcome) })).collect()
+        self.outcomes()
+            .map(|(id, outcome)| json!({ "custom_id": id, "result": result(outcome) }))
+            .collect()
     }
 }
 

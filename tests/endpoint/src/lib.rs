@@ -53,7 +53,11 @@ impl Endpoint {
             .expect("a runtime for the endpoint");
         let state = Arc::new(State::new(Box::new(script)));
         let address = server::serve(&runtime, Arc::clone(&state)).expect("a port on loopback");
-        Self { address, state, runtime: Some(runtime) }
+        Self {
+            address,
+            state,
+            runtime: Some(runtime),
+        }
     }
 
     /// Gives every row the same label.
@@ -79,7 +83,11 @@ impl Endpoint {
 
     /// The number of items in each batch job submitted so far.
     pub fn jobs(&self) -> Vec<usize> {
-        lock(&self.state.jobs).jobs.iter().map(|job| job.items.len()).collect()
+        lock(&self.state.jobs)
+            .jobs
+            .iter()
+            .map(|job| job.items.len())
+            .collect()
     }
 
     /// The names of the Gemini caches that are neither deleted nor expired.
@@ -115,7 +123,10 @@ impl Endpoint {
     /// How many calls held a row with this [`Row::text`].
     pub fn asked(&self, text: &str) -> usize {
         let seen = lock(&self.state.seen);
-        seen.calls.iter().filter(|call| call.rows.iter().any(|row| row.text == text)).count()
+        seen.calls
+            .iter()
+            .filter(|call| call.rows.iter().any(|row| row.text == text))
+            .count()
     }
 
     /// Every HTTP request, calls and all others, in order of arrival.
@@ -146,7 +157,10 @@ impl Drop for Endpoint {
             runtime.shutdown_background();
         }
         let panicked = lock(&self.state.seen).panicked;
-        assert!(!panicked || std::thread::panicking(), "the endpoint's script panicked");
+        assert!(
+            !panicked || std::thread::panicking(),
+            "the endpoint's script panicked"
+        );
     }
 }
 
@@ -155,7 +169,10 @@ impl Drop for Endpoint {
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     let start = Instant::now();
     while !condition() {
-        assert!(start.elapsed() < Duration::from_secs(60), "waited in vain for {what}");
+        assert!(
+            start.elapsed() < Duration::from_secs(60),
+            "waited in vain for {what}"
+        );
         std::thread::sleep(Duration::from_millis(5));
     }
 }

@@ -23,7 +23,11 @@ pub(crate) fn body(response: &Response, dialect: Dialect, call: Option<&Call>) -
                 model: response.model.as_deref().unwrap_or(&call.model),
                 tokens: response.tokens_of(text.as_deref().unwrap_or_default()),
                 text,
-                refusal: if let Content::Refusal(reason) = content { Some(reason) } else { None },
+                refusal: if let Content::Refusal(reason) = content {
+                    Some(reason)
+                } else {
+                    None
+                },
                 thinking: response.thinking.as_deref(),
                 finish: response.finish,
                 usage: response.usage,
@@ -37,10 +41,14 @@ pub(crate) fn body(response: &Response, dialect: Dialect, call: Option<&Call>) -
         }
     };
     for (pointer, value) in &response.patches {
-        let place = pointer.split('/').skip(1).fold(&mut body, |place, key| match key.parse::<usize>() {
-            Ok(index) => &mut place[index],
-            Err(_) => &mut place[key],
-        });
+        let place =
+            pointer
+                .split('/')
+                .skip(1)
+                .fold(&mut body, |place, key| match key.parse::<usize>() {
+                    Ok(index) => &mut place[index],
+                    Err(_) => &mut place[key],
+                });
         *place = value.clone();
     }
     body.to_string().into()
@@ -59,7 +67,8 @@ struct Answer<'a> {
 
 impl Answer<'_> {
     fn chat(&self) -> Value {
-        let mut message = json!({ "role": "assistant", "content": self.text, "refusal": self.refusal });
+        let mut message =
+            json!({ "role": "assistant", "content": self.text, "refusal": self.refusal });
         if let Some(thinking) = self.thinking {
             message["reasoning_content"] = thinking.into();
         }
@@ -87,8 +96,10 @@ impl Answer<'_> {
             let logprobs = self.openai_logprobs().unwrap_or_default();
             json!({ "type": "output_text", "text": text, "annotations": [], "logprobs": logprobs })
         });
-        let part =
-            text.or_else(|| self.refusal.map(|reason| json!({ "type": "refusal", "refusal": reason })));
+        let part = text.or_else(|| {
+            self.refusal
+                .map(|reason| json!({ "type": "refusal", "refusal": reason }))
+        });
         let message = part.map(|part| {
             json!({ "type": "message", "id": "msg_1", "role": "assistant", "status": status, "content": [part] })
         });
@@ -110,9 +121,13 @@ impl Answer<'_> {
     }
 
     fn anthropic(&self) -> Value {
-        let thinking =
-            self.thinking.map(|text| json!({ "type": "thinking", "thinking": text, "signature": "c2ln" }));
-        let text = self.text.as_ref().map(|text| json!({ "type": "text", "text": text }));
+        let thinking = self
+            .thinking
+            .map(|text| json!({ "type": "thinking", "thinking": text, "signature": "c2ln" }));
+        let text = self
+            .text
+            .as_ref()
+            .map(|text| json!({ "type": "text", "text": text }));
         json!({
             "id": format!("msg_{}", self.number),
             "type": "message",
@@ -133,10 +148,16 @@ impl Answer<'_> {
     }
 
     fn gemini(&self) -> Value {
-        let thought = self.thinking.map(|text| json!({ "text": text, "thought": true }));
-        let parts: Vec<_> =
-            thought.into_iter().chain(self.text.iter().map(|text| json!({ "text": text }))).collect();
-        let reason = self.refusal.map_or(self.ending(["STOP", "MAX_TOKENS", "SAFETY"]), |_| "SAFETY");
+        let thought = self
+            .thinking
+            .map(|text| json!({ "text": text, "thought": true }));
+        let parts: Vec<_> = thought
+            .into_iter()
+            .chain(self.text.iter().map(|text| json!({ "text": text })))
+            .collect();
+        let reason = self
+            .refusal
+            .map_or(self.ending(["STOP", "MAX_TOKENS", "SAFETY"]), |_| "SAFETY");
         let mut candidate = json!({ "index": 0, "finishReason": reason });
         if !parts.is_empty() {
             candidate["content"] = json!({ "role": "model", "parts": parts });
@@ -148,7 +169,8 @@ impl Answer<'_> {
             candidate["logprobsResult"] = json!({ "chosenCandidates": chosen.collect::<Vec<_>>() });
         }
         let id = format!("response-{}", self.number);
-        let mut body = json!({ "candidates": [candidate], "modelVersion": self.model, "responseId": id });
+        let mut body =
+            json!({ "candidates": [candidate], "modelVersion": self.model, "responseId": id });
         if let Some(usage) = self.usage {
             body["usageMetadata"] = json!({
                 "promptTokenCount": usage.input,
@@ -189,16 +211,28 @@ fn openai_usage(usage: Usage, input: &str, output: &str) -> Value {
 
 fn error(response: &Response, dialect: Dialect, status: u16, message: &str) -> Value {
     let (openai, anthropic, google) = match status {
-        401 => ("invalid_request_error", "authentication_error", "UNAUTHENTICATED"),
+        401 => (
+            "invalid_request_error",
+            "authentication_error",
+            "UNAUTHENTICATED",
+        ),
         402 => ("insufficient_quota", "billing_error", "FAILED_PRECONDITION"),
-        403 => ("invalid_request_error", "permission_error", "PERMISSION_DENIED"),
+        403 => (
+            "invalid_request_error",
+            "permission_error",
+            "PERMISSION_DENIED",
+        ),
         404 => ("invalid_request_error", "not_found_error", "NOT_FOUND"),
         429 => ("requests", "rate_limit_error", "RESOURCE_EXHAUSTED"),
         499 => ("server_error", "api_error", "CANCELLED"),
         503 | 529 => ("server_error", "overloaded_error", "UNAVAILABLE"),
         408 | 504 => ("server_error", "timeout_error", "DEADLINE_EXCEEDED"),
         500.. => ("server_error", "api_error", "INTERNAL"),
-        _ => ("invalid_request_error", "invalid_request_error", "INVALID_ARGUMENT"),
+        _ => (
+            "invalid_request_error",
+            "invalid_request_error",
+            "INVALID_ARGUMENT",
+        ),
     };
     let code = response.code.as_deref();
     match dialect {

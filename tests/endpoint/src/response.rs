@@ -84,7 +84,11 @@ impl Response {
             status,
             headers: Vec::new(),
             finish: Finish::Stop,
-            usage: Some(Usage { input: 100, output: 20, ..Usage::default() }),
+            usage: Some(Usage {
+                input: 100,
+                output: 20,
+                ..Usage::default()
+            }),
             thinking: None,
             model: None,
             code: None,
@@ -105,7 +109,10 @@ impl Response {
 
     /// Like [`Self::label`], with a label for each row in turn. Rows past the last label are left out.
     pub fn labels(labels: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self::new(200, Content::Labels(labels.into_iter().map(Into::into).collect()))
+        Self::new(
+            200,
+            Content::Labels(labels.into_iter().map(Into::into).collect()),
+        )
     }
 
     /// An answer whose text is exactly this.
@@ -150,12 +157,18 @@ impl Response {
 
     /// Closes the connection without a byte. In a batch job, the item expires.
     pub fn dropped() -> Self {
-        Self { delivery: Delivery::Dropped, ..Self::empty() }
+        Self {
+            delivery: Delivery::Dropped,
+            ..Self::empty()
+        }
     }
 
     /// A 200 whose body never ends, sent as fast as the client reads.
     pub fn endless() -> Self {
-        Self { delivery: Delivery::Endless, ..Self::empty() }
+        Self {
+            delivery: Delivery::Endless,
+            ..Self::empty()
+        }
     }
 
     /// Sets the confidence of a label, to any JSON value.
@@ -182,49 +195,91 @@ impl Response {
 
     /// Sets the token counts, cached and reasoning tokens included.
     pub fn usage(self, input: u64, output: u64) -> Self {
-        Self { usage: Some(Usage { input, output, ..self.usage.unwrap_or_default() }), ..self }
+        Self {
+            usage: Some(Usage {
+                input,
+                output,
+                ..self.usage.unwrap_or_default()
+            }),
+            ..self
+        }
     }
 
     /// Sets how much of the input was read from the provider's cache, and how much written to it.
     pub fn cached(self, cached: u64, cache_written: u64) -> Self {
-        Self { usage: self.usage.map(|usage| Usage { cached, cache_written, ..usage }), ..self }
+        Self {
+            usage: self.usage.map(|usage| Usage {
+                cached,
+                cache_written,
+                ..usage
+            }),
+            ..self
+        }
     }
 
     /// Reports no usage.
     pub fn no_usage(self) -> Self {
-        Self { usage: None, ..self }
+        Self {
+            usage: None,
+            ..self
+        }
     }
 
     /// Adds reasoning beside the answer, which took `tokens` of the output.
     pub fn thinking(self, text: impl Into<String>, tokens: u64) -> Self {
-        let usage = self.usage.map(|usage| Usage { reasoning: tokens, ..usage });
-        Self { thinking: Some(text.into()), usage, ..self }
+        let usage = self.usage.map(|usage| Usage {
+            reasoning: tokens,
+            ..usage
+        });
+        Self {
+            thinking: Some(text.into()),
+            usage,
+            ..self
+        }
     }
 
     /// Gives every token this logprob. A run of letters and digits is a token, and so is any other character.
     pub fn logprobs(self, each: f64) -> Self {
-        Self { logprobs: Some(Logprobs::Each(each)), ..self }
+        Self {
+            logprobs: Some(Logprobs::Each(each)),
+            ..self
+        }
     }
 
     /// Reports exactly these tokens, as bytes and logprob.
     pub fn tokens(self, tokens: impl IntoIterator<Item = (impl Into<Vec<u8>>, f64)>) -> Self {
-        let tokens = tokens.into_iter().map(|(bytes, logprob)| (bytes.into(), logprob)).collect();
-        Self { logprobs: Some(Logprobs::Tokens(tokens)), ..self }
+        let tokens = tokens
+            .into_iter()
+            .map(|(bytes, logprob)| (bytes.into(), logprob))
+            .collect();
+        Self {
+            logprobs: Some(Logprobs::Tokens(tokens)),
+            ..self
+        }
     }
 
     /// Names the model that served, in place of the one asked for.
     pub fn model(self, model: impl Into<String>) -> Self {
-        Self { model: Some(model.into()), ..self }
+        Self {
+            model: Some(model.into()),
+            ..self
+        }
     }
 
     /// Sets an error's code: OpenAI's `code`, Anthropic's `details.error_code`, Google's `ErrorInfo.reason`.
     pub fn code(self, code: impl Into<String>) -> Self {
-        Self { code: Some(code.into()), ..self }
+        Self {
+            code: Some(code.into()),
+            ..self
+        }
     }
 
     /// Sets OpenAI's `param` of an error.
     pub fn param(self, param: impl Into<String>) -> Self {
-        Self { param: Some(param.into()), ..self }
+        Self {
+            param: Some(param.into()),
+            ..self
+        }
     }
 
     /// Sets the HTTP status and leaves the body alone, as for an error inside a 200.
@@ -251,17 +306,26 @@ impl Response {
 
     /// Answers once the gate is open.
     pub fn gate(self, gate: &Gate) -> Self {
-        Self { gate: Some(gate.clone()), ..self }
+        Self {
+            gate: Some(gate.clone()),
+            ..self
+        }
     }
 
     /// Sends half of the body and closes the connection.
     pub fn cut(self) -> Self {
-        Self { delivery: Delivery::Cut, ..self }
+        Self {
+            delivery: Delivery::Cut,
+            ..self
+        }
     }
 
     /// Sends half of the body and then nothing.
     pub fn stalled(self) -> Self {
-        Self { delivery: Delivery::Stalled, ..self }
+        Self {
+            delivery: Delivery::Stalled,
+            ..self
+        }
     }
 
     /// What the model says to `call`, if anything.
@@ -272,19 +336,33 @@ impl Response {
             Content::Labels(labels) => labels.iter().collect(),
             _ => return None,
         };
-        let mut answers = labels.iter().enumerate().map(|(at, label)| self.answer(label, call.rows.get(at)));
-        let said =
-            if call.packed { json!({ "results": answers.collect::<Vec<_>>() }) } else { answers.next()? };
+        let mut answers = labels
+            .iter()
+            .enumerate()
+            .map(|(at, label)| self.answer(label, call.rows.get(at)));
+        let said = if call.packed {
+            json!({ "results": answers.collect::<Vec<_>>() })
+        } else {
+            answers.next()?
+        };
         Some(said.to_string())
     }
 
     fn answer(&self, label: &str, row: Option<&Row>) -> Value {
         let mut answer = Map::new();
-        answer.extend(row.and_then(|row| row.example_id.clone()).map(|id| ("example_id".to_owned(), id)));
+        answer.extend(
+            row.and_then(|row| row.example_id.clone())
+                .map(|id| ("example_id".to_owned(), id)),
+        );
         answer.insert("label".into(), label.into());
         answer.insert("explanation".into(), "Scripted.".into());
         answer.insert("confidence".into(), 0.9.into());
-        if let Some(Row { text, focus: Some(focus), .. }) = row {
+        if let Some(Row {
+            text,
+            focus: Some(focus),
+            ..
+        }) = row
+        {
             answer.insert("node_echo".into(), text.as_str().into());
             answer.insert("span_source".into(), focus.as_str().into());
         }

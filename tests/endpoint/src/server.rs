@@ -62,7 +62,10 @@ impl State {
             .or_else(|| lock(&self.caches).route(request))
             .or_else(|| lock(&self.jobs).route(request, &ask))
             .unwrap_or_else(|| {
-                Response::error(404, format!("Nothing at {} {}", request.method, request.path))
+                Response::error(
+                    404,
+                    format!("Nothing at {} {}", request.method, request.path),
+                )
             })
     }
 
@@ -77,7 +80,11 @@ impl State {
         let mut seen = lock(&self.seen);
         // Backwards, so that the first row's count is the one left in `attempt`.
         for key in call.rows.iter().rev().map(|row| row.json.to_string()) {
-            call.attempt = *seen.attempts.entry(key).and_modify(|count| *count += 1).or_insert(1);
+            call.attempt = *seen
+                .attempts
+                .entry(key)
+                .and_modify(|count| *count += 1)
+                .or_insert(1);
         }
         call.number = seen.calls.len() + 1;
         call.in_flight = seen.in_flight;
@@ -129,7 +136,9 @@ pub(crate) fn serve(runtime: &Runtime, state: Arc<State>) -> io::Result<SocketAd
 
 async fn handle(state: Arc<State>, request: http::Request<Body>) -> http::Response<Body> {
     let (head, body) = request.into_parts();
-    let Ok(bytes) = axum::body::to_bytes(body, usize::MAX).await else { hang_up() };
+    let Ok(bytes) = axum::body::to_bytes(body, usize::MAX).await else {
+        hang_up()
+    };
     let request = Arc::new(Request {
         method: head.method.to_string(),
         path: head.uri.path().to_owned(),
@@ -160,8 +169,9 @@ async fn deliver(response: &Response, bytes: Bytes) -> http::Response<Body> {
     if !response.delay.is_zero() {
         tokio::time::sleep(response.delay).await;
     }
-    let mut head =
-        http::Response::builder().status(response.status).header(header::CONTENT_TYPE, "application/json");
+    let mut head = http::Response::builder()
+        .status(response.status)
+        .header(header::CONTENT_TYPE, "application/json");
     let body = match response.delivery {
         Delivery::Whole => Body::from(bytes),
         Delivery::Dropped => hang_up(),
@@ -179,13 +189,18 @@ async fn deliver(response: &Response, bytes: Bytes) -> http::Response<Body> {
                 tokio::time::sleep(Duration::from_millis(10)).await;
                 Err(io::Error::other("cut"))
             };
-            Body::from_stream(stream::iter([Ok(bytes.slice(..bytes.len() / 2))]).chain(stream::once(rest)))
+            Body::from_stream(
+                stream::iter([Ok(bytes.slice(..bytes.len() / 2))]).chain(stream::once(rest)),
+            )
         }
     };
     let mut reply = head.body(body).expect("a valid status");
     for (name, value) in &response.headers {
         let name = HeaderName::try_from(name).expect("a valid header name");
-        reply.headers_mut().insert(name, HeaderValue::try_from(value).expect("a valid header value"));
+        reply.headers_mut().insert(
+            name,
+            HeaderValue::try_from(value).expect("a valid header value"),
+        );
     }
     reply
 }

@@ -31,7 +31,12 @@ async fn every_dialect_is_read_and_answered_alike() {
     let (system, user) = (json!([{ "text": "S" }]), json!([{ "text": PROMPT }]));
     let turns = json!([{ "role": "user", "content": user }]);
     let cases = [
-        (Dialect::Chat, "chat/completions", chat(PROMPT), "/choices/0/message/content"),
+        (
+            Dialect::Chat,
+            "chat/completions",
+            chat(PROMPT),
+            "/choices/0/message/content",
+        ),
         (
             Dialect::Responses,
             "responses",
@@ -52,15 +57,24 @@ async fn every_dialect_is_read_and_answered_alike() {
         ),
     ];
     for (at, (dialect, path, body, pointer)) in cases.into_iter().enumerate() {
-        let reply = post(format!("{}/{path}", endpoint.url()), body).await.unwrap();
-        let said: Value = serde_json::from_str(reply.pointer(pointer).unwrap().as_str().unwrap()).unwrap();
+        let reply = post(format!("{}/{path}", endpoint.url()), body)
+            .await
+            .unwrap();
+        let said: Value =
+            serde_json::from_str(reply.pointer(pointer).unwrap().as_str().unwrap()).unwrap();
         assert_eq!(
             [&said["label"], &said["node_echo"], &said["span_source"]],
             ["NOUN", "dog", "marked_subspan"]
         );
         let call = &endpoint.calls()[at];
-        assert_eq!((call.dialect, call.number, call.attempt), (dialect, at + 1, at + 1));
-        assert_eq!([call.model.as_str(), &call.system, &call.user], ["m", "S", PROMPT]);
+        assert_eq!(
+            (call.dialect, call.number, call.attempt),
+            (dialect, at + 1, at + 1)
+        );
+        assert_eq!(
+            [call.model.as_str(), &call.system, &call.user],
+            ["m", "S", PROMPT]
+        );
     }
 }
 
@@ -68,7 +82,9 @@ async fn every_dialect_is_read_and_answered_alike() {
 async fn a_packed_call_gets_a_result_for_each_label() {
     let endpoint = Endpoint::start(|_| Response::labels(["A"]).without("explanation"));
     let rows = r#"[{"example_id":"7","text":"x"},{"example_id":"8","text":"y"}]"#;
-    let reply = post(format!("{}/chat/completions", endpoint.url()), chat(rows)).await.unwrap();
+    let reply = post(format!("{}/chat/completions", endpoint.url()), chat(rows))
+        .await
+        .unwrap();
     let said = r#"{"results":[{"example_id":"7","label":"A","confidence":0.9}]}"#;
     assert_eq!(reply["choices"][0]["message"]["content"], said);
     assert_eq!(endpoint.asked("y"), 1);
@@ -82,15 +98,25 @@ async fn bad_deliveries_fail_where_they_should() {
         "endless" => Response::endless(),
         _ => Response::hang(),
     });
-    let ask =
-        |what| client().post(format!("{}/chat/completions", endpoint.url())).body(chat(what).to_string());
+    let ask = |what| {
+        client()
+            .post(format!("{}/chat/completions", endpoint.url()))
+            .body(chat(what).to_string())
+    };
     assert!(ask("dropped").send().await.is_err());
     assert!(ask("cut").send().await.unwrap().bytes().await.is_err());
     let mut endless = ask("endless").send().await.unwrap();
     for _ in 0..100 {
         assert!(endless.chunk().await.unwrap().is_some());
     }
-    assert!(ask("hang").timeout(Duration::from_millis(50)).send().await.unwrap_err().is_timeout());
+    assert!(
+        ask("hang")
+            .timeout(Duration::from_millis(50))
+            .send()
+            .await
+            .unwrap_err()
+            .is_timeout()
+    );
 }
 
 #[tokio::test]
@@ -119,15 +145,26 @@ async fn a_held_job_ends_with_its_results_out_of_order() {
     endpoint.set_fates([Fate::Held(gate.clone())]);
     let url = format!("{}/messages/batches", endpoint.url());
     let requests = ["a", "b", "c"].map(|id| json!({ "custom_id": id, "params": chat(id) }));
-    post(url.clone(), json!({ "requests": requests })).await.unwrap();
+    post(url.clone(), json!({ "requests": requests }))
+        .await
+        .unwrap();
     let poll = || send(client().get(format!("{url}/batch_1")));
     assert_eq!(poll().await.unwrap()["processing_status"], "in_progress");
     gate.open();
     let job = poll().await.unwrap();
-    let results =
-        client().get(job["results_url"].as_str().unwrap()).send().await.unwrap().text().await.unwrap();
+    let results = client()
+        .get(job["results_url"].as_str().unwrap())
+        .send()
+        .await
+        .unwrap()
+        .text()
+        .await
+        .unwrap();
     let kind = |line| serde_json::from_str::<Value>(line).unwrap()["result"]["type"].take();
-    assert_eq!(results.lines().map(kind).collect::<Vec<_>>(), ["expired", "errored", "succeeded"]);
+    assert_eq!(
+        results.lines().map(kind).collect::<Vec<_>>(),
+        ["expired", "errored", "succeeded"]
+    );
     assert_eq!(endpoint.jobs(), [3]);
 }
 
@@ -135,7 +172,9 @@ async fn a_held_job_ends_with_its_results_out_of_order() {
 async fn a_cache_supplies_the_system_prompt_until_it_expires() {
     let endpoint = Endpoint::labelling("A");
     let content = json!({ "systemInstruction": { "parts": [{ "text": "S" }] }, "ttl": "600s" });
-    let cache = post(format!("{}/cachedContents", endpoint.url()), content).await.unwrap();
+    let cache = post(format!("{}/cachedContents", endpoint.url()), content)
+        .await
+        .unwrap();
     let ask = || {
         post(
             format!("{}/models/m:generateContent", endpoint.url()),

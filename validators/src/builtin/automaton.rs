@@ -50,9 +50,18 @@ impl Automaton {
         let mut states: Vec<State> = (0..=end).map(|_| State::default()).collect();
         (states[length].exit, states[end].exit) = (Some(0), Some(0));
         let starts = vec![Live { state: 0, cost: 0 }];
-        let mut this = Self { length, substitution: costs.substitution, states, starts, best: Vec::new() };
+        let mut this = Self {
+            length,
+            substitution: costs.substitution,
+            states,
+            starts,
+            best: Vec::new(),
+        };
 
-        let offsets = label.char_indices().map(|(offset, _)| offset).chain([label.len()]);
+        let offsets = label
+            .char_indices()
+            .map(|(offset, _)| offset)
+            .chain([label.len()]);
         for (at, rest) in offsets.map(|offset| &label[offset..]).enumerate() {
             if let Some(letter) = rest.chars().next() {
                 this.edge(at, letter, at + 1, 0);
@@ -64,7 +73,9 @@ impl Automaton {
                     }
                 }
             }
-            for (ours, theirs, cost) in pairs(costs.variants).filter(|(ours, ..)| rest.starts_with(ours)) {
+            for (ours, theirs, cost) in
+                pairs(costs.variants).filter(|(ours, ..)| rest.starts_with(ours))
+            {
                 this.path(at, theirs, at + ours.chars().count(), cost, &[]);
             }
             for (_, theirs, cost) in pairs(costs.endings).filter(|(ours, ..)| rest == *ours) {
@@ -73,9 +84,16 @@ impl Automaton {
         }
         for prefix in costs.prefixes {
             let longer = [prefix.text, label].concat();
-            for word in label.strip_prefix(prefix.text).into_iter().chain([&*longer]) {
+            for word in label
+                .strip_prefix(prefix.text)
+                .into_iter()
+                .chain([&*longer])
+            {
                 let state = this.add_state();
-                this.starts.push(Live { state, cost: prefix.cost });
+                this.starts.push(Live {
+                    state,
+                    cost: prefix.cost,
+                });
                 this.path(state, word, end, 0, prefix.same);
             }
         }
@@ -100,7 +118,11 @@ impl Automaton {
         }
         let mut letters = text.chars().peekable();
         while let Some(letter) = letters.next() {
-            let next = if letters.peek().is_some() { self.add_state() } else { to };
+            let next = if letters.peek().is_some() {
+                self.add_state()
+            } else {
+                to
+            };
             let alone = [letter];
             for &letter in if same.contains(&letter) { same } else { &alone } {
                 self.edge(from, letter, next, cost);
@@ -123,9 +145,14 @@ impl Automaton {
         let first = live.len();
         for index in from..first {
             let Live { state, cost } = live[index];
-            let mut reach = |state, cost| reach(&mut self.best, self.length, live, state, cost, limit);
+            let mut reach =
+                |state, cost| reach(&mut self.best, self.length, live, state, cost, limit);
             if self.states[state].letters & bit(letter) != 0 {
-                for edge in self.states[state].edges.iter().filter(|edge| edge.letter == letter) {
+                for edge in self.states[state]
+                    .edges
+                    .iter()
+                    .filter(|edge| edge.letter == letter)
+                {
                     reach(edge.to, cost + edge.cost);
                 }
             }
@@ -148,19 +175,34 @@ impl Automaton {
     /// The [`bit`]s of the letters that may keep a state within the limit. Near the limit they are few.
     pub fn letters(&self, live: &[Live], limit: u32) -> u64 {
         let letters = |&Live { state, cost }: &Live| {
-            if state <= self.length && cost + EDIT <= limit { u64::MAX } else { self.states[state].letters }
+            if state <= self.length && cost + EDIT <= limit {
+                u64::MAX
+            } else {
+                self.states[state].letters
+            }
         };
-        live.iter().map(letters).fold(0, |all, letters| all | letters)
+        live.iter()
+            .map(letters)
+            .fold(0, |all, letters| all | letters)
     }
 
     /// The distance of a word that ends here.
     pub fn distance(&self, live: &[Live]) -> Option<u32> {
-        live.iter().filter_map(|live| Some(live.cost + self.states[live.state].exit?)).min()
+        live.iter()
+            .filter_map(|live| Some(live.cost + self.states[live.state].exit?))
+            .min()
     }
 }
 
 /// Records a way to `state`, and to those that follow from it by deleting letters of the label.
-fn reach(best: &mut [u32], length: usize, live: &mut Vec<Live>, mut state: usize, mut cost: u32, limit: u32) {
+fn reach(
+    best: &mut [u32],
+    length: usize,
+    live: &mut Vec<Live>,
+    mut state: usize,
+    mut cost: u32,
+    limit: u32,
+) {
     while cost <= limit && cost < best[state] {
         if best[state] == UNREACHED {
             live.push(Live { state, cost });
@@ -175,6 +217,11 @@ fn reach(best: &mut [u32], length: usize, live: &mut Vec<Live>, mut state: usize
 
 fn pairs<'a>(groups: &'a [(&'a [&'a str], u32)]) -> impl Iterator<Item = (&'a str, &'a str, u32)> {
     groups.iter().flat_map(|&(group, cost)| {
-        group.iter().flat_map(move |&a| group.iter().filter(move |&&b| a != b).map(move |&b| (a, b, cost)))
+        group.iter().flat_map(move |&a| {
+            group
+                .iter()
+                .filter(move |&&b| a != b)
+                .map(move |&b| (a, b, cost))
+        })
     })
 }

@@ -25,8 +25,13 @@ pub(super) struct Prefix {
 
 pub(super) const NEGATION: &str = "ne_";
 
-pub(super) const LEVENSHTEIN: Costs =
-    Costs { substitution: true, variants: &[], endings: &[], doubling: None, prefixes: &[] };
+pub(super) const LEVENSHTEIN: Costs = Costs {
+    substitution: true,
+    variants: &[],
+    endings: &[],
+    doubling: None,
+    prefixes: &[],
+};
 
 pub(super) const OLD_ENGLISH: Costs = Costs {
     substitution: false,
@@ -38,13 +43,26 @@ pub(super) const OLD_ENGLISH: Costs = Costs {
         (&["ð", "þ", "th"], 35),
         (&["x", "cs"], 35),
         (&["d", "t", "ð", "þ", "th"], 50),
-        (&["a", "e", "i", "o", "u", "y", "æ", "ae", "ea", "eo", "io", "ie"], EDIT),
+        (
+            &[
+                "a", "e", "i", "o", "u", "y", "æ", "ae", "ea", "eo", "io", "ie",
+            ],
+            EDIT,
+        ),
     ],
     endings: &[(&["", "e"], 20)],
     doubling: Some(25),
     prefixes: &[
-        Prefix { text: NEGATION, cost: 0, same: &['þ', 'ð'] },
-        Prefix { text: "ge", cost: 30, same: &[] },
+        Prefix {
+            text: NEGATION,
+            cost: 0,
+            same: &['þ', 'ð'],
+        },
+        Prefix {
+            text: "ge",
+            cost: 30,
+            same: &[],
+        },
     ],
 };
 

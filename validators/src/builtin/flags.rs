@@ -65,7 +65,11 @@ pub(super) enum Kind {
     #[command(rename_all = "snake_case", name = "modern-english")]
     ModernEnglish {
         /// A word on each line, or a table with a column headword or lemma
-        #[arg(long, value_name = "FILE", default_value = "validators/oed_headwords.csv")]
+        #[arg(
+            long,
+            value_name = "FILE",
+            default_value = "validators/oed_headwords.csv"
+        )]
         lexicon: PathBuf,
         #[command(flatten)]
         reach: Reach,
@@ -92,7 +96,8 @@ impl Reach {
         if self.max_distance == 0.0 {
             return u32::MAX;
         }
-        let edits = self.max_distance + self.max_distance_per_retry * attempt.saturating_sub(2) as f64;
+        let edits =
+            self.max_distance + self.max_distance_per_retry * attempt.saturating_sub(2) as f64;
         // The margin keeps 1.15 from becoming 114 hundredths.
         (edits * f64::from(EDIT) + 1e-6) as u32
     }
@@ -138,7 +143,11 @@ impl Pos {
     pub fn find<'a>(&self, info: &'a str) -> Option<&'a str> {
         let pos = match self.info_pos_regex.captures(info) {
             Some(groups) => groups.get(1)?.as_str().trim(),
-            None => self.info_pos_whitelist.iter().any(|tag| tag.trim() == info).then_some(info)?,
+            None => self
+                .info_pos_whitelist
+                .iter()
+                .any(|tag| tag.trim() == info)
+                .then_some(info)?,
         };
         (!pos.is_empty()).then_some(pos)
     }

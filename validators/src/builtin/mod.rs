@@ -32,16 +32,38 @@ impl Builtin {
     /// Indexes the text of the file that [`Self::lexicon`] names.
     pub fn load(self, text: &str) -> Result<Checker, Error> {
         let (lexicon, costs, reach) = match self.kind {
-            Kind::Lemma { reach, lexicon_field_sep, lowercase, strip_punct, .. } => {
-                let folding = Folding { lowercase, strip_punct };
-                (Lexicon::of_lemmas(text, lexicon_field_sep, folding)?, &costs::LEVENSHTEIN, reach)
+            Kind::Lemma {
+                reach,
+                lexicon_field_sep,
+                lowercase,
+                strip_punct,
+                ..
+            } => {
+                let folding = Folding {
+                    lowercase,
+                    strip_punct,
+                };
+                (
+                    Lexicon::of_lemmas(text, lexicon_field_sep, folding)?,
+                    &costs::LEVENSHTEIN,
+                    reach,
+                )
             }
-            Kind::OldEnglish { reach, .. } => (Lexicon::of_old_english(text)?, &costs::OLD_ENGLISH, reach),
-            Kind::ModernEnglish { reach, .. } => {
-                (Lexicon::of_modern_english(text)?, &costs::MODERN_ENGLISH, reach)
+            Kind::OldEnglish { reach, .. } => {
+                (Lexicon::of_old_english(text)?, &costs::OLD_ENGLISH, reach)
             }
+            Kind::ModernEnglish { reach, .. } => (
+                Lexicon::of_modern_english(text)?,
+                &costs::MODERN_ENGLISH,
+                reach,
+            ),
         };
-        Ok(Checker { kind: self.kind, lexicon, costs, reach })
+        Ok(Checker {
+            kind: self.kind,
+            lexicon,
+            costs,
+            reach,
+        })
     }
 }
 
@@ -54,11 +76,17 @@ impl Checker {
             if line.is_empty() {
                 continue;
             }
-            let Some(answer) = serde_json::from_str(line).ok().and_then(|message| self.answer(&message))
+            let Some(answer) = serde_json::from_str(line)
+                .ok()
+                .and_then(|message| self.answer(&message))
             else {
-                let problem =
-                    format!("line {number} is no init or validate message of schema_version {VERSION}");
-                return Err(io::Error::new(ErrorKind::InvalidData, format!("{problem}: {}", excerpt(line))));
+                let problem = format!(
+                    "line {number} is no init or validate message of schema_version {VERSION}"
+                );
+                return Err(io::Error::new(
+                    ErrorKind::InvalidData,
+                    format!("{problem}: {}", excerpt(line)),
+                ));
             };
             output.write_all(format!("{answer}\n").as_bytes())?;
             output.flush()?;
@@ -67,10 +95,16 @@ impl Checker {
     }
 
     fn answer(&self, message: &Value) -> Option<Value> {
-        match message["type"].as_str().filter(|_| message["schema_version"] == VERSION)? {
+        match message["type"]
+            .as_str()
+            .filter(|_| message["schema_version"] == VERSION)?
+        {
             "init" => {
-                let capabilities = json!({ "supports_allowed_labels": true, "supports_normalize": true });
-                Some(json!({ "type": "init_ok", "schema_version": VERSION, "capabilities": capabilities }))
+                let capabilities =
+                    json!({ "supports_allowed_labels": true, "supports_normalize": true });
+                Some(
+                    json!({ "type": "init_ok", "schema_version": VERSION, "capabilities": capabilities }),
+                )
             }
             "validate" => {
                 let text = |value| protocol::text(value).unwrap_or_default();
@@ -84,7 +118,10 @@ impl Checker {
                 } else {
                     Decision::Abort("validator_exception".to_owned())
                 };
-                Some(protocol::result(&protocol::text(&message["request_id"])?, &decision))
+                Some(protocol::result(
+                    &protocol::text(&message["request_id"])?,
+                    &decision,
+                ))
             }
             _ => None,
         }
@@ -92,16 +129,17 @@ impl Checker {
 
     fn check(&self, label: &str, info: &str, attempt: u64) -> Decision {
         let pos = match &self.kind {
-            Kind::Lemma { pos, .. } if pos.use_pos && !self.lexicon.by_pos.is_empty() => match pos.find(info)
-            {
-                Some(tag)
-                    if pos.pos_unknown_policy == UnknownPos::Abort
-                        && !self.lexicon.by_pos.contains_key(tag) =>
-                {
-                    return Decision::Abort(format!("pos_not_in_lexicon:{tag}"));
+            Kind::Lemma { pos, .. } if pos.use_pos && !self.lexicon.by_pos.is_empty() => {
+                match pos.find(info) {
+                    Some(tag)
+                        if pos.pos_unknown_policy == UnknownPos::Abort
+                            && !self.lexicon.by_pos.contains_key(tag) =>
+                    {
+                        return Decision::Abort(format!("pos_not_in_lexicon:{tag}"));
+                    }
+                    tag => tag,
                 }
-                tag => tag,
-            },
+            }
             Kind::OldEnglish { .. } => Some(lexicon::ycoe_pos(info)),
             _ => None,
         };
@@ -109,13 +147,18 @@ impl Checker {
     }
 
     fn judge(&self, label: &str, pos: Option<&str>, attempt: u64) -> Verdict {
-        let accept =
-            |reason: &str, label| Verdict { label: Some(label), ..Verdict::new(Action::Accept, reason) };
+        let accept = |reason: &str, label| Verdict {
+            label: Some(label),
+            ..Verdict::new(Action::Accept, reason)
+        };
         let is_old_english = matches!(self.kind, Kind::OldEnglish { .. });
         let key = self.lexicon.folding.key(label);
         if key.is_empty() {
             let instruction = Some("The label must be a word.".to_owned());
-            return Verdict { instruction, ..Verdict::new(Action::Retry, "empty_label") };
+            return Verdict {
+                instruction,
+                ..Verdict::new(Action::Retry, "empty_label")
+            };
         }
         if is_old_english && pos == Some("FW") {
             return accept("foreign_word_pos", "foreign_word".to_owned());
@@ -136,21 +179,30 @@ impl Checker {
             Some((0, _)) if is_old_english && key.starts_with(costs::NEGATION) => {
                 return accept("accepted_negated_form", key);
             }
-            Some((0, word)) => return accept("normalized_spelling_variant", self.lexicon.spelling(word)),
-            None if bucket.is_some() && matches!(&self.kind, Kind::Lemma { pos, .. } if pos.pos_fallback) => {
+            Some((0, word)) => {
+                return accept("normalized_spelling_variant", self.lexicon.spelling(word));
+            }
+            None if bucket.is_some()
+                && matches!(&self.kind, Kind::Lemma { pos, .. } if pos.pos_fallback) =>
+            {
                 near = self.lexicon.all.nearest(&key, self.costs, limit, count);
             }
             _ => {}
         }
         near.truncate(count);
-        let scope = bucket.map(|(pos, _)| format!(" as a word tagged {pos}")).unwrap_or_default();
+        let scope = bucket
+            .map(|(pos, _)| format!(" as a word tagged {pos}"))
+            .unwrap_or_default();
         let advice = if near.is_empty() {
             "Nothing there is spelled like it; think of another form."
         } else {
             "The entries spelled most like it are listed below, nearest first."
         };
         Verdict {
-            allowed_labels: near.iter().map(|(_, word)| self.lexicon.spelling(word)).collect(),
+            allowed_labels: near
+                .iter()
+                .map(|(_, word)| self.lexicon.spelling(word))
+                .collect(),
             message: Some(format!(
                 "Your last label, \"{}\", is not in the lexicon{scope}. {advice}",
                 excerpt(label)

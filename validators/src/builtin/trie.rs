@@ -36,18 +36,32 @@ impl Trie {
     }
 
     pub fn contains(&self, word: &str) -> bool {
-        self.words.binary_search_by(|other| other.as_str().cmp(word)).is_ok()
+        self.words
+            .binary_search_by(|other| other.as_str().cmp(word))
+            .is_ok()
     }
 
     /// The first `count` words within `limit` of `label`, by distance and then by text.
-    pub fn nearest(&self, label: &str, costs: &Costs, limit: u32, count: usize) -> Vec<(u32, &str)> {
+    pub fn nearest(
+        &self,
+        label: &str,
+        costs: &Costs,
+        limit: u32,
+        count: usize,
+    ) -> Vec<(u32, &str)> {
         if count == 0 || label.chars().count() > MAX_CHARS {
             return Vec::new();
         }
         let (count, limit) = (count.min(self.words.len()), limit.min(MAX_DISTANCE));
         let automaton = Automaton::new(label, costs);
-        let mut search =
-            Search { trie: self, automaton, live: Vec::new(), found: BinaryHeap::new(), count, limit };
+        let mut search = Search {
+            trie: self,
+            automaton,
+            live: Vec::new(),
+            found: BinaryHeap::new(),
+            count,
+            limit,
+        };
         // The work grows steeply with the limit, so a wide search starts narrow, which often finds enough.
         let mut reach = limit.min(2 * EDIT);
         loop {
@@ -64,24 +78,49 @@ impl Trie {
 }
 
 /// Fills in `node`, which stands for the `depth` bytes that `words[range]` start with.
-fn grow(nodes: &mut Vec<Node>, node: usize, words: &[String], mut range: Range<usize>, depth: usize) {
+fn grow(
+    nodes: &mut Vec<Node>,
+    node: usize,
+    words: &[String],
+    mut range: Range<usize>,
+    depth: usize,
+) {
     let ends_here = !range.is_empty() && words[range.start].len() == depth;
-    nodes[node].word = if ends_here { range.start as u32 } else { u32::MAX };
+    nodes[node].word = if ends_here {
+        range.start as u32
+    } else {
+        u32::MAX
+    };
     range.start += usize::from(ends_here);
     let first = nodes.len();
     let letter_of = |word: &String| word[depth..].chars().next().unwrap_or_default();
     while !range.is_empty() {
         let letter = letter_of(&words[range.start]);
-        let end = range.start + words[range.clone()].partition_point(|word| letter_of(word) == letter);
+        let end =
+            range.start + words[range.clone()].partition_point(|word| letter_of(word) == letter);
         // Until the child is grown, `children` holds its range of words.
-        nodes.push(Node { letter, children: range.start as u32..end as u32, word: 0 });
+        nodes.push(Node {
+            letter,
+            children: range.start as u32..end as u32,
+            word: 0,
+        });
         range.start = end;
     }
     let last = nodes.len();
     nodes[node].children = first as u32..last as u32;
     for child in first..last {
-        let Node { letter, children: Range { start, end }, .. } = nodes[child];
-        grow(nodes, child, words, start as usize..end as usize, depth + letter.len_utf8());
+        let Node {
+            letter,
+            children: Range { start, end },
+            ..
+        } = nodes[child];
+        grow(
+            nodes,
+            child,
+            words,
+            start as usize..end as usize,
+            depth + letter.len_utf8(),
+        );
     }
 }
 
@@ -116,8 +155,12 @@ impl Search<'_> {
         let end = self.live.len();
         let letters = self.automaton.letters(&self.live[from..], self.limit);
         let children = &self.trie.nodes[node.children.start as usize..node.children.end as usize];
-        for child in children.iter().filter(|child| letters & bit(child.letter) != 0) {
-            self.automaton.step(&mut self.live, from, child.letter, self.limit);
+        for child in children
+            .iter()
+            .filter(|child| letters & bit(child.letter) != 0)
+        {
+            self.automaton
+                .step(&mut self.live, from, child.letter, self.limit);
             if self.live.len() > end {
                 self.visit(child, end);
                 self.live.truncate(end);
