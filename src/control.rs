@@ -150,7 +150,7 @@ pub fn status(files: &Artifacts) -> Result<Status> {
         });
     }
     ensure!(
-        history.run_config.is_some() || crate::results::is_output(csv),
+        history.run_config.is_some() || crate::study::is_output(csv),
         "{} is not the output of a run; name the CSV that the run wrote",
         csv.display()
     );
@@ -183,7 +183,7 @@ fn stored(csv: &Path, history: &History) -> Result<Figures> {
         updated: totals["last_prompt_timestamp"].as_str().map(str::to_owned),
         ..Figures::default()
     };
-    if crate::results::is_output(csv) {
+    if crate::study::is_output(csv) {
         let mut table = Table::open(
             csv,
             &TableOptions {

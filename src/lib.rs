@@ -15,6 +15,7 @@ mod figures;
 #[cfg(any(test, fuzzing))]
 mod fuzz;
 mod inference;
+mod job;
 mod json;
 mod loopback;
 mod metrics;
@@ -24,12 +25,11 @@ mod prices;
 mod prompt;
 mod record;
 mod report;
-mod results;
 mod run;
 mod sandbox;
 mod scorer;
-mod spec;
 mod store;
+mod study;
 
 #[cfg(not(fuzzing))]
 pub use cli::main;

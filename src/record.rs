@@ -87,6 +87,16 @@ pub enum ConfidenceFrom {
     Logprobs,
 }
 
+/// What a gold label that the label set lacks means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum UnknownGold {
+    /// The row has no gold label, and is not scored
+    Skip,
+    /// It is a class that the model was not offered, so the row counts as wrong
+    Wrong,
+}
+
 /// One row of the input. Cells are trimmed, and an absent one is empty.
 #[derive(Clone, Debug, Default)]
 pub struct Example {

@@ -14,7 +14,7 @@ use super::destination::Destination;
 use super::reading::Reading;
 use crate::figures::counted;
 use crate::report::{Document, Grid};
-use crate::{bundle, paths, results, run};
+use crate::{bundle, paths, run, study};
 
 const EXAMPLES: &str = "Examples:
   labelmill bundle small.csv large.csv --output study.zip
@@ -47,7 +47,7 @@ impl Bundle {
         }
         .runs(&self.outputs)?;
         let target = paths::expand_home(&self.output);
-        let manifest = results::gather(
+        let manifest = study::gather(
             &runs,
             &target,
             !self.no_artifacts,
@@ -91,7 +91,7 @@ impl Verify {
     pub fn run(self) -> Result<ExitCode> {
         let path = paths::expand_home(&self.bundle);
         self.destination.spare([&*path])?;
-        let (manifest, errors) = results::verify(&path, self.full);
+        let (manifest, errors) = study::verify(&path, self.full);
         let mut document = Document::default();
         document.json = json!({
             "valid": errors.is_empty(), "errors": errors, "full": self.full,

@@ -9,9 +9,9 @@ use clap::Args;
 use super::destination::{Destination, file, spare};
 use super::reading::{Reading, files_of};
 use crate::figures::counted;
+use crate::job::usage;
 use crate::report::comparison;
-use crate::results::Comparison;
-use crate::spec::usage;
+use crate::study::Comparison;
 
 const EXAMPLES: &str = "Examples:
   labelmill compare small.csv large.csv

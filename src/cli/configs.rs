@@ -10,9 +10,9 @@ use clap::Args;
 use tracing::Level;
 
 use crate::experiment::{self, Override};
+use crate::job::Settings;
 use crate::paths::expand_home;
 use crate::run::{self, Context, Ending};
-use crate::spec::Settings;
 
 #[derive(Args)]
 pub struct Overrides {

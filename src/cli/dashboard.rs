@@ -13,7 +13,7 @@ use super::reading::files_of;
 use crate::figures::counted;
 use crate::prices::{self, Prices};
 use crate::report::dashboard;
-use crate::results::{Overview, find_runs};
+use crate::study::{Overview, find_runs};
 use crate::{paths, platform};
 
 const EXAMPLES: &str = "Examples:

@@ -8,9 +8,9 @@ use clap::Args;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 
 use crate::dataset::{Cell, Workbook, write_table};
+use crate::job::usage;
 use crate::report::{Document, Format, Grid};
-use crate::spec::usage;
-use crate::{paths, results};
+use crate::{paths, study};
 
 /// The columns of a result that hold names, which stay text in a workbook even where they look like numbers.
 const NAMES: [&str; 10] = [
@@ -152,7 +152,7 @@ pub fn spare<'a>(output: &Path, inputs: impl IntoIterator<Item = &'a Path>) -> R
         output.display()
     );
     ensure!(
-        !results::is_output(output),
+        !study::is_output(output),
         "{} holds the answers of a run, which would be lost; choose another name to write to",
         output.display()
     );

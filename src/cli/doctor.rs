@@ -11,9 +11,9 @@ use serde_json::{Map, Value, json};
 
 use super::destination::Destination;
 use crate::figures::counted;
+use crate::job::{Connection, SandboxKind};
 use crate::report::{Document, Grid};
 use crate::sandbox::{self, Sandbox, find_program};
-use crate::spec::{Connection, SandboxKind};
 use crate::{paths, run};
 
 const EXAMPLES: &str = "Examples:

@@ -9,10 +9,10 @@ use clap::Args;
 use super::destination::Destination;
 use super::reading::{Reading, files_of};
 use crate::dataset::number;
+use crate::job::usage;
 use crate::paths::expand_home;
 use crate::report::{charts, estimates};
-use crate::results::{Question, estimate};
-use crate::spec::usage;
+use crate::study::{Question, estimate};
 
 const EXAMPLES: &str = "Examples:
   labelmill estimate out.csv --labels sheet.xlsx

@@ -121,7 +121,7 @@ impl Command {
 
 /// The whole command line, with every spelling of every flag.
 fn definition() -> clap::Command {
-    spelling::with_aliases(Cli::command().mut_subcommand("models", crate::spec::with_twins))
+    spelling::with_aliases(Cli::command().mut_subcommand("models", crate::job::with_twins))
 }
 
 /// The command line as its help shows it, with the flags of a run at the top.

@@ -9,9 +9,9 @@ use labelmill_providers::{Client, Endpoint, Env, Model, ProviderInfo, Settings};
 use serde_json::{Value, json};
 
 use super::destination::Destination;
+use crate::job::Connection;
 use crate::report::{Document, Grid};
 use crate::run;
-use crate::spec::Connection;
 
 const EXAMPLES: &str = "Examples:
   labelmill models                          the providers, and which have a key (contacts none)

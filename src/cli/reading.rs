@@ -8,7 +8,7 @@ use clap::Args;
 use crate::dataset::parse_delimiter;
 use crate::paths::expand_home;
 use crate::record::ConfidenceFrom;
-use crate::results::{Run, find_runs};
+use crate::study::{Run, find_runs};
 
 #[derive(Args, Clone, Debug, Default)]
 #[command(rename_all = "snake_case", next_help_heading = "Reading the rows")]

@@ -9,9 +9,9 @@ use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
 use super::destination::Destination;
 use super::reading::Reading;
 use super::run::exit_code;
+use crate::job::{Grading, Harnessing, Settings};
 use crate::report::{Format, run_report};
 use crate::run::{self, Context};
-use crate::spec::{Grading, Harnessing, Settings};
 
 const EXAMPLES: &str = "Examples:
   labelmill regrade results/trial.csv --scorer math_verify

@@ -11,7 +11,7 @@ use super::destination::Destination;
 use super::reading::{Reading, files_of};
 use crate::json::Object;
 use crate::report::{metrics_grid, run_report, runs_report};
-use crate::results::{self, Run};
+use crate::study::{self, Run};
 use crate::{bundle, paths};
 
 const EXAMPLES: &str = "Examples:
@@ -73,7 +73,7 @@ impl Report {
                 .for_each(|runs| document.json["runs"] = runs.into());
             return self.destination.write(&document);
         };
-        results::export(run, &metrics_grid(&metrics), path)?;
+        study::export(run, &metrics_grid(&metrics), path)?;
         info!("Wrote {}", path.display());
         Ok(())
     }

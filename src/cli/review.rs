@@ -10,11 +10,11 @@ use tracing::{info, warn};
 use super::destination::spare;
 use super::reading::{Reading, files_of};
 use crate::figures::{count, counted};
+use crate::job::usage;
 use crate::metrics::stored::is_stopped;
 use crate::paths::{self, expand_home};
 use crate::platform::shell_word;
-use crate::results::{Applied, Run, Sheet, Strategy, apply};
-use crate::spec::usage;
+use crate::study::{Applied, Run, Sheet, Strategy, apply};
 
 const EXAMPLES: &str = "Examples:
   labelmill review out.csv --rows 300 --output sheet.xlsx

@@ -8,8 +8,8 @@ use clap::{ArgMatches, Command, FromArgMatches};
 
 use super::configs;
 use crate::catalogue;
+use crate::job::{Job, Settings, usage, with_twins};
 use crate::run::{self, Context, Ending};
-use crate::spec::{RunSpec, Settings, usage, with_twins};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -44,7 +44,7 @@ pub struct Flags(pub Settings);
 impl clap::Args for Flags {
     fn augment_args(command: Command) -> Command {
         let about = command.get_about().cloned();
-        let command = with_twins(RunSpec::augment_args(command))
+        let command = with_twins(Job::augment_args(command))
             .args_override_self(true)
             .next_help_heading(None);
         let names: Vec<_> = Settings::names().collect();

@@ -82,7 +82,7 @@ pub struct Policy {
 }
 
 /// One slot to work on.
-pub struct Job {
+pub struct SlotWork {
     pub example: Rc<Example>,
     pub slot: Slot,
     /// The output has a row for it already, which stays until the new one is safe.
@@ -110,7 +110,7 @@ pub struct Question<'a> {
 
 /// Works through `jobs`, which come in input order, until all are finished or the run is stopped.
 /// It must be awaited inside a `LocalSet`.
-pub async fn run(pass: Pass, mut jobs: impl Iterator<Item = Result<Job>>) {
+pub async fn run(pass: Pass, mut jobs: impl Iterator<Item = Result<SlotWork>>) {
     let health = Health::new(pass.policy.patience, pass.policy.proven, pass.stop.clone());
     let run = Rc::new(Running {
         pass,
@@ -148,7 +148,7 @@ pub async fn run(pass: Pass, mut jobs: impl Iterator<Item = Result<Job>>) {
     }
 }
 
-fn start(run: &Rc<Running>, mut job: Job) {
+fn start(run: &Rc<Running>, mut job: SlotWork) {
     job.slot.stage = run
         .pass
         .tier

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use super::answer::Share;
 use super::health::Strikes;
 use super::step::{Event, Next, Trial};
-use super::{Answer, Call, Grader, Job, Question, Running, attempt, grade};
+use super::{Answer, Call, Grader, Question, Running, SlotWork, attempt, grade};
 use crate::prompt::estimate_tokens;
 use crate::record::{Example, Outcome, Slot, Status};
 use crate::scorer::Verdict;
@@ -41,12 +41,12 @@ pub(super) struct Worker<'a> {
 impl<'a> Worker<'a> {
     pub fn new(
         run: &'a Running,
-        Job {
+        SlotWork {
             example,
             slot,
             answered,
             replaces,
-        }: Job,
+        }: SlotWork,
     ) -> Self {
         let (trial, strikes, unused) = (
             Trial::default(),

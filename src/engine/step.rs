@@ -1,9 +1,9 @@
 //! A slot's logic, as a pure step: given what just happened, ask, check or finish.
 //! Replies from the log take the same steps as new ones.
 
+use crate::job::Exhausted;
 use crate::prompt::Reading;
 use crate::record::{Outcome, Prediction, Status};
-use crate::spec::Exhausted;
 
 /// A wrong echo is forgiven at this mismatch: the label is kept, without its confidence.
 const MOST_MISMATCHES: u32 = 3;

@@ -10,8 +10,8 @@ use super::benchmark::{Benchmark, Registered, Registry, Task};
 use super::keys::{Options, Place, Section, TOP, scalar};
 use super::yaml::{Content, Node};
 use super::{Experiment, slug, spelling, variables};
+use crate::job::{Keys, SandboxKind, Settings};
 use crate::paths;
-use crate::spec::{Keys, SandboxKind, Settings};
 
 const AGENTS: [&str; 2] = ["direct_llm", "command"];
 const SCORERS: [&str; 5] = [

@@ -11,8 +11,8 @@ use labelmill_providers::Env;
 
 use super::yaml::{Content, Node};
 use super::{spelling, variables};
+use crate::job::Settings;
 use crate::paths;
-use crate::spec::Settings;
 
 pub const TOP: &str = "";
 pub const AGENT: &str = "agent.config";

@@ -1,4 +1,4 @@
-//! Experiments: a YAML file is another way to write one [`RunSpec`], or several.
+//! Experiments: a YAML file is another way to write one [`Job`], or several.
 
 mod benchmark;
 mod config;
@@ -16,7 +16,7 @@ use labelmill_providers::Env;
 pub use self::benchmark::{Benchmark, NoCopy, Registry};
 use self::yaml::{Content, Node};
 use crate::dataset::read_text;
-use crate::spec::{RunSpec, Settings};
+use crate::job::{Job, Settings};
 
 /// One run of a config.
 #[derive(Clone, Debug)]
@@ -27,7 +27,7 @@ pub struct Experiment {
     /// Whether the config gives a `run_id`, and so finds this run again.
     pub is_named: bool,
     /// Without an input, where [`Benchmark::table`] makes one.
-    pub spec: RunSpec,
+    pub spec: Job,
     pub benchmark: Benchmark,
 }
 

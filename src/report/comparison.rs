@@ -7,7 +7,7 @@ use crate::figures::{count, counted, dollars, interval, p_value, score, whole};
 use crate::json::{Object, at, items, plain};
 use crate::metrics::stored::is_graded;
 
-/// The report on what `results::compare` found.
+/// The report on what `study::compare` found.
 pub fn comparison(found: Object) -> Document {
     let (runs, pairs) = (items(at(&found, "runs")), items(at(&found, "pairs")));
     let rows = at(&found, "rows").as_u64().unwrap_or(0);

@@ -6,7 +6,7 @@ use super::{Document, Grid};
 use crate::figures::{count, group_name, p_value, whole};
 use crate::json::{Object, items, members, plain};
 
-/// The report on what `results::estimate` found.
+/// The report on what `study::estimate` found.
 pub fn estimates(found: Object) -> Document {
     let found = Value::Object(found);
     let mut document = Document::default();

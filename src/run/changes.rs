@@ -5,8 +5,8 @@ use tracing::{info, warn};
 
 use super::{Plan, grading};
 use crate::figures::counted;
+use crate::job::Configuration;
 use crate::paths::Artifacts;
-use crate::spec::Configuration;
 use crate::store::{History, Survey};
 
 /// How many IDs a message lists.

@@ -14,9 +14,9 @@ use super::preview::{self, Estimate};
 use super::{Context, Model, Plan};
 use crate::engine::{Budget, Ledger, Stop};
 use crate::figures::{counted, dollars};
+use crate::job::{Job, usage};
 use crate::prices::{self, Price, Prices};
 use crate::record::TaskKind;
-use crate::spec::{RunSpec, usage};
 use crate::store::Store;
 
 /// On a terminal, a run with no budget asks before it spends more dollars than this.
@@ -31,7 +31,7 @@ pub struct Pricing {
 }
 
 impl Pricing {
-    pub fn new(spec: &RunSpec) -> Result<Self> {
+    pub fn new(spec: &Job) -> Result<Self> {
         Ok(Self {
             config: spec.config(),
             file: spec
@@ -49,7 +49,7 @@ impl Pricing {
 }
 
 /// Refuses what this provider cannot do, before anything is written.
-pub fn check_provider(spec: &RunSpec, endpoint: &Endpoint) -> Result<()> {
+pub fn check_provider(spec: &Job, endpoint: &Endpoint) -> Result<()> {
     let (options, provider) = (&spec.spending, endpoint.provider());
     let wants_cache = options.create_gemini_cache || options.gemini_cached_content.is_some();
     if wants_cache

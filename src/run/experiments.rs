@@ -12,10 +12,10 @@ use tracing::{error, info, warn};
 use super::{Context, Ending, Model, Plan, execute, interrupt, probe, score_again, shard};
 use crate::experiment::{Experiment, NoCopy};
 use crate::figures::{counted, dollars};
+use crate::job::{Job, Settings};
 use crate::paths::{self, Artifacts};
 use crate::report::{self, Format};
-use crate::results::{Comparison, Run};
-use crate::spec::{RunSpec, Settings};
+use crate::study::{Comparison, Run};
 
 /// Runs every config that could be read. One failure does not stop the rest.
 pub async fn run_configs(
@@ -175,7 +175,7 @@ fn share_limits(experiments: &mut [Experiment], context: &Context) {
     }
 }
 
-fn output(spec: &RunSpec) -> &Path {
+fn output(spec: &Job) -> &Path {
     spec.files.output.as_deref().unwrap_or(Path::new(""))
 }
 
@@ -234,7 +234,7 @@ fn plainly(error: anyhow::Error) -> anyhow::Error {
 /// Gives `spec` its input, unless that is the user's own table.
 async fn lay_out_tasks(
     experiment: &Experiment,
-    spec: &mut RunSpec,
+    spec: &mut Job,
     folder: &Path,
     context: &Context,
 ) -> Result<()> {

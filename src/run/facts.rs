@@ -4,10 +4,10 @@ use anyhow::Result;
 use serde_json::{Map, Value, json};
 
 use super::Plan;
+use crate::job::{Configuration, Job};
 use crate::paths::Artifacts;
-use crate::results::METRICS_NOTE;
-use crate::spec::{Configuration, RunSpec};
 use crate::store::{self, History};
+use crate::study::METRICS_NOTE;
 
 /// Noted at a run's start, so that its output can be scored without its input.
 pub fn of_plan(plan: &Plan) -> (&'static str, Value) {
@@ -37,7 +37,7 @@ pub fn of_plan(plan: &Plan) -> (&'static str, Value) {
 }
 
 /// `written` is what the first reply wrote to a cache, once there is one.
-pub fn of_warmup(spec: &RunSpec, written: Option<u64>) -> Value {
+pub fn of_warmup(spec: &Job, written: Option<u64>) -> Value {
     json!({
         "enabled": spec.warms_up(),
         "delay_seconds": spec.spending.cache_warmup_delay_seconds,

@@ -10,7 +10,7 @@ use tokio::task::JoinHandle;
 use tracing::{info, warn};
 
 use super::{Session, interrupt};
-use crate::spec::RunSpec;
+use crate::job::Job;
 use crate::store::Store;
 
 /// Google stores nothing shorter.
@@ -27,7 +27,7 @@ pub struct GeminiCache {
 }
 
 impl GeminiCache {
-    pub async fn create(session: &Session<'_>, spec: &RunSpec, client: Rc<Client>) -> Result<Self> {
+    pub async fn create(session: &Session<'_>, spec: &Job, client: Rc<Client>) -> Result<Self> {
         let (store, options) = (&session.store, &spec.spending);
         // From here on, Ctrl-C must leave time to delete the cache.
         drop(interrupt::interrupted());

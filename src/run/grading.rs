@@ -7,16 +7,16 @@ use anyhow::{Context as _, Result, bail, ensure};
 use serde_json::{Map, Value};
 
 use super::{Model, Plan, Session, isolation};
-use crate::engine::{Answerer, Grader, Job, NOT_SCORED, Nobody, Policy, Rules};
+use crate::engine::{Answerer, Grader, NOT_SCORED, Nobody, Policy, Rules, SlotWork};
 use crate::figures::counted;
+use crate::job::{Grading, Job, LogDetail, Scorer};
 use crate::paths::{self, Artifacts};
 use crate::platform::command_line;
 use crate::record::{Slot, UNCLASSIFIED};
 use crate::scorer::{Judge, Program, Rule};
-use crate::spec::{Grading, LogDetail, RunSpec, Scorer};
 use crate::store::{Answers, State, Stored};
 
-pub fn grader(spec: &RunSpec, model: &Model) -> Result<Option<Grader>> {
+pub fn grader(spec: &Job, model: &Model) -> Result<Option<Grader>> {
     let grading = &spec.grading;
     let Some(scorer) = grading.scorer else {
         return Ok(None);
@@ -129,7 +129,7 @@ impl Session<'_> {
         let jobs = self.ungraded(&answers, grader)?.map(|row| {
             let (slot, stored) = row?;
             let example = examples(slot.row).context("the input has changed during the run")??;
-            Ok(Job {
+            Ok(SlotWork {
                 example,
                 slot,
                 replaces: true,

@@ -15,13 +15,13 @@ use serde_json::{Value, json};
 use super::{Context, Model, Session, isolation};
 use crate::engine::pace::{Feedback, Limits, Pacer};
 use crate::engine::{Answer, Answerer, Call, Grader, Local, Stop};
+use crate::job::{Configuration, Job};
 use crate::paths::names;
 use crate::prompt::printed_object;
 use crate::record::{Example, Slot};
-use crate::results::METRICS_NOTE;
 use crate::sandbox::{End, Launcher, Ran, Task};
-use crate::spec::{Configuration, RunSpec};
 use crate::store::Stamp;
+use crate::study::METRICS_NOTE;
 
 /// How many tasks run at once unless `--threads` says.
 const AT_ONCE: usize = 4;
@@ -40,8 +40,8 @@ pub struct Harness {
 
 impl Harness {
     /// `model` is the rest of the run's model, whose secrets are kept from the program.
-    pub fn new(spec: &RunSpec, model: &Model, context: &Context) -> Result<Self> {
-        let RunSpec {
+    pub fn new(spec: &Job, model: &Model, context: &Context) -> Result<Self> {
+        let Job {
             harness: options,
             connection,
             pacing,
@@ -53,7 +53,7 @@ impl Harness {
         ] {
             if options.mentions(placeholder) && value.is_none() {
                 let unset = format!("the command has {placeholder}, but no {flag} is given");
-                ensure!(spec.orders.dry_run, crate::spec::usage(unset));
+                ensure!(spec.orders.dry_run, crate::job::usage(unset));
                 tracing::warn!("{unset}");
             }
         }
@@ -228,7 +228,7 @@ fn keep(path: &Path, text: &str) {
     }
 }
 
-fn warn_of_unused(spec: &RunSpec) {
+fn warn_of_unused(spec: &Job) {
     let configuration = Configuration::of(&spec.config());
     let is_used = |name: &str| {
         [

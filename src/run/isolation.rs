@@ -7,9 +7,9 @@ use tracing::{info, warn};
 
 use super::Model;
 use super::validator::secret_variables;
+use crate::job::{Job, usage};
 use crate::paths;
 use crate::sandbox::{self, Grants, Launcher, Sandbox};
-use crate::spec::{RunSpec, usage};
 
 /// The value of `isolation_mode`.
 pub fn mode(launcher: &Launcher) -> &'static str {
@@ -19,7 +19,7 @@ pub fn mode(launcher: &Launcher) -> &'static str {
         .map_or("none", |sandbox| sandbox.kind.name())
 }
 
-pub fn agent(spec: &RunSpec, variables: Vec<(String, String)>, model: &Model) -> Result<Launcher> {
+pub fn agent(spec: &Job, variables: Vec<(String, String)>, model: &Model) -> Result<Launcher> {
     let options = &spec.harness;
     let mut grants = Grants {
         network: options.sandbox_network,
@@ -60,7 +60,7 @@ pub fn agent(spec: &RunSpec, variables: Vec<(String, String)>, model: &Model) ->
 }
 
 /// A scorer that runs the model's code never goes without its sandbox.
-pub fn scorer(spec: &RunSpec, model: &Model) -> Result<Launcher> {
+pub fn scorer(spec: &Job, model: &Model) -> Result<Launcher> {
     let (options, given) = (
         &spec.harness,
         words("--scorer_command", &spec.grading.scorer_command)?,
@@ -123,7 +123,7 @@ fn launcher(
 }
 
 /// A dry run starts nothing.
-fn open(spec: &RunSpec, kind: crate::spec::SandboxKind, grants: Grants) -> Result<Sandbox> {
+fn open(spec: &Job, kind: crate::job::SandboxKind, grants: Grants) -> Result<Sandbox> {
     let opened = Sandbox::new(kind, grants);
     let probed = opened.and_then(|sandbox| {
         if spec.orders.dry_run {
@@ -135,8 +135,8 @@ fn open(spec: &RunSpec, kind: crate::spec::SandboxKind, grants: Grants) -> Resul
     probed.with_context(|| format!("the {} sandbox cannot be used", kind.name()))
 }
 
-fn grants(spec: &RunSpec, more: &[PathBuf]) -> Result<Grants> {
-    let RunSpec {
+fn grants(spec: &Job, more: &[PathBuf]) -> Result<Grants> {
+    let Job {
         harness: options,
         files,
         ..

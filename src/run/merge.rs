@@ -10,11 +10,11 @@ use serde_json::{Map, Value};
 use super::shard::{self, Order, Share};
 use super::{cascade, naming, score};
 use crate::dataset::{CellWriter, Row, Table, TableOptions};
+use crate::job::{Settings, Shard};
 use crate::paths::{self, Artifacts};
 use crate::platform::command_line;
-use crate::results::METRICS_NOTE;
-use crate::spec::{Settings, Shard};
 use crate::store::{self, Heading, History, Lock};
+use crate::study::METRICS_NOTE;
 
 /// How many faults a message lists.
 const LISTED: usize = 20;

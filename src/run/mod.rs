@@ -51,8 +51,8 @@ pub use self::score::score_again;
 use self::selection::Selection;
 use self::session::Session;
 use crate::engine::Reason;
+use crate::job::{Job, usage};
 use crate::paths::{self, Artifacts};
-use crate::spec::{RunSpec, usage};
 use crate::{dataset, platform, report};
 
 /// What the runs of one process share.
@@ -113,7 +113,7 @@ pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 }
 
 /// Labels each input in turn, having checked them all.
-pub async fn execute(spec: &RunSpec, context: &Context) -> Result<Ending> {
+pub async fn execute(spec: &Job, context: &Context) -> Result<Ending> {
     if let Some(flag) = spec
         .orders
         .needing_resume()
@@ -182,7 +182,7 @@ fn show(text: &str) {
 /// Saves standard input if it stands for a table other than one to label, and names the saved file instead.
 ///
 /// A dry run saves it in a temporary folder, which lasts as long as the result.
-pub fn save_piped_table(spec: &mut RunSpec) -> Result<Option<tempfile::TempDir>> {
+pub fn save_piped_table(spec: &mut Job) -> Result<Option<tempfile::TempDir>> {
     let (root, scores) = (
         paths::data_root(spec.files.data_root.as_deref()),
         spec.orders.metrics_only,
@@ -220,7 +220,7 @@ pub fn save_piped_table(spec: &mut RunSpec) -> Result<Option<tempfile::TempDir>>
 }
 
 /// The input files, with standard input saved as one.
-fn inputs(spec: &RunSpec, scratch: Option<&Path>) -> Result<Vec<PathBuf>> {
+fn inputs(spec: &Job, scratch: Option<&Path>) -> Result<Vec<PathBuf>> {
     if spec.files.input.is_empty() {
         bail!(usage(
             "name the table to label with --input FILE; `labelmill -h` shows the way"
@@ -284,7 +284,7 @@ pub fn conclude(finished: &Finished, command: &[String]) -> Result<Ending> {
     Ok(Ending::Done)
 }
 
-fn resume_command(spec: &RunSpec, files: &Artifacts, context: &Context) -> Vec<String> {
+fn resume_command(spec: &Job, files: &Artifacts, context: &Context) -> Vec<String> {
     // A key that a config spells out is in no log, so only the config can bring it back.
     if spec.experiment.keys.agent.is_some() || spec.experiment.keys.judge.is_some() {
         let starts_over =

@@ -14,8 +14,8 @@ use super::harness::Harness;
 use super::{Context, Plan};
 use crate::engine::pace::{Limits, Pacer};
 use crate::engine::{Answerer, Http, Stop};
+use crate::job::{BASELINE, Configuration, Job, Scorer, usage};
 use crate::prices::Price;
-use crate::spec::{BASELINE, Configuration, RunSpec, Scorer, usage};
 
 /// The keys of a model's metadata that `model_details` repeats at its top.
 const COPIED_UP: [&str; 7] = [
@@ -33,7 +33,7 @@ const COPIED_UP: [&str; 7] = [
 pub struct Pacers(RefCell<HashMap<String, Rc<Pacer>>>);
 
 impl Pacers {
-    fn get(&self, endpoint: &Endpoint, spec: &RunSpec) -> Rc<Pacer> {
+    fn get(&self, endpoint: &Endpoint, spec: &Job) -> Rc<Pacer> {
         let pacing = &spec.pacing;
         let interval = Duration::from_millis(pacing.request_interval_ms);
         let limits = Limits {
@@ -64,7 +64,7 @@ pub struct Model {
     /// The log's `model_details`.
     pub details: Map<String, Value>,
     /// The run's settings; for a cascade's stronger model, its own.
-    pub spec: RunSpec,
+    pub spec: Job,
     pub stronger: Option<Box<Self>>,
     /// Absent for the baseline.
     remote: Option<Remote>,
@@ -85,7 +85,7 @@ struct Remote {
 
 impl Model {
     /// Works out where the rows would go. It needs no key and contacts nothing.
-    pub fn resolve(spec: &RunSpec, context: &Context) -> Result<Self> {
+    pub fn resolve(spec: &Job, context: &Context) -> Result<Self> {
         if spec.harness.is_on() {
             return Self::of_harness(spec, context);
         }
@@ -101,11 +101,11 @@ impl Model {
     }
 
     /// The model of stored answers, which is asked nothing.
-    pub fn absent(details: Map<String, Value>, spec: &RunSpec, context: &Context) -> Result<Self> {
+    pub fn absent(details: Map<String, Value>, spec: &Job, context: &Context) -> Result<Self> {
         Self::named(details, spec).with_judge(spec, context)
     }
 
-    fn named(details: Map<String, Value>, spec: &RunSpec) -> Self {
+    fn named(details: Map<String, Value>, spec: &Job) -> Self {
         let (stronger, remote, unchecked, judge, harness) = Default::default();
         Self {
             details,
@@ -118,7 +118,7 @@ impl Model {
         }
     }
 
-    fn of_harness(spec: &RunSpec, context: &Context) -> Result<Self> {
+    fn of_harness(spec: &Job, context: &Context) -> Result<Self> {
         let (provider, name) = (spec.connection.provider(), spec.connection.model());
         let details = [
             ("provider", provider),
@@ -140,7 +140,7 @@ impl Model {
         })
     }
 
-    fn with_judge(mut self, spec: &RunSpec, context: &Context) -> Result<Self> {
+    fn with_judge(mut self, spec: &Job, context: &Context) -> Result<Self> {
         if spec.grading.scorer == Some(Scorer::LlmJudge) {
             self.judge = Some(
                 Self::find(&spec.of_judge()?, context)
@@ -151,7 +151,7 @@ impl Model {
         Ok(self)
     }
 
-    fn find(spec: &RunSpec, context: &Context) -> Result<Self> {
+    fn find(spec: &Job, context: &Context) -> Result<Self> {
         let connection = &spec.connection;
         if connection.is_baseline() {
             return Self::baseline(spec);
@@ -178,7 +178,7 @@ impl Model {
         })
     }
 
-    fn baseline(spec: &RunSpec) -> Result<Self> {
+    fn baseline(spec: &Job) -> Result<Self> {
         if spec.connection.model() != BASELINE {
             bail!(usage(
                 "the baseline provider has no models to choose from: leave out --model, or name a --provider"

@@ -7,9 +7,9 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::Plan;
 use crate::engine::Ledger;
+use crate::job::{Job, usage};
 use crate::paths::{self, Artifacts};
 use crate::platform::command_line;
-use crate::spec::{RunSpec, usage};
 use crate::store::{Lock, LogReader};
 
 /// Endings that promise another format than the CSV that a run writes.
@@ -18,7 +18,7 @@ const NOT_CSV: [&str; 8] = [
 ];
 
 pub fn files(plan: &Plan) -> Result<Artifacts> {
-    let RunSpec { files, orders, .. } = &plan.spec;
+    let Job { files, orders, .. } = &plan.spec;
     let root = files.data_root.as_deref();
     let csv = match &files.output {
         Some(_) if orders.resume => return of_output(&plan.spec),
@@ -46,7 +46,7 @@ pub fn files(plan: &Plan) -> Result<Artifacts> {
 }
 
 /// The files of an output about to be started.
-pub fn of_new(spec: &RunSpec, csv: &Path, root: Option<&Path>) -> Artifacts {
+pub fn of_new(spec: &Job, csv: &Path, root: Option<&Path>) -> Artifacts {
     if spec.experiment.run_id.is_some() {
         Artifacts::beside(csv)
     } else {
@@ -55,7 +55,7 @@ pub fn of_new(spec: &RunSpec, csv: &Path, root: Option<&Path>) -> Artifacts {
 }
 
 /// The files of an output that `--output` names in full.
-pub fn of_output(spec: &RunSpec) -> Result<Artifacts> {
+pub fn of_output(spec: &Job) -> Result<Artifacts> {
     let csv = spec
         .files
         .output

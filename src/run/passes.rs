@@ -9,10 +9,10 @@ use tracing::info;
 
 use super::progress::Progress;
 use super::{Model, Selection, Session, cost, interrupt};
-use crate::engine::{self, Answerer, Job, Pass, Policy, Reason, Rules, Tier};
+use crate::engine::{self, Answerer, Pass, Policy, Reason, Rules, SlotWork, Tier};
 use crate::figures::counted;
+use crate::job::LogDetail;
 use crate::record::{Example, Slot, Status, UNCLASSIFIED};
-use crate::spec::LogDetail;
 use crate::store::State;
 
 const TICK: Duration = Duration::from_millis(100);
@@ -192,7 +192,7 @@ impl Session<'_> {
         &self,
         tier: Option<Tier>,
         answerer: &Rc<dyn Answerer>,
-        jobs: impl Iterator<Item = Result<Job>>,
+        jobs: impl Iterator<Item = Result<SlotWork>>,
         count: usize,
         policy: Policy,
     ) {
@@ -250,11 +250,14 @@ impl Session<'_> {
     }
 
     /// Reads the input alongside the slots.
-    fn jobs(&self, slots: impl Iterator<Item = Slot>) -> Result<impl Iterator<Item = Result<Job>>> {
+    fn jobs(
+        &self,
+        slots: impl Iterator<Item = Slot>,
+    ) -> Result<impl Iterator<Item = Result<SlotWork>>> {
         let mut examples = self.examples()?;
         Ok(slots.map_while(move |slot| {
             let replaces = self.states.borrow().get(slot) != State::Missing;
-            Some(examples(slot.row)?.map(|example| Job {
+            Some(examples(slot.row)?.map(|example| SlotWork {
                 example,
                 slot,
                 replaces,

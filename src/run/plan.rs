@@ -13,14 +13,14 @@ use super::offline::{self, Offline};
 use super::{Model, prompting};
 use crate::dataset::{Dataset, DatasetOptions};
 use crate::engine::Grader;
+use crate::job::{Configuration, Job, Rows, Scorer, usage};
 use crate::paths;
 use crate::prompt::Prompt;
 use crate::record::{GRADE_COLUMNS, SAMPLE_COLUMN, Slot, TIER_COLUMN, TaskKind};
-use crate::spec::{Configuration, Rows, RunSpec, Scorer, usage};
 use crate::store::{self, State};
 
 pub struct Plan {
-    pub spec: RunSpec,
+    pub spec: Job,
     pub input: PathBuf,
     pub dataset: Dataset,
     pub prompt: Rc<Prompt>,
@@ -40,7 +40,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(spec: &RunSpec, input: &Path, model: &Model) -> Result<Self> {
+    pub fn new(spec: &Job, input: &Path, model: &Model) -> Result<Self> {
         let (table, columns, labels) = (
             spec.files.table_options(),
             spec.files.column_choice(),
@@ -179,7 +179,7 @@ impl Plan {
     }
 
     pub fn store_options(&self) -> store::Options {
-        let RunSpec {
+        let Job {
             files,
             rows,
             logging,
@@ -203,7 +203,7 @@ impl Plan {
 }
 
 /// Problems have a scorer even where none is named, and no use for the options that shape labels.
-fn for_kind(spec: &RunSpec, kind: TaskKind) -> Result<RunSpec> {
+fn for_kind(spec: &Job, kind: TaskKind) -> Result<Job> {
     let mut spec = spec.clone();
     if kind == TaskKind::Problem {
         for (given, what) in [
@@ -228,13 +228,13 @@ fn for_kind(spec: &RunSpec, kind: TaskKind) -> Result<RunSpec> {
     Ok(spec)
 }
 
-fn learns(spec: &RunSpec, dataset: &Dataset) -> bool {
+fn learns(spec: &Job, dataset: &Dataset) -> bool {
     spec.is_cascade()
         && spec.connection.is_baseline()
         && dataset.gold_count() < crate::baseline::FEWEST_ROWS
 }
 
-fn stored_config(spec: &RunSpec, input: &Path, model: &Model) -> Map<String, Value> {
+fn stored_config(spec: &Job, input: &Path, model: &Model) -> Map<String, Value> {
     let mut config = spec.config();
     let mut set = |key: &str, value: Value| config.insert(key.to_owned(), value);
     set("input", vec![paths::stored(input)].into());

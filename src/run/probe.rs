@@ -11,9 +11,9 @@ use serde_json::{Map, json};
 
 use super::{Context, Ending, Model, Plan, naming};
 use crate::engine::Reason;
+use crate::job::{Job, Pacing, usage};
 use crate::paths::{self, Artifacts};
 use crate::record::Status;
-use crate::spec::{Pacing, RunSpec, usage};
 use crate::store::LogReader;
 
 /// The timeout of the gentle loads, in seconds.
@@ -50,7 +50,7 @@ struct Scenario {
     sample_size: usize,
 }
 
-pub async fn probe(spec: &RunSpec, context: &Context) -> Result<Ending> {
+pub async fn probe(spec: &Job, context: &Context) -> Result<Ending> {
     if spec.connection.is_baseline() {
         bail!(usage(
             "--timeout_probe needs the --model whose requests time out"
@@ -141,7 +141,7 @@ pub async fn probe(spec: &RunSpec, context: &Context) -> Result<Ending> {
 }
 
 /// The loads to try; one that equals an earlier one is left out.
-fn loads(spec: &RunSpec) -> Vec<(&'static str, Pacing)> {
+fn loads(spec: &Job) -> Vec<(&'static str, Pacing)> {
     let current = spec.pacing.clone();
     let low = Pacing {
         threads: Some(1),

@@ -7,16 +7,12 @@ use serde_json::{Map, Value};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::dataset::{self, ColumnChoice, Dataset, DatasetOptions, TableOptions};
+use crate::job::Job;
 use crate::prompt::{DemoPicker, LabelSet, Prompt, PromptSettings};
 use crate::record::Example;
-use crate::spec::RunSpec;
 
 /// Also notes in `config` a digest of each file that shapes the prompt.
-pub fn prompt(
-    spec: &RunSpec,
-    dataset: &Dataset,
-    config: &mut Map<String, Value>,
-) -> Result<Prompt> {
+pub fn prompt(spec: &Job, dataset: &Dataset, config: &mut Map<String, Value>) -> Result<Prompt> {
     let prompting = &spec.prompting;
     let labels = match prompting
         .label_set
@@ -70,7 +66,7 @@ pub fn prompt(
 }
 
 /// How many examples are shown, and those with their spares.
-fn demonstrations(spec: &RunSpec, input: &Dataset) -> Result<(usize, Vec<Example>)> {
+fn demonstrations(spec: &Job, input: &Dataset) -> Result<(usize, Vec<Example>)> {
     let prompting = &spec.prompting;
     let other = prompting
         .few_shot_file
@@ -106,7 +102,7 @@ fn demonstrations(spec: &RunSpec, input: &Dataset) -> Result<(usize, Vec<Example
 }
 
 /// Its columns go by the names given for the input, or else by their usual ones. Its IDs do not matter.
-fn few_shot_table(file: &Path, spec: &RunSpec, input: &Dataset) -> Result<Dataset> {
+fn few_shot_table(file: &Path, spec: &Job, input: &Dataset) -> Result<Dataset> {
     let open = |columns| {
         let columns = ColumnChoice {
             id_column: Some("none".to_owned()),

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use serde_json::{Map, Value};
 
+use crate::job::{Job, Settings, usage};
 use crate::json::at;
 use crate::paths::{self, Artifacts};
-use crate::results::Run;
-use crate::spec::{RunSpec, Settings, usage};
 use crate::store::History;
+use crate::study::Run;
 
 /// Where dhAIBench's older metrics keep what is now in `run_config`.
 const OLDER_KEYS: [(&str, &str); 7] = [
@@ -26,7 +26,7 @@ const OLDER_KEYS: [(&str, &str); 7] = [
 ];
 
 /// The run that `given` describes, with whatever it leaves to an earlier one filled in.
-pub fn recall(given: &Settings) -> Result<RunSpec> {
+pub fn recall(given: &Settings) -> Result<Job> {
     let given = &super::shard::aim(given)?;
     let spec = given.resolve()?;
     let root = spec.files.data_root.as_deref();

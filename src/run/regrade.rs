@@ -10,12 +10,12 @@ use serde_json::json;
 use super::{Context, Finished, Model, Plan, Session, cost, naming};
 use crate::dataset::{CellWriter, Form};
 use crate::engine::{Grader, NOT_SCORED};
+use crate::job::{Grading, Harnessing, Job, Scorer, Settings, usage};
 use crate::json::{Object, at, items};
 use crate::paths::{self, Artifacts};
 use crate::record::{GRADE_COLUMNS, Grade, RESULT_COLUMNS, SAMPLE_COLUMN, TIER_COLUMN};
-use crate::results::{METRICS_NOTE, Run};
-use crate::spec::{Grading, Harnessing, RunSpec, Scorer, Settings, usage};
 use crate::store::{self, History, Lock};
+use crate::study::{METRICS_NOTE, Run};
 
 /// The stored settings that still matter, beside the scorer's: how to reach a judge, and how to report.
 const KEPT: [&str; 24] = [
@@ -185,7 +185,7 @@ fn settings(config: &Object, given: &Settings) -> Settings {
 fn make_way(
     files: &Artifacts,
     config: &Object,
-    spec: &RunSpec,
+    spec: &Job,
 ) -> Result<HashMap<u64, (Grade, String)>> {
     let earlier = History::read(&files.log)?
         .run_config
@@ -213,7 +213,7 @@ fn make_way(
 }
 
 /// The source's columns that belong to the task and not to the answer, without the ID and the gold.
-fn own_columns(rows: &crate::results::Rows) -> Vec<usize> {
+fn own_columns(rows: &crate::study::Rows) -> Vec<usize> {
     let results = || {
         RESULT_COLUMNS
             .into_iter()
@@ -230,7 +230,7 @@ fn own_columns(rows: &crate::results::Rows) -> Vec<usize> {
 }
 
 /// Writes the input that the source was made from, which may be gone, and tells `spec` of its shape.
-fn write_tasks(source: &Run, path: &Path, spec: &mut RunSpec) -> Result<()> {
+fn write_tasks(source: &Run, path: &Path, spec: &mut Job) -> Result<()> {
     let mut rows = source.rows()?;
     let (columns, truth, header) = (
         own_columns(&rows),

@@ -4,20 +4,20 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::{Plan, facts};
+use crate::job::{Job, Settings};
 use crate::json::Object;
 use crate::paths::{self, Artifacts};
 use crate::prices::{self, Prices};
 use crate::report;
-use crate::results::{self, Charts, Run};
-use crate::spec::{RunSpec, Settings};
 use crate::store::History;
+use crate::study::{self, Charts, Run};
 
 /// The settings that `--metrics_only` may change in a stored `run_config`.
 const RENAMED: [&str; 3] = ["task_name", "task_description", "tags"];
 
 pub(super) fn score_run(plan: &Plan, files: &Artifacts, history: &History) -> Result<Object> {
     let mut metrics = Object::new();
-    results::add_history(&mut metrics, files, history);
+    study::add_history(&mut metrics, files, history);
     let mut run = Run::new(files.clone(), metrics);
     let (options, spec) = (&mut run.options, &plan.spec);
     options.labels = spec.files.labels.clone();
@@ -29,14 +29,14 @@ pub(super) fn score_run(plan: &Plan, files: &Artifacts, history: &History) -> Re
     publish(&run, history, spec)
 }
 
-pub(super) fn score_merged(files: &Artifacts, spec: &RunSpec) -> Result<Object> {
+pub(super) fn score_merged(files: &Artifacts, spec: &Job) -> Result<Object> {
     let (history, mut metrics) = (History::read(&files.log)?, Object::new());
-    results::add_history(&mut metrics, files, &history);
+    study::add_history(&mut metrics, files, &history);
     publish(&Run::new(files.clone(), metrics), &history, spec)
 }
 
 /// Scores the outputs given as `--input`; with none, rebuilds the agreement files.
-pub fn score_again(spec: &RunSpec, given: &Settings) -> Result<()> {
+pub fn score_again(spec: &Job, given: &Settings) -> Result<()> {
     let root = spec.files.data_root.as_deref();
     if spec.files.output.is_some() {
         tracing::warn!(
@@ -45,7 +45,7 @@ pub fn score_again(spec: &RunSpec, given: &Settings) -> Result<()> {
     }
     if spec.files.input.is_empty() {
         let folder = paths::data_root(root).join("metrics");
-        results::refresh_agreement(&folder)?;
+        study::refresh_agreement(&folder)?;
         tracing::info!("The agreement files in {} are rebuilt", folder.display());
     }
     for csv in &spec.files.input {
@@ -56,7 +56,7 @@ pub fn score_again(spec: &RunSpec, given: &Settings) -> Result<()> {
         } = Run::open(csv, root)?;
         let (mut history, stored) = (History::read(&artifacts.log)?, metrics.clone());
         if artifacts.log.exists() || !metrics.contains_key("token_usage_totals") {
-            results::add_history(&mut metrics, &artifacts, &history);
+            study::add_history(&mut metrics, &artifacts, &history);
         }
         price_again(&mut metrics, &stored, &mut history, spec)?;
         mark_as_rescored(&mut metrics, spec, given);
@@ -79,7 +79,7 @@ fn price_again(
     metrics: &mut Object,
     stored: &Object,
     history: &mut History,
-    spec: &RunSpec,
+    spec: &Job,
 ) -> Result<()> {
     let file = spec
         .spending
@@ -130,7 +130,7 @@ fn price_again(
     Ok(())
 }
 
-fn mark_as_rescored(metrics: &mut Object, spec: &RunSpec, given: &Settings) {
+fn mark_as_rescored(metrics: &mut Object, spec: &Job, given: &Settings) {
     metrics.shift_remove("cache_warmup");
     if let Some(Value::Object(summary)) = metrics.get_mut("request_control_summary") {
         summary.insert("configured".to_owned(), json!({}));
@@ -153,7 +153,7 @@ fn mark_as_rescored(metrics: &mut Object, spec: &RunSpec, given: &Settings) {
 }
 
 /// The flags that were given win over how the output was scored before.
-fn apply(options: &mut results::ScoreOptions, spec: &RunSpec, given: &Settings) {
+fn apply(options: &mut study::ScoreOptions, spec: &Job, given: &Settings) {
     let (files, scoring) = (&spec.files, &spec.scoring);
     for (stored, flag) in [
         (&mut options.columns.id_column, &files.id_column),
@@ -177,14 +177,14 @@ fn apply(options: &mut results::ScoreOptions, spec: &RunSpec, given: &Settings) 
     }
 }
 
-fn publish(run: &Run, history: &History, spec: &RunSpec) -> Result<Object> {
+fn publish(run: &Run, history: &History, spec: &Job) -> Result<Object> {
     let mut metrics = run.rescore()?;
     facts::add_extent(&mut metrics, &run.artifacts, history)?;
     let charts = Charts {
         heatmap: spec.scoring.confusion_heatmap,
         calibration: spec.scoring.calibration,
     };
-    results::publish(&run.artifacts, &metrics, charts)?;
+    study::publish(&run.artifacts, &metrics, charts)?;
     tracing::info!("The metrics are in {}", run.artifacts.metrics.display());
     Ok(metrics)
 }

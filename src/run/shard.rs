@@ -9,8 +9,8 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::Plan;
 use crate::dataset::Dataset;
+use crate::job::{Configuration, Grading, Settings, Shard};
 use crate::paths::Artifacts;
-use crate::spec::{Configuration, Grading, Settings, Shard};
 use crate::store::{Hex, History, Store};
 
 const NOTE: &str = "shard";

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::gemini::GeminiCache;
 use super::{Model, Plan, Session, facts, preview};
 use crate::engine::{Answerer, BatchJobs, Budgeted, Cached, JobSettings, Ledger, Packer, Warmup};
-use crate::spec::RunSpec;
+use crate::job::Job;
 use crate::store::ResponseCache;
 
 /// With batch jobs, the most rows that wait at once, and the most memory that their texts may take.
@@ -87,7 +87,7 @@ impl Session<'_> {
         })
     }
 
-    fn warmed(&self, spec: RunSpec, inner: Rc<dyn Answerer>) -> Rc<dyn Answerer> {
+    fn warmed(&self, spec: Job, inner: Rc<dyn Answerer>) -> Rc<dyn Answerer> {
         let (store, stop) = (Rc::clone(&self.store), self.stop.clone());
         let delay = spec.spending.warmup_delay();
         Rc::new(Warmup::new(

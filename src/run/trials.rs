@@ -9,7 +9,7 @@ use super::Plan;
 use crate::engine::NOT_SCORED;
 use crate::paths::{self, Artifacts};
 use crate::record::{Grade, Outcome, Status, UNCLASSIFIED, in_context};
-use crate::results::{Rows, ScoreOptions};
+use crate::study::{Rows, ScoreOptions};
 use crate::{metrics, store};
 
 #[derive(Serialize)]

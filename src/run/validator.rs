@@ -12,8 +12,8 @@ use serde_json::{Map, json};
 
 use super::{Model, Plan};
 use crate::engine::{Checker, Judgement, Local, Question};
+use crate::job::{LogDetail, usage};
 use crate::prompt::target;
-use crate::spec::{LogDetail, usage};
 use crate::store::Attempt;
 
 /// The settings that a validator is told at its start.

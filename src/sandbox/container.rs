@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use super::{Cell, Grants, SHOWN, WORK};
+use crate::job::SandboxKind;
 use crate::platform;
-use crate::spec::SandboxKind;
 
 pub(super) fn name() -> String {
     format!("labelmill-{:016x}", rand::random::<u64>())

@@ -11,9 +11,9 @@ use anyhow::{Context, Result};
 use tokio::process::Command;
 
 use super::{Cell, Grants, RESTART_PAUSE, Sandbox, bubblewrap, container, find_program};
+use crate::job::SandboxKind;
 use crate::paths;
 use crate::platform::ProcessGroup;
-use crate::spec::SandboxKind;
 
 /// The most that a program may print on either stream, and how much of the end of its complaints is kept.
 const MOST_PRINTED: u64 = 64 << 20;

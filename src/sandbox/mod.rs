@@ -12,7 +12,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 
 pub use self::launch::{End, Launcher, Ran, Task, words};
-use crate::spec::SandboxKind;
+use crate::job::SandboxKind;
 use crate::{paths, platform};
 
 /// Where a task's folder is, seen from inside; and a second one, which can only be read.

@@ -11,7 +11,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::entry::{Entry, FORMAT_VERSION, Kind};
 use super::reader::LogReader;
 use super::totals::Totals;
-use crate::spec::Configuration;
+use crate::job::Configuration;
 
 #[derive(Debug, Default)]
 pub struct History {

@@ -9,9 +9,9 @@ use super::controls::ControlTotals;
 use super::entry::{Attempt, Entry, Kind, Stamp};
 use super::usage::{CacheTotals, TokenTotals, add_at};
 use crate::figures::human_duration;
+use crate::job::Configuration;
 use crate::prices::{self, Price};
 use crate::record::Slot;
-use crate::spec::Configuration;
 
 /// Latencies are counted in buckets that grow by this factor, from a microsecond.
 const LATENCY_STEP: f64 = 1.02;

@@ -21,7 +21,7 @@ const SLOWEST_POLL: Duration = Duration::from_secs(60);
 type Results = HashMap<String, Result<Reply, Fault>>;
 
 /// A job of this run.
-pub(super) struct Job {
+pub(super) struct BatchJob {
     id: String,
     /// Each with the log's `request_hash` and `request_controls`.
     items: Vec<(Item, u64, Arc<RawValue>)>,
@@ -30,7 +30,7 @@ pub(super) struct Job {
     sent: (Stamp, Instant),
 }
 
-impl Job {
+impl BatchJob {
     pub fn new(
         id: String,
         items: impl IntoIterator<Item = Item>,
@@ -68,7 +68,7 @@ impl Drop for Receipt {
 }
 
 impl Desk {
-    pub(super) async fn follow(self: Rc<Self>, job: Job) {
+    pub(super) async fn follow(self: Rc<Self>, job: BatchJob) {
         let stop = &self.settings.stop;
         let Some(Some(ended)) = stop
             .unless(self.results(&job.id, job.like.as_ref(), FIRST_POLL))
@@ -96,7 +96,7 @@ impl Desk {
         self.running.update(|running| running - 1);
     }
 
-    fn hand_out(self: &Rc<Self>, job: Job, mut results: Results) {
+    fn hand_out(self: &Rc<Self>, job: BatchJob, mut results: Results) {
         let (receipt, duration) = (self.receipt(&job.id), job.sent.1.elapsed());
         for (item, hash, controls) in job.items {
             let absent = || {

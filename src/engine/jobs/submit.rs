@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use labelmill_providers::{Fault, FaultKind, Prepared};
 use tracing::{info, warn};
 
-use super::follow::Job;
+use super::follow::BatchJob;
 use super::{Desk, Item};
 
 /// A job goes once no call has come for this long.
@@ -80,7 +80,9 @@ impl Desk {
                     let items: VecDeque<_> = self.queue.borrow_mut().drain(..wire.len()).collect();
                     self.reached.set(true);
                     self.running.update(|running| running + 1);
-                    tokio::task::spawn_local(Rc::clone(self).follow(Job::new(id, items, wire)));
+                    tokio::task::spawn_local(
+                        Rc::clone(self).follow(BatchJob::new(id, items, wire)),
+                    );
                     return Some(());
                 }
                 Err(fault) => fault,

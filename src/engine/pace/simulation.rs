@@ -31,7 +31,7 @@ pub enum Limit {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Job {
+pub struct Workload {
     pub rows: u64,
     pub limits: Limits,
     pub limit: Limit,
@@ -57,7 +57,7 @@ pub struct Outcome {
     pub slowest: f64,
 }
 
-impl Job {
+impl Workload {
     pub fn new(limit: Limit, latency: f64, rows: f64) -> Self {
         let limits = Limits {
             timeout: Some(Duration::from_secs(600)),
@@ -154,7 +154,7 @@ fn seconds(nanos: u64) -> f64 {
 }
 
 struct Server {
-    job: Job,
+    job: Workload,
     random: ChaCha8Rng,
     /// The allowance that was used up as of `since`.
     used: f64,
@@ -164,7 +164,7 @@ struct Server {
 }
 
 impl Server {
-    fn new(job: Job) -> Self {
+    fn new(job: Workload) -> Self {
         Self {
             job,
             random: ChaCha8Rng::seed_from_u64(job.seed),

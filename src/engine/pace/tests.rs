@@ -5,7 +5,7 @@ use std::time::Duration;
 use labelmill_providers::RateHints;
 use tokio::time::{Instant, timeout};
 
-use super::simulation::{Job, Limit, Outcome};
+use super::simulation::{Limit, Outcome, Workload};
 use super::{Feedback, Limits, MOST_IN_FLIGHT, Pacer};
 
 fn bucket(rate: f64, size: f64) -> Limit {
@@ -14,7 +14,7 @@ fn bucket(rate: f64, size: f64) -> Limit {
 
 /// Runs a job that takes `ideal` seconds at the limit, and checks the shares of that pace and of refusals.
 #[track_caller]
-fn reaches(job: Job, ideal: f64, pace: f64, refused: f64) -> Outcome {
+fn reaches(job: Workload, ideal: f64, pace: f64, refused: f64) -> Outcome {
     let outcome = job.run();
     let shares = (
         ideal / outcome.seconds,
@@ -40,11 +40,11 @@ fn finds_an_unannounced_limit() {
             (3.0, 30.0, 0.7, 0.05),
             (3.0, 300.0, 0.95, 0.02),
         ] {
-            let job = Job::new(bucket(rate, 10.0), latency, rate * seconds);
+            let job = Workload::new(bucket(rate, 10.0), latency, rate * seconds);
             reaches(job, seconds, pace, refused);
             if latency < 1.0 {
                 reaches(
-                    Job {
+                    Workload {
                         spread: 0.6,
                         round_trip: 0.05,
                         ..job
@@ -67,7 +67,7 @@ fn finds_limits_from_one_to_five_thousand_a_second() {
         (5000.0, 100.0, 30.0, 0.75),
     ] {
         reaches(
-            Job::new(bucket(rate, size), 0.2, rate * seconds + size),
+            Workload::new(bucket(rate, size), 0.2, rate * seconds + size),
             seconds,
             pace,
             0.05,
@@ -77,15 +77,15 @@ fn finds_limits_from_one_to_five_thousand_a_second() {
 
 #[test]
 fn instant_replies_open_no_more_connections_than_can_be_kept_busy() {
-    let outcome = Job::new(bucket(1e9, 1e9), 0.001, 20_000.0).run();
+    let outcome = Workload::new(bucket(1e9, 1e9), 0.001, 20_000.0).run();
     assert!((64..=125).contains(&outcome.peak), "{outcome:?}");
 }
 
 #[test]
 fn headers_keep_it_short_of_a_limit() {
-    let job = Job::new(bucket(10.0, 600.0), 2.0, 4600.0);
+    let job = Workload::new(bucket(10.0, 600.0), 2.0, 4600.0);
     reaches(
-        Job {
+        Workload {
             headers: true,
             spread: 0.6,
             round_trip: 0.05,
@@ -100,10 +100,10 @@ fn headers_keep_it_short_of_a_limit() {
 #[test]
 fn fills_fixed_windows() {
     for (count, seconds, windows) in [(60.0, 60.0, 10.0), (600.0, 60.0, 10.0), (40.0, 1.0, 120.0)] {
-        let job = Job::new(Limit::Fixed { count, seconds }, 0.5, count * windows);
+        let job = Workload::new(Limit::Fixed { count, seconds }, 0.5, count * windows);
         reaches(job, seconds * (windows - 1.0), 0.9, 0.03);
         reaches(
-            Job {
+            Workload {
                 headers: true,
                 ..job
             },
@@ -112,7 +112,7 @@ fn fills_fixed_windows() {
             0.01,
         );
     }
-    let job = Job::new(
+    let job = Workload::new(
         Limit::Fixed {
             count: 600.0,
             seconds: 60.0,
@@ -121,7 +121,7 @@ fn fills_fixed_windows() {
         6000.0,
     );
     reaches(
-        Job {
+        Workload {
             honest: false,
             ..job
         },
@@ -134,17 +134,17 @@ fn fills_fixed_windows() {
 #[test]
 fn fills_a_cap_on_requests_in_flight() {
     for (cap, seconds) in [(1, 600.0), (4, 600.0), (30, 100.0)] {
-        let job = Job::new(Limit::Cap(cap), 1.0, cap as f64 * seconds);
-        reaches(Job { spread: 0.6, ..job }, seconds, 0.95, 0.03);
+        let job = Workload::new(Limit::Cap(cap), 1.0, cap as f64 * seconds);
+        reaches(Workload { spread: 0.6, ..job }, seconds, 0.95, 0.03);
     }
 }
 
 #[test]
 fn follows_a_limit_that_changes() {
     for (before, after) in [(90.0, 23.0), (23.0, 90.0)] {
-        let job = Job::new(bucket(before, 10.0), 0.5, 100.0 * before + 200.0 * after);
+        let job = Workload::new(bucket(before, 10.0), 0.5, 100.0 * before + 200.0 * after);
         reaches(
-            Job {
+            Workload {
                 change: Some((100.0, bucket(after, 10.0), 0.5)),
                 ..job
             },
@@ -154,9 +154,9 @@ fn follows_a_limit_that_changes() {
         );
     }
     for (before, after) in [(40, 8), (8, 40)] {
-        let job = Job::new(Limit::Cap(before), 1.0, (100 * before + 200 * after) as f64);
+        let job = Workload::new(Limit::Cap(before), 1.0, (100 * before + 200 * after) as f64);
         reaches(
-            Job {
+            Workload {
                 spread: 0.4,
                 change: Some((100.0, Limit::Cap(after), 1.0)),
                 ..job
@@ -181,10 +181,10 @@ fn a_server_that_queues_is_kept_busy_without_timeouts() {
             timeout: Some(Duration::from_secs(patience)),
             ..Limits::default()
         };
-        let job = Job {
+        let job = Workload {
             limits,
             spread: 0.3,
-            ..Job::new(Limit::Slots(slots), latency, slots as f64 * 300.0)
+            ..Workload::new(Limit::Slots(slots), latency, slots as f64 * 300.0)
         };
         let outcome = reaches(job, 300.0 * latency, 0.9, 0.0);
         assert!(
@@ -202,9 +202,9 @@ fn too_many_threads_give_way_to_timeouts() {
         ..Limits::default()
     };
     let outcome = reaches(
-        Job {
+        Workload {
             limits,
-            ..Job::new(Limit::Slots(1), 1.0, 300.0)
+            ..Workload::new(Limit::Slots(1), 1.0, 300.0)
         },
         300.0,
         0.8,
@@ -216,9 +216,9 @@ fn too_many_threads_give_way_to_timeouts() {
 #[test]
 fn with_no_limit_it_climbs_to_thousands_in_flight() {
     for spread in [0.0, 1.0] {
-        let outcome = Job {
+        let outcome = Workload {
             spread,
-            ..Job::new(Limit::None, 3.0, 20_000.0)
+            ..Workload::new(Limit::None, 3.0, 20_000.0)
         }
         .run();
         assert!(
@@ -231,7 +231,7 @@ fn with_no_limit_it_climbs_to_thousands_in_flight() {
 #[test]
 fn refusals_at_random_do_not_choke_it() {
     for share in [0.01, 0.1, 0.3] {
-        let outcome = Job::new(Limit::Random(share), 1.0, 3000.0).run();
+        let outcome = Workload::new(Limit::Random(share), 1.0, 3000.0).run();
         assert!(outcome.seconds < 150.0, "{share}: {outcome:?}");
     }
 }
@@ -273,9 +273,9 @@ fn stated_limits_are_reached_and_never_passed() {
             20.0,
         ),
     ] {
-        let outcome = Job {
+        let outcome = Workload {
             limits,
-            ..Job::new(Limit::None, 0.01, 10.0 * rate + 1.0)
+            ..Workload::new(Limit::None, 0.01, 10.0 * rate + 1.0)
         }
         .run();
         assert!(

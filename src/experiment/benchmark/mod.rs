@@ -15,8 +15,8 @@ use self::files::Wanted;
 pub use self::registry::{Entry, Registry};
 pub use self::tasks::Task;
 use super::slug;
+use crate::job::Job;
 use crate::paths;
-use crate::spec::RunSpec;
 
 /// What the folder of a download is called, so that it is never taken for the user's own copy.
 const DOWNLOADED: &str = "hub--";
@@ -59,7 +59,7 @@ impl std::error::Error for NoCopy {}
 
 impl Benchmark {
     /// The table of tasks as CSV, unless the run reads the user's table as it is.
-    pub async fn table(&self, spec: &RunSpec, env: &Env) -> Result<Option<Vec<u8>>> {
+    pub async fn table(&self, spec: &Job, env: &Env) -> Result<Option<Vec<u8>>> {
         Ok(match self {
             Self::Table => None,
             Self::Custom(tasks) => Some(tasks::table(tasks)),
@@ -69,7 +69,7 @@ impl Benchmark {
 }
 
 impl Registered {
-    async fn tasks(&self, spec: &RunSpec, env: &Env) -> Result<Vec<Task>> {
+    async fn tasks(&self, spec: &Job, env: &Env) -> Result<Vec<Task>> {
         let seed = self.seed.unwrap_or(spec.rows.random_seed);
         let mut tasks = tasks::read(
             &self.entry,
@@ -97,7 +97,7 @@ impl Registered {
     }
 
     /// The user's own copy, else an earlier download, else a new one.
-    async fn files(&self, spec: &RunSpec, env: &Env) -> Result<Vec<PathBuf>> {
+    async fn files(&self, spec: &Job, env: &Env) -> Result<Vec<PathBuf>> {
         let usual = paths::data_root(spec.files.data_root.as_deref())
             .join("benchmarks")
             .join(&self.entry.name);

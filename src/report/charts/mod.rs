@@ -28,7 +28,7 @@ pub fn reliability(metrics: &Object, png: &Path) -> Result<()> {
     canvas.save(png)
 }
 
-/// Draws the corrected label shares that `results::estimate` found.
+/// Draws the corrected label shares that `study::estimate` found.
 pub fn shares(found: &Value, png: &Path) -> Result<()> {
     shares::draw(found).save(png)
 }

@@ -7,9 +7,9 @@ use super::Cascade;
 use super::ledger::Row;
 use crate::figures::{count, counted};
 use crate::inference::certify::{RISK, Test};
+use crate::job::Configuration;
 use crate::record::Slot;
 use crate::run::Plan;
-use crate::spec::Configuration;
 use crate::store::State;
 
 /// The note that becomes `cascade` in the metrics.

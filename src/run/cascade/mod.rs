@@ -22,8 +22,8 @@ use crate::baseline::{MOST_ROWS, Trainer};
 use crate::engine::{Answerer, Policy, Tier};
 use crate::figures::{count, counted};
 use crate::inference::certify::{Curriculum, Test};
+use crate::job::Escalation;
 use crate::record::{ConfidenceFrom, Outcome, Slot};
-use crate::spec::Escalation;
 use crate::store::Spent;
 
 /// Keeps the cascade's samples apart from that of `--sample`, which has the same seed.

@@ -1,4 +1,4 @@
-//! [`RunSpec`], the one resolved description of a run.
+//! [`Job`], the one resolved description of a run.
 //!
 //! Each option is declared once, as a field in one of the groups here. Its flag, help, default,
 //! check, stored form and YAML key all follow from that field.
@@ -37,7 +37,7 @@ pub const BASELINE: &str = "baseline";
 
 /// Everything about a run. What it serialises to is the stored `run_config`.
 #[derive(Clone, Debug, clap::Args, Serialize)]
-pub struct RunSpec {
+pub struct Job {
     #[command(flatten)]
     #[serde(flatten)]
     pub files: Files,
@@ -88,7 +88,7 @@ pub struct RunSpec {
     pub tools: Tools,
 }
 
-impl RunSpec {
+impl Job {
     /// The stored `run_config`.
     pub fn config(&self) -> Map<String, Value> {
         match serde_json::to_value(self) {

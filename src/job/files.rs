@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{Shard, values};
 use crate::dataset::{ColumnChoice, TableOptions};
-use crate::record::{ConfidenceFrom, DEFAULT_SEED};
+use crate::record::{ConfidenceFrom, DEFAULT_SEED, UnknownGold};
 
 #[derive(Clone, Debug, Args, Serialize)]
 #[command(rename_all = "snake_case", next_help_heading = "Input and output")]
@@ -46,6 +46,9 @@ pub struct Files {
     /// The sheet of a workbook, by name or number
     #[arg(long, value_name = "SHEET")]
     pub sheet: Option<String>,
+    /// The line, or a workbook's row, that holds the column names [default: detected]
+    #[arg(long, value_name = "N", value_parser = values::count)]
+    pub header_line: Option<usize>,
     /// The output's separator, and the input's where that is in doubt: comma, semicolon, tab or pipe
     #[arg(long, value_name = "SEPARATOR", value_parser = values::delimiter)]
     pub delimiter: Option<char>,
@@ -127,6 +130,9 @@ pub struct Scoring {
     /// For intervals, treat rows that share this column's value as one document
     #[arg(long, value_name = "COLUMN")]
     pub cluster_by: Option<String>,
+    /// What a gold label that the label set lacks means [default: stop]
+    #[arg(long, value_name = "HOW")]
+    pub unknown_gold: Option<UnknownGold>,
     /// Which confidence the metrics use
     #[arg(long, value_name = "SOURCE", default_value = "stated")]
     pub confidence_from: ConfidenceFrom,

@@ -9,7 +9,7 @@ use crate::dataset::{ColumnChoice, TableOptions};
 use crate::json::{Object, at, plain};
 use crate::metrics::stored::{answers, models, tags};
 use crate::paths::Artifacts;
-use crate::results::ScoreOptions;
+use crate::study::ScoreOptions;
 
 /// Says who made the model, not what the task is.
 const IGNORED_TAG: &str = "open source";

@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::{ArgAction, Args};
 use serde::Serialize;
 
-use super::{RunSpec, usage, values};
+use super::{Job, usage, values};
 
 #[derive(Clone, Debug, Args, Serialize)]
 #[command(rename_all = "snake_case", next_help_heading = "Cost and caches")]
@@ -80,7 +80,7 @@ impl Spending {
     }
 }
 
-impl RunSpec {
+impl Job {
     /// Whether the first request goes alone, to fill a provider's cache for the rest.
     pub fn warms_up(&self) -> bool {
         let options = &self.spending;

@@ -4,11 +4,11 @@ use anyhow::Result;
 use serde_json::Value;
 
 use crate::figures::{count, counted, interval, score};
+use crate::job::CONTROLS;
 use crate::json::{Object, at, items, members, plain};
 use crate::metrics::stored::answers;
 use crate::report::{Document, Format, guarantee};
-use crate::results::Run;
-use crate::spec::CONTROLS;
+use crate::study::Run;
 
 /// Each run comes with the name of its output in the bundle.
 pub fn markdown(runs: &[(String, Run)]) -> Result<Vec<u8>> {

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use crate::bundle::{Bundle, Manifest};
-use crate::results::{Run, bundled};
+use crate::study::{Run, bundled};
 
 /// Keys that hold words or paths, which differ between releases and machines.
 const NOT_FIGURES: [&str; 4] = [

@@ -14,8 +14,8 @@ use crate::figures::counted;
 use crate::json::{at, items};
 use crate::paths::{self, names};
 use crate::platform::command_line;
-use crate::results::{Run, vote};
 use crate::store::Lock;
+use crate::study::{Run, vote};
 
 const METHODS: &str = "METHODS.md";
 /// A shorter value is a stand-in such as `placeholder`, and may well be a word of the data. A harness hides
@@ -126,7 +126,7 @@ impl Layout {
     fn add(&mut self, run: &Run, with_artifacts: bool) -> Result<Member> {
         let files = &run.artifacts;
         let stored =
-            files.metrics.is_file() && crate::results::run::read_metrics(&files.metrics).is_ok();
+            files.metrics.is_file() && crate::study::run::read_metrics(&files.metrics).is_ok();
         let settings = json!({"run_config": at(&run.metrics, "run_config"), "model_details": at(&run.metrics, "model_details")});
         let metrics = if stored {
             Content::Copied(files.metrics.clone())

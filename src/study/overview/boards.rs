@@ -10,7 +10,7 @@ use super::Entry;
 use crate::json::{at, members};
 use crate::metrics::paired::{Pair, holm, mcnemar};
 use crate::metrics::stored::is_graded;
-use crate::results::Comparison;
+use crate::study::Comparison;
 
 const WORST_CASE: &str =
     "McNemar’s exact test on the least favourable pairing, where rows cannot be matched";

@@ -10,7 +10,7 @@ use crate::json::{at, items, plain};
 use crate::metrics::FastMap;
 use crate::metrics::stored::is_graded;
 use crate::record::{Status, nfc};
-use crate::results::{Record, Run};
+use crate::study::{Record, Run};
 
 /// The waffle's bounds: a browser is slow with many more squares.
 const MOST_TASKS: usize = 2000;

@@ -6,7 +6,7 @@ use clap::{ArgAction, Args, ValueEnum};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::{RunSpec, Settings, usage, values};
+use super::{Job, Settings, usage, values};
 use crate::dataset::Problems;
 
 const SCORER_TIMEOUT: f64 = 60.0;
@@ -219,7 +219,7 @@ impl std::fmt::Debug for Keys {
     }
 }
 
-impl RunSpec {
+impl Job {
     /// Whether the input's rows are problems.
     pub fn problems(&self) -> Problems {
         match (self.grading.problems, self.grading.scorer) {

@@ -1,5 +1,5 @@
 //! Layers of options by name. Flags, a stored run and a YAML file each make one; stacked, they
-//! resolve to a [`RunSpec`] through the flags' own definitions, so that every source is checked alike.
+//! resolve to a [`Job`] through the flags' own definitions, so that every source is checked alike.
 
 use std::any::TypeId;
 use std::collections::BTreeMap;
@@ -13,11 +13,11 @@ use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use serde_json::{Map, Value};
 
-use super::{BASELINE, RunSpec, usage};
+use super::{BASELINE, Job, usage};
 use crate::paths;
 
 static FLAGS: LazyLock<Command> = LazyLock::new(|| {
-    with_twins(RunSpec::augment_args(
+    with_twins(Job::augment_args(
         Command::new("labelmill").no_binary_name(true),
     ))
 });
@@ -218,7 +218,7 @@ impl Settings {
     }
 
     /// Warns of each option here that does nothing, since `spec` lacks the one that it refines.
-    pub fn warn_of_idle(&self, spec: &RunSpec) {
+    pub fn warn_of_idle(&self, spec: &Job) {
         let config = spec.config();
         let is_on = |name| match config.get(name) {
             Some(value) => !is_blank(value) && value != false && value != 0,
@@ -322,12 +322,12 @@ impl Settings {
     }
 
     /// Checks the options and fills in the defaults. A fault in them is a `clap::Error`.
-    pub fn resolve(&self) -> Result<RunSpec> {
+    pub fn resolve(&self) -> Result<Job> {
         let mut settings = self.clone();
         let root = paths::data_root(self.text("data_root").map(Path::new));
         settings.map_paths(|path| paths::as_typed(path, &root));
         let matches = FLAGS.clone().try_get_matches_from(settings.words()?)?;
-        let mut spec = RunSpec::from_arg_matches(&matches)?;
+        let mut spec = Job::from_arg_matches(&matches)?;
         spec.check()?;
         spec.settle_harness()?;
         let prompting = &mut spec.prompting;

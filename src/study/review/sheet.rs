@@ -11,7 +11,7 @@ use crate::figures::{count, counted};
 use crate::inference::draw::{self, Drawn};
 use crate::metrics::{FastMap, same_label};
 use crate::record::UNCLASSIFIED;
-use crate::results::Run;
+use crate::study::Run;
 
 /// How the rows of a sheet are drawn.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]

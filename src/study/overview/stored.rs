@@ -9,7 +9,7 @@ use crate::dataset::{Row, Table, TableOptions};
 use crate::json::at;
 use crate::metrics::stored::{answers, confusions};
 use crate::metrics::{Design, Names, Observation, Tally};
-use crate::results::Run;
+use crate::study::Run;
 
 /// A stored count beyond this is no run's, and would take too long to replay.
 const MOST_ROWS: u64 = 100_000_000;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use serde::Serialize;
 
-use super::{RunSpec, Scorer, usage, values};
+use super::{Job, Scorer, usage, values};
 
 #[derive(Clone, Debug, Args, Serialize)]
 #[command(
@@ -116,7 +116,7 @@ impl Harnessing {
     }
 }
 
-impl RunSpec {
+impl Job {
     /// Fills in what a harness implies, and refuses what cannot go together.
     pub(super) fn settle_harness(&mut self) -> Result<(), clap::Error> {
         let spending = &self.spending;

@@ -10,7 +10,7 @@ use super::{SOURCE_COLUMN, tell_of_guard, unknown_labels};
 use crate::dataset::write_table_with;
 use crate::metrics::same_label;
 use crate::record::nfc;
-use crate::results::Run;
+use crate::study::Run;
 
 /// What went into a final dataset.
 #[derive(Default)]

@@ -16,7 +16,7 @@ use super::facts::Facts;
 use crate::figures::hex;
 use crate::metrics::agreement::Rating;
 use crate::record::{UNCLASSIFIED, nfc};
-use crate::results::Rows;
+use crate::study::Rows;
 
 /// Row lines are sorted in memory up to this many bytes, and through temporary files past it.
 const SORT_BYTES: usize = 16 << 20;

@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::{ArgGroup, Args};
 use serde::Serialize;
 
-use super::{BASELINE, RunSpec, Settings, usage, values};
+use super::{BASELINE, Job, Settings, usage, values};
 use crate::record::ConfidenceFrom;
 
 /// The options in which the stronger model may differ from the first.
@@ -85,7 +85,7 @@ fn own_option(text: &str) -> Result<String, String> {
     }
 }
 
-impl RunSpec {
+impl Job {
     pub fn is_cascade(&self) -> bool {
         self.escalation.escalate_model.is_some()
     }
