@@ -2,6 +2,7 @@
 //!
 //! The product is the command line; `docs/architecture.md` maps what is behind it.
 
+mod answerers;
 mod baseline;
 mod bundle;
 mod catalogue;

@@ -72,7 +72,7 @@ pub enum Share {
 }
 
 /// The log's `request_hash`.
-pub(super) fn short_hash(hash: &[u8; 32]) -> u64 {
+pub fn short_hash(hash: &[u8; 32]) -> u64 {
     u64::from_be_bytes(std::array::from_fn(|at| hash[at]))
 }
 
@@ -82,7 +82,7 @@ impl Answer {
         Self::sent(result, Stamp::now(), Duration::ZERO)
     }
 
-    pub(super) fn sent(result: Result<Reply, Fault>, sent: Stamp, duration: Duration) -> Self {
+    pub fn sent(result: Result<Reply, Fault>, sent: Stamp, duration: Duration) -> Self {
         let (request_hash, controls, cache_hit, place, fault_cost, share) = Default::default();
         Self {
             result,
@@ -98,7 +98,7 @@ impl Answer {
     }
 
     /// Works out the cost, unless the provider has named it.
-    pub(super) fn priced(mut self, price: Option<Price>) -> Self {
+    pub fn priced(mut self, price: Option<Price>) -> Self {
         match (&mut self.result, price) {
             (Ok(reply), Some(price)) if reply.cost_usd.is_none() => {
                 reply.cost_usd = price.of(&reply.usage)
@@ -111,7 +111,7 @@ impl Answer {
         self
     }
 
-    pub(super) fn cost(&self) -> Option<f64> {
+    pub fn cost(&self) -> Option<f64> {
         self.result
             .as_ref()
             .map_or(self.fault_cost, |reply| reply.cost_usd)

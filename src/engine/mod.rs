@@ -1,19 +1,13 @@
 //! Runs a pass: a selection of slots through an answerer, many at once, on one thread.
 
 mod answer;
-mod attempt;
-mod budget;
-mod cached;
+pub mod attempt;
 mod grade;
 mod health;
-mod http;
-mod jobs;
 pub mod pace;
-mod packer;
 mod slot;
 mod step;
 mod stop;
-mod warmup;
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -22,18 +16,12 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::sync::Notify;
 
-pub use self::answer::{Answer, Answerer, Call, Local};
-pub use self::budget::{Budget, Budgeted};
-pub use self::cached::Cached;
+pub use self::answer::{Answer, Answerer, Call, Local, Share, short_hash};
 pub use self::grade::{Grader, NOT_SCORED, Nobody};
 use self::health::Health;
-pub use self::http::Http;
-pub use self::jobs::{BatchJobs, JobSettings, Ledger};
-pub use self::packer::Packer;
 use self::slot::Worker;
 pub use self::step::{Judgement, Rules};
 pub use self::stop::{Reason, Stop};
-pub use self::warmup::Warmup;
 use crate::prompt::Prompt;
 use crate::record::{Example, Outcome, Prediction, Slot};
 use crate::store::{Attempt, Store};

@@ -12,8 +12,9 @@ use serde_json::{Map, Value};
 use super::cost::{self, Pricing};
 use super::harness::Harness;
 use super::{Context, Plan};
+use crate::answerers::Http;
 use crate::engine::pace::{Limits, Pacer};
-use crate::engine::{Answerer, Http, Stop};
+use crate::engine::{Answerer, Stop};
 use crate::job::{BASELINE, Configuration, Job, Scorer, usage};
 use crate::prices::Price;
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Plan;
-use crate::engine::Ledger;
+use crate::answerers::Ledger;
 use crate::job::{Job, usage};
 use crate::paths::{self, Artifacts};
 use crate::platform::command_line;

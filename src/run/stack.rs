@@ -8,7 +8,8 @@ use serde_json::json;
 
 use super::gemini::GeminiCache;
 use super::{Model, Plan, Session, facts, preview};
-use crate::engine::{Answerer, BatchJobs, Budgeted, Cached, JobSettings, Ledger, Packer, Warmup};
+use crate::answerers::{BatchJobs, Budgeted, Cached, JobSettings, Ledger, Packer, Warmup};
+use crate::engine::Answerer;
 use crate::job::Job;
 use crate::store::ResponseCache;
 

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use tokio::sync::{Mutex, Notify};
 
-use super::{Answer, Answerer, Call, Local, Reason, Stop};
+use crate::engine::{Answer, Answerer, Call, Local, Reason, Stop};
 use crate::prices::Price;
 use crate::prompt::estimate_tokens;
 

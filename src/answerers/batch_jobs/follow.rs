@@ -12,7 +12,7 @@ use tracing::{info, warn};
 use super::submit::requests;
 use super::{Desk, Item};
 use crate::engine::Answer;
-use crate::engine::answer::short_hash;
+use crate::engine::short_hash;
 use crate::store::Stamp;
 
 const FIRST_POLL: Duration = Duration::from_secs(1);

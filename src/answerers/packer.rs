@@ -11,8 +11,8 @@ use labelmill_providers::{FaultKind, Finish, Reply};
 use sha1::{Digest, Sha1};
 use tokio::sync::oneshot;
 
-use super::answer::Share;
-use super::{Answer, Answerer, Call, Local, Policy, Stop, attempt};
+use crate::engine::Share;
+use crate::engine::{Answer, Answerer, Call, Local, Policy, Stop, attempt};
 use crate::figures::hex;
 use crate::prompt::{Prompt, estimate_tokens};
 use crate::record::{Example, Slot};

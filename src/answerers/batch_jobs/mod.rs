@@ -18,7 +18,7 @@ use tokio::sync::oneshot;
 use xxhash_rust::xxh3::Xxh3;
 
 pub use self::ledger::Ledger;
-use super::{Answer, Answerer, Call, Local, Stop};
+use crate::engine::{Answer, Answerer, Call, Local, Stop};
 use crate::prices::Price;
 
 pub struct JobSettings {

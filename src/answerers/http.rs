@@ -5,9 +5,9 @@ use std::time::Instant;
 
 use labelmill_providers::{Client, FaultKind};
 
-use super::answer::short_hash;
-use super::pace::{Feedback, Pacer};
-use super::{Answer, Answerer, Call, Local, Stop};
+use crate::engine::pace::{Feedback, Pacer};
+use crate::engine::short_hash;
+use crate::engine::{Answer, Answerer, Call, Local, Stop};
 use crate::prices::Price;
 use crate::store::Stamp;
 

@@ -6,8 +6,8 @@ use dashmap::{DashMap, Entry};
 use labelmill_providers::{Client, Reply};
 use tokio::sync::watch;
 
-use super::answer::short_hash;
-use super::{Answer, Answerer, Call, Local};
+use crate::engine::short_hash;
+use crate::engine::{Answer, Answerer, Call, Local};
 use crate::prompt::{Prompt, Reading};
 use crate::store::ResponseCache;
 

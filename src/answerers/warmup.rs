@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::{Answer, Answerer, Call, Local, Stop};
+use crate::engine::{Answer, Answerer, Call, Local, Stop};
 
 pub struct Warmup {
     inner: Rc<dyn Answerer>,

@@ -1,0 +1,15 @@
+//! What answers the engine's calls: a provider, live or through batch jobs, and the layers around it.
+
+mod batch_jobs;
+mod budget;
+mod cached;
+mod http;
+mod packer;
+mod warmup;
+
+pub use self::batch_jobs::{BatchJobs, JobSettings, Ledger};
+pub use self::budget::{Budget, Budgeted};
+pub use self::cached::Cached;
+pub use self::http::Http;
+pub use self::packer::Packer;
+pub use self::warmup::Warmup;
