@@ -1,7 +1,3 @@
-//! Statements about all rows from a checked sample of them. Pure: it knows nothing of files or models.
+//! Statements about all rows from a checked sample of them.
 
-pub mod certify;
-pub mod draw;
-pub mod shares;
-#[cfg(test)]
-mod simulations;
+pub use labelmill_stats::{certify, draw, shares};

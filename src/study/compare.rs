@@ -168,10 +168,7 @@ impl Comparison {
             common += 1;
             let is_scored = |entry: &&Entry| entry.row.correct.is_some();
             for (failed, samples) in failed.iter_mut().zip(&task) {
-                *failed += samples
-                    .iter()
-                    .filter(|entry| entry.row.status.is_some_and(|status| status.is_plumbing()))
-                    .count() as u64;
+                *failed += samples.iter().filter(|entry| entry.row.failed).count() as u64;
             }
             let judged = task
                 .iter()

@@ -1,5 +1,6 @@
 //! From a table to the metrics that its rows give.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -12,7 +13,7 @@ use crate::dataset::{ColumnChoice, TableOptions};
 use crate::figures::counted;
 use crate::json::{Object, at};
 use crate::metrics::{Design, Names, Observation, Tally, Unit};
-use crate::record::ConfidenceFrom;
+use crate::record::{ConfidenceFrom, Status, UNCLASSIFIED};
 
 /// Every key that [`score`] can give, in the order of the metrics file.
 const KEYS: [&str; 44] = [
@@ -175,11 +176,49 @@ impl Observer {
             truth,
             prediction,
             correct,
-            status: record.status(),
+            failed: record.status().is_some_and(Status::is_plumbing),
             score: record.score().unwrap_or((correct == Some(true)).into()),
             confidence: record.confidence(),
             weight: record.weight(),
         }
+    }
+}
+
+/// How the rows of a table ended.
+#[derive(Default)]
+struct OutcomeCounts {
+    total: u64,
+    unclassified: u64,
+    failures: BTreeMap<Status, u64>,
+}
+
+impl OutcomeCounts {
+    fn add(&mut self, record: &Record<'_>) {
+        self.total += 1;
+        self.unclassified += u64::from(record.prediction() == UNCLASSIFIED);
+        if let Some(status) = record.status().filter(|status| *status != Status::Accept) {
+            *self.failures.entry(status).or_default() += 1;
+        }
+    }
+
+    fn finish(self) -> Value {
+        let (mut errors, mut unusable) = (Object::new(), Object::new());
+        let mut answered = self.total;
+        for (status, rows) in self.failures {
+            if status.is_plumbing() {
+                answered -= rows;
+                errors.insert(status.as_str().into(), rows.into());
+            } else {
+                unusable.insert(status.as_str().into(), rows.into());
+            }
+        }
+        serde_json::json!({
+            "total": self.total,
+            "answered": answered,
+            "errors": errors,
+            "unusable": unusable,
+            "unclassified": self.unclassified,
+        })
     }
 }
 
@@ -189,6 +228,7 @@ struct Pass {
     observer: Observer,
     labels: Names,
     tally: Tally,
+    outcomes: OutcomeCounts,
     own_truths: u64,
     from_labels: u64,
     /// Rows whose own gold label `--labels` replaces by another.
@@ -202,10 +242,12 @@ impl Pass {
         let mut observer = Observer::new(&rows, options)?;
         let (mut labels, mut tally) = (Names::default(), Tally::new(observer.design));
         let (mut own_truths, mut from_labels, mut overruled, mut unscored) = (0, 0, 0, 0);
+        let mut outcomes = OutcomeCounts::default();
         while let Some(record) = rows.next()? {
             seen(record.key());
             let row = observer.observe(&record, &mut labels);
             tally.add(&row);
+            outcomes.add(&record);
             own_truths += u64::from(!record.own_truth().is_empty());
             from_labels += u64::from(record.is_in_labels() && record.sample() == 0);
             overruled += u64::from(record.is_in_labels() && record.truth() != record.own_truth());
@@ -216,6 +258,7 @@ impl Pass {
             observer,
             labels,
             tally,
+            outcomes,
             own_truths,
             from_labels,
             overruled,
@@ -225,6 +268,7 @@ impl Pass {
 
     fn finish(self, options: &ScoreOptions, replaced: u64) -> Object {
         let mut metrics = self.tally.finish(&self.labels, &self.observer.groups);
+        metrics.insert("outcomes".into(), self.outcomes.finish());
         let truth_source = match (&self.rows.gold, self.own_truths) {
             (None, 0) => "none",
             (None, _) => "output_csv_truth_column",

@@ -2,8 +2,7 @@
 
 use unicode_normalization::UnicodeNormalization;
 
-use super::FastMap;
-use crate::record::nfc;
+use crate::FastMap;
 
 /// Numbers each distinct text. Spellings that are equal after NFC share a number.
 pub struct Names {
@@ -31,7 +30,7 @@ impl Names {
         if let Some(&number) = self.numbers.get(text) {
             return number;
         }
-        let normal: Box<str> = nfc(text).into();
+        let normal: Box<str> = text.nfc().collect();
         let number = *self.numbers.entry(normal).or_insert_with_key(|normal| {
             self.texts.push(normal.clone());
             (self.texts.len() - 1) as u32
@@ -51,7 +50,7 @@ impl Names {
     }
 
     /// The texts in code-point order, and for each number its place among them.
-    pub(super) fn sorted(&self) -> (Vec<&str>, Vec<u32>) {
+    pub(crate) fn sorted(&self) -> (Vec<&str>, Vec<u32>) {
         let mut order: Vec<(&str, usize)> =
             self.texts.iter().map(|text| &**text).zip(0..).collect();
         order.sort_unstable();

@@ -4,10 +4,10 @@ use std::cmp::Ordering;
 
 use serde_json::json;
 
-use super::interval::{Mean, Sums};
-use super::scores::{self, Margin, average};
-use super::{bootstrap, ratio};
+use crate::interval::{Mean, Sums};
 use crate::json::{Object, object};
+use crate::scores::{self, Margin, average};
+use crate::{bootstrap, ratio};
 
 /// Rows of one unit that are alike.
 #[derive(Clone, Copy)]

@@ -1,6 +1,6 @@
 //! The scores that follow from the margins and diagonal of a confusion matrix.
 
-use super::ratio;
+use crate::ratio;
 
 /// The weight of the rows that have a label as truth, as prediction, and as both.
 #[derive(Clone, Copy, Default)]

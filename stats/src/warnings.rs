@@ -2,10 +2,10 @@
 
 use unicode_normalization::UnicodeNormalization;
 
-use super::FastMap;
-use super::scores::Margin;
-use super::tally::{Design, Unit};
-use super::units::Units;
+use crate::FastMap;
+use crate::scores::Margin;
+use crate::tally::{Design, Unit};
+use crate::units::Units;
 
 const FEW_CLUSTERS: f64 = 20.0;
 /// A label with fewer gold rows than this is rare.

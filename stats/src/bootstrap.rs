@@ -7,10 +7,10 @@ use std::sync::LazyLock;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{Rng, RngExt, SeedableRng};
 
-use super::Interval;
-use super::interval::{Z, normal_quantile, student};
-use super::scores::{Margin, count, headline};
-use super::units::Units;
+use crate::Interval;
+use crate::interval::{Z, normal_quantile, student};
+use crate::scores::{Margin, count, headline};
+use crate::units::Units;
 
 const MOST_RESAMPLES: usize = 2000;
 const FEWEST_RESAMPLES: usize = 200;

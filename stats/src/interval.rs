@@ -2,7 +2,7 @@
 
 use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 
-use super::{Interval, ratio};
+use crate::{Interval, ratio};
 
 /// The normal quantile of a two-sided 95% interval.
 pub const Z: f64 = 1.959_963_984_540_054;

@@ -1,16 +1,13 @@
 //! Counts a stream of rows, and turns the counts into the keys of the metrics file.
 
-use std::collections::BTreeMap;
-
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::confidence::Confidences;
-use super::samples::{self, Task};
-use super::units::{Cell, Units, UnitsBuilder};
-use super::{FastMap, Names, bootstrap, warnings};
+use crate::confidence::Confidences;
 use crate::json::{Object, object};
-use crate::record::{Status, UNCLASSIFIED};
+use crate::samples::{self, Task};
+use crate::units::{Cell, Units, UnitsBuilder};
+use crate::{FastMap, Names, bootstrap, warnings};
 
 /// Past this many labels the confusion matrix is stored sparsely.
 const DENSE_LABELS: usize = 15;
@@ -51,7 +48,8 @@ pub struct Observation {
     pub prediction: u32,
     /// `None` if the row cannot be scored.
     pub correct: Option<bool>,
-    pub status: Option<Status>,
+    /// The row ended in an infrastructure error, which is no answer of the model's.
+    pub failed: bool,
     pub score: f64,
     pub confidence: Option<f64>,
     /// How many rows this one stands for.
@@ -76,7 +74,6 @@ pub struct Tally {
     cells: FastMap<Key, u32>,
     tasks: FastMap<u64, Task>,
     confidences: Confidences,
-    statuses: BTreeMap<Status, u64>,
     /// Rows by the number of their prediction.
     predicted: Vec<u64>,
     blank_confidences: u64,
@@ -96,11 +93,7 @@ impl Tally {
             self.predicted.resize(row.prediction as usize + 1, 0);
         }
         self.predicted[row.prediction as usize] += 1;
-        if let Some(status) = row.status.filter(|status| *status != Status::Accept) {
-            *self.statuses.entry(status).or_default() += 1;
-        }
-        let failed = row.status.is_some_and(Status::is_plumbing);
-        self.blank_confidences += u64::from(row.confidence.is_none() && !failed);
+        self.blank_confidences += u64::from(row.confidence.is_none() && !row.failed);
         if self.design.tasks {
             let fresh = Task {
                 unit: row.cluster,
@@ -132,7 +125,7 @@ impl Tally {
                 Names::BLANK
             },
             correct,
-            failed,
+            failed: row.failed,
         };
         *self.cells.entry(key).or_default() += 1;
         if let Some(confidence) = row.confidence {
@@ -170,7 +163,6 @@ impl Tally {
             "prediction_count": self.predicted.iter().skip(1).sum::<u64>(),
             "evaluated_example_count": rows,
             "label_metrics_available": rows > 0,
-            "outcomes": self.outcomes(labels),
             "confidence": { "blank_count": self.blank_confidences },
             "scored_by": if self.design.graded { "scorer" } else { "label" },
         }));
@@ -230,30 +222,6 @@ impl Tally {
             }
         }
         units.finish()
-    }
-
-    fn outcomes(&self, labels: &Names) -> Value {
-        let of = |plumbing: bool| {
-            self.statuses
-                .iter()
-                .filter(move |(status, _)| status.is_plumbing() == plumbing)
-        };
-        let named = |plumbing| -> Object {
-            of(plumbing)
-                .map(|(status, &n)| (status.as_str().into(), n.into()))
-                .collect()
-        };
-        let total: u64 = self.predicted.iter().sum();
-        let unclassified = (0..)
-            .zip(&self.predicted)
-            .filter(|(label, _)| labels.text(*label) == UNCLASSIFIED);
-        json!({
-            "total": total,
-            "answered": total - of(true).map(|(_, rows)| rows).sum::<u64>(),
-            "errors": named(true),
-            "unusable": named(false),
-            "unclassified": unclassified.map(|(_, rows)| rows).sum::<u64>(),
-        })
     }
 
     /// The commonest predictions, which is all there is to say of a run without gold labels.

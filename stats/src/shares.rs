@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use statrs::function::erf::erfc;
 
-use crate::metrics::Z;
+use crate::Z;
 
 /// Fewer gold rows than this support no interval.
 pub const FEWEST_GOLD: usize = 20;

@@ -3,9 +3,9 @@
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 
-use super::certify::Test;
-use super::draw;
-use super::shares::Tally;
+use crate::certify::Test;
+use crate::draw;
+use crate::shares::Tally;
 
 const ROWS: usize = 4000;
 

@@ -5,8 +5,8 @@ use std::num::NonZero;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{FastMap, ratio};
 use crate::json::{Object, object};
+use crate::{FastMap, ratio};
 
 /// With fewer shared items, alpha is marked as resting on too little.
 const FEW_ITEMS: u64 = 20;

@@ -4,7 +4,7 @@ use rand::rngs::Xoshiro256PlusPlus as Generator;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
-use super::{Design, Names, Observation, Tally, Unit, paired};
+use crate::{Design, Names, Observation, Tally, Unit, paired};
 
 const SCORES: [&str; 4] = ["accuracy", "macro_f1", "cohen_kappa", "mcc"];
 

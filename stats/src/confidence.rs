@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::interval::wilson;
-use super::{FastMap, Interval, ratio};
+use crate::interval::wilson;
 use crate::json::{Object, object};
+use crate::{FastMap, Interval, ratio};
 
 const BINS: usize = 10;
 /// The curve keeps the first cut past each of this many equal steps of coverage.

@@ -3,9 +3,9 @@
 use serde::Serialize;
 use statrs::distribution::{Binomial, ContinuousCDF, DiscreteCDF, StudentsT};
 
-use super::interval::{Mean, Sums, normal_quantile, student};
-use super::units::{Cell, UnitsBuilder};
-use super::{Interval, Observation, bootstrap, ratio};
+use crate::interval::{Mean, Sums, normal_quantile, student};
+use crate::units::{Cell, UnitsBuilder};
+use crate::{Interval, Observation, bootstrap, ratio};
 
 const LEVEL: f64 = 0.05;
 /// The chance of finding a real gap with `gold_rows_needed`.

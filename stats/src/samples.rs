@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::interval::{Mean, Sums};
+use crate::interval::{Mean, Sums};
 use crate::json::{Object, object};
 
 /// The samples of one task.
