@@ -11,6 +11,7 @@ mod console;
 mod control;
 mod dataset;
 mod engine;
+mod error;
 mod experiment;
 mod figures;
 #[cfg(any(test, fuzzing))]
@@ -31,6 +32,8 @@ mod sandbox;
 mod scorer;
 mod store;
 mod study;
+
+pub use error::{Error, ErrorKind, Mention, OrKind, Result, respell};
 
 #[cfg(not(fuzzing))]
 pub use cli::main;

@@ -184,21 +184,24 @@ pub fn main() -> ExitCode {
     let result = parse(std::env::args_os().collect())
         .map_err(Into::into)
         .and_then(|cli| cli.command.run());
-    result.unwrap_or_else(|error| fail(&error))
+    result.unwrap_or_else(fail)
 }
 
-/// A `clap::Error` anywhere means wrong usage; a closed pipe means that the reader has seen enough.
-fn fail(error: &anyhow::Error) -> ExitCode {
+/// Shows an error, and gives its exit code. A closed pipe means that the reader has seen enough.
+fn fail(error: anyhow::Error) -> ExitCode {
     if let Some(usage) = error.downcast_ref::<clap::Error>() {
         let _ = usage.print();
         return ExitCode::from(if usage.use_stderr() { 2 } else { 0 });
     }
-    if error
-        .downcast_ref::<std::io::Error>()
-        .is_some_and(|io| io.kind() == std::io::ErrorKind::BrokenPipe)
-    {
+    let error = crate::Error::from(error);
+    if error.io_kind() == Some(std::io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
-    tracing::error!("{error:#}");
+    if error.kind() == crate::ErrorKind::Usage {
+        let message = format!("{}\n", crate::console::printable(&error.to_string()));
+        let _ = clap::Error::raw(clap::error::ErrorKind::ValueValidation, message).print();
+        return ExitCode::from(2);
+    }
+    tracing::error!("{error}");
     ExitCode::FAILURE
 }

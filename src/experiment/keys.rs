@@ -332,7 +332,7 @@ impl<'a> Options<'a> {
     /// Says a complaint about flags in terms of the config's keys.
     pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
         let Some(usage) = error.downcast_ref::<clap::Error>() else {
-            return error;
+            return anyhow!("{error:#}");
         };
         let rendered = usage.to_string();
         let lines = rendered

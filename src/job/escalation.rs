@@ -151,7 +151,7 @@ impl Job {
     }
 
     /// Not part of [`Self::check`], which also sees the flags of a `--resume` before the stored ones join them.
-    fn check_escalation(&self) -> Result<(), clap::Error> {
+    fn check_escalation(&self) -> Result<(), crate::Error> {
         let Escalation {
             escalate_model,
             escalate_below,

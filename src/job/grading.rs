@@ -167,7 +167,7 @@ impl Grading {
         }
     }
 
-    pub(super) fn check(&self) -> Result<(), clap::Error> {
+    pub(super) fn check(&self) -> Result<(), crate::Error> {
         use Scorer::{Command, LlmJudge};
         match self.scorer {
             Some(Command) if self.scorer_command.is_empty() => Err(usage(

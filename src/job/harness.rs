@@ -118,7 +118,7 @@ impl Harnessing {
 
 impl Job {
     /// Fills in what a harness implies, and refuses what cannot go together.
-    pub(super) fn settle_harness(&mut self) -> Result<(), clap::Error> {
+    pub(super) fn settle_harness(&mut self) -> Result<(), crate::Error> {
         let spending = &self.spending;
         let for_requests = [
             (self.is_cascade(), "--escalate_model"),

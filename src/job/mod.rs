@@ -16,10 +16,10 @@ mod shard;
 mod spending;
 mod values;
 
-use clap::error::ErrorKind;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+pub use crate::error::usage;
 pub use asking::{Exhausted, LogDetail, Logging, Pacing, Prompting, Validation};
 pub use configuration::{CONTROLS, Configuration};
 pub use escalation::Escalation;
@@ -117,7 +117,7 @@ impl Job {
     }
 
     /// The rules that depend on values, which clap cannot declare.
-    fn check(&self) -> Result<(), clap::Error> {
+    fn check(&self) -> Result<(), crate::Error> {
         if self.spending.prompt_batch_size > 1 && self.controls.logprobs {
             return Err(usage(
                 "--logprobs needs one row in a request: drop it, or --prompt_batch_size",
@@ -137,12 +137,4 @@ impl Job {
         }
         self.grading.check()
     }
-}
-
-/// An error in how the program was called, which ends in exit code 2.
-pub fn usage(message: impl std::fmt::Display) -> clap::Error {
-    clap::Error::raw(
-        ErrorKind::ValueValidation,
-        format!("{}\n", crate::console::printable(&message.to_string())),
-    )
 }

@@ -340,7 +340,7 @@ impl Settings {
         Ok(spec)
     }
 
-    fn words(&self) -> Result<Vec<OsString>, clap::Error> {
+    fn words(&self) -> Result<Vec<OsString>, crate::Error> {
         let mut words = Vec::new();
         for (name, values) in &self.0 {
             let arg =
@@ -370,7 +370,7 @@ fn is_blank(value: &Value) -> bool {
     value.is_null() || value == "" || value.as_array().is_some_and(Vec::is_empty)
 }
 
-fn decode_prompt(encoded: &str) -> Result<String, clap::Error> {
+fn decode_prompt(encoded: &str) -> Result<String, crate::Error> {
     let packed: String = encoded.split_whitespace().collect();
     let bytes = base64::engine::general_purpose::STANDARD_NO_PAD
         .decode(packed.trim_end_matches('='))
@@ -480,7 +480,10 @@ mod tests {
             let error = Settings::stored(config.as_object().unwrap())
                 .resolve()
                 .unwrap_err();
-            assert!(error.is::<clap::Error>(), "{error}");
+            assert!(
+                error.is::<clap::Error>() || error.is::<crate::Error>(),
+                "{error}"
+            );
         }
     }
 }

@@ -97,7 +97,7 @@ impl Job {
             && !options.batch_api
     }
 
-    pub(super) fn check_spending(&self) -> Result<(), clap::Error> {
+    pub(super) fn check_spending(&self) -> Result<(), crate::Error> {
         let (options, probe) = (&self.spending, self.tools.timeout_probe);
         let (creates, batches) = (options.create_gemini_cache, options.batch_api);
         let clashes = [

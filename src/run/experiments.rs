@@ -222,12 +222,9 @@ async fn run(experiment: &Experiment, context: &Context) -> Result<Ending> {
 
 /// A fault in a config is no wrong usage of the command line.
 fn plainly(error: anyhow::Error) -> anyhow::Error {
-    match error.downcast_ref::<clap::Error>() {
-        Some(usage) => anyhow!(
-            "{}",
-            usage.to_string().trim_start_matches("error: ").trim_end()
-        ),
-        None => error,
+    match error.downcast_ref::<crate::Error>() {
+        Some(own) if own.kind() == crate::ErrorKind::Usage => anyhow!("{error:#}"),
+        _ => error,
     }
 }
 

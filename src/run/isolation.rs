@@ -101,7 +101,7 @@ pub fn scorer(spec: &Job, model: &Model) -> Result<Launcher> {
     ))
 }
 
-fn words(flag: &str, command: &[String]) -> Result<Vec<String>, clap::Error> {
+fn words(flag: &str, command: &[String]) -> Result<Vec<String>, crate::Error> {
     sandbox::words(command).map_err(|error| usage(format!("{flag}: {error}")))
 }
 
