@@ -11,9 +11,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::dataset::{Row, Table, TableOptions};
+use crate::journal::History;
+use crate::output::{self, Lock, sidecar};
 use crate::paths::Artifacts;
 use crate::record;
-use crate::store::{self, History, Lock, sidecar};
 
 const RENEWAL: Duration = Duration::from_secs(1);
 const POLL: Duration = Duration::from_millis(50);
@@ -200,7 +201,8 @@ fn stored(csv: &Path, history: &History) -> Result<Figures> {
             let [label, status] = columns.map(|column| column.map_or("", |column| row.get(column)));
             figures.done += 1;
             figures.errors += u64::from(
-                store::State::of(label, record::Status::parse(status)) == store::State::Failed,
+                output::SlotState::of(label, record::Status::parse(status))
+                    == output::SlotState::Failed,
             );
         }
     }

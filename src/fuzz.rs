@@ -10,10 +10,10 @@ use labelmill_providers::{Env, Finish, Reply};
 use serde_json::{Map, json};
 
 use crate::dataset::{CellWriter, Dataset, DatasetOptions, Form, Row, Table, TableOptions};
+use crate::journal::{self, Heading, History, LogReader};
 use crate::paths::Artifacts;
 use crate::prompt::{Prompt, PromptSettings, Reading};
 use crate::record::{Example, TaskKind, UNCLASSIFIED};
-use crate::store::{self, Heading, History, LogReader};
 
 /// Panics if the parser named `target` goes wrong on `bytes`. It may write in `folder`.
 pub fn fuzz(target: &str, bytes: &[u8], folder: &Path) {
@@ -205,14 +205,14 @@ fn log(bytes: &[u8], file: &Path) {
     history
         .totals
         .metrics(&history.run_config.unwrap_or_default());
-    store::segments(file).unwrap();
+    journal::segments(file).unwrap();
     let (reader, mut attempts) = (LogReader::open(file).unwrap(), 0);
     reader.each(|_, entry| drop(entry.outcome())).unwrap();
     if reader.is_array() {
         return;
     }
     let joined = Artifacts::named(&file.with_file_name("joined.csv"), None, "joined");
-    store::join_logs(&[file], &joined, &Heading::default(), Default::default()).unwrap();
+    journal::join_logs(&[file], &joined, &Heading::default(), Default::default()).unwrap();
     LogReader::open(&joined.log)
         .unwrap()
         .each(|_, entry| {

@@ -6,10 +6,10 @@ use dashmap::{DashMap, Entry};
 use labelmill_providers::{Client, Reply};
 use tokio::sync::watch;
 
+use crate::answerers::ResponseCache;
 use crate::engine::short_hash;
 use crate::engine::{Answer, Answerer, Call, Local};
 use crate::prompt::{Prompt, Reading};
-use crate::store::ResponseCache;
 
 type Key = [u8; 32];
 

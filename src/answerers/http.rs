@@ -8,8 +8,8 @@ use labelmill_providers::{Client, FaultKind};
 use crate::engine::pace::{Feedback, Pacer};
 use crate::engine::short_hash;
 use crate::engine::{Answer, Answerer, Call, Local, Stop};
+use crate::journal::Stamp;
 use crate::prices::Price;
-use crate::store::Stamp;
 
 pub struct Http {
     pub client: Rc<Client>,

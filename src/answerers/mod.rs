@@ -5,6 +5,7 @@ mod budget;
 mod cached;
 mod http;
 mod packer;
+mod response_cache;
 mod warmup;
 
 pub use self::batch_jobs::{BatchJobs, JobSettings, Ledger};
@@ -12,4 +13,5 @@ pub use self::budget::{Budget, Budgeted};
 pub use self::cached::Cached;
 pub use self::http::Http;
 pub use self::packer::Packer;
+pub use self::response_cache::ResponseCache;
 pub use self::warmup::Warmup;

@@ -14,9 +14,10 @@ use tokio::sync::oneshot;
 use crate::engine::Share;
 use crate::engine::{Answer, Answerer, Call, Local, Policy, Stop, attempt};
 use crate::figures::hex;
+use crate::journal::{Attempt, Response};
+use crate::output::{Packed, Store};
 use crate::prompt::{Prompt, estimate_tokens};
 use crate::record::{Example, Slot};
-use crate::store::{Attempt, Packed, Response, Store};
 
 pub struct Packer {
     pub inner: Rc<dyn Answerer>,

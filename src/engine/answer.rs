@@ -9,9 +9,9 @@ use std::time::Duration;
 use labelmill_providers::{Fault, Reply, Request};
 use serde_json::value::RawValue;
 
+use crate::journal::{Attempt, Stamp};
 use crate::prices::Price;
 use crate::record::{Example, Slot};
-use crate::store::{Attempt, Stamp};
 
 /// A future that stays on the engine's thread.
 pub type Local<'a, T> = Pin<Box<dyn Future<Output = T> + 'a>>;

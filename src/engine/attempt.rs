@@ -5,9 +5,9 @@ use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::{Answer, Call, Pass, Policy, grade};
+use crate::journal::{Attempt, Hex, Padding, PromptEstimate, Response};
 use crate::prompt::{Prompt, Reading, estimate_tokens, target};
 use crate::record::{Example, Prediction, Slot, Status, TaskKind};
-use crate::store::{Attempt, Estimate, Hex, Padding, Response};
 
 /// A request that ends this near the timeout was cut off by us, not by the server.
 const NEAR_THE_LIMIT: f64 = 0.25;
@@ -41,7 +41,7 @@ pub fn describe(
             applied: padding > 0,
             padding_tokens_estimate: padding,
         },
-        prompt_estimate: Estimate {
+        prompt_estimate: PromptEstimate {
             shared_prefix_tokens_estimate: prompt.shared_tokens(),
             variable_tokens_estimate: estimate_tokens(&call.request.row),
         },

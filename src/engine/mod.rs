@@ -22,9 +22,10 @@ use self::health::Health;
 use self::slot::Worker;
 pub use self::step::{Judgement, Rules};
 pub use self::stop::{Reason, Stop};
+use crate::journal::Attempt;
+use crate::output::Store;
 use crate::prompt::Prompt;
 use crate::record::{Example, Outcome, Prediction, Slot};
-use crate::store::{Attempt, Store};
 
 /// How many slots may wait to be asked again before no new one is started.
 const MOST_WAITING: usize = 10_000;

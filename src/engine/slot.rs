@@ -13,10 +13,11 @@ use super::answer::Share;
 use super::health::Strikes;
 use super::step::{Event, Next, Trial};
 use super::{Answer, Call, Grader, Question, Running, SlotWork, attempt, grade};
+use crate::journal::{Attempt, Response};
+use crate::output::Ticket;
 use crate::prompt::estimate_tokens;
 use crate::record::{Example, Outcome, Slot, Status};
 use crate::scorer::Verdict;
-use crate::store::{Attempt, Response, Ticket};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// Keeps `--retry_delay 0` from spinning against a rate limit.

@@ -6,8 +6,9 @@ use tracing::{info, warn};
 use super::{Plan, grading};
 use crate::figures::counted;
 use crate::job::Configuration;
+use crate::journal::History;
+use crate::output::ExistingRows;
 use crate::paths::Artifacts;
-use crate::store::{History, Survey};
 
 /// How many IDs a message lists.
 const NAMED: usize = 10;
@@ -35,7 +36,7 @@ pub fn of_settings(plan: &Plan, files: &Artifacts, history: &History) -> Result<
     grading::refuse_another_scorer(plan, files, earlier)
 }
 
-pub fn of_input(plan: &Plan, files: &Artifacts, survey: &Survey) -> Result<()> {
+pub fn of_input(plan: &Plan, files: &Artifacts, survey: &ExistingRows) -> Result<()> {
     let named = |ids: &[String]| {
         let more = if ids.len() > NAMED { ", …" } else { "" };
         format!(

@@ -16,9 +16,9 @@ use crate::answerers::{Budget, Ledger};
 use crate::engine::Stop;
 use crate::figures::{counted, dollars};
 use crate::job::{Job, usage};
+use crate::output::Store;
 use crate::prices::{self, Price, Prices};
 use crate::record::TaskKind;
-use crate::store::Store;
 
 /// On a terminal, a run with no budget asks before it spends more dollars than this.
 const ASK_ABOVE: f64 = 10.0;

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use tracing::info;
 
-use crate::store::{Kind, LogReader};
+use crate::journal::{Kind, LogReader};
 
 const MESSAGES: usize = 5;
 

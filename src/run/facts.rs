@@ -5,8 +5,8 @@ use serde_json::{Map, Value, json};
 
 use super::Plan;
 use crate::job::{Configuration, Job};
+use crate::journal::{self, History};
 use crate::paths::Artifacts;
-use crate::store::{self, History};
 use crate::study::METRICS_NOTE;
 
 /// Noted at a run's start, so that its output can be scored without its input.
@@ -67,9 +67,9 @@ pub fn add_extent(
         // The answers of a regraded result are not its own.
         Some(config) if config.contains_key("regraded_from") => return Ok(()),
         Some(config) if history.totals.configurations.len() == 1 => {
-            vec![store::segment(&Configuration::of(config), rows)]
+            vec![journal::segment(&Configuration::of(config), rows)]
         }
-        Some(_) => store::segments(&files.log)?,
+        Some(_) => journal::segments(&files.log)?,
         None => return Ok(()),
     };
     metrics.insert("segments".to_owned(), segments.into());

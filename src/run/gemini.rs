@@ -11,7 +11,7 @@ use tracing::{info, warn};
 
 use super::{Session, interrupt};
 use crate::job::Job;
-use crate::store::Store;
+use crate::output::Store;
 
 /// Google stores nothing shorter.
 const FEWEST_TOKENS: u64 = 1024;

@@ -10,11 +10,11 @@ use super::{Model, Plan, Session, isolation};
 use crate::engine::{Answerer, Grader, NOT_SCORED, Nobody, Policy, Rules, SlotWork};
 use crate::figures::counted;
 use crate::job::{Grading, Job, LogDetail, Scorer};
+use crate::output::{Answers, SlotState, Stored};
 use crate::paths::{self, Artifacts};
 use crate::platform::command_line;
 use crate::record::{Slot, UNCLASSIFIED};
 use crate::scorer::{Judge, Program, Rule};
-use crate::store::{Answers, State, Stored};
 
 pub fn grader(spec: &Job, model: &Model) -> Result<Option<Grader>> {
     let grading = &spec.grading;
@@ -158,7 +158,8 @@ impl Session<'_> {
                 && grader.applies(plan.dataset.gold(slot.row))
                 && plan.allows(slot);
             // Rows are out of order only while another program holds the file; a later run scores them.
-            let fit = due && last < Some(slot) && self.states.borrow().get(slot) != State::Changed;
+            let fit =
+                due && last < Some(slot) && self.states.borrow().get(slot) != SlotState::Changed;
             fit.then(|| *last.insert(slot))
         };
         let answers = Answers::open(csv, &plan.dataset, !plan.spec.files.raw_cells)?;

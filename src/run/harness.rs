@@ -16,11 +16,11 @@ use super::{Context, Model, Session, isolation};
 use crate::engine::pace::{Feedback, Limits, Pacer};
 use crate::engine::{Answer, Answerer, Call, Grader, Local, Stop};
 use crate::job::{Configuration, Job};
+use crate::journal::Stamp;
 use crate::paths::names;
 use crate::prompt::printed_object;
 use crate::record::{Example, Slot};
 use crate::sandbox::{End, Launcher, Ran, Task};
-use crate::store::Stamp;
 use crate::study::METRICS_NOTE;
 
 /// How many tasks run at once unless `--threads` says.

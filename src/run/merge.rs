@@ -11,9 +11,10 @@ use super::shard::{self, Order, Share};
 use super::{cascade, naming, score};
 use crate::dataset::{CellWriter, Row, Table, TableOptions};
 use crate::job::{Settings, Shard};
+use crate::journal::{self, Heading, History};
+use crate::output::Lock;
 use crate::paths::{self, Artifacts};
 use crate::platform::command_line;
-use crate::store::{self, Heading, History, Lock};
 use crate::study::METRICS_NOTE;
 
 /// How many faults a message lists.
@@ -71,7 +72,7 @@ pub fn merge(
     let files = naming::of_new(&spec, csv, root);
     naming::clear(&files, overwrite)?;
     let logs: Vec<&Path> = parts.iter().map(|part| part.files.log.as_path()).collect();
-    store::join_logs(&logs, &files, &heading, notes(first, &parts))?;
+    journal::join_logs(&logs, &files, &heading, notes(first, &parts))?;
     interleave(first, &parts, spec.rows.num_samples, csv)?;
     tracing::info!("Every shard is merged into {}", csv.display());
     score::score_merged(&files, &spec)
@@ -280,7 +281,7 @@ impl Part {
             format!("has {rows} of its {} rows", self.share.rows)
         } else if order.digest() != self.share.order {
             "has been sorted, or its IDs edited".to_owned()
-        } else if store::is_ahead(&self.files.log, &self.history)? {
+        } else if journal::is_ahead(&self.files.log, &self.history)? {
             "may lack answers that its log has".to_owned()
         } else {
             return Ok(None);

@@ -8,9 +8,10 @@ use anyhow::{Context, Result, bail, ensure};
 use super::Plan;
 use crate::answerers::Ledger;
 use crate::job::{Job, usage};
+use crate::journal::LogReader;
+use crate::output::Lock;
 use crate::paths::{self, Artifacts};
 use crate::platform::command_line;
-use crate::store::{Lock, LogReader};
 
 /// Endings that promise another format than the CSV that a run writes.
 const NOT_CSV: [&str; 8] = [

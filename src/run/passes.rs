@@ -12,8 +12,8 @@ use super::{Model, Selection, Session, cost, interrupt};
 use crate::engine::{self, Answerer, Pass, Policy, Reason, Rules, SlotWork, Tier};
 use crate::figures::counted;
 use crate::job::LogDetail;
+use crate::output::SlotState;
 use crate::record::{Example, Slot, Status, UNCLASSIFIED};
-use crate::store::State;
 
 const TICK: Duration = Duration::from_millis(100);
 
@@ -71,7 +71,7 @@ impl Session<'_> {
                 options.task_retry_on_recoverable_only && self.refused.borrow().contains(&slot)
             };
             let slots = self.select(|slot, state| {
-                state == State::Failed && plan.allows(slot) && !hopeless(slot)
+                state == SlotState::Failed && plan.allows(slot) && !hopeless(slot)
             });
             if slots.len() > 0 {
                 rounds.retries += 1;
@@ -86,7 +86,7 @@ impl Session<'_> {
             return None;
         }
         let slots = self.select(|slot, state| {
-            matches!(state, State::Unclassified | State::Failed) && plan.allows(slot)
+            matches!(state, SlotState::Unclassified | SlotState::Failed) && plan.allows(slot)
         });
         let as_it_should_be = |slot: Slot| {
             plan.dataset
@@ -108,7 +108,7 @@ impl Session<'_> {
     }
 
     /// The run's slots for which `wanted` holds, as they stand now.
-    pub fn select(&self, wanted: impl Fn(Slot, State) -> bool) -> Selection {
+    pub fn select(&self, wanted: impl Fn(Slot, SlotState) -> bool) -> Selection {
         let states = self.states.borrow();
         Selection::of(
             self.plan
@@ -218,7 +218,7 @@ impl Session<'_> {
                 states.borrow_mut().set(
                     slot.row,
                     slot.sample,
-                    State::of(&outcome.prediction.label, outcome.status),
+                    SlotState::of(&outcome.prediction.label, outcome.status),
                 );
                 if matches!(
                     outcome.status,
@@ -256,7 +256,7 @@ impl Session<'_> {
     ) -> Result<impl Iterator<Item = Result<SlotWork>>> {
         let mut examples = self.examples()?;
         Ok(slots.map_while(move |slot| {
-            let replaces = self.states.borrow().get(slot) != State::Missing;
+            let replaces = self.states.borrow().get(slot) != SlotState::Missing;
             Some(examples(slot.row)?.map(|example| SlotWork {
                 example,
                 slot,

@@ -14,10 +14,10 @@ use super::{Model, prompting};
 use crate::dataset::{Dataset, DatasetOptions};
 use crate::engine::Grader;
 use crate::job::{Configuration, Job, Rows, Scorer, usage};
+use crate::output::{self, SlotState};
 use crate::paths;
 use crate::prompt::Prompt;
 use crate::record::{GRADE_COLUMNS, SAMPLE_COLUMN, Slot, TIER_COLUMN, TaskKind};
-use crate::store::{self, State};
 
 pub struct Plan {
     pub spec: Job,
@@ -165,27 +165,27 @@ impl Plan {
     }
 
     /// Whether a slot in this state is to be asked in the first pass.
-    pub fn wants(&self, slot: Slot, state: State) -> bool {
+    pub fn wants(&self, slot: Slot, state: SlotState) -> bool {
         let orders = &self.spec.orders;
         let due = match state {
-            State::Missing | State::Changed => true,
-            State::Labelled => false,
-            State::Unclassified => orders.unclassified,
-            State::Failed => orders.unclassified || orders.retry_errors,
+            SlotState::Missing | SlotState::Changed => true,
+            SlotState::Labelled => false,
+            SlotState::Unclassified => orders.unclassified,
+            SlotState::Failed => orders.unclassified || orders.retry_errors,
         };
         let named = |sample| self.replaced.contains(&(slot.row, sample));
         due && self.allows(slot)
             || !self.replaced.is_empty() && (named(None) || named(Some(slot.sample)))
     }
 
-    pub fn store_options(&self) -> store::Options {
+    pub fn store_options(&self) -> output::Options {
         let Job {
             files,
             rows,
             logging,
             ..
         } = &self.spec;
-        store::Options {
+        output::Options {
             samples: rows.num_samples,
             extra_columns: (rows.num_samples > 1)
                 .then_some(SAMPLE_COLUMN)

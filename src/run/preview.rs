@@ -7,10 +7,10 @@ use anyhow::Result;
 use super::{Model, Plan, cost, naming};
 use crate::console::printable;
 use crate::figures::{count, counted};
+use crate::output::ExistingRows;
 use crate::prices::Price;
 use crate::prompt::estimate_tokens;
 use crate::record::Slot;
-use crate::store::Survey;
 
 /// How many rows the estimate measures, from the top.
 const MEASURED: usize = 1000;
@@ -75,12 +75,12 @@ pub fn due(plan: &Plan) -> Result<(Option<Slot>, usize)> {
         .spec
         .orders
         .resume
-        .then(|| Survey::take(&files, &plan.dataset, options.samples, options.guard))
+        .then(|| ExistingRows::take(&files, &plan.dataset, options.samples, options.guard))
         .transpose()?;
     let state = |slot: Slot| {
         survey
             .as_ref()
-            .map_or(crate::store::State::Missing, |survey| {
+            .map_or(crate::output::SlotState::Missing, |survey| {
                 survey.states.get(slot)
             })
     };

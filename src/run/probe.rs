@@ -12,9 +12,9 @@ use serde_json::{Map, json};
 use super::{Context, Ending, Model, Plan, naming};
 use crate::engine::Reason;
 use crate::job::{Job, Pacing, usage};
+use crate::journal::LogReader;
 use crate::paths::{self, Artifacts};
 use crate::record::Status;
-use crate::store::LogReader;
 
 /// The timeout of the gentle loads, in seconds.
 const GENEROUS: f64 = 120.0;

@@ -11,8 +11,8 @@ use crate::console;
 use crate::control::Figures;
 use crate::engine::Reason;
 use crate::figures::{count, counted, dollars, human_duration, percent};
+use crate::output::{Counts, SlotStates};
 use crate::record::{Example, Outcome, Status};
-use crate::store::{Counts, States};
 
 const LINE_EVERY: Duration = Duration::from_secs(10);
 
@@ -127,7 +127,7 @@ pub struct Extent {
 }
 
 impl Extent {
-    pub fn of(plan: &Plan, states: &States) -> Self {
+    pub fn of(plan: &Plan, states: &SlotStates) -> Self {
         let own = Counts::of(plan.slots().map(|slot| states.get(slot)));
         Self {
             slots: plan.slots().count() as u64,

@@ -6,9 +6,9 @@ use anyhow::{Result, bail};
 use serde_json::{Map, Value};
 
 use crate::job::{Job, Settings, usage};
+use crate::journal::History;
 use crate::json::at;
 use crate::paths::{self, Artifacts};
-use crate::store::History;
 use crate::study::Run;
 
 /// Where dhAIBench's older metrics keep what is now in `run_config`.

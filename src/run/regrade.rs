@@ -11,10 +11,11 @@ use super::{Context, Finished, Model, Plan, Session, cost, naming};
 use crate::dataset::{CellWriter, Form};
 use crate::engine::{Grader, NOT_SCORED};
 use crate::job::{Grading, Harnessing, Job, Scorer, Settings, usage};
+use crate::journal::History;
 use crate::json::{Object, at, items};
+use crate::output::{self, Lock};
 use crate::paths::{self, Artifacts};
 use crate::record::{GRADE_COLUMNS, Grade, RESULT_COLUMNS, SAMPLE_COLUMN, TIER_COLUMN};
-use crate::store::{self, History, Lock};
 use crate::study::{METRICS_NOTE, Run};
 
 /// The stored settings that still matter, beside the scorer's: how to reach a judge, and how to report.
@@ -197,7 +198,7 @@ fn make_way(
         .as_ref()
         .is_some_and(|earlier| Grading::difference(earlier, config).is_none());
     if is_same && spec.grading.scorer == Some(Scorer::LlmJudge) && !spec.orders.overwrite {
-        return store::grades(&files.log);
+        return output::grades(&files.log);
     }
     let is_free = earlier.is_some() && !was_judged;
     ensure!(
@@ -322,7 +323,7 @@ fn write_answers(
     writer.row(&mut bytes, names.iter().copied());
     paths::replace(path, |out| {
         while let Some(row) = rows.next()? {
-            let known = paid_for.get(&store::grade_key(
+            let known = paid_for.get(&output::grade_key(
                 row.id(),
                 row.sample(),
                 row.truth(),

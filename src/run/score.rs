@@ -5,11 +5,11 @@ use serde_json::{Value, json};
 
 use super::{Plan, facts};
 use crate::job::{Job, Settings};
+use crate::journal::History;
 use crate::json::Object;
 use crate::paths::{self, Artifacts};
 use crate::prices::{self, Prices};
 use crate::report;
-use crate::store::History;
 use crate::study::{self, Charts, Run};
 
 /// The settings that `--metrics_only` may change in a stored `run_config`.

@@ -13,9 +13,10 @@ use super::{Context, Finished, Model, Plan, changes, facts, naming, score, shard
 use crate::answerers::Ledger;
 use crate::control::Beacon;
 use crate::engine::{Reason, Stop};
+use crate::journal::Heading;
+use crate::output::{Lock, SlotState, SlotStates, Store};
 use crate::paths::Artifacts;
 use crate::record::Slot;
-use crate::store::{Heading, Lock, State, States, Store};
 
 pub struct Session<'a> {
     pub plan: &'a Plan,
@@ -23,7 +24,7 @@ pub struct Session<'a> {
     pub store: Rc<Store>,
     pub stop: Stop,
     /// Where every slot stands, kept up to date as passes go.
-    pub states: Rc<RefCell<States>>,
+    pub states: Rc<RefCell<SlotStates>>,
     /// The slots that failed in a way that asking again will not mend.
     pub refused: Rc<RefCell<HashSet<Slot>>>,
     pub purse: Purse,
@@ -93,7 +94,7 @@ impl<'a> Session<'a> {
         let is_answered = |slot| {
             matches!(
                 self.states.borrow().get(slot),
-                State::Labelled | State::Unclassified
+                SlotState::Labelled | SlotState::Unclassified
             )
         };
         let is_whole = !self.stop.is_ordered()
@@ -113,7 +114,7 @@ impl<'a> Session<'a> {
         let has_rows = self
             .plan
             .slots()
-            .any(|slot| self.states.borrow().get(slot) != State::Missing);
+            .any(|slot| self.states.borrow().get(slot) != SlotState::Missing);
         if let Some(run_id) = self
             .plan
             .spec

@@ -10,8 +10,9 @@ use xxhash_rust::xxh3::Xxh3;
 use super::Plan;
 use crate::dataset::Dataset;
 use crate::job::{Configuration, Grading, Settings, Shard};
+use crate::journal::{Hex, History};
+use crate::output::Store;
 use crate::paths::Artifacts;
-use crate::store::{Hex, History, Store};
 
 const NOTE: &str = "shard";
 /// The settings that decide which slots a shard has.

@@ -8,10 +8,11 @@ use serde_json::json;
 
 use super::gemini::GeminiCache;
 use super::{Model, Plan, Session, facts, preview};
-use crate::answerers::{BatchJobs, Budgeted, Cached, JobSettings, Ledger, Packer, Warmup};
+use crate::answerers::{
+    BatchJobs, Budgeted, Cached, JobSettings, Ledger, Packer, ResponseCache, Warmup,
+};
 use crate::engine::Answerer;
 use crate::job::Job;
-use crate::store::ResponseCache;
 
 /// With batch jobs, the most rows that wait at once, and the most memory that their texts may take.
 const MOST_OPEN: usize = 100_000;

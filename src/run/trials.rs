@@ -10,7 +10,7 @@ use crate::engine::NOT_SCORED;
 use crate::paths::{self, Artifacts};
 use crate::record::{Grade, Outcome, Status, UNCLASSIFIED, in_context};
 use crate::study::{Rows, ScoreOptions};
-use crate::{metrics, store};
+use crate::{metrics, output};
 
 #[derive(Serialize)]
 struct Line<'a> {
@@ -109,9 +109,9 @@ pub fn write(plan: &Plan, files: &Artifacts, run_id: &str) -> Result<()> {
     };
     options.table.ours = guarded;
     let (mut rows, mut scratch) = (Rows::with_repeats(&files.csv, &options)?, String::new());
-    let replaced = store::replaced(&files.log)?;
+    let replaced = output::replaced(&files.log)?;
     paths::replace(&files.csv.with_extension("jsonl"), |out| {
-        for stored in store::Answers::open(&files.csv, &plan.dataset, guarded)? {
+        for stored in output::Answers::open(&files.csv, &plan.dataset, guarded)? {
             let (stored, Some(row)) = (stored?, rows.next()?) else {
                 break;
             };

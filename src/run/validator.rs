@@ -13,8 +13,8 @@ use serde_json::{Map, json};
 use super::{Model, Plan};
 use crate::engine::{Checker, Judgement, Local, Question};
 use crate::job::{LogDetail, usage};
+use crate::journal::Attempt;
 use crate::prompt::target;
-use crate::store::Attempt;
 
 /// The settings that a validator is told at its start.
 const TOLD: [&str; 16] = [

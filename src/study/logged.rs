@@ -4,9 +4,9 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::Run;
+use crate::journal::History;
 use crate::json::{Object, object};
 use crate::paths::{self, Artifacts};
-use crate::store::History;
 
 /// The note in the log that holds what is known of the plan. Other parts add to the metrics by notes
 /// whose names start with this; each is an object of keys.

@@ -13,7 +13,7 @@ use super::submit::requests;
 use super::{Desk, Item};
 use crate::engine::Answer;
 use crate::engine::short_hash;
-use crate::store::Stamp;
+use crate::journal::Stamp;
 
 const FIRST_POLL: Duration = Duration::from_secs(1);
 const SLOWEST_POLL: Duration = Duration::from_secs(60);

@@ -9,8 +9,9 @@ use serde_json::{Map, Value, json};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::submit::requests;
+use crate::journal::Stamp;
 use crate::json::object;
-use crate::store::{Stamp, Store};
+use crate::output::Store;
 
 const NOTE: &str = "batch_jobs";
 /// The most slots that a run has had while its jobs were open.

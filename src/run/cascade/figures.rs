@@ -8,9 +8,9 @@ use super::ledger::Row;
 use crate::figures::{count, counted};
 use crate::inference::certify::{RISK, Test};
 use crate::job::Configuration;
+use crate::output::SlotState;
 use crate::record::Slot;
 use crate::run::Plan;
-use crate::store::State;
 
 /// The note that becomes `cascade` in the metrics.
 pub const FIGURES: &str = "metrics_cascade";
@@ -140,7 +140,7 @@ impl Cascade<'_> {
         };
         let unlogged = self.session.select(|slot, state| {
             let row = self.ledger.borrow().rows[slot.row];
-            state == State::Labelled && !row.due && row.cheap.is_none() && row.strong.is_none()
+            state == SlotState::Labelled && !row.due && row.cheap.is_none() && row.strong.is_none()
         });
         let changed = [
             self.changed("first", first.into())? == Some(true)

@@ -1,8 +1,8 @@
 //! What each tier of a cascade has said of each row.
 
 use crate::metrics::Names;
+use crate::output::SlotState;
 use crate::record::{Outcome, Slot, Status};
-use crate::store::State;
 
 /// The answers so far, by input row.
 pub struct Ledger {
@@ -82,5 +82,5 @@ impl Ledger {
 }
 
 fn is_labelled(outcome: &Outcome) -> bool {
-    State::of(&outcome.prediction.label, outcome.status) == State::Labelled
+    SlotState::of(&outcome.prediction.label, outcome.status) == SlotState::Labelled
 }

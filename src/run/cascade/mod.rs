@@ -23,8 +23,8 @@ use crate::engine::{Answerer, Policy, Tier};
 use crate::figures::{count, counted};
 use crate::inference::certify::{Curriculum, Test};
 use crate::job::Escalation;
+use crate::output::Spent;
 use crate::record::{ConfidenceFrom, Outcome, Slot};
-use crate::store::Spent;
 
 /// Keeps the cascade's samples apart from that of `--sample`, which has the same seed.
 const OWN_STREAM: u64 = 0xCA5C_ADE0;

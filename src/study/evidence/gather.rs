@@ -12,9 +12,9 @@ use super::{methods, verify};
 use crate::bundle::{self, Content, Manifest, Member, Secret};
 use crate::figures::counted;
 use crate::json::{at, items};
+use crate::output::Lock;
 use crate::paths::{self, names};
 use crate::platform::command_line;
-use crate::store::Lock;
 use crate::study::{Run, vote};
 
 const METHODS: &str = "METHODS.md";

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::entry::{Attempt, Kind, SlotRecord};
 use super::recover::Unused;
 use super::{Store, record};
+use crate::journal::{Attempt, Kind, Membership, SlotRecord};
 use crate::record::{Example, Slot};
 
 /// One row of a pack, with its share of the reply; a share without text has an `error` that says why.
@@ -91,14 +91,6 @@ impl Store {
                 .collect(),
         });
     }
-}
-
-/// What an `example_result` says of the pack that its row was in.
-#[derive(Serialize)]
-pub(super) struct Membership<'a> {
-    batch_id: &'a str,
-    batch_source: &'static str,
-    batch_share: &'a Attempt,
 }
 
 /// Parts a slot's share of a pack, if it has one, from the attempts that were its own.

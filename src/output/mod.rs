@@ -4,27 +4,12 @@
 //! say how far it has got: up to there the CSV is the truth, and past it the log fills in.
 
 mod answers;
-mod controls;
-mod durable;
-mod entry;
-mod history;
-mod join;
-mod journal;
+mod csv;
 mod lock;
-mod matching;
-mod output;
 mod pack;
-mod reader;
 mod recover;
-mod responses;
-mod saved;
-mod shape;
-mod shelf;
 mod states;
-mod survey;
 mod tiers;
-mod totals;
-mod usage;
 
 use std::cell::{Ref, RefCell};
 use std::collections::VecDeque;
@@ -34,25 +19,19 @@ use anyhow::{Result, bail};
 use serde_json::Value;
 
 pub use self::answers::{Answers, Stored, grade_key, grades, replaced};
-use self::durable::Durable;
-pub use self::entry::{Attempt, Estimate, Hex, Kind, Padding, Response, Stamp};
-use self::entry::{Final, SlotRecord};
-pub use self::history::{History, segment, segments};
-pub use self::join::{is_ahead, join_logs};
-pub use self::journal::Heading;
-use self::journal::Journal;
+use self::csv::Output;
+pub use self::csv::Ticket;
+use self::csv::durable::Durable;
+pub use self::csv::existing::ExistingRows;
 pub use self::lock::{Lock, sidecar};
-use self::output::Output;
-pub use self::output::Ticket;
 pub use self::pack::Packed;
-pub use self::reader::LogReader;
 use self::recover::{Pending, Unused};
-pub use self::responses::ResponseCache;
-pub use self::states::{Counts, State, States};
-pub use self::survey::Survey;
+pub use self::states::{Counts, SlotState, SlotStates};
 pub use self::tiers::Spent;
-pub use self::totals::Totals;
 use crate::dataset::Dataset;
+use crate::journal::{
+    Attempt, Final, Heading, Hex, History, Journal, Kind, LogReader, SlotRecord, Totals,
+};
 use crate::paths::Artifacts;
 use crate::prices::Price;
 use crate::record::{Example, Outcome, Slot};
@@ -108,9 +87,9 @@ impl Store {
         history: History,
         dataset: &Dataset,
         options: Options,
-    ) -> Result<(Self, Survey)> {
-        let survey = Survey::take(files, dataset, options.samples, options.guard)?;
-        if survey.loose_end {
+    ) -> Result<(Self, ExistingRows)> {
+        let existing = ExistingRows::take(files, dataset, options.samples, options.guard)?;
+        if existing.loose_end {
             tracing::warn!(
                 "the last line of {} is torn or has no line end; mending it",
                 files.csv.display()
@@ -119,8 +98,13 @@ impl Store {
         let now = Instant::now();
         let store = Self {
             journal: Journal::open(&files.log, &history)?.into(),
-            output: Output::new(files.csv.clone(), dataset.clone(), options.clone(), &survey)?
-                .into(),
+            output: Output::new(
+                files.csv.clone(),
+                dataset.clone(),
+                options.clone(),
+                &existing,
+            )?
+            .into(),
             pending: RefCell::default(),
             durable: Durable::new(history.results_from).into(),
             clock: Clock {
@@ -141,19 +125,19 @@ impl Store {
             history.pending_from,
             fingerprint,
             dataset,
-            &survey.states,
+            &existing.states,
         )?);
-        Ok((store, survey))
+        Ok((store, existing))
     }
 
-    /// Brings the CSV, as `survey` found it, up to date with the log, and tells where every slot stands.
-    pub fn restore(&self, mut survey: Survey) -> Result<States> {
+    /// Brings the CSV, as `existing` found it, up to date with the log, and tells where every slot stands.
+    pub fn restore(&self, mut existing: ExistingRows) -> Result<SlotStates> {
         let log = LogReader::open(&self.files.log)?;
         let mut lacking = recover::results(
             &log,
             self.clock.borrow().whole_at,
             &self.dataset,
-            &mut survey,
+            &mut existing,
         )?;
         let mut output = self.output.borrow_mut();
         let mut restored = Vec::new();
@@ -173,18 +157,21 @@ impl Store {
                         continue;
                     };
                     output.patch(&example, slot, &outcome)?;
-                    restored.push((slot, State::of(&outcome.prediction.label, outcome.status)));
+                    restored.push((
+                        slot,
+                        SlotState::of(&outcome.prediction.label, outcome.status),
+                    ));
                 }
             }
         }
-        output.merge(&survey)?;
+        output.merge(&existing)?;
         output.disturbed &= output.is_held();
         restored
             .into_iter()
-            .for_each(|(slot, state)| survey.states.set(slot.row, slot.sample, state));
+            .for_each(|(slot, state)| existing.states.set(slot.row, slot.sample, state));
         drop(output);
         self.mark_whole();
-        Ok(survey.states)
+        Ok(existing.states)
     }
 
     /// Records the settings under which the next attempts are made, with a first [note](Self::note).
@@ -409,16 +396,16 @@ impl Store {
     fn catch_up(&self) -> Result<()> {
         if self.output.borrow_mut().was_disturbed() {
             self.journal.borrow_mut().flush()?;
-            self.restore(self.survey()?)?;
+            self.restore(self.existing()?)?;
         } else if self.output.borrow().needs_merge() {
-            self.output.borrow_mut().merge(&self.survey()?)?;
+            self.output.borrow_mut().merge(&self.existing()?)?;
         }
         Ok(())
     }
 
     /// Reads the CSV as it is now.
-    pub fn survey(&self) -> Result<Survey> {
-        Survey::take(
+    pub fn existing(&self) -> Result<ExistingRows> {
+        ExistingRows::take(
             &self.files,
             &self.dataset,
             self.options.samples,

@@ -8,10 +8,10 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::entry::{Entry, Kind};
+use super::entry::{Kind, LogRecord};
 use super::history::History;
-use super::journal::{Heading, Journal};
 use super::reader::LogReader;
+use super::writer::{Heading, Journal};
 use crate::paths::Artifacts;
 
 /// How many bytes are copied between writes.
@@ -24,7 +24,7 @@ pub fn is_ahead(log: &Path, history: &History) -> Result<bool> {
     })
 }
 
-fn has_after(log: &LogReader, place: u64, wanted: impl Fn(&Entry) -> bool) -> Result<bool> {
+fn has_after(log: &LogReader, place: u64, wanted: impl Fn(&LogRecord) -> bool) -> Result<bool> {
     let mut found = false;
     log.scan(place, |_, entry| {
         found = wanted(&entry);

@@ -5,10 +5,10 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::reader::LogReader;
-use super::saved;
-use super::shape::column;
+use super::csv::layout::column;
+use super::csv::saved;
 use crate::dataset::{self, Dataset, Row, Table};
+use crate::journal::LogReader;
 use crate::record::{Grade, Outcome, Prediction, SAMPLE_COLUMN, Slot, Status, Tokens};
 
 /// The rows of an output, in its order.

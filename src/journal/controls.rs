@@ -21,13 +21,13 @@ const LISTED: [&str; 9] = [
     "gemini_cached_content",
     "requesty_auto_cache",
 ];
-const MOST_IDS: usize = 50;
+const MAX_IDS: usize = 50;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ControlTotals {
     attempts_with_control_telemetry: u64,
-    per_control: BTreeMap<String, Tally>,
+    per_control: BTreeMap<String, ControlCounts>,
     /// The last report with its parsed form; a run has only a few different ones.
     #[serde(skip)]
     last: Option<(Arc<RawValue>, Report)>,
@@ -35,7 +35,7 @@ pub struct ControlTotals {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-struct Tally {
+struct ControlCounts {
     requested_attempts: u64,
     sent_attempts: u64,
     accepted_attempts: u64,
@@ -54,7 +54,7 @@ struct Report {
 }
 
 impl ControlTotals {
-    pub(super) fn add(&mut self, id: &str, raw: &Arc<RawValue>) {
+    pub fn add(&mut self, id: &str, raw: &Arc<RawValue>) {
         self.attempts_with_control_telemetry += 1;
         self.last.take_if(|(last, _)| last.get() != raw.get());
         let parse = || {
@@ -83,7 +83,7 @@ impl ControlTotals {
                     1,
                 );
                 let ids = &mut tally.rejected_example_ids;
-                if ids.len() < MOST_IDS && !ids.iter().any(|known| known == id) {
+                if ids.len() < MAX_IDS && !ids.iter().any(|known| known == id) {
                     ids.push(id.to_owned());
                 }
             }
@@ -91,7 +91,7 @@ impl ControlTotals {
     }
 
     /// The summary for a run with this `run_config`.
-    pub(super) fn summary(&self, attempts: u64, config: &Map<String, Value>) -> Value {
+    pub fn summary(&self, attempts: u64, config: &Map<String, Value>) -> Value {
         let configured = |name: &str| match (name, config.get(name)?) {
             (_, Value::Null) => None,
             ("openai_cache_breakpoint", on) => (on == true).then(|| json!("explicit")),

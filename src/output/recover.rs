@@ -5,12 +5,12 @@ use std::ops::ControlFlow;
 
 use anyhow::Result;
 
-use super::entry::{Attempt, Entry};
-use super::matching::Matcher;
-use super::reader::LogReader;
-use super::states::{Place, State, States};
-use super::survey::Survey;
+use super::csv::existing::ExistingRows;
+use super::csv::matching::Matcher;
+use super::states::{Place, SlotState, SlotStates};
 use crate::dataset::Dataset;
+use crate::journal::LogReader;
+use crate::journal::{Attempt, LogRecord};
 use crate::record::Slot;
 
 /// The paid replies of a slot that has not finished.
@@ -30,51 +30,56 @@ pub(super) fn results(
     log: &LogReader,
     unsettled_from: u64,
     dataset: &Dataset,
-    survey: &mut Survey,
+    existing: &mut ExistingRows,
 ) -> Result<BTreeMap<Slot, u64>> {
-    let (mut found, mut matcher, last) = (BTreeMap::new(), Matcher::new(dataset), survey.last());
-    let arrivals: HashSet<_> = survey
+    let (mut found, mut matcher, last) = (BTreeMap::new(), Matcher::new(dataset), existing.last());
+    let arrivals: HashSet<_> = existing
         .moved
         .iter()
         .map(|((_, sample), row)| (*row, *sample))
         .collect();
-    log.scan(if survey.cut { 0 } else { unsettled_from }, |at, entry| {
-        // Among equal texts, a result belongs to the row that had its number, wherever that is now.
-        let (hash, sample) = (entry.text_hash.map(|hash| hash.0), entry.sample_index);
-        let number = entry.example_id.as_ref().and_then(|id| id.parse().ok());
-        let moved = number.and_then(|number| survey.moved.get(&(number, sample)).copied());
-        let mut place = || match moved.filter(|row| hash == Some(dataset.text_hash(*row))) {
-            Some(row) => Some(row),
-            None => match slot_of(&entry, dataset, &mut matcher, &survey.states)?.row {
-                row if arrivals.contains(&(row, sample)) => {
-                    matcher.moved(hash, sample, &survey.states)
-                }
-                row => Some(row),
-            },
-        };
-        if entry.final_prediction.is_some()
-            && let Some(slot) = place().map(|row| Slot {
-                row,
-                sample,
-                stage: 0,
-            })
-        {
-            // dhAIBench's results have no hash, and count as cleanly stopped.
-            let unsettled = at >= unsettled_from && entry.text_hash.is_some();
-            let lacking = match survey.states.get(slot) {
-                _ if found.contains_key(&slot) => true,
-                State::Missing => {
-                    unsettled || survey.cut && Place::of(slot.row, slot.sample) > last
-                }
-                _ => unsettled && entry.replaces,
+    log.scan(
+        if existing.cut { 0 } else { unsettled_from },
+        |at, entry| {
+            // Among equal texts, a result belongs to the row that had its number, wherever that is now.
+            let (hash, sample) = (entry.text_hash.map(|hash| hash.0), entry.sample_index);
+            let number = entry.example_id.as_ref().and_then(|id| id.parse().ok());
+            let moved = number.and_then(|number| existing.moved.get(&(number, sample)).copied());
+            let mut place = || match moved.filter(|row| hash == Some(dataset.text_hash(*row))) {
+                Some(row) => Some(row),
+                None => match slot_of(&entry, dataset, &mut matcher, &existing.states)?.row {
+                    row if arrivals.contains(&(row, sample)) => {
+                        matcher.moved(hash, sample, &existing.states)
+                    }
+                    row => Some(row),
+                },
             };
-            if lacking {
-                found.insert(slot, at);
-                survey.states.set(slot.row, slot.sample, State::Labelled);
+            if entry.final_prediction.is_some()
+                && let Some(slot) = place().map(|row| Slot {
+                    row,
+                    sample,
+                    stage: 0,
+                })
+            {
+                // dhAIBench's results have no hash, and count as cleanly stopped.
+                let unsettled = at >= unsettled_from && entry.text_hash.is_some();
+                let lacking = match existing.states.get(slot) {
+                    _ if found.contains_key(&slot) => true,
+                    SlotState::Missing => {
+                        unsettled || existing.cut && Place::of(slot.row, slot.sample) > last
+                    }
+                    _ => unsettled && entry.replaces,
+                };
+                if lacking {
+                    found.insert(slot, at);
+                    existing
+                        .states
+                        .set(slot.row, slot.sample, SlotState::Labelled);
+                }
             }
-        }
-        ControlFlow::Continue(())
-    })?;
+            ControlFlow::Continue(())
+        },
+    )?;
     Ok(found)
 }
 
@@ -84,10 +89,10 @@ pub(super) fn replies(
     from: u64,
     fingerprint: &str,
     dataset: &Dataset,
-    states: &States,
+    states: &SlotStates,
 ) -> Result<Pending> {
     let (mut pending, mut matcher) = (Pending::new(), Matcher::new(dataset));
-    let mut take = |at, entry: Entry| {
+    let mut take = |at, entry: LogRecord| {
         let Some(slot) = slot_of(&entry, dataset, &mut matcher, states) else {
             return;
         };
@@ -120,10 +125,10 @@ pub(super) fn replies(
 
 /// The slot that a record is about, if the input still has that row with that text.
 pub(super) fn slot_of(
-    entry: &Entry,
+    entry: &LogRecord,
     dataset: &Dataset,
     matcher: &mut Matcher,
-    states: &States,
+    states: &SlotStates,
 ) -> Option<Slot> {
     let hash = entry.text_hash.map(|hash| hash.0);
     let named = dataset.position(entry.example_id.as_ref()?);

@@ -9,7 +9,6 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::pack::Membership;
 use super::totals::Totals;
 use crate::record::{Grade, Outcome, Prediction, Slot, Status, Tokens};
 
@@ -19,7 +18,7 @@ pub const FORMAT_VERSION: u32 = 1;
 /// Any line of a log, ours or dhAIBench's, as it is read.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct Entry {
+pub struct LogRecord {
     pub record_type: Kind,
     pub format_version: Option<u32>,
     pub run_config: Option<Map<String, Value>>,
@@ -41,7 +40,7 @@ pub struct Entry {
     /// In an `example_result`: the row's part of a request for several.
     pub batch_share: Option<Attempt>,
     /// In a `batch_result`: an `attempt` record for each row that it answers.
-    pub members: Vec<Entry>,
+    pub members: Vec<LogRecord>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,7 +62,7 @@ pub enum Kind {
     Other,
 }
 
-impl Entry {
+impl LogRecord {
     /// The attempts that no earlier record holds.
     pub fn new_attempts(&self) -> impl Iterator<Item = &Attempt> {
         self.attempt
@@ -116,7 +115,7 @@ impl Entry {
 
 /// An `attempt` or `example_result` record, as it is written.
 #[derive(Serialize)]
-pub(super) struct SlotRecord<'a> {
+pub struct SlotRecord<'a> {
     pub record_type: Kind,
     pub example_id: &'a str,
     #[serde(skip_serializing_if = "is_default")]
@@ -142,13 +141,21 @@ pub(super) struct SlotRecord<'a> {
     pub draft: Option<Final<'a>>,
 }
 
+/// What an `example_result` says of the pack that its row was in.
+#[derive(Serialize)]
+pub struct Membership<'a> {
+    pub batch_id: &'a str,
+    pub batch_source: &'static str,
+    pub batch_share: &'a Attempt,
+}
+
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Final<'a> {
     pub label: Cow<'a, str>,
     confidence: Option<f64>,
     explanation: Option<Cow<'a, str>>,
-    pub(super) truth: Option<Cow<'a, str>>,
+    pub truth: Option<Cow<'a, str>>,
     pub validator_status: Option<Cow<'a, str>>,
     validator_reason: Option<Cow<'a, str>>,
     node_echo: Option<Cow<'a, str>>,
@@ -165,7 +172,7 @@ pub struct Final<'a> {
 }
 
 impl<'a> Final<'a> {
-    pub(super) fn new(outcome: &'a Outcome, truth: &'a str, stage: u8) -> Self {
+    pub fn new(outcome: &'a Outcome, truth: &'a str, stage: u8) -> Self {
         let unless_blank = |text: &'a str| (!text.is_empty()).then_some(text.into());
         let prediction = &outcome.prediction;
         Self {
@@ -213,7 +220,7 @@ pub struct Attempt {
     pub error_category: Option<Cow<'static, str>>,
     pub duration_seconds: Option<f64>,
     pub prompt_padding: Padding,
-    pub prompt_estimate: Estimate,
+    pub prompt_estimate: PromptEstimate,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request_hash: Option<Hex>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -254,7 +261,7 @@ pub struct Padding {
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Estimate {
+pub struct PromptEstimate {
     pub shared_prefix_tokens_estimate: u64,
     pub variable_tokens_estimate: u64,
 }

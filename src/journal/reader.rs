@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use serde::de::{Deserializer, SeqAccess, Visitor};
 use serde_json::Value;
 
-use super::entry::{Checkpoint, Entry};
+use super::entry::{Checkpoint, LogRecord};
 
 /// How each checkpoint's line starts. No other line can hold these bytes, since quotes in text are escaped.
 const CHECKPOINT: &[u8] = b"\n{\"record_type\":\"checkpoint\"";
@@ -51,7 +51,7 @@ impl LogReader {
     pub fn scan(
         &self,
         from: u64,
-        mut each: impl FnMut(u64, Entry) -> ControlFlow<()>,
+        mut each: impl FnMut(u64, LogRecord) -> ControlFlow<()>,
     ) -> Result<()> {
         if self.is_array {
             return self.elements(|element| {
@@ -62,10 +62,10 @@ impl LogReader {
     }
 
     /// Gives each record that is on a line from the byte `from` on, with its place and its text.
-    pub(super) fn records(
+    pub fn records(
         &self,
         from: u64,
-        mut each: impl FnMut(u64, &[u8], Entry) -> ControlFlow<()>,
+        mut each: impl FnMut(u64, &[u8], LogRecord) -> ControlFlow<()>,
     ) -> Result<()> {
         self.lines(from, |at, line| {
             let line = line.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(line);
@@ -75,7 +75,7 @@ impl LogReader {
     }
 
     /// Gives every record.
-    pub fn each(&self, mut each: impl FnMut(u64, Entry)) -> Result<()> {
+    pub fn each(&self, mut each: impl FnMut(u64, LogRecord)) -> Result<()> {
         self.scan(0, |at, entry| {
             each(at, entry);
             ControlFlow::Continue(())
@@ -83,7 +83,7 @@ impl LogReader {
     }
 
     /// The first whole record at or after a place.
-    pub fn at(&self, place: u64) -> Result<Option<Entry>> {
+    pub fn at(&self, place: u64) -> Result<Option<LogRecord>> {
         let mut found = None;
         self.scan(place, |_, entry| {
             found = Some(entry);
@@ -147,7 +147,7 @@ impl LogReader {
         while let Some(newline) = self.find_last(CHECKPOINT, before)? {
             let mut found = None;
             self.lines(newline + 1, |at, line| {
-                found = serde_json::from_slice::<Entry>(line)
+                found = serde_json::from_slice::<LogRecord>(line)
                     .ok()
                     .and_then(|entry| Some((at, entry.checkpoint?)));
                 ControlFlow::Break(())

@@ -6,7 +6,7 @@ use crate::record::{Slot, Status, UNCLASSIFIED};
 
 /// Where a slot stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum State {
+pub enum SlotState {
     Missing,
     Labelled,
     /// The model gave no usable label.
@@ -17,7 +17,7 @@ pub enum State {
     Changed,
 }
 
-impl State {
+impl SlotState {
     pub fn of(label: &str, status: Option<Status>) -> Self {
         match label {
             "" => Self::Unclassified,
@@ -30,7 +30,7 @@ impl State {
 
 /// A row's rank in the output: input row, then sample, then rows that the input lacks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Place(u64);
+pub struct Place(u64);
 
 impl Place {
     /// For a row that is left out when the output is next written.
@@ -54,9 +54,9 @@ impl Place {
 
 /// The state of every slot.
 #[derive(Default)]
-pub struct States {
+pub struct SlotStates {
     samples: u32,
-    states: Vec<State>,
+    states: Vec<SlotState>,
     /// Samples past those now asked for, which stay as they are.
     surplus: HashSet<Place>,
     counts: Counts,
@@ -70,12 +70,12 @@ pub struct Counts {
 }
 
 impl Counts {
-    pub fn of(states: impl IntoIterator<Item = State>) -> Self {
+    pub fn of(states: impl IntoIterator<Item = SlotState>) -> Self {
         states
             .into_iter()
             .fold(Self::default(), |Self { done, failed }, state| Self {
-                done: done + u64::from(!matches!(state, State::Missing | State::Changed)),
-                failed: failed + u64::from(state == State::Failed),
+                done: done + u64::from(!matches!(state, SlotState::Missing | SlotState::Changed)),
+                failed: failed + u64::from(state == SlotState::Failed),
             })
     }
 
@@ -88,20 +88,20 @@ impl Counts {
     }
 }
 
-impl States {
+impl SlotStates {
     pub(super) fn new(rows: usize, samples: u32) -> Self {
         Self {
             samples,
-            states: vec![State::Missing; rows * samples as usize],
+            states: vec![SlotState::Missing; rows * samples as usize],
             ..Self::default()
         }
     }
 
-    pub fn get(&self, slot: Slot) -> State {
+    pub fn get(&self, slot: Slot) -> SlotState {
         match self.index(slot.row, slot.sample) {
             Some(at) => self.states[at],
-            None if self.surplus.contains(&Place::of(slot.row, slot.sample)) => State::Labelled,
-            None => State::Missing,
+            None if self.surplus.contains(&Place::of(slot.row, slot.sample)) => SlotState::Labelled,
+            None => SlotState::Missing,
         }
     }
 
@@ -110,10 +110,10 @@ impl States {
             row,
             sample,
             stage: 0,
-        }) == State::Missing
+        }) == SlotState::Missing
     }
 
-    pub fn set(&mut self, row: usize, sample: u32, state: State) {
+    pub fn set(&mut self, row: usize, sample: u32, state: SlotState) {
         match self.index(row, sample) {
             Some(at) => {
                 let old = std::mem::replace(&mut self.states[at], state);

@@ -6,10 +6,10 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::matching::{Doubt, Matcher, Verdict};
-use super::reader::LogReader;
 use super::saved::{self, Columns};
-use super::states::{Place, State, States};
 use crate::dataset::{Dataset, Form, Row};
+use crate::journal::LogReader;
+use crate::output::states::{Place, SlotState, SlotStates};
 use crate::paths::Artifacts;
 
 /// The code pages in which a spreadsheet may have saved an output.
@@ -28,8 +28,8 @@ const CODE_PAGES: [&str; 9] = [
 const FORMER: &str = "was-";
 
 #[derive(Default)]
-pub struct Survey {
-    pub states: States,
+pub struct ExistingRows {
+    pub states: SlotStates,
     /// The IDs of the answered rows whose text has changed.
     pub changed: Vec<String>,
     /// The IDs in the output that the input lacks.
@@ -37,28 +37,28 @@ pub struct Survey {
     /// How many rows have another gold label in the input by now.
     pub regolded: usize,
     /// Empty if there is no output yet.
-    pub(super) header: Vec<String>,
-    pub(super) form: Option<Form>,
+    pub header: Vec<String>,
+    pub form: Option<Form>,
     /// For each row of the output.
-    pub(super) places: Vec<Place>,
+    pub places: Vec<Place>,
     /// The code page that makes the file agree with the input, if the usual guess does not.
-    pub(super) encoding: Option<&'static str>,
+    pub encoding: Option<&'static str>,
     /// The rows of the output whose gold label came from the input, which has none now.
-    pub(super) ungolded: HashSet<usize>,
+    pub ungolded: HashSet<usize>,
     /// Where IDs are row numbers: by old number and sample, the row that it has become.
-    pub(super) moved: HashMap<(usize, u32), usize>,
+    pub moved: HashMap<(usize, u32), usize>,
     /// By row of the output: its ID, where the file has another.
-    pub(super) true_ids: HashMap<usize, String>,
+    pub true_ids: HashMap<usize, String>,
     /// The file was cut short or lost, so that rows after its last were not deleted on purpose.
-    pub(super) cut: bool,
+    pub cut: bool,
     /// Its last line has no line end.
-    pub(super) loose_end: bool,
+    pub loose_end: bool,
     renumbered: bool,
     /// How many rows their ID and text together did not place.
     doubted: usize,
 }
 
-impl Survey {
+impl ExistingRows {
     /// Reads the output, and its log only if some row is in doubt. It changes nothing.
     pub fn take(files: &Artifacts, dataset: &Dataset, samples: u32, guarded: bool) -> Result<Self> {
         let read = |encoding| Self::read(files, dataset, samples, guarded, encoding);
@@ -95,25 +95,25 @@ impl Survey {
         guarded: bool,
         encoding: Option<&'static str>,
     ) -> Result<Self> {
-        let states = States::new(dataset.len(), samples);
-        let mut survey = Self {
+        let states = SlotStates::new(dataset.len(), samples);
+        let mut existing = Self {
             states,
             cut: true,
             encoding,
             ..Self::default()
         };
         if !files.csv.exists() {
-            return Ok(survey);
+            return Ok(existing);
         }
         let mut table = saved::open(&files.csv, dataset, guarded, encoding)?;
         let mut row = Row::default();
         let mut more = table.read(&mut row)?;
         if !more && (table.header().is_empty() || !table.form().appendable) {
-            return Ok(survey);
+            return Ok(existing);
         }
         let columns = Columns::find(&files.csv, table.header(), dataset)?;
         let hasher = dataset.hasher_for(table.header());
-        (survey.header, survey.form, survey.cut) =
+        (existing.header, existing.form, existing.cut) =
             (table.header().to_vec(), Some(table.form()), false);
 
         let (mut doubts, mut own_gold) = (Vec::new(), HashMap::new());
@@ -134,14 +134,15 @@ impl Survey {
                 table.form().delimiter,
                 dataset,
             )?;
-            survey.loose_end = row.is_torn();
-            survey.cut = row.is_torn() && !columns.is_whole(&row, &survey.header, &files.log)?;
-            let (line, state) = (survey.places.len(), columns.state(&row));
-            survey.places.push(Place::NOWHERE);
+            existing.loose_end = row.is_torn();
+            existing.cut =
+                row.is_torn() && !columns.is_whole(&row, &existing.header, &files.log)?;
+            let (line, state) = (existing.places.len(), columns.state(&row));
+            existing.places.push(Place::NOWHERE);
             match found {
-                _ if survey.cut => {}
-                Some(at) if survey.states.is_free(at, sample) => {
-                    survey.claim(dataset, line, (at, sample), state, truth);
+                _ if existing.cut => {}
+                Some(at) if existing.states.is_free(at, sample) => {
+                    existing.claim(dataset, line, (at, sample), state, truth);
                     if !truth.is_empty() && dataset.gold(at).is_empty() {
                         own_gold.insert((id.to_owned(), sample), (line, truth.to_owned()));
                     }
@@ -158,12 +159,12 @@ impl Survey {
             more = table.read(&mut row)?;
         }
         if table.form().crlf && saved::ends_in_carriage_return(&files.csv) {
-            (survey.loose_end, survey.cut) = (true, true);
+            (existing.loose_end, existing.cut) = (true, true);
         }
-        survey.doubted = doubts.len();
-        survey.settle(doubts, dataset, &files.log)?;
-        survey.find_ungolded(own_gold, &files.log)?;
-        Ok(survey)
+        existing.doubted = doubts.len();
+        existing.settle(doubts, dataset, &files.log)?;
+        existing.find_ungolded(own_gold, &files.log)?;
+        Ok(existing)
     }
 
     /// Of the gold labels that only the output has, tells those that the input has lost from those
@@ -193,7 +194,7 @@ impl Survey {
         dataset: &Dataset,
         line: usize,
         (row, sample): (usize, u32),
-        state: State,
+        state: SlotState,
         truth: &str,
     ) {
         self.places[line] = Place::of(row, sample);
@@ -236,7 +237,7 @@ impl Survey {
                 }
                 Verdict::Changed { row } => {
                     self.changed.push(doubt.id.to_string());
-                    (row, State::Changed)
+                    (row, SlotState::Changed)
                 }
                 Verdict::Stray => {
                     strays.push(doubt);
@@ -280,7 +281,7 @@ impl Survey {
     }
 
     /// The place of the last row that stays.
-    pub(super) fn last(&self) -> Place {
+    pub fn last(&self) -> Place {
         self.places
             .iter()
             .copied()
@@ -290,7 +291,7 @@ impl Survey {
     }
 
     /// Whether rows can be added to the file as it is.
-    pub(super) fn is_tidy(&self) -> bool {
+    pub fn is_tidy(&self) -> bool {
         let ordered = self
             .places
             .windows(2)

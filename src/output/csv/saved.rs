@@ -6,10 +6,10 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 
-use super::reader::LogReader;
-use super::shape::column;
-use super::states::State;
+use super::layout::column;
 use crate::dataset::{Dataset, Row, Table, TableOptions};
+use crate::journal::LogReader;
+use crate::output::states::SlotState;
 use crate::record::{GRADE_COLUMNS, SAMPLE_COLUMN, Status, TIER_COLUMN};
 
 pub fn open(csv: &Path, dataset: &Dataset, guarded: bool, encoding: Option<&str>) -> Result<Table> {
@@ -74,8 +74,8 @@ impl Columns {
         cell(row, self.truth)
     }
 
-    pub fn state(&self, row: &Row) -> State {
-        State::of(
+    pub fn state(&self, row: &Row) -> SlotState {
+        SlotState::of(
             row.get(self.prediction),
             Status::parse(cell(row, self.status)),
         )

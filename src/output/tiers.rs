@@ -3,10 +3,10 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use super::entry::{Attempt, Entry};
-use super::matching::Matcher;
+use super::csv::matching::Matcher;
 use super::recover::{Unused, slot_of};
-use super::{LogReader, State, States, Store, Totals};
+use super::{LogReader, SlotState, SlotStates, Store, Totals};
+use crate::journal::{Attempt, LogRecord};
 use crate::record::{Outcome, Slot};
 
 /// The requests of one tier.
@@ -48,7 +48,7 @@ impl Store {
         let tier = || {
             (
                 Matcher::new(&self.dataset),
-                States::new(self.dataset.len(), 1),
+                SlotStates::new(self.dataset.len(), 1),
                 Totals::default(),
             )
         };
@@ -64,7 +64,7 @@ impl Store {
                 && let Some(slot) = slot_of(&entry, &self.dataset, matcher, answered)
                     .filter(|slot| slot.sample == 0)
             {
-                answered.set(slot.row, 0, State::Labelled);
+                answered.set(slot.row, 0, SlotState::Labelled);
                 each(slot.row, entry.stage, &outcome, at);
             }
         })?;
@@ -79,7 +79,7 @@ impl Store {
             self.journal.borrow().len(),
         );
         for (row, place) in drafts {
-            let all = |entry: Entry| entry.batch_share.into_iter().chain(entry.attempts);
+            let all = |entry: LogRecord| entry.batch_share.into_iter().chain(entry.attempts);
             let attempts = log
                 .at(place)?
                 .into_iter()

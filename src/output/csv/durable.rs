@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 const SYNC_EVERY: Duration = Duration::from_secs(1);
 
-pub(super) struct Durable {
+pub struct Durable {
     /// Results before this byte of the log are in the CSV, on disk.
     pub results_from: u64,
     /// The next ticket and the log's length at some moments: no later ticket has an earlier record.

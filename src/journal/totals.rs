@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::controls::ControlTotals;
-use super::entry::{Attempt, Entry, Kind, Stamp};
+use super::entry::{Attempt, Kind, LogRecord, Stamp};
 use super::usage::{CacheTotals, TokenTotals, add_at};
 use crate::figures::human_duration;
 use crate::job::Configuration;
@@ -64,7 +64,7 @@ struct Elapsed {
 
 impl Totals {
     /// Counts a record that was read back.
-    pub(super) fn add_entry(&mut self, entry: &Entry) {
+    pub fn add_entry(&mut self, entry: &LogRecord) {
         for attempt in entry.new_attempts() {
             self.add_attempt(entry.example_id.as_deref().unwrap_or(""), attempt);
         }
@@ -82,7 +82,7 @@ impl Totals {
         }
     }
 
-    pub(super) fn start_segment(&mut self, config: &Map<String, Value>) {
+    pub fn start_segment(&mut self, config: &Map<String, Value>) {
         self.earlier = self.elapsed();
         self.segment = None;
         self.model = billed_model(config);
@@ -95,7 +95,7 @@ impl Totals {
         self.configurations.push(current);
     }
 
-    pub(super) fn add_result(&mut self, stage: u8, attempts: &[Attempt]) {
+    pub fn add_result(&mut self, stage: u8, attempts: &[Attempt]) {
         if stage == Slot::GRADING {
             return;
         }
@@ -107,7 +107,7 @@ impl Totals {
         );
     }
 
-    pub(super) fn add_attempt(&mut self, id: &str, attempt: &Attempt) {
+    pub fn add_attempt(&mut self, id: &str, attempt: &Attempt) {
         if attempt.cache_hit {
             return self.cache_hits += 1;
         }

@@ -7,14 +7,14 @@ use std::path::PathBuf;
 const WINDOW: usize = 1 << 20;
 const READ_AHEAD: u64 = 1 << 14;
 
-/// Where a row lies on the [`Shelf`].
+/// Where a row lies on the [`SpillFile`].
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Shelved {
+pub struct Spilled {
     start: u64,
     len: u32,
 }
 
-pub(super) struct Shelf {
+pub struct SpillFile {
     /// For the file: the output's own disk, as the temporary folder may be memory.
     folder: PathBuf,
     file: Option<File>,
@@ -25,7 +25,7 @@ pub(super) struct Shelf {
     block: (u64, Vec<u8>),
 }
 
-impl Shelf {
+impl SpillFile {
     pub fn new(folder: PathBuf) -> Self {
         Self {
             folder,
@@ -36,7 +36,7 @@ impl Shelf {
         }
     }
 
-    pub fn put(&mut self, row: &[u8]) -> io::Result<Shelved> {
+    pub fn put(&mut self, row: &[u8]) -> io::Result<Spilled> {
         if self.recent.len() >= WINDOW {
             let mut file = match &self.file {
                 Some(file) => file,
@@ -51,10 +51,10 @@ impl Shelf {
             u32::try_from(row.len()).map_err(|_| io::Error::other("a row is longer than 4 GiB"))?;
         let start = self.in_file + self.recent.len() as u64;
         self.recent.extend_from_slice(row);
-        Ok(Shelved { start, len })
+        Ok(Spilled { start, len })
     }
 
-    pub fn get(&mut self, row: Shelved) -> io::Result<&[u8]> {
+    pub fn get(&mut self, row: Spilled) -> io::Result<&[u8]> {
         let len = u64::from(row.len);
         let (base, bytes) = match &self.file {
             Some(file) if row.start < self.in_file => {
@@ -89,14 +89,14 @@ mod tests {
 
     #[test]
     fn rows_come_back_whole_from_either_side_of_the_window() {
-        let mut shelf = Shelf::new(std::env::temp_dir());
+        let mut spill = SpillFile::new(std::env::temp_dir());
         let row = |number: usize| vec![number as u8; 1 + number * 37 % 9000];
         let places: Vec<_> = (0..3000)
-            .map(|number| shelf.put(&row(number)).unwrap())
+            .map(|number| spill.put(&row(number)).unwrap())
             .collect();
-        assert!(shelf.in_file > 0 && shelf.recent.len() < 2 * WINDOW);
+        assert!(spill.in_file > 0 && spill.recent.len() < 2 * WINDOW);
         for number in (0..3000).chain((0..3000).rev().step_by(7)) {
-            assert_eq!(shelf.get(places[number]).unwrap(), row(number));
+            assert_eq!(spill.get(places[number]).unwrap(), row(number));
         }
     }
 }

@@ -14,14 +14,14 @@ enum Source {
     Other,
 }
 
-pub(super) struct Shape {
+pub struct Layout {
     pub header: Vec<String>,
     pub writer: CellWriter,
     form: Form,
     sources: Vec<Source>,
 }
 
-impl Shape {
+impl Layout {
     /// The `existing` header, with the columns that it cannot do without added at its end.
     pub fn new(
         existing: &[String],
@@ -120,7 +120,7 @@ impl Shape {
 }
 
 /// The column of this exact name, else the first that differs only in case.
-pub(super) fn column(header: &[String], name: &str) -> Option<usize> {
+pub fn column(header: &[String], name: &str) -> Option<usize> {
     let exact = header.iter().position(|column| column == name);
     exact.or_else(|| {
         header

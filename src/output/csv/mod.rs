@@ -1,5 +1,12 @@
 //! Writes the output CSV in input order, from rows that finish in any order.
 
+pub mod durable;
+pub mod existing;
+pub mod layout;
+pub mod matching;
+pub mod saved;
+mod spill;
+
 use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -7,13 +14,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
 
-use super::Options;
-use super::saved::{self, Columns};
-use super::shape::Shape;
-use super::shelf::{Shelf, Shelved};
-use super::states::Place;
-use super::survey::Survey;
+use self::existing::ExistingRows;
+use self::layout::Layout;
+use self::saved::Columns;
+use self::spill::{SpillFile, Spilled};
 use crate::dataset::{Dataset, Form, Row};
+use crate::output::Options;
+use crate::output::states::Place;
 use crate::record::{Example, GRADE_COLUMNS, Outcome, Slot};
 use crate::{paths, platform};
 
@@ -24,21 +31,21 @@ const WINDOW: usize = 8 << 20;
 #[derive(Clone, Copy, Debug)]
 pub struct Ticket {
     number: u64,
-    pub(super) replaces: bool,
+    pub replaces: bool,
 }
 
 enum Waiting {
     Open,
     Skipped,
     Here(Box<[u8]>),
-    Shelved(Shelved),
+    Spilled(Spilled),
 }
 
-pub(super) struct Output {
+pub struct Output {
     path: PathBuf,
     dataset: Dataset,
     options: Options,
-    shape: Shape,
+    layout: Layout,
     /// The file's size and last row, while it is as we left it and rows can be added to its end.
     end: Option<(u64, Place)>,
     queue: VecDeque<(Place, Waiting)>,
@@ -47,9 +54,9 @@ pub(super) struct Output {
     /// How many rows at the head of the queue are no longer open.
     ready: usize,
     bytes_here: usize,
-    shelf: Shelf,
+    spill: SpillFile,
     /// Rows that belong before the end of the file, and wait for a merge.
-    patches: Vec<(Place, Shelved)>,
+    patches: Vec<(Place, Spilled)>,
     first_patch: u64,
     buffer: Vec<u8>,
     guard_noticed: bool,
@@ -59,10 +66,15 @@ pub(super) struct Output {
 }
 
 impl Output {
-    pub fn new(path: PathBuf, dataset: Dataset, options: Options, survey: &Survey) -> Result<Self> {
+    pub fn new(
+        path: PathBuf,
+        dataset: Dataset,
+        options: Options,
+        existing: &ExistingRows,
+    ) -> Result<Self> {
         Ok(Self {
-            shape: shape(survey, &dataset, &options),
-            shelf: Shelf::new(paths::make_parent(&path)?.to_owned()),
+            layout: layout(existing, &dataset, &options),
+            spill: SpillFile::new(paths::make_parent(&path)?.to_owned()),
             path,
             dataset,
             options,
@@ -132,7 +144,7 @@ impl Output {
         outcome: &Outcome,
     ) -> Result<()> {
         self.buffer.clear();
-        if self.shape.render(&mut self.buffer, example, slot, outcome) && !self.guard_noticed {
+        if self.layout.render(&mut self.buffer, example, slot, outcome) && !self.guard_noticed {
             self.guard_noticed = true;
             tracing::info!(
                 "Cells that a spreadsheet would run as formulas get a leading '; --raw_cells turns that off"
@@ -142,8 +154,8 @@ impl Output {
             self.bytes_here += self.buffer.len();
             Waiting::Here(self.buffer.as_slice().into())
         } else {
-            Waiting::Shelved(
-                self.shelf
+            Waiting::Spilled(
+                self.spill
                     .put(&self.buffer)
                     .map_err(|error| self.cannot(error))?,
             )
@@ -156,9 +168,9 @@ impl Output {
     /// Adds a row from the log to the next merge.
     pub fn patch(&mut self, example: &Example, slot: Slot, outcome: &Outcome) -> Result<()> {
         self.buffer.clear();
-        self.shape.render(&mut self.buffer, example, slot, outcome);
+        self.layout.render(&mut self.buffer, example, slot, outcome);
         let row = self
-            .shelf
+            .spill
             .put(&self.buffer)
             .map_err(|error| self.cannot(error))?;
         self.first_patch = self.written_before();
@@ -212,8 +224,8 @@ impl Output {
                     self.bytes_here -= bytes.len();
                     self.buffer.extend_from_slice(&bytes);
                 }
-                Waiting::Shelved(shelved) => {
-                    self.buffer.extend_from_slice(self.shelf.get(shelved)?)
+                Waiting::Spilled(shelved) => {
+                    self.buffer.extend_from_slice(self.spill.get(shelved)?)
                 }
                 Waiting::Open | Waiting::Skipped => continue,
             }
@@ -228,7 +240,7 @@ impl Output {
                 _ => {
                     self.first_patch = self.written_before().min(self.head - 1);
                     self.patches
-                        .push((place, self.shelf.put(&self.buffer[start..])?));
+                        .push((place, self.spill.put(&self.buffer[start..])?));
                     self.buffer.truncate(start);
                 }
             }
@@ -260,18 +272,18 @@ impl Output {
         }
     }
 
-    /// Brings the file, as `survey` found it, into order with the patches in their places.
-    pub fn merge(&mut self, survey: &Survey) -> Result<()> {
+    /// Brings the file, as `existing` found it, into order with the patches in their places.
+    pub fn merge(&mut self, existing: &ExistingRows) -> Result<()> {
         let last = self
             .patches
             .iter()
             .map(|(place, _)| *place)
-            .fold(survey.last(), Place::max);
+            .fold(existing.last(), Place::max);
         let as_it_is =
-            survey.is_tidy() && survey.header == self.shape.header && self.patches.is_empty();
+            existing.is_tidy() && existing.header == self.layout.header && self.patches.is_empty();
         if !as_it_is {
             self.end = None;
-            match self.rewrite(survey) {
+            match self.rewrite(existing) {
                 Err(error)
                     if self.path.exists()
                         && error
@@ -286,7 +298,7 @@ impl Output {
             self.patches = Vec::new();
         }
         if self.queue.is_empty() {
-            self.shelf.clear();
+            self.spill.clear();
         }
         (self.end, self.held) = (
             Some((self.size().map_err(|error| self.cannot(error))?, last)),
@@ -295,7 +307,7 @@ impl Output {
         Ok(())
     }
 
-    fn rewrite(&mut self, survey: &Survey) -> Result<()> {
+    fn rewrite(&mut self, existing: &ExistingRows) -> Result<()> {
         // Asked first, since a failed rename would come only after all the work.
         if self.path.exists() {
             File::options()
@@ -303,7 +315,7 @@ impl Output {
                 .open(&self.path)
                 .with_context(|| format!("cannot write {}", self.path.display()))?;
         }
-        if survey.form.is_some_and(|form| !form.appendable) {
+        if existing.form.is_some_and(|form| !form.appendable) {
             let kept = paths::unused(&self.path, "bak");
             fs::copy(&self.path, &kept)
                 .with_context(|| format!("cannot write {}", kept.display()))?;
@@ -312,22 +324,22 @@ impl Output {
                 kept.display()
             );
         }
-        let mut old = Shelf::new(paths::make_parent(&self.path)?.to_owned());
-        let mut rows = self.shelve_old_rows(survey, &mut old)?;
+        let mut old = SpillFile::new(paths::make_parent(&self.path)?.to_owned());
+        let mut rows = self.shelve_old_rows(existing, &mut old)?;
         rows.extend(self.patches.iter().map(|(place, row)| (*place, true, *row)));
         rows.sort_by_key(|(place, ..)| *place);
-        let (shape, patches) = (&self.shape, &mut self.shelf);
+        let (layout, patches) = (&self.layout, &mut self.spill);
         paths::replace(&self.path, |out| {
             let mut head = Vec::new();
-            shape.writer.start(&mut head);
-            shape
+            layout.writer.start(&mut head);
+            layout
                 .writer
-                .row(&mut head, shape.header.iter().map(String::as_str));
+                .row(&mut head, layout.header.iter().map(String::as_str));
             out.write_all(&head)?;
             for same in rows.chunk_by(|a, b| a.0 == b.0 && a.0.row().is_some()) {
                 match (same.iter().rfind(|(_, is_patch, _)| !is_patch), same.last()) {
                     (Some(&(.., was)), Some(&(_, true, is))) => {
-                        out.write_all(&shape.replace(old.get(was)?, patches.get(is)?))?
+                        out.write_all(&layout.replace(old.get(was)?, patches.get(is)?))?
                     }
                     (_, Some(&(_, true, row))) => out.write_all(patches.get(row)?)?,
                     (_, Some(&(_, false, row))) => out.write_all(old.get(row)?)?,
@@ -338,47 +350,47 @@ impl Output {
         })
     }
 
-    /// The file's rows in our shape, with their true IDs and the input's gold labels.
+    /// The file's rows in our layout, with their true IDs and the input's gold labels.
     fn shelve_old_rows(
         &mut self,
-        survey: &Survey,
-        shelf: &mut Shelf,
-    ) -> Result<Vec<(Place, bool, Shelved)>> {
-        let mut rows = Vec::with_capacity(survey.places.len() + self.patches.len());
-        if survey.places.is_empty() {
+        existing: &ExistingRows,
+        spill: &mut SpillFile,
+    ) -> Result<Vec<(Place, bool, Spilled)>> {
+        let mut rows = Vec::with_capacity(existing.places.len() + self.patches.len());
+        if existing.places.is_empty() {
             return Ok(rows);
         }
-        // Rows already rendered fix our shape, so a column added meanwhile must wait for a resume.
-        let moved = |name| super::shape::column(&survey.header, name);
-        let same_start = self.shape.header.starts_with(&survey.header);
+        // Rows already rendered fix our layout, so a column added meanwhile must wait for a resume.
+        let moved = |name| self::layout::column(&existing.header, name);
+        let same_start = self.layout.header.starts_with(&existing.header);
         let sources: Vec<_> = self
-            .shape
+            .layout
             .header
             .iter()
             .enumerate()
             .map(|(at, name)| if same_start { Some(at) } else { moved(name) })
             .collect();
-        if let Some(added) = survey
+        if let Some(added) = existing
             .header
             .iter()
-            .find(|name| !self.shape.header.contains(name))
+            .find(|name| !self.layout.header.contains(name))
         {
             return Err(anyhow!(
                 "{} has gained the column {added} during the run",
                 self.path.display()
             ));
         }
-        let columns = Columns::find(&self.path, &self.shape.header, &self.dataset)?;
+        let columns = Columns::find(&self.path, &self.layout.header, &self.dataset)?;
         let (mut table, mut row) = (
             saved::open(
                 &self.path,
                 &self.dataset,
                 self.options.guard,
-                survey.encoding,
+                existing.encoding,
             )?,
             Row::default(),
         );
-        for (line, &place) in survey.places.iter().enumerate() {
+        for (line, &place) in existing.places.iter().enumerate() {
             if !table.read(&mut row)? || place == Place::NOWHERE {
                 continue;
             }
@@ -386,11 +398,11 @@ impl Output {
                 .row()
                 .filter(|_| !self.dataset.has_ids())
                 .map(|row| (row + 1).to_string());
-            let id = numbered.as_ref().or(survey.true_ids.get(&line));
+            let id = numbered.as_ref().or(existing.true_ids.get(&line));
             let gold = place
                 .row()
                 .map(|row| self.dataset.gold(row))
-                .filter(|gold| !gold.is_empty() || survey.ungolded.contains(&line));
+                .filter(|gold| !gold.is_empty() || existing.ungolded.contains(&line));
             let old_gold = columns
                 .truth
                 .and_then(|at| sources[at])
@@ -404,18 +416,18 @@ impl Output {
                 (_, Some(id), _) if at == columns.id => id.as_str(),
                 (_, _, Some(gold)) if Some(at) == columns.truth => gold,
                 // A grade was given against the old gold answer.
-                _ if regolded && GRADE_COLUMNS.contains(&self.shape.header[at].as_str()) => "",
+                _ if regolded && GRADE_COLUMNS.contains(&self.layout.header[at].as_str()) => "",
                 ("", ..) if Some(at) == columns.sample => "0",
                 (old, ..) => old,
             };
             self.buffer.clear();
-            self.shape
+            self.layout
                 .writer
                 .row(&mut self.buffer, sources.iter().enumerate().map(cell));
             rows.push((
                 place,
                 false,
-                shelf
+                spill
                     .put(&self.buffer)
                     .map_err(|error| self.cannot(error))?,
             ));
@@ -432,8 +444,8 @@ impl Output {
 }
 
 /// A resumed file keeps its form, unless that is one to which we cannot add.
-fn shape(survey: &Survey, dataset: &Dataset, options: &Options) -> Shape {
-    let delimiter = survey
+fn layout(existing: &ExistingRows, dataset: &Dataset, options: &Options) -> Layout {
+    let delimiter = existing
         .form
         .map(|form| form.delimiter)
         .or(options.delimiter)
@@ -442,9 +454,9 @@ fn shape(survey: &Survey, dataset: &Dataset, options: &Options) -> Shape {
         delimiter: delimiter.unwrap_or(b';'),
         ..Form::default()
     };
-    let form = survey.form.filter(|form| form.appendable).unwrap_or(new);
-    Shape::new(
-        &survey.header,
+    let form = existing.form.filter(|form| form.appendable).unwrap_or(new);
+    Layout::new(
+        &existing.header,
         dataset,
         &options.extra_columns,
         form,

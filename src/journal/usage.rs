@@ -25,7 +25,7 @@ pub struct TokenTotals {
 }
 
 impl TokenTotals {
-    pub(super) fn add(&mut self, billed: &Billed) {
+    pub fn add(&mut self, billed: &Billed) {
         let TokenParts {
             cached,
             written,
@@ -48,7 +48,7 @@ impl TokenTotals {
 }
 
 /// The tokens of one attempt.
-pub(super) struct Billed {
+pub struct Billed {
     input: u64,
     output: u64,
     parts: TokenParts,
@@ -70,11 +70,11 @@ pub struct CacheTotals {
 }
 
 /// A provider's report can hold any number of paths; the totals must stay small.
-const MOST_PATHS: usize = 64;
+const MAX_PATHS: usize = 64;
 
 impl CacheTotals {
     /// Counts a response's usage report, and returns its tokens if it names any.
-    pub(super) fn add(&mut self, response: &Response) -> Option<Billed> {
+    pub fn add(&mut self, response: &Response) -> Option<Billed> {
         let mut seen = Seen::default();
         self.attempts_with_usage_metadata += u64::from(response.usage_metadata.is_some());
         // Where the counts are known already, only the cache's fields are left to find.
@@ -182,10 +182,10 @@ fn add(total: &mut u64, count: u64) {
 }
 
 /// Adds to a count by name, unless there are too many names already.
-pub(super) fn add_at(totals: &mut BTreeMap<String, u64>, name: &str, count: u64) {
+pub fn add_at(totals: &mut BTreeMap<String, u64>, name: &str, count: u64) {
     if let Some(total) = totals.get_mut(name) {
         add(total, count);
-    } else if totals.len() < MOST_PATHS && name.len() <= 256 {
+    } else if totals.len() < MAX_PATHS && name.len() <= 256 {
         totals.insert(name.to_owned(), count);
     }
 }

@@ -6,29 +6,29 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::reader::LogReader;
-use super::states::{State, States};
 use crate::dataset::{Dataset, number};
+use crate::journal::LogReader;
+use crate::output::states::{SlotState, SlotStates};
 
 /// An output row in doubt.
-pub(super) struct Doubt {
+pub struct Doubt {
     /// Its number among the output's rows.
     pub line: usize,
     pub id: Box<str>,
     /// Of its text, if the output still has the columns.
     pub hash: Option<u64>,
     pub sample: u32,
-    pub state: State,
+    pub state: SlotState,
     pub truth: Box<str>,
 }
 
-pub(super) enum Verdict {
+pub enum Verdict {
     Is { row: usize, true_id: Option<String> },
     Changed { row: usize },
     Stray,
 }
 
-pub(super) struct Matcher<'a> {
+pub struct Matcher<'a> {
     dataset: &'a Dataset,
     /// Input rows by text hash, sorted, once they are needed.
     by_text: Vec<(u64, usize)>,
@@ -58,7 +58,7 @@ impl<'a> Matcher<'a> {
     }
 
     /// Where IDs are row numbers: the first free row with this text.
-    pub fn moved(&mut self, hash: Option<u64>, sample: u32, states: &States) -> Option<usize> {
+    pub fn moved(&mut self, hash: Option<u64>, sample: u32, states: &SlotStates) -> Option<usize> {
         let hash = hash.filter(|_| !self.dataset.has_ids())?;
         if self.by_text.is_empty() {
             self.by_text
@@ -80,7 +80,7 @@ impl<'a> Matcher<'a> {
     }
 
     /// Reads what the log knows of the rows in doubt.
-    pub fn consult(&mut self, log: &Path, doubts: &[Doubt], states: &States) -> Result<()> {
+    pub fn consult(&mut self, log: &Path, doubts: &[Doubt], states: &SlotStates) -> Result<()> {
         if doubts.is_empty() || !log.exists() {
             return Ok(());
         }
@@ -117,7 +117,7 @@ impl<'a> Matcher<'a> {
         })
     }
 
-    pub fn judge(&mut self, doubt: &Doubt, states: &States) -> Verdict {
+    pub fn judge(&mut self, doubt: &Doubt, states: &SlotStates) -> Verdict {
         let dataset = self.dataset;
         let named = dataset.position(&doubt.id);
         let asked = self.asked.get(&doubt.id).copied();

@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use serde_json::{Map, Value, json};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::entry::{Entry, FORMAT_VERSION, Kind};
+use super::entry::{FORMAT_VERSION, Kind, LogRecord};
 use super::reader::LogReader;
 use super::totals::Totals;
 use crate::job::Configuration;
@@ -26,10 +26,10 @@ pub struct History {
     pub totals: Totals,
     pub notes: BTreeMap<String, Value>,
     /// Results from this byte on may be missing from the CSV.
-    pub(super) results_from: u64,
+    pub results_from: u64,
     /// Replies from this byte on may not have been used yet.
-    pub(super) pending_from: u64,
-    pub(super) metadata_at: u64,
+    pub pending_from: u64,
+    pub metadata_at: u64,
 }
 
 impl History {
@@ -80,7 +80,7 @@ impl History {
         Ok(())
     }
 
-    fn take_settings(&mut self, at: u64, entry: Entry) -> bool {
+    fn take_settings(&mut self, at: u64, entry: LogRecord) -> bool {
         match entry.record_type {
             Kind::RunMetadata => {
                 (self.metadata_at, self.is_ours) = (at, entry.format_version.is_some());

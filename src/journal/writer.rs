@@ -25,7 +25,7 @@ pub struct Heading {
     pub resumed: bool,
 }
 
-pub(super) struct Journal {
+pub struct Journal {
     path: PathBuf,
     file: File,
     /// Records that the operating system does not have yet.
