@@ -56,6 +56,12 @@ pub enum FaultKind {
     RateLimited,
     /// Ask again at once: the client has dropped a control, changed dialect or renewed its token.
     Adjusted,
+    /// Ask again with another [`Request::output_limit`](crate::Request::output_limit): this one
+    /// cut the reply off, or was too much for a rate limit.
+    OutputLimit,
+    /// Ask again without [`Request::output_limit`](crate::Request::output_limit): the model cannot
+    /// give that much anyway.
+    LimitTooHigh,
     /// Fail the row: 400, 413 or 422.
     Rejected,
     /// Fail the row: a content filter refused it.

@@ -28,7 +28,7 @@ mod token;
 mod transport;
 
 pub use client::{
-    BatchLimits, BatchResults, BatchStatus, BatchTrace, Client, Prepared, StagedBatch,
+    BatchLimits, BatchResults, BatchStatus, BatchTrace, Client, Prepared, RequestSize, StagedBatch,
 };
 pub use dialect::Dialect;
 pub use endpoint::Endpoint;

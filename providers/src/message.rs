@@ -21,6 +21,9 @@ pub struct Request {
     pub schema: Option<Arc<RawValue>>,
     /// Which repeat of the question this is; it is added to the seed.
     pub sample: u32,
+    /// The most tokens of the reply, reasoning included. A lower limit in the settings stands.
+    /// It is no part of the request's hash, since a reply that it does not cut is the same without it.
+    pub output_limit: Option<u64>,
 }
 
 impl Request {
@@ -33,6 +36,7 @@ impl Request {
             follow_up: None,
             schema: None,
             sample: 0,
+            output_limit: None,
         }
     }
 }

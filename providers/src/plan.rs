@@ -1,13 +1,14 @@
 //! What requests look like for now: the controls that are sent, and those that were dropped.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use http::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
+use crate::client::LimitField;
 use crate::control::{self, Control};
 use crate::dialect::{Format, Prompt};
 use crate::preset::Json;
@@ -46,6 +47,7 @@ pub(crate) struct Template {
     pub sent: Vec<(Control, String)>,
     pub json: Json,
     pub record: Arc<RawValue>,
+    pub limit: OnceLock<LimitField>,
 }
 
 /// One control's fate: its path and wire value, or why it is left out.
@@ -198,6 +200,7 @@ impl Plan {
             sent,
             json,
             record,
+            limit: OnceLock::new(),
         }
     }
 

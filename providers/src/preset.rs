@@ -33,6 +33,8 @@ pub(crate) struct Preset {
     pub metadata_path: Option<String>,
     pub json: Json,
     pub logprobs_as_number: bool,
+    /// Whether the service at `base_url` has OpenAI's or Anthropic's batch jobs.
+    pub batch_api: bool,
     /// A switch that makes a gateway refuse the fields that it would drop silently.
     pub strict_field: Option<String>,
     /// Our names of service tiers, and the provider's.

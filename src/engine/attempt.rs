@@ -200,12 +200,14 @@ pub fn record_fault(fault: &Fault, attempt: &mut Attempt) -> Option<Status> {
         FaultKind::Rejected => ("Rejected", Some(Status::RequestRejected)),
         FaultKind::Filtered => ("Filtered", Some(Status::ContentFilter)),
         FaultKind::RateLimited => ("RateLimited", None),
+        FaultKind::OutputLimit => ("OutputLimit", None),
         FaultKind::Fatal => ("Fatal", None),
         _ => ("BadResponse", Some(Status::ProviderResponseError)),
     };
     let category = match (status, fault.kind, fault.status) {
         (Some(status), ..) => category(status),
         (None, FaultKind::RateLimited, _) => "resource_exhausted",
+        (None, FaultKind::OutputLimit, _) => "budget_output_limit",
         (None, _, Some(402 | 429)) => "provider_billing",
         (None, ..) => "halt",
     };

@@ -116,6 +116,7 @@ impl Health {
         state.reached |= fault.kind != FaultKind::Unreachable;
         match fault.kind {
             FaultKind::Fatal => self.stop.halt(&fault.message),
+            FaultKind::OutputLimit => {}
             FaultKind::Rejected | FaultKind::Filtered if state.answered => {}
             FaultKind::Rejected | FaultKind::Filtered => {
                 state.rejections.push((fault.status, fault.code.clone()))

@@ -60,6 +60,8 @@ pub struct BatchStatus {
     pub failure: Option<Fault>,
     /// Routes of the result files.
     files: Vec<String>,
+    /// Routes of all that the provider stores of the job.
+    stored: Vec<String>,
     dialect: Dialect,
 }
 
@@ -82,6 +84,8 @@ impl Endpoint {
         const WRAPPING: usize = 160;
         let (requests, bytes) = match self.dialect {
             _ if self.has_gemini_cache() => return None,
+            // A provider that is known only by the user's address is taken at the user's word.
+            _ if self.preset.base_url.is_some() && !self.preset.batch_api => return None,
             Dialect::Anthropic => (100_000, 256_000_000),
             _ => (50_000, 200_000_000),
         };
@@ -204,13 +208,17 @@ impl Client {
                 done,
                 failure: None,
                 files,
+                stored: vec![route],
                 dialect: Dialect::Anthropic,
             });
         }
         let state = required(&json, "status")?;
-        let files = ["output_file_id", "error_file_id"]
-            .into_iter()
-            .filter_map(|name| json[name].as_str());
+        let file = |name: &str| {
+            let id = json[name].as_str().filter(|id| !id.is_empty())?;
+            Some(format!("files/{id}"))
+        };
+        let results = ["output_file_id", "error_file_id"].map(file);
+        let results = results.into_iter().flatten();
         let responses = json["endpoint"]
             .as_str()
             .map_or(self.state().plan.dialect == Dialect::Responses, |route| {
@@ -224,10 +232,8 @@ impl Client {
             failure: (state == "failed").then(|| self.job_failure(job, &json["errors"]["data"][0])),
             state,
             done,
-            files: files
-                .filter(|id| !id.is_empty())
-                .map(|id| format!("files/{id}/content"))
-                .collect(),
+            files: results.clone().map(|file| file + "/content").collect(),
+            stored: results.chain(file("input_file_id")).collect(),
             dialect: if responses {
                 Dialect::Responses
             } else {
@@ -248,6 +254,36 @@ impl Client {
             download: None,
             buffer: Vec::new(),
             start: 0,
+        }
+    }
+
+    /// Deletes the requests and results of a job. False if it is still running, and so has to stay.
+    pub async fn delete_batch(&self, job: &str) -> Result<bool, Fault> {
+        let status = match self.poll_batch(job).await {
+            Err(fault) if fault.status == Some(404) => return Ok(true),
+            status => status?,
+        };
+        if status.ended {
+            for route in &status.stored {
+                self.delete(route).await?;
+            }
+        }
+        Ok(status.ended)
+    }
+
+    /// Deletes the file that was staged for a job which was never made.
+    pub async fn discard_staged(&self, trace: &BatchTrace) -> Result<(), Fault> {
+        match &trace.file {
+            Some(file) => self.delete(&format!("files/{file}")).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn delete(&self, route: &str) -> Result<(), Fault> {
+        let call = Call::new(Method::DELETE, self.endpoint.base.join(route));
+        match self.call(call).await {
+            Err(fault) if fault.status != Some(404) => Err(fault),
+            _ => Ok(()),
         }
     }
 
@@ -321,9 +357,22 @@ fn write_items(out: &mut Vec<u8>, items: &[(String, Prepared)], fields: &str, en
     );
     for (id, item) in items {
         out.extend(format!(r#"{{"custom_id":{},{fields}:"#, Value::from(id.as_str())).bytes());
-        out.extend_from_slice(&item.body);
+        if item.template.dialect == Dialect::Anthropic {
+            out.extend(with_hour_cache(&item.body).bytes());
+        } else {
+            out.extend_from_slice(&item.body);
+        }
         out.extend([b'}', end]);
     }
+}
+
+/// A job outlasts the five minutes of Anthropic's usual cache, and each miss is billed as a write.
+/// The row cannot match, since its quotes are escaped.
+fn with_hour_cache(body: &[u8]) -> String {
+    String::from_utf8_lossy(body).replace(
+        r#""cache_control":{"type":"ephemeral"}"#,
+        r#""cache_control":{"type":"ephemeral","ttl":"1h"}"#,
+    )
 }
 
 /// A line of results, in either provider's form.

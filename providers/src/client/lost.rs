@@ -14,7 +14,7 @@ use crate::{Dialect, Fault, FaultKind};
 
 /// How far this machine's clock may be from the provider's.
 const SKEW: Duration = Duration::from_secs(600);
-const MOST_PAGES: usize = 100;
+const MAX_PAGES: usize = 100;
 
 /// What a job is known by apart from its ID. Its serialised form opens in every later version.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -23,7 +23,7 @@ pub struct BatchTrace {
     begun: i64,
     requests: usize,
     /// The ID of its file, at OpenAI.
-    file: Option<String>,
+    pub(super) file: Option<String>,
 }
 
 impl BatchTrace {
@@ -42,13 +42,8 @@ impl BatchTrace {
 
     /// How long ago it was staged.
     pub fn age(&self) -> Duration {
-        Duration::from_secs(
-            Timestamp::now()
-                .as_second()
-                .saturating_sub(self.begun)
-                .try_into()
-                .unwrap_or(0),
-        )
+        let seconds = Timestamp::now().as_second().saturating_sub(self.begun);
+        Duration::from_secs(seconds.try_into().unwrap_or(0))
     }
 
     /// Whether no other job can be taken for it. Otherwise, only the IDs of its items tell it from one of
@@ -78,7 +73,7 @@ impl Client {
             "after"
         };
         let (mut found, mut last) = (Vec::new(), None::<String>);
-        for _ in 0..MOST_PAGES {
+        for _ in 0..MAX_PAGES {
             let mut url = self.endpoint.base.join(self.batches_route());
             url.query_pairs_mut()
                 .append_pair("limit", "100")

@@ -4,6 +4,7 @@ mod adjust;
 mod batch;
 mod cache;
 mod call;
+mod limit;
 mod lost;
 mod models;
 mod renewal;
@@ -19,6 +20,8 @@ use serde_json::value::RawValue;
 use sha2::Digest;
 
 pub use self::batch::{BatchLimits, BatchResults, BatchStatus, StagedBatch};
+pub(crate) use self::limit::LimitField;
+pub use self::limit::RequestSize;
 pub use self::lost::BatchTrace;
 use self::renewal::Renewal;
 use crate::classify::{self, Complaint};
@@ -58,13 +61,16 @@ struct State {
 pub struct Prepared {
     template: Arc<Template>,
     body: Bytes,
+    /// Where the row starts in `body`.
+    row_start: usize,
+    output_limit: Option<u64>,
     sample: u32,
 }
 
 impl Prepared {
     /// SHA-256 over the endpoint, the body and the sample index.
     pub fn hash(&self) -> [u8; 32] {
-        let rest = &self.body[self.template.head.len()..];
+        let rest = &self.body[self.row_start..];
         self.template
             .hash
             .clone()
@@ -129,17 +135,23 @@ impl Client {
     /// Puts a request in wire form. Only its row is escaped anew if an earlier one shared the other parts.
     pub fn prepare(&self, request: &Request) -> Prepared {
         let template = self.template(request);
-        let room = template.head.len() + request.row.len() * 9 / 8 + 16 + template.tail.len();
+        let limited = request
+            .output_limit
+            .and_then(|limit| self.limited_head(&template, limit));
+        let head = limited.as_ref().unwrap_or(&template.head);
+        let room = head.len() + request.row.len() * 9 / 8 + 16 + template.tail.len();
         let mut body = Vec::with_capacity(room);
         // The row's opening quote lands on the head's last byte, and its closing quote is taken off.
-        let start = template.head.len().saturating_sub(1);
-        body.extend_from_slice(&template.head[..start]);
+        let start = head.len().saturating_sub(1);
+        body.extend_from_slice(&head[..start]);
         // Writing a string to memory cannot fail.
         let _ = serde_json::to_writer(&mut body, &request.row);
-        body[start..=start].copy_from_slice(&template.head[start..]);
+        body[start..=start].copy_from_slice(&head[start..]);
         body.pop();
         body.extend_from_slice(&template.tail);
         Prepared {
+            row_start: head.len(),
+            output_limit: request.output_limit.filter(|_| limited.is_some()),
             template,
             body: body.into(),
             sample: request.sample,

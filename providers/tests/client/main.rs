@@ -4,6 +4,7 @@
 mod controls;
 mod faults;
 mod jobs;
+mod limits;
 mod network;
 mod replies;
 mod setup;

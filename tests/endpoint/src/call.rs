@@ -181,6 +181,19 @@ impl Call {
         self.rows.first().map_or("", |row| &row.text)
     }
 
+    /// The most output tokens that it allows.
+    pub fn output_limit(&self) -> Option<u64> {
+        let body = &self.body;
+        match self.dialect {
+            Dialect::Chat => body["max_completion_tokens"]
+                .as_u64()
+                .or(body["max_tokens"].as_u64()),
+            Dialect::Responses => body["max_output_tokens"].as_u64(),
+            Dialect::Anthropic => body["max_tokens"].as_u64(),
+            Dialect::Gemini => body["generationConfig"]["maxOutputTokens"].as_u64(),
+        }
+    }
+
     /// The first HTTP header of this name.
     pub fn header(&self, name: &str) -> Option<&str> {
         self.request.header(name)

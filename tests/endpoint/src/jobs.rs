@@ -71,6 +71,9 @@ impl Jobs {
             path.next(),
         ) {
             ("POST", "files", None, _) => self.upload(request)?,
+            ("DELETE", "batches", Some(id), None) if anthropic => {
+                json!({ "id": id, "type": "message_batch_deleted" })
+            }
             ("DELETE", "files", Some(id), None) => {
                 json!({ "id": id, "object": "file", "deleted": true })
             }

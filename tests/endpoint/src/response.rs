@@ -217,6 +217,19 @@ impl Response {
         }
     }
 
+    /// Breaks the answer off at the call's output limit, if its output tokens are more.
+    pub fn within_limit(mut self, call: &Call) -> Self {
+        if let (Some(usage), Some(limit)) = (&mut self.usage, call.output_limit())
+            && usage.output > limit
+        {
+            usage.output = limit;
+            usage.reasoning = usage.reasoning.min(limit);
+            self.finish = Finish::Length;
+            self.content = Content::Text(r#"{"lab"#.to_owned());
+        }
+        self
+    }
+
     /// Reports no usage.
     pub fn no_usage(self) -> Self {
         Self {
