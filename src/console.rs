@@ -1,6 +1,7 @@
 //! Notices on standard error: `tracing` events from anywhere end up here.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::fmt::{Debug, Write as _};
 use std::fs::File;
 use std::io::{IsTerminal, Write};
@@ -16,12 +17,15 @@ static CONSOLE: Mutex<Console> = Mutex::new(Console {
     level: Level::INFO,
     bar: None,
     copy: None,
+    file_notices: BTreeSet::new(),
 });
 
 struct Console {
     level: Level,
     bar: Option<ProgressBar>,
     copy: Option<File>,
+    /// Those already shown: a file repeats its notices each time that it is read.
+    file_notices: BTreeSet<String>,
 }
 
 fn console() -> MutexGuard<'static, Console> {
@@ -87,6 +91,10 @@ impl<S: Subscriber> Layer<S> for Notices {
         event.record(&mut |_: &Field, value: &dyn Debug| {
             let _ = write!(text, "{value:?}");
         });
+        let is_about_file = event.metadata().target() == labelmill_tables::notice::TARGET;
+        if is_about_file && !console().file_notices.insert(text.clone()) {
+            return;
+        }
         show(*event.metadata().level(), &printable(&text));
     }
 }

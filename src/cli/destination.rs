@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 
-use crate::dataset::{Cell, Workbook, write_table};
+use crate::dataset::{Workbook, XlsxCell, save_workbook, write_table};
 use crate::job::usage;
 use crate::report::{Document, Format, Grid};
 use crate::{paths, study};
@@ -129,13 +129,13 @@ fn write_workbook(grid: &Grid, path: &Path) -> Result<()> {
                     Ok(number)
                         if number.is_finite() && !NAMES.contains(&&*column.to_lowercase()) =>
                     {
-                        Cell::Number(number)
+                        XlsxCell::Number(number)
                     }
-                    _ => Cell::Text(text),
+                    _ => XlsxCell::Text(text),
                 }),
         )?;
     }
-    book.save(path)
+    save_workbook(book, path)
 }
 
 /// Refuses to write over one of `inputs`, or over the answers of any run.

@@ -20,10 +20,10 @@ pub fn read_codebook(path: &Path) -> Result<String> {
         .to_string_lossy()
         .to_lowercase();
     if !TABLES.contains(&ending.as_str()) {
-        return read_text(path);
+        return Ok(read_text(path)?);
     }
     let mut table = match Table::open(path, &TableOptions::default()) {
-        Err(_) if ending.ends_with("sv") => return read_text(path),
+        Err(_) if ending.ends_with("sv") => return Ok(read_text(path)?),
         table => table?,
     };
     // Such a file may be the plain form, whose first line is a label like any other.
@@ -31,7 +31,7 @@ pub fn read_codebook(path: &Path) -> Result<String> {
         !table.is_workbook() && (table.header().len() == 1 || table.delimiter() == Some(b'\t'));
     let label = match label_columns(table.header(), may_be_plain)[..] {
         [label] => label,
-        [] if may_be_plain => return read_text(path),
+        [] if may_be_plain => return Ok(read_text(path)?),
         [] => bail!(
             "{}: no column is called label; give the table a first row such as `label`, `definition`",
             path.display()

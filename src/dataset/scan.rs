@@ -9,8 +9,8 @@ use super::gold::Labels;
 use super::ids::Ids;
 use super::layout::{NO_COLUMN, Shown};
 use super::leading::Leading;
-use super::notice::{Tally, quote};
-use super::{ColumnChoice, Gold, Layout, Problems, Row, Table, TableOptions, names};
+use super::notice::{Lines, quote};
+use super::{ColumnChoice, Gold, Layout, Problems, Row, Source, Table, TableOptions, names};
 use crate::record::{Example, TaskKind, text_hash};
 
 /// How to read an input.
@@ -27,7 +27,7 @@ pub struct DatasetOptions {
 pub struct Dataset(Arc<Scan>);
 
 struct Scan {
-    path: PathBuf,
+    source: Source,
     options: DatasetOptions,
     input_header: Vec<String>,
     delimiter: Option<u8>,
@@ -48,8 +48,10 @@ struct Rows {
 }
 
 impl Dataset {
-    pub fn open(path: &Path, options: &DatasetOptions) -> Result<Self> {
-        let mut table = Table::open(path, &options.table)?;
+    pub fn open(source: impl Into<Source>, options: &DatasetOptions) -> Result<Self> {
+        let source = source.into();
+        let path = source.name();
+        let mut table = Table::open(&source, &options.table)?;
         let input_header = table.header().to_vec();
         let gold = options
             .labels
@@ -79,13 +81,13 @@ impl Dataset {
             bail!(
                 "{}: {}",
                 path.display(),
-                describe_twins(Table::open(path, &options.table)?, id, twins)?
+                describe_twins(Table::open(&source, &options.table)?, id, twins)?
             );
         }
         let leading = Leading::new(path, &input_header, &layout, gold.is_some());
-        let (path, options, delimiter) = (path.to_owned(), options.clone(), table.delimiter());
+        let (options, delimiter) = (options.clone(), table.delimiter());
         Ok(Self(Arc::new(Scan {
-            path,
+            source,
             options,
             input_header,
             delimiter,
@@ -213,7 +215,7 @@ impl Dataset {
 
     /// Reads the rows again, in order.
     pub fn examples(&self) -> Result<Examples> {
-        let table = Table::open(&self.0.path, &self.0.options.table)?;
+        let table = Table::open(&self.0.source, &self.0.options.table)?;
         ensure!(table.header() == self.0.input_header, self.changed());
         let table = Some(table);
         Ok(Examples {
@@ -241,7 +243,7 @@ impl Dataset {
     fn changed(&self) -> String {
         format!(
             "{} was changed during the run; go on with --resume",
-            self.0.path.display()
+            self.0.source.name().display()
         )
     }
 }
@@ -250,7 +252,7 @@ impl Rows {
     fn scan(path: &Path, table: &mut Table, layout: &Layout, gold: Option<&Gold>) -> Result<Self> {
         let mut rows = Self::default();
         let (mut row, mut scratch) = (Row::default(), String::new());
-        let (mut blank_ids, mut empty_texts) = (Tally::default(), Tally::default());
+        let (mut blank_ids, mut empty_texts) = (Lines::default(), Lines::default());
         let (mut from_file, mut has_prose) = (0, false);
         while table.read(&mut row)? {
             let id = layout.id.map(|column| row.get(column));

@@ -73,6 +73,7 @@ impl Iterator for Answers {
     fn next(&mut self) -> Option<Self::Item> {
         self.table
             .read(&mut self.row)
+            .map_err(Into::into)
             .map(|more| more.then(|| self.stored()))
             .transpose()
     }

@@ -37,7 +37,9 @@ impl Prices {
 
     /// Reads our TOML, LiteLLM's JSON or dhAIBench's `config_prices.js`.
     pub fn read(path: &Path) -> Result<Self> {
-        let listing = crate::dataset::read_text(path).and_then(|text| formats::any(&text));
+        let listing = crate::dataset::read_text(path)
+            .map_err(Into::into)
+            .and_then(|text| formats::any(&text));
         let listing = listing.with_context(|| format!("--prices {}", path.display()))?;
         Ok(Self {
             name: path.display().to_string(),

@@ -258,7 +258,7 @@ impl Part {
             torn_tail: true,
             ..TableOptions::default()
         };
-        Table::open(&self.files.csv, &options)
+        Ok(Table::open(&self.files.csv, &options)?)
     }
 
     /// What keeps the output from being exactly its share of the rows, in order.

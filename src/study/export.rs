@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::{Rows, Run};
-use crate::dataset::{Cell, Workbook, number};
+use crate::dataset::{Workbook, XlsxCell, number, save_workbook};
 use crate::report::Grid;
 
 /// The result columns that hold numbers. All others stay text, so that the ID 007 keeps its zeros.
@@ -56,12 +56,12 @@ pub fn export(run: &Run, metrics: &Grid, path: &Path) -> Result<()> {
                 .map(|(column, text)| cell(text, column >= 3)),
         )?;
     }
-    book.save(path)
+    save_workbook(book, path)
 }
 
-fn cell(text: &str, numeric: bool) -> Cell<'_> {
+fn cell(text: &str, numeric: bool) -> XlsxCell<'_> {
     numeric
         .then(|| number(text))
         .flatten()
-        .map_or(Cell::Text(text), Cell::Number)
+        .map_or(XlsxCell::Text(text), XlsxCell::Number)
 }

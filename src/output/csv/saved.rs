@@ -15,7 +15,7 @@ use crate::record::{GRADE_COLUMNS, SAMPLE_COLUMN, Status, TIER_COLUMN};
 pub fn open(csv: &Path, dataset: &Dataset, guarded: bool, encoding: Option<&str>) -> Result<Table> {
     // A spreadsheet may have saved the output in the code page that `--encoding` names.
     let encoding = encoding.or(dataset.encoding()).map(str::to_owned);
-    Table::open(
+    Ok(Table::open(
         csv,
         &TableOptions {
             encoding,
@@ -23,7 +23,7 @@ pub fn open(csv: &Path, dataset: &Dataset, guarded: bool, encoding: Option<&str>
             torn_tail: true,
             ..TableOptions::default()
         },
-    )
+    )?)
 }
 
 /// A reader takes half of a CRLF for a line end, but only a cut leaves one.

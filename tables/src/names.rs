@@ -2,16 +2,19 @@
 
 /// The names that a column with some role goes by, as [`key`]s.
 pub struct Usual {
+    /// Considered first.
     pub likely: &'static [&'static str],
     /// Considered only where no column has a likely name.
     pub possible: &'static [&'static str],
 }
 
+/// A row's identifier.
 pub const ID: Usual = Usual {
     likely: &["id"],
     possible: &["identifier", "rowid", "itemid", "exampleid", "uid", "uuid"],
 };
 
+/// A row's text.
 pub const TEXT: Usual = Usual {
     likely: &[
         "text",
@@ -44,6 +47,7 @@ pub const TEXT: Usual = Usual {
     ],
 };
 
+/// A row's category.
 pub const TRUTH: Usual = Usual {
     likely: &[
         "truth",

@@ -1,10 +1,13 @@
-mod columns;
 mod delimited;
 mod formats;
 mod properties;
 
-use anyhow::Result;
+use std::fmt::{Debug, Write};
+use std::sync::{Arc, Mutex};
+
 use tempfile::NamedTempFile;
+use tracing::field::Field;
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
 use super::*;
 
@@ -14,8 +17,26 @@ fn file(content: impl AsRef<[u8]>) -> NamedTempFile {
     file
 }
 
+#[derive(Clone, Default)]
+struct Notices(Arc<Mutex<String>>);
+
+impl<S: tracing::Subscriber> Layer<S> for Notices {
+    fn on_event(&self, event: &tracing::Event<'_>, _: Context<'_, S>) {
+        let mut text = self.0.lock().unwrap();
+        event.record(&mut |_: &Field, value: &dyn Debug| writeln!(text, "{value:?}").unwrap());
+    }
+}
+
+fn with_notices<T>(read: impl FnOnce() -> T) -> (T, String) {
+    let notices = Notices::default();
+    let subscriber = tracing_subscriber::registry().with(notices.clone());
+    let result = tracing::subscriber::with_default(subscriber, read);
+    let text = notices.0.lock().unwrap().clone();
+    (result, text)
+}
+
 /// The header and then the rows.
-fn cells(file: &NamedTempFile, options: &TableOptions) -> Result<Vec<Vec<String>>> {
+fn cells(file: &NamedTempFile, options: &TableOptions) -> Result<Vec<Vec<String>>, Error> {
     let mut table = Table::open(file.path(), options)?;
     let mut rows = vec![table.header().to_vec()];
     let mut row = Row::default();
@@ -32,15 +53,16 @@ fn cells(file: &NamedTempFile, options: &TableOptions) -> Result<Vec<Vec<String>
 /// The table as `a¦b / c¦d`, or the error; and the notices.
 fn read_with(content: impl AsRef<[u8]>, options: &TableOptions) -> (String, String) {
     let file = file(content);
-    let text = match cells(&file, options) {
+    let (read, notices) = with_notices(|| cells(&file, options));
+    let text = match read {
         Ok(rows) => rows
             .iter()
             .map(|row| row.join("¦"))
             .collect::<Vec<_>>()
             .join(" / "),
-        Err(error) => format!("error: {error:#}"),
+        Err(error) => format!("error: {error}"),
     };
-    (text, notice::shown(file.path()))
+    (text, notices)
 }
 
 /// Checks the table that is read, and a part of its notices; with `""`, that there are none.

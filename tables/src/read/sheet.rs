@@ -3,13 +3,13 @@
 use std::borrow::Cow;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
 use calamine::{Data, ExcelDateTime, Reader, Sheets};
 
 use super::Row;
 use super::unpack::{MAX_UNPACKED, PAST_MAX_UNPACKED};
-use super::workbook::Book;
-use crate::dataset::notice::{Tally, quote};
+use super::workbook::{Book, DAMAGED};
+use crate::error::{Cause, Result, bail, ensure};
+use crate::notice::{Lines, quote};
 
 #[derive(Default)]
 pub struct Sheet {
@@ -18,8 +18,8 @@ pub struct Sheet {
     pub rows: Vec<Row>,
     /// Memory taken, which shared strings and far-off columns can make far larger than the file.
     bytes: u64,
-    errors: Tally,
-    long_numbers: Tally,
+    errors: Lines,
+    long_numbers: Lines,
 }
 
 impl Sheet {
@@ -30,18 +30,23 @@ impl Sheet {
         };
         sheet
             .fill(book, name)
-            .with_context(|| format!("sheet {}", quote(name)))?;
+            .map_err(Cause::explain(&format!("sheet {}", quote(name))))?;
         Ok(sheet)
     }
 
     fn fill(&mut self, book: &mut Book, name: &str) -> Result<()> {
         if let Sheets::Xlsx(book) = book {
             // Cell by cell, since a range is dense: one note far from the table would make it huge.
-            let mut cells = book.worksheet_cells_reader(name)?;
+            let mut cells = book
+                .worksheet_cells_reader(name)
+                .map_err(Cause::explain(DAMAGED))?;
             let format =
                 |style: &calamine::Style| zero_padding(&style.number_format.as_ref()?.format_code);
             let paddings: Vec<_> = cells.styles().iter().map(format).collect();
-            while let Some((cell, style)) = cells.next_cell_with_style_id()? {
+            while let Some((cell, style)) = cells
+                .next_cell_with_style_id()
+                .map_err(Cause::explain(DAMAGED))?
+            {
                 let (row, column) = cell.get_position();
                 let digits = paddings.get(style).copied().flatten().unwrap_or(0);
                 self.add(
@@ -53,7 +58,9 @@ impl Sheet {
             }
             return Ok(());
         }
-        let range = book.worksheet_range(name)?;
+        let range = book
+            .worksheet_range(name)
+            .map_err(Cause::explain(DAMAGED))?;
         let (top, left) = range.start().unwrap_or_default();
         for (row, column, value) in range.used_cells() {
             self.add(
@@ -83,11 +90,11 @@ impl Sheet {
             .rows
             .last_mut()
             .filter(|row| row.line == line && row.len() <= column);
-        let row = row.with_context(|| {
-            format!("line {line}: the cells are out of order; save the workbook again")
-        })?;
+        let Some(row) = row else {
+            bail!("line {line}: the cells are out of order; save the workbook again")
+        };
         self.bytes += (text.len() + 16 * (column + 1 - row.len())) as u64;
-        ensure!(self.bytes <= MAX_UNPACKED, PAST_MAX_UNPACKED);
+        ensure!(self.bytes <= MAX_UNPACKED, "{PAST_MAX_UNPACKED}");
         while row.len() < column {
             row.push("")?;
         }

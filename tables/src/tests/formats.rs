@@ -199,34 +199,6 @@ fn other_formats_are_named() {
 }
 
 #[test]
-fn written_tables_read_back() {
-    let folder = tempfile::tempdir().unwrap();
-    let row = ["007", "=a\u{1}_x0041_\n\"b\"", "", "0.125"]
-        .map(str::to_owned)
-        .to_vec();
-    for name in ["a.csv", "a.tsv", "a.XLSX"] {
-        let path = folder.path().join(name);
-        let guarded = write_table(
-            &path,
-            &["ID", "text", "truth", PROBABILITY_COLUMN],
-            [row.clone()],
-            true,
-        )
-        .unwrap();
-        assert_eq!(guarded, name != "a.XLSX");
-        let ours = TableOptions {
-            ours: true,
-            ..Default::default()
-        };
-        assert_eq!(
-            cells(&file(std::fs::read(path).unwrap()), &ours).unwrap()[1],
-            row,
-            "{name}"
-        );
-    }
-}
-
-#[test]
 fn json_as_python_and_pandas_write_it() {
     reads(
         "{\"text\":\"NaN\",\"a\":NaN,\"b\":NaN}\n{\"text\":\"ž\",\"a\":NaN}\n",
@@ -243,4 +215,26 @@ fn json_as_python_and_pandas_write_it() {
         "not a list of rows",
     );
     reads(r#"[{"text":["a"]}]"#, "text / [\"a\"]", "");
+}
+
+#[test]
+fn rows_in_memory_are_read_like_a_file() {
+    let rows = [
+        vec![" 1 ", "a"],
+        vec!["", ""],
+        vec!["2"],
+        vec!["3", "b", "c"],
+    ];
+    let source = Source::from_rows(["id", ""], rows);
+    for _ in 0..2 {
+        let mut table = Table::open(&source, &TableOptions::default()).unwrap();
+        assert_eq!(table.header(), ["id", "column_2"]);
+        let mut row = Row::default();
+        for (line, cells) in [(1, ["1", "a"]), (3, ["2", ""])] {
+            assert!(table.read(&mut row).unwrap());
+            assert_eq!((row.line(), [row.get(0), row.get(1)]), (line, cells));
+        }
+        let error = table.read(&mut row).unwrap_err().to_string();
+        assert!(error.contains("in memory: line 4 has 3 cells"), "{error}");
+    }
 }

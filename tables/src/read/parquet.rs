@@ -2,7 +2,6 @@
 
 use std::fs::File;
 
-use anyhow::{Context, Result, ensure};
 use parquet::basic::Compression;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::Field;
@@ -10,16 +9,18 @@ use parquet::record::reader::RowIter;
 use serde_json::Value;
 
 use super::unpack::{MAX_UNPACKED, PAST_MAX_UNPACKED};
-use super::{Opened, Row, Source, survive};
+use super::{Opened, Row, RowReader, catch_panic};
+use crate::error::{Cause, Result, ensure};
+
+const DAMAGED: &str = "it is a damaged or incomplete Parquet file";
 
 pub fn open(file: File) -> Result<Opened> {
-    let reader =
-        SerializedFileReader::new(file).context("it is a damaged or incomplete Parquet file")?;
+    let reader = SerializedFileReader::new(file).map_err(Cause::explain(DAMAGED))?;
     let metadata = reader.metadata();
     for group in metadata.row_groups() {
         ensure!(
             group.total_byte_size().unsigned_abs() <= MAX_UNPACKED,
-            PAST_MAX_UNPACKED
+            "{PAST_MAX_UNPACKED}"
         );
         ensure!(
             group
@@ -48,9 +49,15 @@ struct Parquet {
     count: u64,
 }
 
-impl Source for Parquet {
+impl RowReader for Parquet {
     fn read(&mut self, row: &mut Row) -> Result<bool> {
-        let Some(record) = survive(|| Ok(self.rows.next().transpose()?))? else {
+        let Some(record) = catch_panic(|| {
+            self.rows
+                .next()
+                .transpose()
+                .map_err(Cause::explain(DAMAGED))
+        })?
+        else {
             return Ok(false);
         };
         self.count += 1;
@@ -59,7 +66,7 @@ impl Source for Parquet {
         for (_, field) in record.get_column_iter() {
             match field {
                 Field::Str(text) => row.push(text)?,
-                other => row.push(&survive(|| Ok(text(other)))?)?,
+                other => row.push(&catch_panic(|| Ok(text(other)))?)?,
             }
         }
         Ok(true)

@@ -3,14 +3,14 @@
 use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 use super::TableOptions;
 use super::row::MAX_ROW;
 use super::unpack::{CHUNK, take};
-use crate::dataset::notice;
+use crate::error::{Cause, Result, ensure};
+use crate::notice;
 
 pub const NOT_TEXT: &str = "it is not text, nor a workbook or Parquet file; save it as CSV or XLSX";
 
@@ -76,8 +76,10 @@ fn by_name(name: &str) -> Result<&'static Encoding> {
     [label.to_owned(), format!("windows-{label}")]
         .iter()
         .find_map(|label| Encoding::for_label_no_replacement(label.as_bytes()))
-        .with_context(|| {
-            format!("unknown --encoding {name}; try utf-8, utf-16, windows-1252 or windows-1250")
+        .ok_or_else(|| {
+            Cause::Content(format!(
+                "unknown --encoding {name}; try utf-8, utf-16, windows-1252 or windows-1250"
+            ))
         })
 }
 
@@ -135,7 +137,7 @@ fn is_mostly_utf8(sample: &[u8], torn_tail: bool) -> bool {
 }
 
 fn guess(path: &Path, sample: &[u8]) -> Result<&'static Encoding> {
-    ensure!(!sample.contains(&0), NOT_TEXT);
+    ensure!(!sample.contains(&0), "{NOT_TEXT}");
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     detector.feed(sample, false);
     let encoding = detector.guess(None, Utf8Detection::Deny);

@@ -1,12 +1,12 @@
 //! Writes XLSX workbooks, a row at a time.
 
 use std::borrow::Cow;
+use std::io::{Seek, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
 use rust_xlsxwriter::{Format, Worksheet};
 
-use crate::paths;
+use crate::Error;
 
 // Excel's limits. It counts characters in UTF-16 units.
 const MAX_ROWS: u32 = 1 << 20;
@@ -15,8 +15,10 @@ const MAX_CHARS: usize = 32_767;
 
 /// A value in a sheet. Text is never taken for a formula, a number or a date.
 #[derive(Clone, Copy, Debug)]
-pub enum Cell<'a> {
+pub enum XlsxCell<'a> {
+    /// Kept as typed.
     Text(&'a str),
+    /// Left empty unless it is finite.
     Number(f64),
 }
 
@@ -35,7 +37,14 @@ pub struct Workbook {
     cut_cells: usize,
 }
 
+impl Default for Workbook {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl Workbook {
+    /// A workbook with no sheets.
     pub fn new() -> Self {
         Self {
             sheets: Vec::new(),
@@ -55,7 +64,7 @@ impl Workbook {
         &mut self,
         name: &str,
         header: impl IntoIterator<Item = impl AsRef<str>>,
-    ) -> Result<()> {
+    ) -> Result<(), Error> {
         self.header = header
             .into_iter()
             .map(|name| name.as_ref().to_owned())
@@ -64,11 +73,10 @@ impl Workbook {
         self.start_part()
     }
 
-    fn start_part(&mut self) -> Result<()> {
-        ensure!(
-            self.header.len() <= MAX_COLUMNS,
-            "a sheet holds at most 16,384 columns; write CSV instead"
-        );
+    fn start_part(&mut self) -> Result<(), Error> {
+        if self.header.len() > MAX_COLUMNS {
+            return Err(Error::TooManyColumns);
+        }
         self.parts += 1;
         let mut sheet = self.book.new_worksheet_with_constant_memory()?;
         if self.parts == 1 {
@@ -82,7 +90,7 @@ impl Workbook {
         }
         let bold = self.text.clone().set_bold();
         for (column, name) in (0..).zip(&self.header) {
-            let is_prose = super::names::is_prose(name);
+            let is_prose = crate::names::is_prose(name);
             sheet.set_column_width(
                 column,
                 if is_prose {
@@ -100,18 +108,18 @@ impl Workbook {
     }
 
     /// Adds a row to the sheet last started.
-    pub fn row<'a>(&mut self, cells: impl IntoIterator<Item = Cell<'a>>) -> Result<()> {
+    pub fn row<'a>(&mut self, cells: impl IntoIterator<Item = XlsxCell<'a>>) -> Result<(), Error> {
         if self.next_row == self.max_rows {
             self.start_part()?;
         }
-        let sheet = self.sheets.last_mut().context("no sheet was started")?;
+        let sheet = self.sheets.last_mut().ok_or(Error::NoSheet)?;
         for (column, cell) in (0..).zip(cells) {
             match cell {
-                Cell::Number(number) if number.is_finite() => {
+                XlsxCell::Number(number) if number.is_finite() => {
                     sheet.write_number(self.next_row, column, number)?
                 }
-                Cell::Number(_) => continue,
-                Cell::Text(text) => {
+                XlsxCell::Number(_) => continue,
+                XlsxCell::Text(text) => {
                     let text = fit(text);
                     self.cut_cells += usize::from(matches!(text, Cow::Owned(_)));
                     sheet.write_string_with_format(self.next_row, column, text, &self.text)?
@@ -122,15 +130,12 @@ impl Workbook {
         Ok(())
     }
 
-    /// Writes the file, whole or not at all.
-    pub fn save(mut self, path: &Path) -> Result<()> {
+    /// Writes the workbook to `out`. `path` is for notices.
+    pub fn write(mut self, out: impl Write + Seek + Send, path: &Path) -> Result<(), Error> {
         self.sheets
             .drain(..)
             .for_each(|sheet| self.book.push_worksheet(sheet));
-        let cannot = || format!("cannot write {}", path.display());
-        paths::replace(path, |file| {
-            self.book.save_to_writer(file).with_context(cannot)
-        })?;
+        self.book.save_to_writer(out)?;
         if self.cut_cells > 0 {
             let (path, count) = (path.display(), self.cut_cells);
             tracing::warn!(
@@ -168,12 +173,14 @@ mod tests {
             ..Workbook::new()
         };
         book.sheet("Rows", ["ID", "value"]).unwrap();
-        book.row([Cell::Text("007"), Cell::Number(-0.5)]).unwrap();
-        book.row([Cell::Text("=2+3"), Cell::Number(f64::NAN)])
+        book.row([XlsxCell::Text("007"), XlsxCell::Number(-0.5)])
             .unwrap();
-        book.row([Cell::Text(&"😀".repeat(20_000))]).unwrap();
+        book.row([XlsxCell::Text("=2+3"), XlsxCell::Number(f64::NAN)])
+            .unwrap();
+        book.row([XlsxCell::Text(&"😀".repeat(20_000))]).unwrap();
         book.sheet("Metrics", ["name"]).unwrap();
-        book.save(&path).unwrap();
+        book.write(std::fs::File::create(&path).unwrap(), &path)
+            .unwrap();
 
         let mut read = calamine::open_workbook_auto(&path).unwrap();
         assert_eq!(read.sheet_names(), ["Rows", "Rows 2", "Metrics"]);

@@ -1,10 +1,9 @@
 //! Finds the separator and the header of delimited text.
 
-use anyhow::{Result, bail};
-
 use super::Row;
 use super::header::{self, SAMPLE_ROWS};
 use super::split::{NO_DELIMITER, Splitter};
+use crate::error::{Result, bail};
 
 const DELIMITERS: [(u8, &str); 4] = [
     (b';', "semicolon"),

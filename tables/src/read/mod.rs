@@ -4,6 +4,7 @@ mod delimited;
 mod encoding;
 mod header;
 mod json;
+mod memory;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod row;
@@ -14,24 +15,22 @@ mod text;
 mod unpack;
 mod workbook;
 
-use std::cell::Cell;
-use std::panic::{self, AssertUnwindSafe, catch_unwind};
-use std::path::{Path, PathBuf};
-use std::sync::Once;
-
-use anyhow::{Context, Result, bail, ensure};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
 
 pub use self::row::Row;
 pub use self::sniff::parse_delimiter;
 use self::text::Text;
 pub use self::text::read_text;
-pub use self::unpack::save_stdin;
-use super::names;
-use super::notice::{self, Tally};
+use crate::error::{Result, bail, ensure};
+use crate::notice::{self, Lines};
+use crate::source::Location;
+use crate::{Error, Source, names};
 
 /// How to read a table.
 #[derive(Clone, Debug, Default)]
 pub struct TableOptions {
+    /// A name from the Encoding Standard, such as `windows-1250`.
     pub encoding: Option<String>,
     /// Preferred where it splits the header; `--delimiter` is mainly about the output.
     pub delimiter: Option<u8>,
@@ -46,8 +45,11 @@ pub struct TableOptions {
 /// How delimited text is written. The default is that of a new output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Form {
+    /// The separator between cells.
     pub delimiter: u8,
+    /// The file starts with a byte-order mark.
     pub bom: bool,
+    /// Lines end in CRLF, not LF.
     pub crlf: bool,
     /// The file is plain UTF-8 text with its whole header on line 1.
     pub appendable: bool,
@@ -65,7 +67,7 @@ impl Default for Form {
 }
 
 /// The rows below the header, in one format.
-trait Source: Send {
+trait RowReader: Send {
     fn read(&mut self, row: &mut Row) -> Result<bool>;
 
     /// Announces what was odd, once all is read.
@@ -80,12 +82,12 @@ struct Opened {
     delimiter: Option<u8>,
     form: Form,
     is_workbook: bool,
-    source: Box<dyn Source>,
+    rows: Box<dyn RowReader>,
 }
 
 impl Opened {
     /// A table that is not delimited text.
-    fn new(header: Vec<String>, source: impl Source + 'static) -> Self {
+    fn new(header: Vec<String>, rows: impl RowReader + 'static) -> Self {
         let form = Form {
             appendable: false,
             ..Form::default()
@@ -97,31 +99,36 @@ impl Opened {
             delimiter: None,
             form,
             is_workbook: false,
-            source: Box::new(source),
+            rows: Box::new(rows),
         }
     }
 }
 
 /// A table being read.
 pub struct Table {
-    path: PathBuf,
+    source: Source,
     opened: Opened,
     ours: bool,
-    repeated_headers: Tally,
-    rules: Tally,
+    repeated_headers: Lines,
+    rules: Lines,
 }
 
 impl Table {
     /// Opens a table and reads its header.
-    pub fn open(path: &Path, options: &TableOptions) -> Result<Self> {
-        let mut opened = open_format(path, options).with_context(|| cannot_read(path))?;
-        ensure!(
-            options.torn_tail || !opened.header.is_empty(),
-            "{} is empty",
-            path.display()
-        );
+    pub fn open(source: impl Into<Source>, options: &TableOptions) -> Result<Self, Error> {
+        let source = source.into();
+        let path = source.name();
+        let mut opened = match &source.0 {
+            Location::File(path) => {
+                open_format(path, options).map_err(|cause| cause.reading(path))?
+            }
+            Location::Memory(records) => memory::open(records.clone()),
+        };
+        if opened.header.is_empty() && !options.torn_tail {
+            return Err(Error::Empty(path.to_owned()));
+        }
         if let Some(first) = opened.titles.first() {
-            let mut lines = Tally::default();
+            let mut lines = Lines::default();
             opened.titles.iter().for_each(|title| lines.add(title.line));
             let title = notice::quote(
                 first
@@ -138,17 +145,18 @@ impl Table {
             opened
                 .header
                 .iter_mut()
-                .for_each(|name| *name = super::cell::unguard(name).to_owned());
+                .for_each(|name| *name = crate::cell::unguard(name).to_owned());
         }
         Ok(Self {
-            path: path.to_owned(),
+            source,
             opened,
             ours: options.ours,
-            repeated_headers: Tally::default(),
-            rules: Tally::default(),
+            repeated_headers: Lines::default(),
+            rules: Lines::default(),
         })
     }
 
+    /// The names of the columns.
     pub fn header(&self) -> &[String] {
         &self.opened.header
     }
@@ -158,6 +166,7 @@ impl Table {
         names::matches(self.header(), name).first().copied()
     }
 
+    /// How the file is written, for adding rows to it.
     pub fn form(&self) -> Form {
         self.opened.form
     }
@@ -167,7 +176,8 @@ impl Table {
         self.opened.delimiter
     }
 
-    pub(super) fn is_workbook(&self) -> bool {
+    /// Whether the table is a sheet of a workbook.
+    pub fn is_workbook(&self) -> bool {
         self.opened.is_workbook
     }
 
@@ -175,23 +185,22 @@ impl Table {
     pub fn warn_of_idle_sheet(&self, options: &TableOptions, labels_have_sheets: bool) {
         if options.sheet.is_some() && !self.is_workbook() && !labels_have_sheets {
             notice::warn(
-                &self.path,
+                self.source.name(),
                 "it is no workbook, so --sheet does not apply; the whole file is read",
             );
         }
     }
 
     /// Reads the next row that is not blank; `false` at the end.
-    pub fn read(&mut self, row: &mut Row) -> Result<bool> {
-        while self
-            .opened
-            .source
-            .read(row)
-            .with_context(|| cannot_read(&self.path))?
-        {
+    pub fn read(&mut self, row: &mut Row) -> Result<bool, Error> {
+        self.next_row(row)
+            .map_err(|cause| cause.reading(self.source.name()))
+    }
+
+    fn next_row(&mut self, row: &mut Row) -> Result<bool> {
+        while self.opened.rows.read(row)? {
             if self.opened.margin > 0 {
-                row.drop_margin(self.opened.margin)
-                    .with_context(|| cannot_read(&self.path))?;
+                row.drop_margin(self.opened.margin)?;
             }
             if self.ours {
                 row.unguard();
@@ -201,9 +210,8 @@ impl Table {
                 return Ok(true);
             } else if row.len() > width && row.extent() > width {
                 bail!(
-                    "{}: line {} has {} cells but the header has {width} (the last is {}); \
+                    "line {} has {} cells but the header has {width} (the last is {}); \
                      put quotes around a text that holds the separator, or give the column a name",
-                    cannot_read(&self.path),
                     row.line,
                     row.extent(),
                     notice::quote(row.get(row.extent() - 1))
@@ -216,11 +224,11 @@ impl Table {
                 return Ok(true);
             }
         }
-        self.opened.source.finish(&self.path);
+        self.opened.rows.finish(self.source.name());
         self.repeated_headers
-            .warn(&self.path, "skipped as a repeat of the header");
+            .warn(self.source.name(), "skipped as a repeat of the header");
         self.rules
-            .warn(&self.path, "skipped as a Markdown table's rule");
+            .warn(self.source.name(), "skipped as a Markdown table's rule");
         Ok(false)
     }
 
@@ -251,23 +259,19 @@ impl Table {
     }
 }
 
-fn cannot_read(path: &Path) -> String {
-    format!("cannot read {}", path.display())
-}
-
 /// Goes by the content, since names mislead and standard input has none.
 fn open_format(path: &Path, options: &TableOptions) -> Result<Opened> {
     let (mut bytes, packed) = unpack::open(path)?;
     let file = || unpack::seekable(path);
     match unpack::take(&mut bytes, 8)?[..] {
         [b'P', b'K', 3, 4, ..] => {
-            survive(|| workbook::open(workbook::unzip(file()?)?, path, options))
+            catch_panic(|| workbook::open(workbook::unzip(file()?)?, path, options))
         }
         [0xd0, 0xcf, 0x11, 0xe0, ..] => {
-            survive(|| workbook::open(workbook::open_xls(file()?)?, path, options))
+            catch_panic(|| workbook::open(workbook::open_xls(file()?)?, path, options))
         }
         #[cfg(feature = "parquet")]
-        [b'P', b'A', b'R', b'1', ..=0x1f, ..] => survive(|| parquet::open(file()?)),
+        [b'P', b'A', b'R', b'1', ..=0x1f, ..] => catch_panic(|| parquet::open(file()?)),
         #[cfg(not(feature = "parquet"))]
         [b'P', b'A', b'R', b'1', ..=0x1f, ..] => {
             bail!("it is Parquet, and this build lacks the parquet feature")
@@ -302,22 +306,9 @@ fn open_text(path: &Path, packed: bool, options: &TableOptions) -> Result<Opened
     }
 }
 
-/// The readers of binary formats can panic on a damaged file. That is an error like any other, and prints nothing.
-fn survive<T>(read: impl FnOnce() -> Result<T>) -> Result<T> {
-    thread_local!(static SURVIVING: Cell<bool> = const { Cell::new(false) });
-    static HOOK: Once = Once::new();
-    HOOK.call_once(|| {
-        let report = panic::take_hook();
-        panic::set_hook(Box::new(move |panic| {
-            if !SURVIVING.get() {
-                report(panic);
-            }
-        }));
-    });
-    let outer = SURVIVING.replace(true);
-    let outcome = catch_unwind(AssertUnwindSafe(read));
-    SURVIVING.set(outer);
-    outcome.unwrap_or_else(|_| {
+/// The readers of binary formats can panic on a damaged file. That is an error like any other.
+fn catch_panic<T>(read: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|_| {
         bail!("it is damaged, or uses a part of its format that is not supported")
     })
 }

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
 use encoding_rs::UTF_8;
 
 use super::encoding::NOT_TEXT;
@@ -10,8 +9,9 @@ use super::header;
 use super::sniff::{self, Reading};
 use super::split::{NO_DELIMITER, Split, Splitter};
 use super::text::Text;
-use super::{Form, Opened, Row, Source, TableOptions};
-use crate::dataset::notice::{self, Tally};
+use super::{Form, Opened, Row, RowReader, TableOptions};
+use crate::error::{Result, ensure};
+use crate::notice::{self, Lines};
 
 struct Delimited {
     text: Text,
@@ -22,9 +22,9 @@ struct Delimited {
     torn_tail: bool,
     /// Before this line, quotes are known to be text.
     literal_until: u64,
-    stray_quotes: Tally,
-    short: Tally,
-    long_quotes: Tally,
+    stray_quotes: Lines,
+    short: Lines,
+    long_quotes: Lines,
 }
 
 pub fn open(mut text: Text, path: &Path, packed: bool, options: &TableOptions) -> Result<Opened> {
@@ -45,9 +45,9 @@ pub fn open(mut text: Text, path: &Path, packed: bool, options: &TableOptions) -
         literal_until: 0,
         ours: options.ours,
         torn_tail: options.torn_tail,
-        stray_quotes: Tally::default(),
-        short: Tally::default(),
-        long_quotes: Tally::default(),
+        stray_quotes: Lines::default(),
+        short: Lines::default(),
+        long_quotes: Lines::default(),
     };
     let header_line = rows.get(at).map_or(0, Row::line);
     let mut row = Row::default();
@@ -65,7 +65,7 @@ pub fn open(mut text: Text, path: &Path, packed: bool, options: &TableOptions) -
         .any(|row| row.cells().any(|cell| cell.contains('\0')));
     ensure!(
         options.torn_tail || !has_zeros || header::usual_names(&row) > 0,
-        NOT_TEXT
+        "{NOT_TEXT}"
     );
     let body = rows.get(at + 1..).unwrap_or_default();
     if row_names {
@@ -109,7 +109,7 @@ pub fn open(mut text: Text, path: &Path, packed: bool, options: &TableOptions) -
         delimiter: delimiter.filter(|&delimiter| delimiter != b' '),
         form,
         is_workbook: false,
-        source: Box::new(source),
+        rows: Box::new(source),
     })
 }
 
@@ -182,7 +182,7 @@ impl Delimited {
     }
 }
 
-impl Source for Delimited {
+impl RowReader for Delimited {
     fn read(&mut self, row: &mut Row) -> Result<bool> {
         let quotes = self.text.line >= self.literal_until;
         let Some(mut split) = self.peek(

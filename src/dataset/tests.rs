@@ -1,5 +1,14 @@
+use anyhow::Result;
+use tempfile::NamedTempFile;
+
 use super::*;
 use crate::record::{Example, RESULT_COLUMNS, TaskKind};
+
+fn file(content: impl AsRef<[u8]>) -> NamedTempFile {
+    let file = NamedTempFile::new().unwrap();
+    std::fs::write(&file, content).unwrap();
+    file
+}
 
 /// `flags` are such as `id=key` and `template={a}`; `labels=…` gives the content of a labels file.
 fn open(input: &NamedTempFile, flags: &[&str]) -> Result<Dataset> {
@@ -272,4 +281,38 @@ fn the_scan_counts_and_notices_a_change() {
             matches!(&rows[..], [Ok(_), Err(error)] if error.to_string().contains("was changed"))
         );
     }
+}
+
+#[test]
+fn written_tables_read_back() {
+    let folder = tempfile::tempdir().unwrap();
+    let row = ["007", "=a\u{1}_x0041_\n\"b\"", "", "0.125"]
+        .map(str::to_owned)
+        .to_vec();
+    for name in ["a.csv", "a.tsv", "a.XLSX"] {
+        let path = folder.path().join(name);
+        let guarded = write_table(
+            &path,
+            &["ID", "text", "truth", PROBABILITY_COLUMN],
+            [row.clone()],
+            true,
+        )
+        .unwrap();
+        assert_eq!(guarded, name != "a.XLSX");
+        let ours = TableOptions {
+            ours: true,
+            ..Default::default()
+        };
+        let (mut table, mut read) = (Table::open(&path, &ours).unwrap(), Row::default());
+        assert!(table.read(&mut read).unwrap());
+        assert_eq!([0, 1, 2, 3].map(|i| read.get(i)), row[..], "{name}");
+    }
+}
+
+#[test]
+fn rows_in_memory_are_scanned_and_read_again() {
+    let source = Source::from_rows(["text", "label"], [["a", "x"], ["b", "y"]]);
+    let dataset = Dataset::open(source, &DatasetOptions::default()).unwrap();
+    assert_eq!(dataset.gold_labels(), ["x", "y"]);
+    assert_eq!(dataset.examples().unwrap().map(Result::unwrap).count(), 2);
 }

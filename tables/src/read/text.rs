@@ -3,12 +3,12 @@
 use std::io::{Cursor, Read};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
 use encoding_rs::{Decoder, DecoderResult, Encoding};
 
 use super::split::line_breaks;
 use super::unpack::{self, Bytes, CHUNK};
 use super::{TableOptions, encoding};
+use crate::error::{Cause, Error, Result, bail};
 
 pub struct Text {
     bytes: Bytes,
@@ -113,9 +113,9 @@ impl Text {
 }
 
 /// A prompt, label-set, lexicon or YAML file as text with `\n` line ends, whatever its encoding and line ends.
-pub fn read_text(path: &Path) -> Result<String> {
+pub fn read_text(path: &Path) -> Result<String, Error> {
     const MAX: u64 = 512 << 20;
-    let read = || {
+    let read = || -> Result<String> {
         // Read once, so that a pipe serves as well as a file.
         let mut bytes = Vec::new();
         std::fs::File::open(path)?
@@ -128,15 +128,15 @@ pub fn read_text(path: &Path) -> Result<String> {
         let advice = "it is not plain text in one encoding; save it as UTF-8";
         let mut text = Text::new(
             Box::new(Cursor::new(bytes)),
-            found.ok().context(advice)?,
+            found.map_err(|_| Cause::Content(advice.to_owned()))?,
             false,
         );
         while !text.is_last() {
-            text.extend().ok().with_context(|| {
-                format!("line {}: {advice}", 1 + line_breaks(text.rest().as_bytes()))
-            })?;
+            if text.extend().is_err() {
+                bail!("line {}: {advice}", 1 + line_breaks(text.rest().as_bytes()));
+            }
         }
         Ok(text.rest().replace("\r\n", "\n").replace('\r', "\n"))
     };
-    read().with_context(|| format!("cannot read {}", path.display()))
+    read().map_err(|cause| cause.reading(path))
 }

@@ -4,22 +4,24 @@ use std::fs::File;
 use std::io::{BufReader, Seek};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
 use calamine::{Reader, SheetType, SheetVisible, Sheets, open_workbook_from_rs};
 
 use super::header::{self, SAMPLE_ROWS};
 use super::row::MAX_CELL;
 use super::sheet::Sheet;
 use super::unpack::{self, CHUNK, MAX_UNPACKED, PAST_MAX_UNPACKED};
-use super::{Opened, Row, Source, TableOptions};
-use crate::dataset::notice::{self, list, quote};
+use super::{Opened, Row, RowReader, TableOptions};
+use crate::error::{Cause, Result, bail, ensure};
+use crate::notice::{self, list, quote};
+
+pub const DAMAGED: &str = "it is a damaged or incomplete workbook";
 
 pub type Book = Sheets<BufReader<File>>;
 
 /// Opens a ZIP archive, which every workbook but the old XLS is.
 pub fn unzip(mut file: File) -> Result<Book> {
-    let mut archive = zip::ZipArchive::new(BufReader::new(&file))
-        .context("it is a damaged or incomplete workbook")?;
+    let mut archive =
+        zip::ZipArchive::new(BufReader::new(&file)).map_err(Cause::explain(DAMAGED))?;
     let has = |part| archive.index_for_name(part).is_some();
     let (is_ods, is_xlsb, is_office) = (
         has("content.xml"),
@@ -32,7 +34,7 @@ pub fn unzip(mut file: File) -> Result<Book> {
     );
     ensure!(
         archive.decompressed_size().unwrap_or(0) <= u128::from(MAX_UNPACKED),
-        PAST_MAX_UNPACKED
+        "{PAST_MAX_UNPACKED}"
     );
     check_limits(&mut archive)?;
     drop(archive);
@@ -41,40 +43,40 @@ pub fn unzip(mut file: File) -> Result<Book> {
     let book = match (is_ods, is_xlsb) {
         (true, _) => open_workbook_from_rs(file)
             .map(Sheets::Ods)
-            .map_err(anyhow::Error::from),
+            .map_err(calamine::Error::from),
         (_, true) => open_workbook_from_rs(file)
             .map(Sheets::Xlsb)
-            .map_err(anyhow::Error::from),
+            .map_err(calamine::Error::from),
         _ => open_workbook_from_rs(file)
             .map(Sheets::Xlsx)
-            .map_err(anyhow::Error::from),
+            .map_err(calamine::Error::from),
     };
-    book.context("it is no workbook, or a damaged one")
+    book.map_err(Cause::explain("it is no workbook, or a damaged one"))
 }
 
 /// Opens the container of XLS, which also wraps any workbook that has a password.
 pub fn open_xls(file: File) -> Result<Book> {
     let book = open_workbook_from_rs(BufReader::new(file)).map(Sheets::Xls);
-    book.context("it is no workbook, or is damaged, or has a password; save it as XLSX without one")
+    book.map_err(Cause::explain(
+        "it is no workbook, or is damaged, or has a password; save it as XLSX without one",
+    ))
 }
 
 /// calamine holds whole what it reads, and an archive can misstate its sizes; so it is unpacked once to nowhere.
 fn check_limits(archive: &mut zip::ZipArchive<BufReader<&File>>) -> Result<()> {
     let mut total = 0;
     for index in 0..archive.len() {
-        let mut part = archive
-            .by_index(index)
-            .context("it is a damaged workbook")?;
+        let mut part = archive.by_index(index).map_err(Cause::explain(DAMAGED))?;
         let mut untagged = 0;
         loop {
-            let chunk = unpack::take(&mut part, CHUNK).context("it is a damaged workbook")?;
+            let chunk = unpack::take(&mut part, CHUNK).map_err(Cause::explain(DAMAGED))?;
             total += chunk.len() as u64;
             untagged = if memchr::memchr(b'<', &chunk).is_some() {
                 0
             } else {
                 untagged + CHUNK
             };
-            ensure!(total <= MAX_UNPACKED, PAST_MAX_UNPACKED);
+            ensure!(total <= MAX_UNPACKED, "{PAST_MAX_UNPACKED}");
             // Entities make a cell longer in the file than it is.
             ensure!(
                 untagged <= 2 * MAX_CELL,
@@ -113,7 +115,7 @@ pub fn open(mut book: Book, path: &Path, options: &TableOptions) -> Result<Opene
     })
 }
 
-impl Source for std::vec::IntoIter<Row> {
+impl RowReader for std::vec::IntoIter<Row> {
     fn read(&mut self, row: &mut Row) -> Result<bool> {
         Ok(self.next().map(|next| *row = next).is_some())
     }
@@ -129,12 +131,12 @@ fn named(names: &[String], wanted: &str) -> Result<String> {
         .find(|name| name.trim().to_lowercase() == wanted.trim().to_lowercase());
     let by_number = || names.get(wanted.parse::<usize>().ok()?.checked_sub(1)?);
     let found = by_name.or_else(by_number).cloned();
-    found.with_context(|| {
-        format!(
+    found.ok_or_else(|| {
+        Cause::Content(format!(
             "--sheet: no sheet is called {}; the sheets are {}",
             quote(wanted),
             list(names)
-        )
+        ))
     })
 }
 

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::fmt;
 use std::path::Path;
 
-use anyhow::{Result, anyhow, bail, ensure};
 use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
@@ -12,8 +11,9 @@ use serde_json::value::RawValue;
 use super::row::{MAX_COLUMNS, MAX_ROW};
 use super::split::line_breaks;
 use super::text::Text;
-use super::{Opened, Row, Source, TableOptions};
-use crate::dataset::notice;
+use super::{Opened, Row, RowReader, TableOptions};
+use crate::error::{Cause, Result, bail, ensure};
+use crate::notice;
 
 const MAX_DEPTH: usize = 128;
 
@@ -89,7 +89,7 @@ struct Json {
     columns: HashMap<String, usize>,
 }
 
-impl Source for Json {
+impl RowReader for Json {
     fn read(&mut self, row: &mut Row) -> Result<bool> {
         self.objects.next(&mut |line, members| {
             let mut values = vec![None; self.columns.len()];
@@ -117,7 +117,7 @@ fn push(row: &mut Row, value: &str) -> Result<()> {
     match value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
         Some(plain) if !plain.contains('\\') => row.push(plain),
         Some(_) => row.push(&serde_json::from_str::<String>(value).map_err(|_| {
-            anyhow!("line {line}: a string holds half of a character (a lone \\uD800 to \\uDFFF); remove it")
+            Cause::Content(format!("line {line}: a string holds half of a character (a lone \\uD800 to \\uDFFF); remove it"))
         })?),
         None if value == "null" => row.push(""),
         None => {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Row;
-use crate::dataset::names::is_usual;
+use crate::names::is_usual;
 
 /// How many rows that are not blank are looked at to find the header and the separator.
 pub const SAMPLE_ROWS: usize = 200;
@@ -80,12 +80,14 @@ pub fn names(header: &Row, rows: &[Row]) -> (usize, Vec<String>) {
         .max()
         .unwrap_or(0)
         .min(header.len());
-    let name = |i: usize| match header.get(i).trim_start_matches('\u{feff}') {
-        "" => format!("column_{}", i + 1),
+    let columns = margin..header.extent().max(used);
+    (margin, columns.map(|i| name(i, header.get(i))).collect())
+}
+
+/// The name of the column at `index`, whose header cell is `cell`.
+pub fn name(index: usize, cell: &str) -> String {
+    match cell.trim_start_matches('\u{feff}').trim() {
+        "" => format!("column_{}", index + 1),
         name => name.to_owned(),
-    };
-    (
-        margin,
-        (margin..header.extent().max(used)).map(name).collect(),
-    )
+    }
 }

@@ -3,10 +3,10 @@
 //! The csv crate never reports a stray quote: it joins the rows up to the next one into a cell. It also has no
 //! limit on a cell. Hence this splitter, which agrees with it on every well-formed file.
 
-use anyhow::{Result, ensure};
 use memchr::{memchr, memchr2_iter, memchr3};
 
 use super::row::{MAX_CELL, Row};
+use crate::error::{Result, ensure};
 
 /// The "delimiter" of a file with one column.
 pub const NO_DELIMITER: u8 = b'\n';

@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
-use anyhow::{Result, ensure};
-
-use crate::dataset::cell::unguard;
+use crate::cell::unguard;
+use crate::error::{Result, ensure};
 
 pub const MAX_CELL: usize = 16 << 20;
 pub const MAX_ROW: usize = 64 << 20;
@@ -65,8 +64,14 @@ impl Row {
         self.cells.iter().map(|cell| &self.text[cell.clone()])
     }
 
+    /// The number of cells.
     pub fn len(&self) -> usize {
         self.cells.len()
+    }
+
+    /// Whether the row has no cells.
+    pub fn is_empty(&self) -> bool {
+        self.cells.is_empty()
     }
 
     /// The number of cells up to the last that holds something.

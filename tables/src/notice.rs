@@ -1,31 +1,26 @@
-//! Notices about a file, shown once however often the file is read.
+//! Notices about a file's content, and the words that messages share.
 
-use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
 
-static SHOWN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+/// The `tracing` target of these notices. A file gives the same ones each time that it is read, so a subscriber
+/// should show each text with this target once.
+pub const TARGET: &str = "labelmill_tables::notice";
 
+/// Reports something odd about the file at `path`.
 pub fn warn(path: &Path, message: impl Display) {
-    let text = format!("{}: {message}", path.display());
-    if SHOWN
-        .lock()
-        .unwrap_or_else(PoisonError::into_inner)
-        .insert(text.clone())
-    {
-        tracing::warn!("{text}");
-    }
+    tracing::warn!(target: TARGET, "{}: {message}", path.display());
 }
 
 /// Counts the rows that share a peculiarity, and keeps the lines of the first few.
 #[derive(Default)]
-pub struct Tally {
+pub struct Lines {
     count: usize,
     lines: Vec<u64>,
 }
 
-impl Tally {
+impl Lines {
+    /// Counts the row on `line`.
     pub fn add(&mut self, line: u64) {
         self.count += 1;
         if self.lines.len() < 5 {
@@ -33,14 +28,17 @@ impl Tally {
         }
     }
 
+    /// How many rows were counted.
     pub fn count(&self) -> usize {
         self.count
     }
 
+    /// Whether no row was counted.
     pub fn is_empty(&self) -> bool {
         self.count == 0
     }
 
+    /// Reports `what` about these lines, if there are any.
     pub fn warn(&self, path: &Path, what: &str) {
         if !self.is_empty() {
             warn(path, format_args!("{self}: {what}"));
@@ -48,7 +46,7 @@ impl Tally {
     }
 }
 
-impl Display for Tally {
+impl Display for Lines {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let lines = self
             .lines
@@ -90,16 +88,4 @@ pub fn list<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
         0 => shown,
         more => format!("{shown} and {more} more"),
     }
-}
-
-/// All that was shown about a file.
-#[cfg(test)]
-pub fn shown(path: &Path) -> String {
-    let start = format!("{}: ", path.display());
-    let shown = SHOWN.lock().unwrap_or_else(PoisonError::into_inner);
-    shown
-        .iter()
-        .filter_map(|text| text.strip_prefix(&start))
-        .collect::<Vec<_>>()
-        .join("\n")
 }
