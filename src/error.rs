@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use crate::job::Settings;
+use crate::job::Job;
 
 /// What every fallible function of the library returns.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -177,7 +177,7 @@ fn leading_option(text: &str) -> Option<(Mention<'_>, &str)> {
     let text = text.strip_prefix("no-").unwrap_or(text);
     let end = text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-');
     let (name, rest) = text.split_at(end.unwrap_or(text.len()));
-    Settings::shape(name).map(|_| (Mention { name, is_off }, rest))
+    Job::option(name).map(|_| (Mention { name, is_off }, rest))
 }
 
 /// The bytes of the quotation that `text` starts with. A quote inside a word is an apostrophe.

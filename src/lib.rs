@@ -17,7 +17,7 @@ mod figures;
 #[cfg(any(test, fuzzing))]
 mod fuzz;
 mod inference;
-mod job;
+pub mod job;
 mod journal;
 mod json;
 mod loopback;
@@ -32,9 +32,11 @@ mod report;
 mod run;
 mod sandbox;
 mod scorer;
+mod spelling;
 mod study;
 
 pub use error::{Error, ErrorKind, Mention, OrKind, Result, respell};
+pub use job::Job;
 
 #[cfg(not(fuzzing))]
 pub use cli::main;

@@ -66,7 +66,9 @@ pub enum TaskKind {
 }
 
 /// How a row is written in the prompt.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Layout {
     /// Indented, with the span also shown in its sentence
@@ -77,7 +79,9 @@ pub enum Layout {
 }
 
 /// Which confidence the metrics use.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum ConfidenceFrom {
     /// The one that the model wrote
@@ -88,7 +92,7 @@ pub enum ConfidenceFrom {
 }
 
 /// What a gold label that the label set lacks means.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum UnknownGold {
     /// The row has no gold label, and is not scored

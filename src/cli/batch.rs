@@ -7,9 +7,10 @@ use anyhow::Result;
 use clap::Args;
 
 use super::configs::{self, Overrides};
-use super::run::{Flags, exit_code};
+use super::run::{EXAMPLES, MORE_HELP, RunFlags, exit_code};
 
 #[derive(Args)]
+#[command(after_help = MORE_HELP, after_long_help = EXAMPLES)]
 pub struct Batch {
     /// The YAML files to run
     #[arg(value_name = "CONFIG", required = true)]
@@ -20,11 +21,17 @@ pub struct Batch {
     #[command(flatten)]
     overrides: Overrides,
     #[command(flatten)]
-    flags: Flags,
+    flags: RunFlags,
 }
 
 impl Batch {
     pub fn run(self) -> Result<ExitCode> {
-        configs::run(&self.configs, &self.overrides, &self.flags.0, self.parallel).map(exit_code)
+        configs::run(
+            &self.configs,
+            &self.overrides,
+            &self.flags.given,
+            self.parallel,
+        )
+        .map(exit_code)
     }
 }

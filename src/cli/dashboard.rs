@@ -43,9 +43,7 @@ pub struct Dashboard {
 }
 
 impl Dashboard {
-    /// `program` is the definition of the whole command line.
-    pub fn run(self, program: &clap::Command) -> Result<ExitCode> {
-        let run_command = program.find_subcommand("run").unwrap_or(program);
+    pub fn run(self) -> Result<ExitCode> {
         let named = self.folder.as_deref().map(paths::expand_home);
         let folder = named
             .clone()
@@ -80,11 +78,7 @@ impl Dashboard {
                 "--open needs a file; give --output a name that ends in .html"
             );
             let mut out = BufWriter::new(std::io::stdout().lock());
-            dashboard::write(
-                &mut out,
-                &Overview::of(runs, Path::new("."), !self.no_rows),
-                run_command,
-            )?;
+            dashboard::write(&mut out, &Overview::of(runs, Path::new("."), !self.no_rows))?;
             out.flush()?;
             return Ok(ExitCode::SUCCESS);
         }
@@ -96,7 +90,7 @@ impl Dashboard {
         spare(&page, files_of(&runs))?;
 
         let overview = Overview::of(runs, paths::make_parent(&page)?, !self.no_rows);
-        paths::replace(&page, |out| dashboard::write(out, &overview, run_command))?;
+        paths::replace(&page, |out| dashboard::write(out, &overview))?;
         match overview.run_count() {
             0 => info!(
                 "Wrote {}, with only the command builder: {} has no runs",

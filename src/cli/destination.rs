@@ -30,7 +30,7 @@ const NAMES: [&str; 10] = [
 #[command(rename_all = "snake_case")]
 pub struct Destination {
     /// The form of the result [default: by the name of --output, else text]
-    #[arg(long, value_enum)]
+    #[arg(long, value_parser = super::flags::one_of::<Format>())]
     pub format: Option<Format>,
     /// Write the result to this file (.txt, .json, .md, .csv, .tsv or .xlsx), not to the terminal
     #[arg(long, short, value_name = "FILE", value_parser = file())]

@@ -10,8 +10,9 @@ use labelmill_providers::{Client, Endpoint, Env, Settings};
 use serde_json::{Map, Value, json};
 
 use super::destination::Destination;
+use super::flags::{Flags, OfModel, Offer};
 use crate::figures::counted;
-use crate::job::{Connection, SandboxKind};
+use crate::job::{Connection, Job, SandboxKind};
 use crate::report::{Document, Grid};
 use crate::sandbox::{self, Sandbox, find_program};
 use crate::{paths, run};
@@ -32,15 +33,12 @@ pub struct Doctor {
     #[command(flatten)]
     destination: Destination,
     #[command(flatten)]
-    connection: Connection,
+    connection: Flags<OfModel>,
 }
 
 /// Only `--check` connects, so without it the flags of a connection would be idle.
 fn for_check(arg: Arg) -> Arg {
-    let connection = Connection::augment_args(clap::Command::new(""));
-    let connects = connection
-        .get_arguments()
-        .any(|own| own.get_id() == arg.get_id());
+    let connects = Job::option(arg.get_id().as_str()).is_some_and(OfModel::includes);
     if connects && arg.get_id() != "providers" {
         arg.requires("check")
     } else {
@@ -50,16 +48,17 @@ fn for_check(arg: Arg) -> Arg {
 
 impl Doctor {
     pub fn run(self) -> Result<ExitCode> {
+        let connection = self.connection.given.resolve()?.connection;
         let env = Env::load(Path::new(".env"))?;
         let mut findings = Findings::default();
         findings.system();
-        findings.providers(&self.connection, &env)?;
+        findings.providers(&connection, &env)?;
         findings.proxies();
         findings.sandboxes();
         let is_well = self.check.as_ref().is_none_or(|provider| {
-            let mut settings = self.connection.settings();
+            let mut settings = connection.settings();
             settings.provider = provider.to_lowercase();
-            settings.model = self.connection.model.clone().unwrap_or_default();
+            settings.model = connection.model.clone().unwrap_or_default();
             findings.check(&settings, &env)
         });
         self.destination.write(&findings.finish())?;

@@ -10,6 +10,7 @@ mod dashboard;
 mod destination;
 mod doctor;
 mod estimate;
+mod flags;
 mod init;
 mod merge;
 mod models;
@@ -106,7 +107,7 @@ impl Command {
             Self::Validator(args) => validator::run(args),
             Self::Report(report) => report.run(),
             Self::Compare(compare) => compare.run(),
-            Self::Dashboard(dashboard) => dashboard.run(&definition()),
+            Self::Dashboard(dashboard) => dashboard.run(),
             Self::Review(review) => review.run(),
             Self::Estimate(estimate) => estimate.run(),
             Self::Status(status) => status.run(),
@@ -121,13 +122,17 @@ impl Command {
 
 /// The whole command line, with every spelling of every flag.
 fn definition() -> clap::Command {
-    spelling::with_aliases(Cli::command().mut_subcommand("models", crate::job::with_twins))
+    spelling::with_aliases(Cli::command())
 }
 
 /// The command line as its help shows it, with the flags of a run at the top.
 fn with_run_flags() -> clap::Command {
     let about = Cli::command().get_about().cloned().unwrap_or_default();
-    <run::Flags as clap::Args>::augment_args(definition()).about(about)
+    <run::RunFlags as clap::Args>::augment_args(definition())
+        .about(about)
+        .long_about(None)
+        .after_help(run::MORE_HELP)
+        .after_long_help(run::EXAMPLES)
 }
 
 /// Flags alone mean `run`, so that a dhAIBench command works with the program's name changed.
@@ -198,10 +203,14 @@ fn fail(error: anyhow::Error) -> ExitCode {
         return ExitCode::SUCCESS;
     }
     if error.kind() == crate::ErrorKind::Usage {
-        let message = format!("{}\n", crate::console::printable(&error.to_string()));
-        let _ = clap::Error::raw(clap::error::ErrorKind::ValueValidation, message).print();
+        let _ = usage_error(&error).print();
         return ExitCode::from(2);
     }
     tracing::error!("{error}");
     ExitCode::FAILURE
+}
+
+fn usage_error(error: &crate::Error) -> clap::Error {
+    let message = format!("{}\n", crate::console::printable(&error.to_string()));
+    clap::Error::raw(clap::error::ErrorKind::ValueValidation, message)
 }

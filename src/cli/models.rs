@@ -9,7 +9,7 @@ use labelmill_providers::{Client, Endpoint, Env, Model, ProviderInfo, Settings};
 use serde_json::{Value, json};
 
 use super::destination::Destination;
-use crate::job::Connection;
+use super::flags::{Flags, OfModel};
 use crate::report::{Document, Grid};
 use crate::run;
 
@@ -25,19 +25,20 @@ pub struct Models {
     #[command(flatten)]
     destination: Destination,
     #[command(flatten)]
-    connection: Connection,
+    connection: Flags<OfModel>,
 }
 
 impl Models {
     pub fn run(self) -> Result<ExitCode> {
+        let connection = self.connection.given.resolve()?.connection;
         let env = Env::load(Path::new(".env"))?;
-        let document = if self.connection.is_baseline() {
+        let document = if connection.is_baseline() {
             providers(&labelmill_providers::providers(
-                self.connection.providers.as_deref(),
+                connection.providers.as_deref(),
                 &env,
             )?)
         } else {
-            models(&run::block_on(list(&self.connection.settings(), &env))?)
+            models(&run::block_on(list(&connection.settings(), &env))?)
         };
         self.destination.write(&document)?;
         Ok(ExitCode::SUCCESS)

@@ -32,7 +32,7 @@ pub struct Reading {
     #[arg(long, value_name = "COLUMN")]
     pub cluster_by: Option<String>,
     /// Which confidence to use [default: the run's, else stated]
-    #[arg(long, value_enum)]
+    #[arg(long, value_parser = super::flags::one_of::<ConfidenceFrom>())]
     pub confidence_from: Option<ConfidenceFrom>,
     /// Seeds the bootstrap [default: the run's]
     #[arg(long, value_name = "N")]

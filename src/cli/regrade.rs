@@ -4,34 +4,20 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
+use clap::{Arg, Args};
 
 use super::destination::Destination;
+use super::flags::{Flags, Offer};
 use super::reading::Reading;
 use super::run::exit_code;
-use crate::job::{Grading, Harnessing, Settings};
+use crate::job::{Mark, OptionInfo};
 use crate::report::{Format, run_report};
 use crate::run::{self, Context};
 
 const EXAMPLES: &str = "Examples:
   labelmill regrade results/trial.csv --scorer math_verify
-  labelmill regrade results/trial.csv --scorer llm_judge --judge_model gpt-5-mini
+  labelmill regrade results/trial.csv --scorer llm_judge --judge_model gpt-6-luna
   labelmill regrade out.csv --scorer command --scorer_command 'python3 grade.py'";
-
-/// The flags of a run that apply here, beside the scorer's.
-const OF_A_RUN: [&str; 11] = [
-    "max_cost",
-    "prices",
-    "overwrite",
-    "strict_report",
-    "allow_insecure_http",
-    "threads",
-    "rpm",
-    "tpm",
-    "max_retries",
-    "retry_delay",
-    "request_timeout_seconds",
-];
 
 #[derive(Args)]
 #[command(rename_all = "snake_case", after_help = EXAMPLES)]
@@ -43,42 +29,23 @@ pub struct Regrade {
     #[arg(long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// The form of the report
-    #[arg(long, value_enum)]
+    #[arg(long, value_parser = super::flags::one_of::<Format>())]
     format: Option<Format>,
     #[command(flatten)]
-    flags: ScorerFlags,
+    flags: Flags<OfScoring>,
     #[command(flatten)]
     reading: Reading,
 }
 
-struct ScorerFlags(Settings);
+struct OfScoring;
 
-fn applies(name: &str) -> bool {
-    Grading::is_option(name) || Harnessing::is_of_sandbox(name) || OF_A_RUN.contains(&name)
-}
-
-impl Args for ScorerFlags {
-    fn augment_args(command: Command) -> Command {
-        let wanted = Settings::flags().filter(|flag| applies(flag.get_id().as_str()));
-        command.args(
-            wanted
-                .cloned()
-                .map(|flag: Arg| flag.help_heading("Scoring")),
-        )
+impl Offer for OfScoring {
+    fn includes(option: &OptionInfo) -> bool {
+        option.is(Mark::OfScorer) || option.is(Mark::OfSandbox) || option.is(Mark::ForRegrade)
     }
 
-    fn augment_args_for_update(command: Command) -> Command {
-        Self::augment_args(command)
-    }
-}
-
-impl FromArgMatches for ScorerFlags {
-    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        Ok(Self(Settings::typed_among(matches, applies)))
-    }
-
-    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        Self::from_arg_matches(matches).map(|flags| *self = flags)
+    fn adapt(flag: Arg, _: &OptionInfo) -> Arg {
+        flag.help_heading("Scoring")
     }
 }
 
@@ -91,7 +58,7 @@ impl Regrade {
                 self.source.display()
             )
         };
-        let mut given = self.flags.0;
+        let mut given = self.flags.given;
         for (name, path) in [
             ("output", &self.output),
             ("data_root", &self.reading.data_root),

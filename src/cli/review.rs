@@ -36,7 +36,7 @@ pub struct Review {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     rows: Option<u32>,
     /// How to draw them
-    #[arg(long, value_enum, default_value_t)]
+    #[arg(long, value_parser = super::flags::one_of::<Strategy>(), default_value = "random")]
     strategy: Strategy,
     /// Put the model's answers on the sheet, at the risk of swaying the person
     #[arg(long)]

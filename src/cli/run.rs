@@ -4,83 +4,45 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use clap::{ArgMatches, Command, FromArgMatches};
 
 use super::configs;
+use super::flags::{Flags, Offer};
 use crate::catalogue;
-use crate::job::{Job, Settings, usage, with_twins};
+use crate::job::{Mark, OptionInfo, usage};
 use crate::run::{self, Context, Ending};
 
 pub const EXAMPLES: &str = "\
 Examples:
   labelmill --input data/input/support_tickets.csv
       Label and score a sample with the offline baseline: no key, no network.
-  labelmill --input reviews.csv --model gpt-5-mini --label_set positive,negative --sample 50 --dry_run
+  labelmill --input reviews.csv --model gpt-6-luna --label_set positive,negative --sample 50 --dry_run
       See the plan, the prompt and the cost of a trial on 50 rows.
-  labelmill --input reviews.csv --provider anthropic --model claude-haiku-4-5 --label_set @codebook.txt --output out.csv
+  labelmill --input reviews.csv --provider anthropic --model claude-haiku-5-5 --label_set @codebook.txt --output out.csv
       Label every row, as fast as the provider allows.
   labelmill --resume --output out.csv --retry_errors
       Go on after a stop, and ask the failed rows again.
   labelmill compare out.csv other.csv
       See whether one run really beats another.";
 
-/// The flags that `-h` shows.
-const ESSENTIAL: [&str; 10] = [
-    "input",
-    "output",
-    "model",
-    "provider",
-    "system_prompt",
-    "label_set",
-    "sample",
-    "max_cost",
-    "dry_run",
-    "resume",
-];
+pub const MORE_HELP: &str = "--help lists every flag, with examples.";
 
-/// The flags of a run, as they were typed.
-pub struct Flags(pub Settings);
+/// The flags of a run.
+pub type RunFlags = Flags<EveryOption>;
 
-impl clap::Args for Flags {
-    fn augment_args(command: Command) -> Command {
-        let about = command.get_about().cloned();
-        let command = with_twins(Job::augment_args(command))
-            .args_override_self(true)
-            .next_help_heading(None);
-        let names: Vec<_> = Settings::names().collect();
-        let is_extra = |name: &str| {
-            names.contains(&name.trim_start_matches("no-")) && !ESSENTIAL.contains(&name)
-        };
-        let command = command.mut_args(|arg| {
-            if is_extra(arg.get_id().as_str()) {
-                arg.hide_short_help(true)
-            } else {
-                arg
-            }
-        });
-        command
-            .about(about.unwrap_or_default())
-            .long_about(None)
-            .after_help("--help lists every flag, with examples.")
-            .after_long_help(EXAMPLES)
+pub struct EveryOption;
+
+impl Offer for EveryOption {
+    fn includes(_: &OptionInfo) -> bool {
+        true
     }
 
-    fn augment_args_for_update(command: Command) -> Command {
-        Self::augment_args(command)
-    }
-}
-
-impl FromArgMatches for Flags {
-    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        Ok(Self(Settings::typed(matches)))
-    }
-
-    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        Self::from_arg_matches(matches).map(|flags| *self = flags)
+    fn adapt(flag: clap::Arg, option: &OptionInfo) -> clap::Arg {
+        flag.hide_short_help(!option.is(Mark::Essential))
     }
 }
 
 #[derive(clap::Args)]
+#[command(after_help = MORE_HELP, after_long_help = EXAMPLES)]
 pub struct Run {
     /// A YAML file that describes the run; flags win over it
     #[arg(value_name = "CONFIG")]
@@ -88,12 +50,12 @@ pub struct Run {
     #[command(flatten)]
     overrides: configs::Overrides,
     #[command(flatten)]
-    flags: Flags,
+    flags: RunFlags,
 }
 
 impl Run {
     pub fn run(self) -> Result<ExitCode> {
-        let given = self.flags.0;
+        let given = self.flags.given;
         if let Some(config) = &self.config {
             return configs::run(&[config], &self.overrides, &given, false).map(exit_code);
         }

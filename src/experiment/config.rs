@@ -9,18 +9,11 @@ use labelmill_providers::Env;
 use super::benchmark::{Benchmark, Registered, Registry, Task};
 use super::keys::{Options, Place, Section, TOP, scalar};
 use super::yaml::{Content, Node};
-use super::{Experiment, slug, spelling, variables};
-use crate::job::{Keys, SandboxKind, Settings};
-use crate::paths;
+use super::{Experiment, slug, variables};
+use crate::job::{Choice, Keys, SandboxKind, Scorer, Settings};
+use crate::{paths, spelling};
 
 const AGENTS: [&str; 2] = ["direct_llm", "command"];
-const SCORERS: [&str; 5] = [
-    "exact_match",
-    "numeric",
-    "math_verify",
-    "llm_judge",
-    "command",
-];
 
 /// What is the same for every run that a file describes.
 pub struct Source<'a> {
@@ -210,10 +203,12 @@ fn read_scorer(scorer: Part, options: &mut Options) -> Result<Option<String>> {
         name, mut config, ..
     } = scorer;
     if let Some((place, name)) = name {
+        let scorers = Choice::all::<Scorer>();
+        let names = || scorers.iter().map(|scorer| scorer.name.as_str());
         ensure!(
-            SCORERS.contains(&name.as_str()),
+            names().any(|known| known == name),
             "{place}: no scorer is called {name}; {}",
-            spelling::advice(&name, SCORERS)
+            spelling::advice(&name, names())
         );
         options.set("scorer", place, &Node::typed(&name))?;
     }

@@ -6,13 +6,12 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use clap::error::ContextKind;
 use labelmill_providers::Env;
 
+use super::variables;
 use super::yaml::{Content, Node};
-use super::{spelling, variables};
-use crate::job::Settings;
-use crate::paths;
+use crate::job::{Job, Settings, ValueKind};
+use crate::{ErrorKind, paths, spelling};
 
 pub const TOP: &str = "";
 pub const AGENT: &str = "agent.config";
@@ -204,12 +203,12 @@ impl<'a> Options<'a> {
             let name = others()
                 .find(|other| other.1 == plain)
                 .map_or(plain.as_str(), |other| other.2);
-            if Settings::shape(name).is_none() {
+            if Job::option(name).is_none() {
                 let names = known
                     .iter()
                     .copied()
                     .chain(others().map(|other| other.1))
-                    .chain(Settings::names().map(|name| name as &str));
+                    .chain(Job::options().iter().map(|option| option.name));
                 let advice = match OTHER_NAMES.iter().find(|other| other.1 == plain) {
                     Some((TOP, ..)) => "it belongs at the top, unindented".to_owned(),
                     Some((section, ..)) => format!("it belongs under {section}"),
@@ -252,7 +251,7 @@ impl<'a> Options<'a> {
     }
 
     fn words(&self, name: &str, place: &Place, node: &Node) -> Result<Vec<String>> {
-        let shape = Settings::shape(name).with_context(|| format!("{place} is not a known key"))?;
+        let option = Job::option(name).with_context(|| format!("{place} is not a known key"))?;
         let each = |items: &[Node]| -> Result<Vec<String>> {
             items
                 .iter()
@@ -263,7 +262,7 @@ impl<'a> Options<'a> {
             (Content::Null, _) => Vec::new(),
             (Content::Scalar { text, .. }, _) if text.trim().is_empty() => Vec::new(),
             (_, "metadata") | (Content::Map(_), "extra_body_json") => vec![node.json().to_string()],
-            (Content::List(items), _) if shape.is_list => each(items)?,
+            (Content::List(items), _) if option.is_list => each(items)?,
             (Content::List(items), "tags") => vec![each(items)?.join(";")],
             (Content::List(items), "label_set") => {
                 let labels = each(items)?;
@@ -281,9 +280,11 @@ impl<'a> Options<'a> {
                 Some(codebook) if name == "label_set" => {
                     Some(format!("@{}", self.path(place, codebook)?.display()))
                 }
-                _ if shape.is_path => Some(self.path(place, &word)?.display().to_string()),
+                _ if option.kind == ValueKind::Path => {
+                    Some(self.path(place, &word)?.display().to_string())
+                }
                 _ if name.ends_with("_command") => Some(self.beside(word)),
-                _ if shape.is_switch => Some(switch(place, &word)?.to_string()),
+                _ if option.kind == ValueKind::Switch => Some(switch(place, &word)?.to_string()),
                 _ if CONNECTION.iter().any(|end| name.ends_with(end)) => {
                     // Rows meant for one address would go to another without a word.
                     let tell = |name: &&str| {
@@ -329,36 +330,17 @@ impl<'a> Options<'a> {
         }
     }
 
-    /// Says a complaint about flags in terms of the config's keys.
-    pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
-        let Some(usage) = error.downcast_ref::<clap::Error>() else {
-            return anyhow!("{error:#}");
-        };
-        let rendered = usage.to_string();
-        let lines = rendered
-            .lines()
-            .take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
-        let mut text = lines
-            .flat_map(str::split_whitespace)
-            .skip(1)
-            .collect::<Vec<_>>()
-            .join(" ");
-        let flag = usage
-            .get(ContextKind::InvalidArg)
-            .map(ToString::to_string)
-            .unwrap_or_default();
-        let name = flag
-            .trim_start_matches('-')
-            .split(' ')
-            .next()
-            .unwrap_or_default();
-        let Some(place) = self.places.get(name) else {
-            return anyhow!(text);
-        };
-        text = text
-            .replace(&format!(" for '{flag}'"), "")
-            .replace(&flag, &place.key);
-        anyhow!("{place}: {text}")
+    /// Says an error in terms of the config's keys, and at the line of the first that it names.
+    pub fn explain(&self, error: crate::Error) -> crate::Error {
+        let named = error.options();
+        let error = error.spelled(|option| match self.places.get(option.name) {
+            Some(place) => place.key.clone(),
+            None => option.to_string(),
+        });
+        match named.iter().find_map(|name| self.places.get(name)) {
+            Some(place) => ErrorKind::Input.error(format!("{place}: {error}")),
+            None => ErrorKind::Input.error(error),
+        }
     }
 }
 

@@ -4,7 +4,6 @@ mod benchmark;
 mod config;
 mod keys;
 mod matrix;
-mod spelling;
 mod variables;
 mod yaml;
 

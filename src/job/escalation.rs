@@ -1,76 +1,41 @@
 //! Options of a cascade, and the settings of its stronger model.
 
-use anyhow::Result;
-use clap::{ArgGroup, Args};
-use serde::Serialize;
-
+use super::Mark::*;
+use super::option::options;
 use super::{BASELINE, Job, Settings, usage, values};
+use crate::error::Result;
 use crate::record::ConfidenceFrom;
 
-/// The options in which the stronger model may differ from the first.
-const OWN: [&str; 28] = [
-    "temperature",
-    "top_p",
-    "top_k",
-    "seed",
-    "max_output_tokens",
-    "max_output_field",
-    "reasoning_effort",
-    "thinking_level",
-    "effort",
-    "enable_thinking",
-    "verbosity",
-    "service_tier",
-    "logprobs",
-    "extra_body_json",
-    "strict_control_acceptance",
-    "dialect",
-    "api_key_var",
-    "api_base_var",
-    "api_key_file",
-    "no_auth",
-    "threads",
-    "rpm",
-    "tpm",
-    "request_interval_ms",
-    "request_timeout_seconds",
-    "prompt_batch_size",
-    "batch_api",
-    "create_gemini_cache",
-];
-/// What belongs to the first model alone, unless that is the baseline.
-const NOT_SHARED: [&str; 4] = [
-    "price",
-    "gemini_cached_content",
-    "create_gemini_cache",
-    "load_params",
-];
-
-#[derive(Clone, Debug, Args, Serialize)]
-#[command(rename_all = "snake_case", next_help_heading = "Cascade")]
-#[command(group(ArgGroup::new("escalation_rule").args(["escalate_below", "target_agreement"])))]
-pub struct Escalation {
-    /// Send the doubtful rows on to this stronger model
-    #[arg(long, value_name = "NAME")]
-    pub escalate_model: Option<String>,
-    /// Escalate the rows whose confidence is below this
-    #[arg(long, value_name = "CONFIDENCE", value_parser = values::share)]
-    pub escalate_below: Option<f64>,
-    /// Escalate just enough that, with 95% probability, this share of the labels is the stronger model's
-    #[arg(long, value_name = "SHARE", value_parser = values::share)]
-    pub target_agreement: Option<f64>,
-    /// The stronger model's provider [default: --provider; after the baseline, openai]
-    #[arg(long, value_name = "NAME", value_parser = values::lower_case)]
-    pub escalate_provider: Option<String>,
-    /// The stronger model's address [default: its provider's]
-    #[arg(long, value_name = "URL")]
-    pub escalate_base_url: Option<String>,
-    /// The dollars that you pay for a million of the stronger model's tokens
-    #[arg(long, value_name = "IN,OUT[,CACHED]", value_parser = values::price)]
-    pub escalate_price: Option<String>,
-    /// A control, key or limit of the stronger model's own, such as reasoning_effort=high; NAME= unsets one
-    #[arg(long, value_name = "NAME=VALUE", value_parser = own_option)]
-    pub escalate_option: Vec<String>,
+options! {
+    /// A cascade's stronger model, and which rows go on to it.
+    pub struct Escalation ("Cascade") {
+        /// Send the doubtful rows on to this stronger model
+        #[option(value("NAME"), marks(&[NotForHarness]))]
+        pub escalate_model: Option<String>,
+        /// Escalate the rows whose confidence is below this
+        #[option(value("CONFIDENCE"), between(0, 1), alternative("escalation"))]
+        pub escalate_below: Option<f64>,
+        /// Escalate just enough that, with 95% probability, this share of the labels is the stronger model's
+        #[option(
+            value("SHARE"),
+            between(0, 1),
+            conflicts(&["escalate_below"]),
+            alternative("escalation")
+        )]
+        pub target_agreement: Option<f64>,
+        /// The stronger model's provider [default: --provider; after the baseline, openai]
+        #[option(value("NAME"), normalized(values::lower_case))]
+        pub escalate_provider: Option<String>,
+        /// The stronger model's address [default: its provider's]
+        #[option(value("URL"))]
+        pub escalate_base_url: Option<String>,
+        /// The dollars that you pay for a million of the stronger model's tokens
+        #[option(value("IN,OUT[,CACHED]"), normalized(values::price))]
+        pub escalate_price: Option<String>,
+        /// A control, key or limit of the stronger model's own, such as reasoning_effort=high; NAME= unsets one
+        #[option(value("NAME=VALUE"), normalized(own_option))]
+        pub escalate_option: Vec<String>,
+    }
 }
 
 fn own_option(text: &str) -> Result<String, String> {
@@ -78,20 +43,22 @@ fn own_option(text: &str) -> Result<String, String> {
         .split_once('=')
         .ok_or("give NAME=VALUE, such as temperature=0")?;
     let name = name.trim_start_matches('-').replace('-', "_");
-    if OWN.contains(&name.as_str()) {
+    if Job::is_marked(&name, PerModel) {
         Ok(format!("{name}={value}"))
     } else {
-        Err(format!("NAME is one of {}", OWN.join(", ")))
+        let allowed = Job::options().iter().filter(|option| option.is(PerModel));
+        let names: Vec<_> = allowed.map(|option| option.name).collect();
+        Err(format!("NAME is one of {}", names.join(", ")))
     }
 }
 
 impl Job {
-    pub fn is_cascade(&self) -> bool {
+    pub(crate) fn is_cascade(&self) -> bool {
         self.escalation.escalate_model.is_some()
     }
 
     /// The run as the stronger model would make it alone.
-    pub fn escalated(&self) -> Result<Option<Self>> {
+    pub(crate) fn escalated(&self) -> Result<Option<Self>> {
         self.check_escalation()?;
         let Escalation {
             escalate_model: Some(model),
@@ -104,9 +71,9 @@ impl Job {
         };
         let mut config = self.config();
         config.retain(|name, _| {
-            let is_shared = !NOT_SHARED.contains(&&**name)
-                || self.connection.is_baseline() && name != "load_params";
-            !name.starts_with("escalate_") && name != "target_agreement" && is_shared
+            let is_shared = self.connection.is_baseline() || !Self::is_marked(name, FirstModelOnly);
+            let is_of_cascade = name.starts_with("escalate_") || name == "target_agreement";
+            is_shared && !is_of_cascade && name != "load_params"
         });
         // The baseline has no use for an address or a key, so those that are given are meant for this model.
         config.insert(
@@ -150,8 +117,8 @@ impl Job {
         Ok(Some(strong))
     }
 
-    /// Not part of [`Self::check`], which also sees the flags of a `--resume` before the stored ones join them.
-    fn check_escalation(&self) -> Result<(), crate::Error> {
+    /// Not part of [`Self::checked`], which also sees the flags of a `--resume` before the stored ones join them.
+    fn check_escalation(&self) -> Result<()> {
         let Escalation {
             escalate_model,
             escalate_below,

@@ -2,214 +2,195 @@
 
 use std::time::Duration;
 
-use clap::{ArgAction, Args, ValueEnum};
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Job, Settings, usage, values};
+use self::Scorer::{Command, ExactMatch, LlmJudge, MathVerify, Numeric};
+use super::Mark::*;
+use super::check::first_broken;
+use super::option::options;
+use super::{Job, values};
 use crate::dataset::Problems;
 
-const SCORER_TIMEOUT: f64 = 60.0;
-
-#[derive(Clone, Debug, Args, Serialize)]
-#[command(rename_all = "snake_case", next_help_heading = "Scorers")]
-pub struct Grading {
-    /// What decides whether an answer is right [default: a label must equal the gold label]
-    #[arg(long, value_name = "NAME")]
-    pub scorer: Option<Scorer>,
-    /// The rows are problems, answered in free text [default: with a scorer, by the columns' names]
-    #[arg(long, action = ArgAction::Set)]
-    pub problems: Option<bool>,
-    /// How far a number may be off, absolutely or relatively [default: 1e-6]
-    #[arg(long, value_name = "NUMBER", value_parser = values::not_negative)]
-    pub tolerance: Option<f64>,
-    /// numeric: the absolute bound alone
-    #[arg(long, value_name = "NUMBER", value_parser = values::not_negative)]
-    pub abs_tolerance: Option<f64>,
-    /// numeric: the relative bound alone
-    #[arg(long, value_name = "NUMBER", value_parser = values::not_negative)]
-    pub rel_tolerance: Option<f64>,
-    /// exact_match: tell capitals from small letters
-    #[arg(long)]
-    pub case_sensitive: bool,
-    /// command: the program and its arguments, as one quoted string or a word at a time
-    #[arg(long, value_name = "COMMAND", allow_hyphen_values = true)]
-    pub scorer_command: Vec<String>,
-    /// command: the time it has for one answer
-    #[arg(long, value_name = "SECONDS", default_value_t = SCORER_TIMEOUT, value_parser = values::positive)]
-    pub scorer_timeout: f64,
-    /// llm_judge: the model that judges
-    #[arg(long, value_name = "NAME")]
-    pub judge_model: Option<String>,
-    /// llm_judge: its provider [default: that of the model under test, with its address and key]
-    #[arg(long, value_name = "NAME", value_parser = values::lower_case)]
-    pub judge_provider: Option<String>,
-    /// llm_judge: its address
-    #[arg(long, value_name = "URL")]
-    pub judge_base_url: Option<String>,
-    /// llm_judge: the variable that holds its key
-    #[arg(long, value_name = "VARIABLE")]
-    pub judge_api_key_var: Option<String>,
-    /// llm_judge: send it no key
-    #[arg(long)]
-    pub judge_no_auth: bool,
-    /// llm_judge: its instructions
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    pub judge_prompt: Option<String>,
-    /// llm_judge: its temperature
-    #[arg(long, value_name = "NUMBER", default_value_t = 0.0, value_parser = values::not_negative)]
-    pub judge_temperature: f64,
-    /// llm_judge: the most tokens in its reply
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
-    pub judge_max_output_tokens: Option<u64>,
-    /// llm_judge: the dollars that you pay for a million of its tokens
-    #[arg(long, value_name = "IN,OUT[,CACHED]", value_parser = values::price)]
-    pub judge_price: Option<String>,
+options! {
+    /// What decides whether an answer is right.
+    pub struct Grading ("Scorers") {
+        /// What decides whether an answer is right [default: a label must equal the gold label]
+        #[option(value("NAME"), marks(&[OfScorer, ChangesGrades]))]
+        pub scorer: Option<Scorer>,
+        /// The rows are problems, answered in free text [default: with a scorer, by the columns' names]
+        #[option(marks(&[Negatable]))]
+        pub problems: Option<bool>,
+        /// How far a number may be off, absolutely or relatively [default: 1e-6]
+        #[option(
+            value("NUMBER"),
+            at_least(0),
+            scorers(&[Numeric, MathVerify]),
+            marks(&[OfScorer, ChangesGrades])
+        )]
+        pub tolerance: Option<f64>,
+        /// numeric: the absolute bound alone
+        #[option(
+            value("NUMBER"),
+            at_least(0),
+            scorers(&[Numeric]),
+            marks(&[OfScorer, ChangesGrades])
+        )]
+        pub abs_tolerance: Option<f64>,
+        /// numeric: the relative bound alone
+        #[option(
+            value("NUMBER"),
+            at_least(0),
+            scorers(&[Numeric]),
+            marks(&[OfScorer, ChangesGrades])
+        )]
+        pub rel_tolerance: Option<f64>,
+        /// exact_match: tell capitals from small letters
+        #[option(scorers(&[ExactMatch]), marks(&[OfScorer, ChangesGrades]))]
+        pub case_sensitive: bool,
+        /// command: the program and its arguments, as one quoted string or a word at a time
+        #[option(
+            value("COMMAND"),
+            scorers(&[Command]),
+            marks(&[OfScorer, ChangesGrades, FreeText])
+        )]
+        pub scorer_command: Vec<String>,
+        /// command: the time it has for one answer
+        #[option(value("SECONDS"), positive(), scorers(&[Command]), marks(&[OfScorer]))]
+        pub scorer_timeout: f64 = 60.0,
+        /// llm_judge: the model that judges
+        #[option(value("NAME"), scorers(&[LlmJudge]), marks(&[OfScorer, ChangesGrades]))]
+        pub judge_model: Option<String>,
+        /// llm_judge: its provider [default: that of the model under test, with its address and key]
+        #[option(
+            value("NAME"),
+            normalized(values::lower_case),
+            scorers(&[LlmJudge]),
+            marks(&[OfScorer])
+        )]
+        pub judge_provider: Option<String>,
+        /// llm_judge: its address
+        #[option(value("URL"), scorers(&[LlmJudge]), marks(&[OfScorer]))]
+        pub judge_base_url: Option<String>,
+        /// llm_judge: the variable that holds its key
+        #[option(value("VARIABLE"), scorers(&[LlmJudge]), marks(&[OfScorer]))]
+        pub judge_api_key_var: Option<String>,
+        /// llm_judge: send it no key
+        #[option(scorers(&[LlmJudge]), marks(&[OfScorer]))]
+        pub judge_no_auth: bool,
+        /// llm_judge: its instructions
+        #[option(value("TEXT"), scorers(&[LlmJudge]), marks(&[OfScorer, ChangesGrades, FreeText]))]
+        pub judge_prompt: Option<String>,
+        /// llm_judge: its temperature
+        #[option(
+            value("NUMBER"),
+            at_least(0),
+            scorers(&[LlmJudge]),
+            marks(&[OfScorer, ChangesGrades])
+        )]
+        pub judge_temperature: f64,
+        /// llm_judge: the most tokens in its reply
+        #[option(value("N"), at_least(1), scorers(&[LlmJudge]), marks(&[OfScorer]))]
+        pub judge_max_output_tokens: Option<u64>,
+        /// llm_judge: the dollars that you pay for a million of its tokens
+        #[option(
+            value("IN,OUT[,CACHED]"),
+            normalized(values::price),
+            scorers(&[LlmJudge]),
+            marks(&[OfScorer])
+        )]
+        pub judge_price: Option<String>,
+    }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize)]
-#[value(rename_all = "snake_case")]
+/// A way to decide whether an answer is right.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Scorer {
+    /// The same text as the gold answer
     ExactMatch,
+    /// The same number, within a tolerance
     Numeric,
+    /// An equal mathematical expression
     MathVerify,
+    /// Another model decides
     LlmJudge,
+    /// A program decides
     Command,
 }
 
 impl Grading {
-    pub fn timeout(&self) -> Duration {
+    pub(crate) fn timeout(&self) -> Duration {
         values::seconds(self.scorer_timeout)
     }
 
     /// Whether `name` is the scorer or one of its settings.
-    pub fn is_option(name: &str) -> bool {
-        ["scorer", "judge_", "case_sensitive"]
-            .iter()
-            .any(|start| name.starts_with(start))
-            || name.ends_with("tolerance")
+    pub(crate) fn is_option(name: &str) -> bool {
+        Job::is_marked(name, OfScorer)
     }
 
     /// The first setting that can change a grade in which two stored `run_config`s differ.
-    pub fn difference(old: &Map<String, Value>, new: &Map<String, Value>) -> Option<&'static str> {
-        let names = [
-            "scorer",
-            "tolerance",
-            "abs_tolerance",
-            "rel_tolerance",
-            "case_sensitive",
-            "scorer_command",
-            "judge_model",
-            "judge_prompt",
-            "judge_temperature",
-        ];
-        names
-            .into_iter()
+    pub(crate) fn difference(
+        old: &Map<String, Value>,
+        new: &Map<String, Value>,
+    ) -> Option<&'static str> {
+        let grading = Job::options()
+            .iter()
+            .filter(|option| option.is(ChangesGrades));
+        grading
+            .map(|option| option.name)
             .find(|name| old.get(*name) != new.get(*name))
     }
 
-    pub fn warn_of_unused(&self) {
-        use Scorer::{Command, ExactMatch, LlmJudge, MathVerify, Numeric};
-        for (given, flag, scorers) in [
+    pub(super) fn check(&self) -> crate::Result<()> {
+        first_broken(&[
             (
-                self.tolerance.is_some(),
-                "--tolerance",
-                &[Numeric, MathVerify][..],
-            ),
-            (self.abs_tolerance.is_some(), "--abs_tolerance", &[Numeric]),
-            (self.rel_tolerance.is_some(), "--rel_tolerance", &[Numeric]),
-            (self.case_sensitive, "--case_sensitive", &[ExactMatch]),
-            (
-                !self.scorer_command.is_empty(),
-                "--scorer_command",
-                &[Command],
-            ),
-            (
-                self.scorer_timeout != SCORER_TIMEOUT,
-                "--scorer_timeout",
-                &[Command],
-            ),
-            (self.judge_model.is_some(), "--judge_model", &[LlmJudge]),
-            (
-                self.judge_provider.is_some(),
-                "--judge_provider",
-                &[LlmJudge],
-            ),
-            (
-                self.judge_base_url.is_some(),
-                "--judge_base_url",
-                &[LlmJudge],
-            ),
-            (
-                self.judge_api_key_var.is_some(),
-                "--judge_api_key_var",
-                &[LlmJudge],
-            ),
-            (self.judge_prompt.is_some(), "--judge_prompt", &[LlmJudge]),
-            (
-                self.judge_max_output_tokens.is_some(),
-                "--judge_max_output_tokens",
-                &[LlmJudge],
-            ),
-            (self.judge_price.is_some(), "--judge_price", &[LlmJudge]),
-            (self.judge_no_auth, "--judge_no_auth", &[LlmJudge]),
-            (
-                self.judge_temperature != 0.0,
-                "--judge_temperature",
-                &[LlmJudge],
-            ),
-        ] {
-            let is_used = self.scorer.is_some_and(|scorer| scorers.contains(&scorer));
-            if given && !is_used {
-                tracing::warn!("{flag} has no effect with this scorer");
-            }
-        }
-    }
-
-    pub(super) fn check(&self) -> Result<(), crate::Error> {
-        use Scorer::{Command, LlmJudge};
-        match self.scorer {
-            Some(Command) if self.scorer_command.is_empty() => Err(usage(
+                self.scorer == Some(Command) && self.scorer_command.is_empty(),
                 "the command scorer needs --scorer_command (in a config, scorer.config.command)",
-            )),
-            Some(LlmJudge) if self.judge_model.is_none() => Err(usage(
+            ),
+            (
+                self.scorer == Some(LlmJudge) && self.judge_model.is_none(),
                 "the llm_judge scorer needs --judge_model (in a config, scorer.config.judge_model)",
-            )),
-            _ => Ok(()),
-        }
+            ),
+        ])
     }
 }
 
-#[derive(Clone, Debug, Args, Serialize)]
-#[command(rename_all = "snake_case", next_help_heading = "Experiments")]
-pub struct Experimenting {
-    /// Go over the rows that failed, through no fault of the model's, up to N more times
-    #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
-    pub task_retries: u32,
-    /// Leave out of those the rows that were rejected, filtered or truncated
-    #[arg(long)]
-    pub task_retry_on_recoverable_only: bool,
-    /// Exit with 1 unless every row is scored, under one configuration
-    #[arg(long)]
-    pub strict_report: bool,
-    /// Notes of your own in JSON, kept with the results
-    #[arg(long, value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Value>(text))]
-    pub metadata: Option<Value>,
-    /// Set by a config. Like the next, it is an option so that `--resume` brings it back.
-    #[arg(long, hide = true)]
-    pub run_id: Option<String>,
-    #[arg(long, hide = true)]
-    pub agent_version: Option<String>,
-    #[arg(skip)]
-    #[serde(skip)]
-    pub keys: Keys,
+options! {
+    /// Options of a run that is an experiment.
+    pub struct Experimenting ("Experiments") {
+        /// Go over the rows that failed, through no fault of the model's, up to N more times
+        #[option(value("N"))]
+        pub task_retries: u32,
+        /// Leave out of those the rows that were rejected, filtered or truncated
+        #[option(parent("task_retries"))]
+        pub task_retry_on_recoverable_only: bool,
+        /// Exit with 1 unless every row is scored, under one configuration
+        #[option(marks(&[ForRegrade]))]
+        pub strict_report: bool,
+        /// Notes of your own in JSON, kept with the results
+        #[option(value("JSON"))]
+        pub metadata: Option<Value>,
+        /// The name of a config's run
+        #[option(value("TEXT"), marks(&[Hidden]))]
+        pub run_id: Option<String>,
+        /// The version that a config gives its agent
+        #[option(value("TEXT"), marks(&[Hidden]))]
+        pub agent_version: Option<String>,
+    }
+    and {
+        /// The keys that a config spells out.
+        pub keys: Keys,
+    }
 }
 
 /// Keys that a config spells out. They are no options, so that nothing can store them.
 #[derive(Clone, Default)]
 pub struct Keys {
+    /// The key of the model under test.
     pub agent: Option<String>,
+    /// The key of the judge.
     pub judge: Option<String>,
 }
 
@@ -220,8 +201,20 @@ impl std::fmt::Debug for Keys {
 }
 
 impl Job {
+    pub(crate) fn warn_of_other_scorers_options(&self) {
+        for option in self.changed() {
+            let is_used = self
+                .grading
+                .scorer
+                .is_some_and(|scorer| option.scorers.contains(&scorer));
+            if !option.scorers.is_empty() && !is_used {
+                tracing::warn!("--{} has no effect with this scorer", option.name);
+            }
+        }
+    }
+
     /// Whether the input's rows are problems.
-    pub fn problems(&self) -> Problems {
+    pub(crate) fn problems(&self) -> Problems {
         match (self.grading.problems, self.grading.scorer) {
             (Some(true), _) => Problems::Yes,
             (Some(false), _) | (None, None) => Problems::No,
@@ -232,11 +225,11 @@ impl Job {
     }
 
     /// A run of the judge: its own model and sampling, at this run's pace.
-    pub fn of_judge(&self) -> anyhow::Result<Self> {
+    pub(crate) fn of_judge(&self) -> Self {
         let (grading, agent) = (&self.grading, &self.connection);
         let mut judge = Self {
             pacing: self.pacing.clone(),
-            ..Settings::default().resolve()?
+            ..Self::default()
         };
         let elsewhere = grading
             .judge_provider
@@ -245,27 +238,26 @@ impl Job {
             || grading.judge_base_url.is_some() && grading.judge_base_url != agent.base_url
             || agent.is_baseline()
             || self.harness.is_on();
-        let (connection, key) = (&mut judge.connection, &mut judge.experiment.keys.agent);
+        let connection = &mut judge.connection;
+        let key = &mut judge.experiment.keys.agent;
         // The key of the model under test never follows the judge to another address.
         if elsewhere {
-            (connection.provider, connection.base_url) = (
-                grading.judge_provider.clone(),
-                grading.judge_base_url.clone(),
-            );
-            (connection.providers, connection.allow_insecure_http) =
-                (agent.providers.clone(), agent.allow_insecure_http);
+            connection.provider = grading.judge_provider.clone();
+            connection.base_url = grading.judge_base_url.clone();
+            connection.providers = agent.providers.clone();
+            connection.allow_insecure_http = agent.allow_insecure_http;
         } else {
-            (*connection, *key) = (agent.clone(), self.experiment.keys.agent.clone());
+            *connection = agent.clone();
+            *key = self.experiment.keys.agent.clone();
         }
         if self.experiment.keys.judge.is_some()
             || grading.judge_api_key_var.is_some()
             || grading.judge_no_auth
         {
-            (*key, connection.api_key_var) = (
-                self.experiment.keys.judge.clone(),
-                grading.judge_api_key_var.clone(),
-            );
-            (connection.api_key_file, connection.no_auth) = (None, grading.judge_no_auth);
+            *key = self.experiment.keys.judge.clone();
+            connection.api_key_var = grading.judge_api_key_var.clone();
+            connection.api_key_file = None;
+            connection.no_auth = grading.judge_no_auth;
         }
         connection.model = grading.judge_model.clone();
         judge.spending.prices = self.spending.prices.clone();
@@ -277,6 +269,6 @@ impl Job {
         judge.spending.price = grading.judge_price.clone().or(same_price);
         judge.controls.temperature = Some(grading.judge_temperature);
         judge.controls.max_output_tokens = grading.judge_max_output_tokens;
-        Ok(judge)
+        judge
     }
 }

@@ -2,74 +2,76 @@
 
 use std::path::PathBuf;
 
-use clap::Args;
 use serde::Serialize;
 
-use super::{Job, Scorer, usage, values};
+use super::Mark::*;
+use super::check::first_broken;
+use super::option::options;
+use super::{Job, Scorer};
 
-#[derive(Clone, Debug, Args, Serialize)]
-#[command(
-    rename_all = "snake_case",
-    next_help_heading = "Harnesses and sandboxes"
-)]
-pub struct Harnessing {
-    /// A program that answers each row; {problem}, {model}, {base_url} and {system_prompt} are filled in
-    #[arg(long, value_name = "COMMAND", allow_hyphen_values = true)]
-    pub agent_command: Vec<String>,
-    /// A variable that it is given, such as a key
-    #[arg(long, value_name = "VARIABLE", value_parser = variable)]
-    pub agent_env: Vec<String>,
-    /// Confine it: bubblewrap, podman or docker
-    #[arg(long, value_name = "NAME", value_parser = SandboxKind::parse)]
-    pub sandbox: Option<SandboxKind>,
-    /// Let it use this machine's network
-    #[arg(long)]
-    pub sandbox_network: bool,
-    /// A file or folder that it may read
-    #[arg(long, value_name = "PATH")]
-    #[serde(serialize_with = "values::store_paths")]
-    pub sandbox_mount: Vec<PathBuf>,
-    /// podman, docker: the image
-    #[arg(long, value_name = "NAME")]
-    pub sandbox_image: Option<String>,
-    /// The most memory for one task
-    #[arg(long, value_name = "MB", default_value_t = 4096, value_parser = clap::value_parser!(u32).range(16..))]
-    pub sandbox_memory_mb: u32,
-    /// The most processes and threads for one task
-    #[arg(long, value_name = "N", default_value_t = 512, value_parser = clap::value_parser!(u32).range(4..))]
-    pub sandbox_processes: u32,
-    /// How often a sandbox that fails to start is tried again
-    #[arg(long, value_name = "N", default_value_t = 1)]
-    pub sandbox_retries: u32,
-    /// Stop, and never go on without a sandbox
-    #[arg(long)]
-    pub strict_isolation: bool,
-    /// The command scorer runs code that the model wrote, and so goes in the sandbox
-    #[arg(long)]
-    pub scorer_executes_code: bool,
-    /// A file or folder that only that scorer may read
-    #[arg(long, value_name = "PATH")]
-    #[serde(serialize_with = "values::store_paths")]
-    pub scorer_mount: Vec<PathBuf>,
-    /// Agree to that scorer being run
-    #[arg(long)]
-    #[serde(skip)]
-    pub acknowledge_code_execution: bool,
-    /// Files with gold answers that no option names, such as the config.
-    #[arg(skip)]
-    #[serde(skip)]
-    pub sources: Vec<PathBuf>,
+options! {
+    /// A program that answers in the model's place, and its sandbox.
+    pub struct Harnessing ("Harnesses and sandboxes") {
+        /// A program that answers each row; {problem}, {model}, {base_url} and {system_prompt} are filled in
+        #[option(value("COMMAND"), marks(&[FreeText]))]
+        pub agent_command: Vec<String>,
+        /// A variable that it is given, such as a key
+        #[option(value("VARIABLE"), normalized(variable))]
+        pub agent_env: Vec<String>,
+        /// Confine it: bubblewrap, podman or docker
+        #[option(value("NAME"), marks(&[OfSandbox]))]
+        pub sandbox: Option<SandboxKind>,
+        /// Let it use this machine's network
+        #[option(parent("sandbox"), marks(&[OfSandbox]))]
+        pub sandbox_network: bool,
+        /// A file or folder that it may read
+        #[option(value("PATH"), parent("sandbox"), marks(&[OfSandbox]))]
+        pub sandbox_mount: Vec<PathBuf>,
+        /// podman, docker: the image
+        #[option(value("NAME"), parent("sandbox"), marks(&[OfSandbox]))]
+        pub sandbox_image: Option<String>,
+        /// The most memory for one task
+        #[option(value("MB"), at_least(16), parent("sandbox"), marks(&[OfSandbox]))]
+        pub sandbox_memory_mb: u32 = 4096,
+        /// The most processes and threads for one task
+        #[option(value("N"), at_least(4), parent("sandbox"), marks(&[OfSandbox]))]
+        pub sandbox_processes: u32 = 512,
+        /// How often a sandbox that fails to start is tried again
+        #[option(value("N"), parent("sandbox"), marks(&[OfSandbox]))]
+        pub sandbox_retries: u32 = 1,
+        /// Stop, and never go on without a sandbox
+        #[option(parent("sandbox"), marks(&[OfSandbox]))]
+        pub strict_isolation: bool,
+        /// The command scorer runs code that the model wrote, and so goes in the sandbox
+        #[option(marks(&[OfScorer]))]
+        pub scorer_executes_code: bool,
+        /// A file or folder that only that scorer may read
+        #[option(value("PATH"), marks(&[OfScorer]))]
+        pub scorer_mount: Vec<PathBuf>,
+        /// Agree to that scorer being run
+        #[option(parent("scorer_command"), marks(&[OfSandbox, NotStored]))]
+        pub acknowledge_code_execution: bool,
+    }
+    and {
+        /// Files with gold answers that no option names, such as the config.
+        pub sources: Vec<PathBuf>,
+    }
 }
 
+/// A way to confine a program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum SandboxKind {
+    /// Linux namespaces, with no image
     Bubblewrap,
+    /// A Podman container
     Podman,
+    /// A Docker container
     Docker,
 }
 
 impl SandboxKind {
+    /// The name as it is typed.
     pub fn name(self) -> &'static str {
         match self {
             Self::Bubblewrap => "bubblewrap",
@@ -78,7 +80,7 @@ impl SandboxKind {
         }
     }
 
-    pub fn parse(name: &str) -> Result<Self, &'static str> {
+    pub(crate) fn parse(name: &str) -> Result<Self, &'static str> {
         match name.to_lowercase().as_str() {
             "bubblewrap" | "bwrap" => Ok(Self::Bubblewrap),
             "podman" => Ok(Self::Podman),
@@ -89,55 +91,35 @@ impl SandboxKind {
     }
 }
 
-fn variable(name: &str) -> Result<String, &'static str> {
+fn variable(name: &str) -> Result<String, String> {
     let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     if is_name {
         Ok(name.to_owned())
     } else {
-        Err("give the name of a variable alone, with no $ and no value")
+        Err("give the name of a variable alone, with no $ and no value".to_owned())
     }
 }
 
 impl Harnessing {
-    pub fn is_on(&self) -> bool {
+    pub(crate) fn is_on(&self) -> bool {
         !self.agent_command.is_empty()
     }
 
-    pub fn mentions(&self, placeholder: &str) -> bool {
+    pub(crate) fn mentions(&self, placeholder: &str) -> bool {
         self.agent_command
             .iter()
             .any(|word| word.contains(placeholder))
     }
 
     /// Whether `name` is an option of the sandbox, which `regrade` has too.
-    pub fn is_of_sandbox(name: &str) -> bool {
-        name.starts_with("sandbox")
-            || ["strict_isolation", "acknowledge_code_execution"].contains(&name)
+    pub(crate) fn is_of_sandbox(name: &str) -> bool {
+        Job::is_marked(name, OfSandbox)
     }
 }
 
 impl Job {
     /// Fills in what a harness implies, and refuses what cannot go together.
-    pub(super) fn settle_harness(&mut self) -> Result<(), crate::Error> {
-        let spending = &self.spending;
-        let for_requests = [
-            (self.is_cascade(), "--escalate_model"),
-            (self.tools.timeout_probe, "--timeout_probe"),
-            (spending.prompt_batch_size > 1, "--prompt_batch_size"),
-            (spending.batch_api, "--batch_api"),
-            (spending.response_cache.is_some(), "--response_cache"),
-            (spending.create_gemini_cache, "--create_gemini_cache"),
-            (spending.max_cost.is_some(), "--max_cost"),
-            (spending.price.is_some(), "--price"),
-        ];
-        if let Some((_, flag)) = for_requests
-            .iter()
-            .find(|(is_set, _)| *is_set && self.harness.is_on())
-        {
-            return Err(usage(format!(
-                "a harness makes its own requests, so {flag} cannot apply; leave it out"
-            )));
-        }
+    pub(super) fn settle_harness(&mut self) -> crate::Result<()> {
         let Self {
             harness,
             connection,
@@ -153,7 +135,7 @@ impl Job {
         let is_container = harness
             .sandbox
             .is_some_and(|kind| kind != SandboxKind::Bubblewrap);
-        let rules = [
+        first_broken(&[
             (
                 runs_code && !has_program,
                 "--scorer_executes_code is for the command scorer",
@@ -194,10 +176,7 @@ impl Job {
                 is_on && connection.provider.as_deref() == Some(super::BASELINE),
                 "the baseline is no harness; drop --provider",
             ),
-        ];
-        if let Some((_, broken)) = rules.iter().find(|(is_broken, _)| *is_broken) {
-            return Err(usage(broken));
-        }
+        ])?;
         if is_on {
             connection
                 .provider

@@ -2,57 +2,56 @@
 
 use std::path::PathBuf;
 
-use clap::builder::PossibleValuesParser;
-use clap::{ArgAction, Args};
 use labelmill_providers::{Dialect, Settings};
-use serde::Serialize;
 
+use super::Mark::*;
+use super::option::options;
 use super::{BASELINE, Spending, values};
 
-#[derive(Clone, Debug, Args, Serialize)]
-#[command(rename_all = "snake_case", next_help_heading = "Model")]
-pub struct Connection {
-    /// The model to ask [default: the offline baseline classifier]
-    #[arg(long, value_name = "NAME")]
-    pub model: Option<String>,
-    /// openai, anthropic, google, openrouter, local, baseline, or any other name [default: openai]
-    #[arg(long, value_name = "NAME", value_parser = values::lower_case)]
-    pub provider: Option<String>,
-    /// The provider's address [default: <PROVIDER>_BASE_URL, else the preset's]
-    #[arg(long, value_name = "URL")]
-    pub base_url: Option<String>,
-    /// The API to speak [default: the provider's own]
-    #[arg(long, value_name = "API", value_parser = PossibleValuesParser::new(Dialect::NAMES))]
-    pub dialect: Option<String>,
-    /// The variable that holds the key [default: <PROVIDER>_API_KEY]
-    #[arg(long, value_name = "VARIABLE")]
-    pub api_key_var: Option<String>,
-    /// The variable that holds the address [default: <PROVIDER>_BASE_URL]
-    #[arg(long, value_name = "VARIABLE")]
-    pub api_base_var: Option<String>,
-    /// A file that holds the key
-    #[arg(long, value_name = "FILE")]
-    #[serde(serialize_with = "values::store_path")]
-    pub api_key_file: Option<PathBuf>,
-    /// Send no key
-    #[arg(long)]
-    pub no_auth: bool,
-    /// Allow plain HTTP to other machines; keys and rows then travel unencrypted
-    #[arg(long)]
-    pub allow_insecure_http: bool,
-    /// A TOML file of provider profiles, added to the presets
-    #[arg(long, value_name = "FILE")]
-    #[serde(serialize_with = "values::store_path")]
-    pub providers: Option<PathBuf>,
-    /// On a terminal, log in to Google Cloud when Vertex finds no credentials
-    #[arg(long, action = ArgAction::Set)]
-    pub vertex_auto_adc_login: Option<bool>,
-    /// How long a Vertex token from the token command lasts
-    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..))]
-    pub vertex_access_token_refresh_seconds: Option<u64>,
+options! {
+    /// The model, and how to reach it.
+    pub struct Connection ("Model") {
+        /// The model to ask [default: the offline baseline classifier]
+        #[option(value("NAME"), marks(&[Essential]))]
+        pub model: Option<String>,
+        /// openai, anthropic, google, openrouter, local, baseline, or any other name [default: openai]
+        #[option(value("NAME"), normalized(values::lower_case), marks(&[Essential]))]
+        pub provider: Option<String>,
+        /// The provider's address [default: <PROVIDER>_BASE_URL, else the preset's]
+        #[option(value("URL"), alternative("address"), marks(&[OfProvider]))]
+        pub base_url: Option<String>,
+        /// The API to speak [default: the provider's own]
+        #[option(value("API"), one_of(Dialect::NAMES), marks(&[OfProvider, PerModel]))]
+        pub dialect: Option<String>,
+        /// The variable that holds the key [default: <PROVIDER>_API_KEY]
+        #[option(value("VARIABLE"), alternative("key"), marks(&[OfProvider, PerModel]))]
+        pub api_key_var: Option<String>,
+        /// The variable that holds the address [default: <PROVIDER>_BASE_URL]
+        #[option(value("VARIABLE"), alternative("address"), marks(&[OfProvider, PerModel]))]
+        pub api_base_var: Option<String>,
+        /// A file that holds the key
+        #[option(value("FILE"), alternative("key"), marks(&[OfProvider, PerModel]))]
+        pub api_key_file: Option<PathBuf>,
+        /// Send no key
+        #[option(alternative("key"), marks(&[OfProvider, PerModel]))]
+        pub no_auth: bool,
+        /// Allow plain HTTP to other machines; keys and rows then travel unencrypted
+        #[option(marks(&[ForRegrade]))]
+        pub allow_insecure_http: bool,
+        /// A TOML file of provider profiles, added to the presets
+        #[option(value("FILE"))]
+        pub providers: Option<PathBuf>,
+        /// On a terminal, log in to Google Cloud when Vertex finds no credentials
+        #[option(marks(&[Negatable]))]
+        pub vertex_auto_adc_login: Option<bool>,
+        /// How long a Vertex token from the token command lasts
+        #[option(value("SECONDS"), at_least(1))]
+        pub vertex_access_token_refresh_seconds: Option<u64>,
+    }
 }
 
 impl Connection {
+    /// The provider that is named, or else implied.
     pub fn provider(&self) -> &str {
         let unnamed = if self.model.is_some() || self.base_url.is_some() {
             "openai"
@@ -69,10 +68,12 @@ impl Connection {
             .unwrap_or(if self.is_baseline() { BASELINE } else { "" })
     }
 
+    /// Whether the offline classifier labels the rows.
     pub fn is_baseline(&self) -> bool {
         self.provider() == BASELINE
     }
 
+    /// These options as the providers crate takes them.
     pub fn settings(&self) -> Settings {
         let mut settings = Settings::default();
         settings.provider = self.provider().to_owned();
@@ -91,57 +92,71 @@ impl Connection {
     }
 }
 
-#[derive(Clone, Debug, Args, Serialize)]
-#[command(
-    rename_all = "snake_case",
-    next_help_heading = "Sampling and reasoning"
-)]
-pub struct Controls {
-    /// How freely the model samples; 0 is the most repeatable
-    #[arg(long, value_name = "NUMBER", value_parser = values::not_negative)]
-    pub temperature: Option<f64>,
-    /// Sample from the likeliest tokens that together have this probability
-    #[arg(long, value_name = "SHARE", value_parser = values::share)]
-    pub top_p: Option<f64>,
-    /// Sample from the N likeliest tokens
-    #[arg(long, value_name = "N", allow_negative_numbers = true)]
-    pub top_k: Option<i64>,
-    /// The provider's seed; the sample index is added to it
-    #[arg(long, value_name = "N", allow_negative_numbers = true)]
-    pub seed: Option<i64>,
-    /// The most tokens in an answer, reasoning included
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
-    pub max_output_tokens: Option<u64>,
-    /// The name of that limit in a chat request [default: the provider's]
-    #[arg(long, value_name = "FIELD", value_parser = ["max_tokens", "max_completion_tokens"])]
-    pub max_output_field: Option<String>,
-    /// How hard the model reasons, in OpenAI's terms
-    #[arg(long, value_name = "LEVEL", value_parser = ["none", "minimal", "low", "medium", "high", "xhigh", "max"])]
-    pub reasoning_effort: Option<String>,
-    /// How hard the model reasons, in Gemini's terms
-    #[arg(long, value_name = "LEVEL", value_parser = ["minimal", "low", "medium", "high", "xhigh"])]
-    pub thinking_level: Option<String>,
-    /// How hard the model reasons, in Anthropic's terms
-    #[arg(long, value_name = "LEVEL", value_parser = ["low", "medium", "high", "xhigh", "max"])]
-    pub effort: Option<String>,
-    /// Let an open-weight model think, through vLLM's chat template
-    #[arg(long, action = ArgAction::Set)]
-    pub enable_thinking: Option<bool>,
-    /// How much the model writes
-    #[arg(long, value_name = "LEVEL", value_parser = ["low", "medium", "high"])]
-    pub verbosity: Option<String>,
-    /// flex is cheaper and slower, priority dearer and faster
-    #[arg(long, value_name = "TIER", default_value = "standard", value_parser = ["standard", "flex", "priority"])]
-    pub service_tier: String,
-    /// Record the probability of the label's own tokens
-    #[arg(long, action = ArgAction::Set, default_value_t = false)]
-    pub logprobs: bool,
-    /// A JSON object of further fields for each request
-    #[arg(long, value_name = "JSON")]
-    pub extra_body_json: Option<String>,
-    /// Stop when the provider refuses a control, instead of going on without it
-    #[arg(long)]
-    pub strict_control_acceptance: bool,
+options! {
+    /// Sampling and reasoning.
+    pub struct Controls ("Sampling and reasoning") {
+        /// How freely the model samples; 0 is the most repeatable
+        #[option(value("NUMBER"), at_least(0), marks(&[PerModel]))]
+        pub temperature: Option<f64>,
+        /// Sample from the likeliest tokens that together have this probability
+        #[option(value("SHARE"), between(0, 1), marks(&[PerModel]))]
+        pub top_p: Option<f64>,
+        /// Sample from the N likeliest tokens
+        #[option(value("N"), marks(&[PerModel]))]
+        pub top_k: Option<i64>,
+        /// The provider's seed; the sample index is added to it
+        #[option(value("N"), marks(&[PerModel]))]
+        pub seed: Option<i64>,
+        /// The most tokens in an answer, reasoning included
+        #[option(value("N"), at_least(1), marks(&[PerModel]))]
+        pub max_output_tokens: Option<u64>,
+        /// The name of that limit in a chat request [default: the provider's]
+        #[option(
+            value("FIELD"),
+            one_of(&["max_tokens", "max_completion_tokens"]),
+            marks(&[PerModel])
+        )]
+        pub max_output_field: Option<String>,
+        /// How hard the model reasons, in OpenAI's terms
+        #[option(
+            value("LEVEL"),
+            one_of(&["none", "minimal", "low", "medium", "high", "xhigh", "max"]),
+            marks(&[PerModel])
+        )]
+        pub reasoning_effort: Option<String>,
+        /// How hard the model reasons, in Gemini's terms
+        #[option(
+            value("LEVEL"),
+            one_of(&["minimal", "low", "medium", "high", "xhigh"]),
+            marks(&[PerModel])
+        )]
+        pub thinking_level: Option<String>,
+        /// How hard the model reasons, in Anthropic's terms
+        #[option(
+            value("LEVEL"),
+            one_of(&["low", "medium", "high", "xhigh", "max"]),
+            marks(&[PerModel])
+        )]
+        pub effort: Option<String>,
+        /// Let an open-weight model think, through vLLM's chat template
+        #[option(marks(&[PerModel, Negatable]))]
+        pub enable_thinking: Option<bool>,
+        /// How much the model writes
+        #[option(value("LEVEL"), one_of(&["low", "medium", "high"]), marks(&[PerModel]))]
+        pub verbosity: Option<String>,
+        /// flex is cheaper and slower, priority faster and more expensive
+        #[option(value("TIER"), one_of(&["standard", "flex", "priority"]), marks(&[PerModel]))]
+        pub service_tier: String = "standard".into(),
+        /// Record the probability of the label's own tokens
+        #[option(marks(&[PerModel, Negatable]))]
+        pub logprobs: bool,
+        /// A JSON object of further fields for each request
+        #[option(value("JSON"), marks(&[PerModel]))]
+        pub extra_body_json: Option<String>,
+        /// Stop when the provider refuses a control, instead of going on without it
+        #[option(marks(&[PerModel]))]
+        pub strict_control_acceptance: bool,
+    }
 }
 
 impl Controls {

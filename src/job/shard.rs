@@ -10,7 +10,9 @@ const COUNT_VARIABLE: &str = "LABELMILL_SHARD_COUNT";
 /// Share `index` of `count`, counted from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shard {
+    /// Which share this is.
     pub index: usize,
+    /// How many shares there are.
     pub count: usize,
     /// A scheduler chose it, so every shard has the same command line.
     pub auto: bool,
@@ -22,7 +24,11 @@ impl Shard {
         let (index, count) = text
             .split_once('/')
             .map_or((text, None), |(index, count)| (index, Some(count)));
-        let count = count.map(super::values::count).transpose()?;
+        let count = count.map(|count| count.trim().parse::<std::num::NonZero<usize>>());
+        let count = count
+            .transpose()
+            .map_err(|_| "N is a whole number, 1 or more")?
+            .map(usize::from);
         let auto = index.trim() == "auto";
         let (index, count) = match (index.trim().parse(), count) {
             _ if auto => scheduled(count)?,

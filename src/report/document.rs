@@ -12,7 +12,8 @@ use crate::figures::shortened;
 /// On a terminal, longer cells are cut so that one essay of a label cannot wreck a table.
 const WIDEST_CELL: usize = 100;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "snake_case")]
 pub enum Format {
     #[default]
     Text,

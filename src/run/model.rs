@@ -144,7 +144,7 @@ impl Model {
     fn with_judge(mut self, spec: &Job, context: &Context) -> Result<Self> {
         if spec.grading.scorer == Some(Scorer::LlmJudge) {
             self.judge = Some(
-                Self::find(&spec.of_judge()?, context)
+                Self::find(&spec.of_judge(), context)
                     .context("the judge")?
                     .into(),
             );

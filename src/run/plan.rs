@@ -224,7 +224,7 @@ fn for_kind(spec: &Job, kind: TaskKind) -> Result<Job> {
         spec.grading.scorer.get_or_insert(Scorer::MathVerify);
         spec.scoring.confusion_heatmap = false;
     }
-    spec.grading.warn_of_unused();
+    spec.warn_of_other_scorers_options();
     Ok(spec)
 }
 

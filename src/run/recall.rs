@@ -39,7 +39,7 @@ pub fn recall(given: &Settings) -> Result<Job> {
     if spec.orders.resume && !given.has("input") {
         choose_input(&mut earlier, near)?;
     }
-    given.clone().over(earlier).resolve()
+    Ok(given.clone().over(earlier).resolve()?)
 }
 
 fn of_output(csv: &Path, root: Option<&Path>) -> Result<Settings> {

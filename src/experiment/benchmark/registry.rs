@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
-use crate::experiment::spelling;
+use crate::spelling;
 
 #[derive(Debug, Deserialize)]
 pub struct Registry {

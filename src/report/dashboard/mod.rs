@@ -57,16 +57,12 @@ struct Data<'a, Runs> {
     runs: &'a Runs,
 }
 
-/// Writes the page. `run_command` is the definition of `labelmill run`, for the command builder.
-pub fn write(
-    out: &mut impl Write,
-    runs: &impl Serialize,
-    run_command: &clap::Command,
-) -> Result<()> {
+/// Writes the page.
+pub fn write(out: &mut impl Write, runs: &impl Serialize) -> Result<()> {
     let data = Data {
         version: env!("CARGO_PKG_VERSION"),
         generated: jiff::Timestamp::now().to_string(),
-        flags: flags::of(run_command),
+        flags: flags::all(),
         prices: Prices::bundled().standard().map(suggestion).collect(),
         runs,
     };

@@ -14,7 +14,8 @@ use crate::record::UNCLASSIFIED;
 use crate::study::Run;
 
 /// How the rows of a sheet are drawn.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "snake_case")]
 pub enum Strategy {
     /// Every row has the same chance
     #[default]
