@@ -65,9 +65,7 @@ fn rebuild(scratch: &Scratch) -> Vec<String> {
 
 #[test]
 fn equals_the_files_of_dhaibench_with_and_without_the_cache() {
-    let Some(scratch) = Scratch::legacy("agreement") else {
-        return;
-    };
+    let scratch = Scratch::from_dhaibench("agreement");
     let expected = undated(&scratch);
     for outputs_read in [6, 0] {
         [SUMMARY, CLUSTERS]
@@ -82,10 +80,9 @@ fn equals_the_files_of_dhaibench_with_and_without_the_cache() {
 }
 
 #[test]
+#[ignore = "reads ../shared"]
 fn gives_the_alpha_that_krippendorff_published() {
-    let Some(path) = shared("data/krippendorff_example.csv") else {
-        return;
-    };
+    let path = shared("data/krippendorff_example.csv");
     let scratch = Scratch::new();
     for coder in ["A", "B", "C", "D"] {
         let ratings = scratch.column(&path, coder);

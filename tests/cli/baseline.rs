@@ -46,26 +46,23 @@ fn the_samples_are_learnt_but_not_solved() {
 }
 
 #[test]
+#[ignore = "reads ../shared"]
 fn banking77_reaches_84_percent() {
-    let Some(input) = shared("data/banking77.csv") else {
-        return;
-    };
+    let input = shared("data/banking77.csv");
     reaches(&score(&input), 0.84..0.9, 0.04);
 }
 
 #[test]
+#[ignore = "reads ../shared"]
 fn word_classes_reach_79_percent() {
-    let Some(input) = shared("data/pos_en.csv") else {
-        return;
-    };
+    let input = shared("data/pos_en.csv");
     reaches(&score(&input), 0.79..0.9, 0.04);
 }
 
 #[test]
+#[ignore = "reads ../shared"]
 fn shuffled_labels_stay_at_chance() {
-    let Some(input) = shared("data/pos_en.csv") else {
-        return;
-    };
+    let input = shared("data/pos_en.csv");
     let scratch = Scratch::new();
     let (rows, mut labels) = (scratch.rows(&input), scratch.column(&input, "truth"));
     labels.shuffle(&mut SmallRng::seed_from_u64(1));

@@ -153,10 +153,9 @@ fn a_target_is_met_with_at_most_two_fifths_escalated() {
 }
 
 #[test]
+#[ignore = "reads ../shared"]
 fn the_baseline_learns_banking77_from_the_stronger_model_and_saves_30_percent() {
-    let Some(banking) = shared("data/banking77.csv") else {
-        return;
-    };
+    let banking = shared("data/banking77.csv");
     let scratch = Scratch::new();
     let rows = scratch.rows(&banking);
     let gold: HashMap<_, _> = rows

@@ -198,10 +198,9 @@ fn lists_the_disagreements() {
 }
 
 #[test]
+#[ignore = "reads ../shared"]
 fn without_gold_labels_gives_the_alpha_that_krippendorff_published() {
-    let Some(path) = shared("data/krippendorff_example.csv") else {
-        return;
-    };
+    let path = shared("data/krippendorff_example.csv");
     let scratch = Scratch::new();
     for coder in ["A", "B", "C", "D"] {
         let rows: String = scratch

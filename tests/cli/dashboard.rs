@@ -145,9 +145,7 @@ fn trials_give_a_letter_for_each_sample() {
 
 #[test]
 fn dhaibench_runs_get_intervals_and_agreement_even_without_their_outputs() {
-    let Some(scratch) = Scratch::legacy("agreement") else {
-        return;
-    };
+    let scratch = Scratch::from_dhaibench("agreement");
     let (_, with_rows) = page(&scratch, &[]);
     let stored = scratch.json("data/metrics/agreement_summary.json");
     let groups = |summary: &Value| each(&summary["repeat_groups"], "group_id");
@@ -172,9 +170,7 @@ fn dhaibench_runs_get_intervals_and_agreement_even_without_their_outputs() {
 
 #[test]
 fn a_killed_dhaibench_run_is_not_ranked() {
-    let Some(scratch) = Scratch::legacy("partial") else {
-        return;
-    };
+    let scratch = Scratch::from_dhaibench("partial");
     let (_, data) = page(&scratch, &[]);
     assert_eq!(
         (&data["runs"][0]["finished"], &data["boards"]),

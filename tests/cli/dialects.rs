@@ -315,10 +315,9 @@ fn strict_mode_stops_before_any_request_for_a_control_with_no_field() {
 }
 
 #[test]
+#[ignore = "reads ../shared"]
 fn llama_cpps_recorded_replies_give_text_and_usage() {
-    let Some(folder) = shared("local-model/replies") else {
-        return;
-    };
+    let folder = shared("local-model/replies");
     for (dialect, file, said) in [
         (
             Dialect::Chat,

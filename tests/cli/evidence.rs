@@ -344,9 +344,7 @@ fn a_file_that_holds_a_key_is_refused() {
 
 #[test]
 fn a_run_of_dhaibench_can_be_bundled() {
-    let Some(scratch) = Scratch::legacy("finished") else {
-        return;
-    };
+    let scratch = Scratch::from_dhaibench("finished");
     scratch
         .run(["bundle", &scratch.output(), "--output", "b.zip"])
         .success();

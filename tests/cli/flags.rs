@@ -200,10 +200,9 @@ fn vertex() {
 }
 
 #[test]
+#[ignore = "reads ../shared"]
 fn no_flag_is_left_out() {
-    let Some(specification) = shared("compat.md") else {
-        return;
-    };
+    let specification = shared("compat.md");
     let text = std::fs::read_to_string(specification).unwrap();
     let section = text
         .split("\n## ")

@@ -1,17 +1,13 @@
 //! Files that a release wrote must open in every later one. Those in `tests/fixtures/format-1` never change.
 
-use std::path::Path;
-
 use labelmill_endpoint::{Endpoint, Response};
 
-use crate::support::{Scratch, words};
+use crate::pinned::{DIALECTS, answer, with_tables};
+use crate::support::{Scratch, fixture, words};
 
 fn version_1() -> Scratch {
     let scratch = Scratch::new();
-    scratch.copy(
-        &Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1"),
-        "",
-    );
+    scratch.copy(&fixture("format-1"), "");
     scratch
 }
 
@@ -78,4 +74,28 @@ fn a_finished_run_of_version_1_is_read_and_rebuilt_from_its_log() {
         .run(words("--resume --output finished.csv --replace_slot 2"))
         .success();
     assert_eq!(endpoint.count(), 1);
+}
+
+#[test]
+fn a_response_cache_of_version_1_answers_in_every_dialect() {
+    // A reply is stored under its address, so this is the port on which the cache was filled.
+    let endpoint = Endpoint::start_on(18731, answer);
+    for (dialect, connection) in DIALECTS {
+        // A budget adds an output limit to the request, which must not change the key.
+        for budget in ["", "--max_cost 5 --price 1,10"] {
+            let scratch = with_tables();
+            scratch.copy(&fixture("format-1/dialects.sqlite"), "cache.sqlite");
+            let line = format!(
+                "--input spans.csv --output out.csv --label_set good,bad --response_cache cache.sqlite \
+                 --no_auth --no-confusion_heatmap {connection} {budget}"
+            );
+            scratch.run_against(&endpoint, words(&line)).success();
+            assert_eq!(endpoint.count(), 0, "{dialect} {budget}");
+            assert_eq!(
+                scratch.column("out.csv", "prediction"),
+                ["good", "bad", "good"]
+            );
+            assert_eq!(scratch.metrics()["response_cache_hits"], 3);
+        }
+    }
 }

@@ -28,6 +28,7 @@ mod harness;
 mod install;
 mod models;
 mod packing;
+mod pinned;
 mod replies;
 mod report;
 mod resume;

@@ -60,9 +60,7 @@ pub fn assert_holds(found: &Value, expected: &Value, path: &str) {
 
 #[test]
 fn gives_the_figures_of_dhaibench_from_the_rows_alone() {
-    let Some(scratch) = Scratch::legacy("finished") else {
-        return;
-    };
+    let scratch = Scratch::from_dhaibench("finished");
     let (output, stored) = (scratch.output(), scratch.metrics());
     assert_holds(
         &scratch
@@ -89,9 +87,7 @@ fn gives_the_figures_of_dhaibench_from_the_rows_alone() {
 
 #[test]
 fn scores_come_anew_from_edited_rows_and_the_rest_stays_as_stored() {
-    let Some(scratch) = Scratch::legacy("finished") else {
-        return;
-    };
+    let scratch = Scratch::from_dhaibench("finished");
     let output = scratch.output();
     scratch.write(
         &output,
@@ -435,9 +431,7 @@ fn the_output_takes_its_format_from_its_name_and_never_replaces_a_run() {
 
 #[test]
 fn a_folder_lists_its_runs_best_first_and_skips_a_bad_file() {
-    let Some(scratch) = Scratch::legacy("agreement") else {
-        return;
-    };
+    let scratch = Scratch::from_dhaibench("agreement");
     scratch.write("data/metrics/torn__metrics.json", "{\"accu");
     let listed = scratch
         .run(["report", "data", "--format", "json"])

@@ -39,9 +39,7 @@ fn texts(endpoint: &Endpoint, from: usize) -> Vec<String> {
 #[test]
 fn a_run_of_dhaibench_is_finished_with_its_own_settings() {
     for as_array in [false, true] {
-        let Some(mut scratch) = Scratch::legacy("partial") else {
-            return;
-        };
+        let mut scratch = Scratch::from_dhaibench("partial");
         let (endpoint, output, log) = (
             Endpoint::labelling("ADV"),
             scratch.output(),

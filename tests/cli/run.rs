@@ -87,9 +87,7 @@ fn a_span_run_writes_its_three_files_under_the_data_root() {
 
 #[test]
 fn the_metrics_have_every_key_of_dhaibench() {
-    let Some(scratch) = Scratch::legacy("finished") else {
-        return;
-    };
+    let scratch = Scratch::from_dhaibench("finished");
     let theirs = scratch.metrics();
     let endpoint = Endpoint::labelling("NOUN");
     scratch
@@ -129,9 +127,7 @@ fn the_metrics_have_every_key_of_dhaibench() {
 
 #[test]
 fn metrics_only_gives_the_figures_of_dhaibench() {
-    let Some(scratch) = Scratch::legacy("finished") else {
-        return;
-    };
+    let scratch = Scratch::from_dhaibench("finished");
     let theirs = scratch.metrics();
     std::fs::remove_file(scratch.path(scratch.find("", "__metrics.json"))).unwrap();
     scratch

@@ -1,7 +1,6 @@
 //! Sandboxes: bubblewrap for real, and the command lines of all three through stand-ins.
 #![cfg(unix)]
 
-use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 
 use labelmill_endpoint::{Endpoint, Response};
@@ -35,19 +34,12 @@ if "artifacts" in task:
 print(json.dumps({"answer": said, "correct": True, "reason": said}))
 "#;
 
-/// A folder with the probe and a gold file, and the probe's command; `None` where bubblewrap does not work.
-fn with_probe(endpoint: &Endpoint) -> Option<(Scratch, String)> {
+/// A folder with the probe and a gold file, and the probe's command.
+fn with_probe(endpoint: &Endpoint) -> (Scratch, String) {
     let scratch = Scratch::new();
     let found = scratch.run(["doctor", "--format", "json"]).success().json();
-    if found["sandboxes"]["bubblewrap"]["works"] != true {
-        assert!(
-            std::env::var_os("LABELMILL_REQUIRE_SANDBOX").is_none(),
-            "{}",
-            found["sandboxes"]
-        );
-        let _ = writeln!(std::io::stderr(), "skipped: this test needs bubblewrap");
-        return None;
-    }
+    let bubblewrap = &found["sandboxes"]["bubblewrap"];
+    assert_eq!(bubblewrap["works"], true, "{bubblewrap}");
     scratch.write("tools/probe.py", PROBE);
     scratch.write("gold.csv", "problem,answer\nWhat can you reach?,nothing\n");
     let port = endpoint.origin().rsplit(':').next().unwrap().to_owned();
@@ -55,7 +47,7 @@ fn with_probe(endpoint: &Endpoint) -> Option<(Scratch, String)> {
         "python3 tools/probe.py '{}' {port}",
         scratch.path("").display()
     );
-    Some((scratch, command))
+    (scratch, command)
 }
 
 const RUN: [&str; 6] = [
@@ -68,11 +60,10 @@ const RUN: [&str; 6] = [
 ];
 
 #[test]
+#[ignore = "needs bubblewrap"]
 fn bubblewrap_keeps_a_harness_from_the_gold_the_disk_and_the_network() {
     let endpoint = Endpoint::labelling("");
-    let Some((scratch, probe)) = with_probe(&endpoint) else {
-        return;
-    };
+    let (scratch, probe) = with_probe(&endpoint);
     let run = |more: &[&str]| scratch.run([&RUN[..], &["--agent_command", &probe], more].concat());
     let reached = |more: &[&str]| {
         run(more).success();
@@ -111,10 +102,9 @@ print('{"answer": "done"}')
 "#;
 
 #[test]
+#[ignore = "needs bubblewrap"]
 fn bubblewrap_holds_a_harness_to_its_memory_and_processes() {
-    let Some((scratch, _)) = with_probe(&Endpoint::labelling("")) else {
-        return;
-    };
+    let (scratch, _) = with_probe(&Endpoint::labelling(""));
     scratch.write("tools/greedy.py", GREEDY);
     scratch.write(
         "gold.csv",
@@ -134,11 +124,10 @@ fn bubblewrap_holds_a_harness_to_its_memory_and_processes() {
 }
 
 #[test]
+#[ignore = "needs bubblewrap"]
 fn a_scorer_that_runs_code_is_confined_and_needs_consent() {
     let endpoint = Endpoint::start(|_| Response::text("\\boxed{1}"));
-    let Some((scratch, probe)) = with_probe(&endpoint) else {
-        return;
-    };
+    let (scratch, probe) = with_probe(&endpoint);
     let scorer = [
         &RUN[..],
         &[

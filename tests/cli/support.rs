@@ -32,25 +32,21 @@ const INHERITED: [&str; 6] = [
 /// A row of a table, by column name.
 pub type Row = BTreeMap<String, String>;
 
-/// A file or folder of the reference data beside the project, or `None` and a note if there is none.
-pub fn shared(path: &str) -> Option<PathBuf> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("shared");
-    if root.is_dir() {
-        let found = root.join(path);
-        assert!(found.exists(), "{} is missing", found.display());
-        return Some(found);
-    }
-    assert!(
-        std::env::var_os("LABELMILL_REQUIRE_SHARED").is_none(),
-        "{} is missing",
-        root.display()
-    );
-    // Written past the test harness, which hides what a passing test prints.
-    let _ = writeln!(
-        std::io::stderr(),
-        "skipped: this test reads ../shared/{path}"
-    );
-    None
+/// A file or folder of the reference data beside the project. A test that calls this is marked
+/// `#[ignore = "reads ../shared"]`, so that it is reported as skipped unless it is asked for.
+pub fn shared(path: &str) -> PathBuf {
+    let found = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .with_file_name("shared")
+        .join(path);
+    assert!(found.exists(), "{} is missing", found.display());
+    found
+}
+
+/// A file or folder in `tests/fixtures`.
+pub fn fixture(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("tests/fixtures")
+        .join(path)
 }
 
 /// A span task of `rows` rows: IDs from 1, nodes `word1`…, truth `NOUN` for odd IDs and `VERB` for even.
@@ -82,11 +78,11 @@ impl Scratch {
         }
     }
 
-    /// A scratch folder that starts as a copy of `../shared/legacy/<name>`.
-    pub fn legacy(name: &str) -> Option<Self> {
+    /// A scratch folder that starts as a copy of `tests/fixtures/dhaibench/<name>`.
+    pub fn from_dhaibench(name: &str) -> Self {
         let scratch = Self::new();
-        scratch.copy(&shared(&format!("legacy/{name}"))?, "");
-        Some(scratch)
+        scratch.copy(&fixture("dhaibench").join(name), "");
+        scratch
     }
 
     /// Sets a variable for every later run.

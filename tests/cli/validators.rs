@@ -417,11 +417,9 @@ fn a_bundled_validator_runs_on_its_own() {
 
 /// The model answers with the word form, and then with the first suggestion.
 #[test]
+#[ignore = "reads ../shared"]
 fn the_lemma_validator_improves_czech_lemmas() {
-    let (Some(input), Some(lexicon)) = (shared("data/lemma_cs.csv"), shared("data/lexicon_cs.txt"))
-    else {
-        return;
-    };
+    let (input, lexicon) = (shared("data/lemma_cs.csv"), shared("data/lexicon_cs.txt"));
     let endpoint = Endpoint::start(|call| {
         let Some((_, follow_up)) = call.follow_ups.first() else {
             return Response::label(call.text());

@@ -46,13 +46,19 @@ impl Endpoint {
     /// Answers every request for a completion with `script`, which should not block:
     /// see [`Response::delay`] and [`Response::gate`].
     pub fn start(script: impl Fn(&Call) -> Response + Send + Sync + 'static) -> Self {
+        Self::start_on(0, script)
+    }
+
+    /// Like [`Self::start`] on a given port, for stored data that is keyed by the address.
+    pub fn start_on(port: u16, script: impl Fn(&Call) -> Response + Send + Sync + 'static) -> Self {
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(2)
             .enable_all()
             .build()
             .expect("a runtime for the endpoint");
         let state = Arc::new(State::new(Box::new(script)));
-        let address = server::serve(&runtime, Arc::clone(&state)).expect("a port on loopback");
+        let address =
+            server::serve(&runtime, Arc::clone(&state), port).expect("a port on loopback");
         Self {
             address,
             state,

@@ -122,10 +122,12 @@ impl Drop for Flight<'_> {
 }
 
 /// Listens on a free port of loopback for as long as `runtime` lives.
-pub(crate) fn serve(runtime: &Runtime, state: Arc<State>) -> io::Result<SocketAddr> {
+pub(crate) fn serve(runtime: &Runtime, state: Arc<State>, port: u16) -> io::Result<SocketAddr> {
     let _inside = runtime.enter();
     let socket = TcpSocket::new_v4()?;
-    socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
+    // A fixed port may still have closing connections from the last test run.
+    socket.set_reuseaddr(cfg!(unix) && port != 0)?;
+    socket.bind((Ipv4Addr::LOCALHOST, port).into())?;
     let listener = socket.listen(4096)?;
     let address = listener.local_addr()?;
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
