@@ -24,6 +24,9 @@ pub struct Cached {
 
 impl Cached {
     async fn ask(&self, call: &Call) -> Option<Answer> {
+        if call.is_probe {
+            return self.inner.answer(call).await;
+        }
         let key = self.client.prepare(&call.request).hash();
         let request_hash = short_hash(&key);
         if call.replaces || call.rejected.contains(&request_hash) {

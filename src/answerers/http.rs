@@ -41,6 +41,8 @@ impl Http {
                 Err(_) => Feedback::Failed,
             };
             permit.report(feedback, &hints);
+            let result =
+                result.and_then(|reply| crate::engine::refuse_cut_prompt(&call.request, reply));
             if !result
                 .as_ref()
                 .is_err_and(|fault| fault.kind == FaultKind::Adjusted)

@@ -16,8 +16,13 @@ use crate::engine::{Answer, Answerer, Call, Local, Policy, Stop, attempt};
 use crate::figures::hex;
 use crate::journal::{Attempt, Response};
 use crate::output::{Packed, Store};
-use crate::prompt::{Prompt, estimate_tokens};
+use crate::prompt::Prompt;
 use crate::record::{Example, Slot};
+
+/// Packing is given up when failed requests lead those that worked by this many.
+const MAX_DEFICIT: i32 = 5;
+/// Requests that worked make up for no more than this many later failures.
+const MAX_CREDIT: i32 = 20;
 
 pub struct Packer {
     pub inner: Rc<dyn Answerer>,
@@ -40,14 +45,24 @@ pub struct Packing {
     /// No new row is coming, so a pack goes as it is.
     closing: Cell<bool>,
     count: Cell<u32>,
+    /// The requests that answered at least half of their rows, less those that did not.
+    credit: Cell<i32>,
+    is_given_up: Cell<bool>,
+}
+
+/// What a row that has joined a pack is to do.
+enum Turn {
+    Lead,
+    Take(Box<Answer>),
+    AskAlone,
 }
 
 struct Member {
     example: Rc<Example>,
     slot: Slot,
     replaces: bool,
-    /// Takes the row's share, or `None` to make it the leader. The leader has none.
-    tell: Option<oneshot::Sender<Option<Answer>>>,
+    /// The leader has none, since it has been told.
+    tell: Option<oneshot::Sender<Turn>>,
 }
 
 struct Pack {
@@ -60,23 +75,46 @@ struct Pack {
 
 impl Packer {
     async fn ask(&self, call: &Call) -> Option<Answer> {
-        if !self.state.held.borrow().contains_key(&call.slot) {
-            if call.is_retry {
-                return self.inner.answer(call).await;
-            }
-            if let Some(share) = self.join(call).await? {
-                return Some(share);
+        let is_leader = self.state.held.borrow().contains_key(&call.slot);
+        if !is_leader && !call.is_retry && !self.state.is_given_up.get() {
+            match self.join(call).await? {
+                Turn::Take(share) => return Some(*share),
+                Turn::Lead | Turn::AskAlone => {}
             }
         }
-        let pack = self.state.held.borrow_mut().remove(&call.slot)?;
-        if pack.members.len() == 1 {
-            self.inner.answer(call).await
-        } else {
-            self.lead(pack).await
+        let pack = self.state.held.borrow_mut().remove(&call.slot);
+        match pack {
+            Some(pack) if pack.members.len() > 1 => self.lead(pack).await,
+            _ => self.inner.answer(call).await,
         }
     }
 
-    async fn join(&self, call: &Call) -> Option<Option<Answer>> {
+    /// Counts a request that has worked or failed, and gives up packing once failures prevail.
+    fn keep_score(&self, failure: Option<&str>) {
+        let state = &self.state;
+        let change = if failure.is_some() { -1 } else { 1 };
+        state
+            .credit
+            .update(|credit| (credit + change).min(MAX_CREDIT));
+        let Some(cause) = failure.filter(|_| state.credit.get() <= -MAX_DEFICIT) else {
+            return;
+        };
+        if state.is_given_up.replace(true) {
+            return;
+        }
+        tracing::warn!(
+            "requests of {} rows keep failing ({cause}), so the rest of the run sends one row in each request. \
+         A lower --prompt_batch_size may work",
+            self.size
+        );
+        let held = state.held.take().into_values().map(|pack| pack.members);
+        let members = held.chain(state.filling.take().into_values()).flatten();
+        for tell in members.filter_map(|member| member.tell) {
+            drop(tell.send(Turn::AskAlone));
+        }
+    }
+
+    async fn join(&self, call: &Call) -> Option<Turn> {
         let (tell, mut told) = oneshot::channel();
         let Call { slot, replaces, .. } = *call;
         let member = Member {
@@ -132,7 +170,7 @@ impl Packer {
             },
         );
         if let Some(tell) = tell {
-            drop(tell.send(None));
+            drop(tell.send(Turn::Lead));
         }
     }
 
@@ -162,7 +200,21 @@ impl Packer {
         };
         pack.failures += u32::from(counts);
         let place = answer.place.take();
-        if worth_repeating && pack.failures < self.policy.rules.max_attempts {
+        let repeats = worth_repeating && pack.failures < self.policy.rules.max_attempts;
+        // A fault that may pass says nothing about packing.
+        if answer.result.is_ok() || (counts && !repeats) {
+            let causes: Vec<&str> = parts
+                .iter()
+                .filter_map(|part| part.as_ref().err().copied())
+                .collect();
+            self.keep_score(
+                causes
+                    .first()
+                    .copied()
+                    .filter(|_| causes.len() * 2 > parts.len()),
+            );
+        }
+        if repeats && !self.state.is_given_up.get() {
             self.store
                 .log_setback(&pack.id, call.slot.stage, &mut attempt);
             self.stop.check(self.store.commit().await);
@@ -202,7 +254,7 @@ impl Packer {
                         cache_hit: true,
                         ..Answer::immediate(Ok(Reply::default()))
                     };
-                    drop(tell.send(Some(answer)));
+                    drop(tell.send(Turn::Take(answer.into())));
                 }
                 None => own = share,
             }
@@ -214,21 +266,17 @@ impl Packer {
     }
 
     fn call(&self, pack: &Pack, examples: &[&Example]) -> Option<Call> {
-        let (leader, mut request) = (pack.members.first()?, self.prompt.pack(examples));
-        request.sample = leader.slot.sample;
+        let leader = pack.members.first()?;
+        let (example, request) = (Rc::clone(&leader.example), self.prompt.pack(examples));
         Some(Call {
-            slot: leader.slot,
-            example: Rc::clone(&leader.example),
-            tokens: self.prompt.shared_tokens() + estimate_tokens(&request.row),
-            request,
             is_retry: !pack.attempts.is_empty(),
             replaces: pack.members.iter().any(|member| member.replaces),
-            rejected: Vec::new(),
             members: pack
                 .members
                 .iter()
                 .map(|member| Rc::clone(&member.example))
                 .collect(),
+            ..Call::new(leader.slot, example, request, self.prompt.shared_tokens())
         })
     }
 }
@@ -264,6 +312,9 @@ fn shares(pack: &Pack, parts: Vec<Result<String, &'static str>>) -> Vec<Attempt>
 
 impl Answerer for Packer {
     fn appetite(&self) -> usize {
+        if self.state.is_given_up.get() {
+            return self.inner.appetite();
+        }
         self.inner
             .appetite()
             .saturating_add(self.samples)

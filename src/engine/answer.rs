@@ -11,6 +11,7 @@ use serde_json::value::RawValue;
 
 use crate::journal::{Attempt, Stamp};
 use crate::prices::Price;
+use crate::prompt::estimate_tokens;
 use crate::record::{Example, Slot};
 
 /// A future that stays on the engine's thread.
@@ -38,12 +39,32 @@ pub struct Call {
     pub tokens: u64,
     /// The slot has been asked before, so this goes ahead of new ones.
     pub is_retry: bool,
+    /// It only tests whether the provider is up, so no cache may answer it or keep its reply.
+    pub is_probe: bool,
     /// The row has an answer already, and a new one is wanted.
     pub replaces: bool,
     /// The request hashes of the slot's earlier replies, none of which would do.
     pub rejected: Vec<u64>,
     /// The rows of a request that holds several.
     pub members: Vec<Rc<Example>>,
+}
+
+impl Call {
+    /// A first call about one row. `shared_tokens` is the estimated size of all that comes before the row.
+    pub fn new(slot: Slot, example: Rc<Example>, mut request: Request, shared_tokens: u64) -> Self {
+        request.sample = slot.sample;
+        Self {
+            slot,
+            example,
+            tokens: shared_tokens + estimate_tokens(&request.row),
+            request,
+            is_retry: false,
+            is_probe: false,
+            replaces: false,
+            rejected: Vec::new(),
+            members: Vec::new(),
+        }
+    }
 }
 
 /// What came of a call.
@@ -83,18 +104,23 @@ impl Answer {
     }
 
     pub fn sent(result: Result<Reply, Fault>, sent: Stamp, duration: Duration) -> Self {
-        let (request_hash, controls, cache_hit, place, fault_cost, share) = Default::default();
         Self {
             result,
             sent,
             duration,
-            request_hash,
-            controls,
-            cache_hit,
-            place,
-            fault_cost,
-            share,
+            request_hash: None,
+            controls: None,
+            cache_hit: false,
+            place: None,
+            fault_cost: None,
+            share: None,
         }
+    }
+
+    /// When the request went, on the engine's clock. It holds for an answer that has just come.
+    pub(super) fn sent_at(&self) -> tokio::time::Instant {
+        let now = tokio::time::Instant::now();
+        now.checked_sub(self.duration).unwrap_or(now)
     }
 
     /// Works out the cost, unless the provider has named it.

@@ -13,6 +13,9 @@ use crate::scorer::{Case, Judge, Program, Rule, Verdict};
 /// How the reason of a row starts when its scorer has failed.
 pub const NOT_SCORED: &str = "not scored: ";
 
+/// A scorer's reason is cut here, so that it always fits a cell.
+const MAX_REASON_BYTES: usize = 1 << 20;
+
 pub enum Grader {
     Rule(Rule),
     Judge(Judge),
@@ -104,6 +107,9 @@ pub(super) fn graded(mut answered: Outcome, verdict: Result<Verdict, String>) ->
         || answered.reason.starts_with(NOT_SCORED)
     {
         answered.reason = reason;
+        answered
+            .reason
+            .truncate(answered.reason.floor_char_boundary(MAX_REASON_BYTES));
     }
     Outcome { grade, ..answered }
 }

@@ -2,14 +2,17 @@
 
 mod answer;
 pub mod attempt;
+mod cut_prompt;
 mod grade;
 mod health;
 pub mod pace;
+mod probation;
+mod probe;
 mod slot;
 mod step;
 mod stop;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -17,8 +20,11 @@ use anyhow::Result;
 use tokio::sync::Notify;
 
 pub use self::answer::{Answer, Answerer, Call, Local, Share, short_hash};
+pub use self::cut_prompt::refuse_cut_prompt;
 pub use self::grade::{Grader, NOT_SCORED, Nobody};
 use self::health::Health;
+pub use self::probation::HOPELESS_ROWS;
+use self::probation::Probation;
 use self::slot::Worker;
 pub use self::step::{Judgement, Rules};
 pub use self::stop::{Reason, Stop};
@@ -43,7 +49,11 @@ pub struct Pass {
     pub stop: Stop,
     pub on_outcome: Observer,
     pub tier: Option<Tier>,
+    pub labelled_row: Option<FindRow>,
 }
+
+/// Finds a row that was labelled before the pass, with which to test whether the provider is up.
+pub type FindRow = Box<dyn Fn() -> Option<(Slot, Rc<Example>)>>;
 
 /// A pass's part in a cascade.
 pub struct Tier {
@@ -68,6 +78,8 @@ pub struct Policy {
     pub full_log: bool,
     /// Whether this configuration has ever been answered.
     pub proven: bool,
+    /// How many slots halt the run if they all end unusable before any usable reply.
+    pub hopeless_after: Option<usize>,
 }
 
 /// One slot to work on.
@@ -76,6 +88,8 @@ pub struct SlotWork {
     pub slot: Slot,
     /// The output has a row for it already, which stays until the new one is safe.
     pub replaces: bool,
+    /// An earlier pass has finished this slot, so its failure now says nothing about the settings.
+    pub is_repeat: bool,
     /// At [`Slot::GRADING`], the stored answer to score.
     pub answered: Option<Box<Outcome>>,
 }
@@ -102,6 +116,8 @@ pub struct Question<'a> {
 pub async fn run(pass: Pass, mut jobs: impl Iterator<Item = Result<SlotWork>>) {
     let health = Health::new(pass.policy.patience, pass.policy.proven, pass.stop.clone());
     let run = Rc::new(Running {
+        probation: Probation::new(pass.policy.hopeless_after),
+        answered: RefCell::default(),
         pass,
         health,
         open: Cell::new(0),
@@ -121,16 +137,18 @@ pub async fn run(pass: Pass, mut jobs: impl Iterator<Item = Result<SlotWork>>) {
         if run.open.get() == 0 {
             return;
         }
-        if more == (exhausted || run.health.suspects_configuration()) {
-            more = !more;
+        let expects_more = !exhausted && !run.awaits_verdict();
+        if more != expects_more {
+            more = expects_more;
             // As a task, this comes after the first calls of the slots just started.
             let answerer = Rc::clone(&run.pass.answerer);
             tokio::task::spawn_local(async move { answerer.expect_more(more) });
         }
-        if run.open.get() == run.health.parked() {
-            run.health.decide();
-        }
-        match run.health.tick() {
+        let due = run.health.tick();
+        probe::start_if_needed(&run);
+        run.decide_if_idle(exhausted);
+        // Either of those two may have begun an outage.
+        match run.health.tick().or(due) {
             Some(due) => drop(tokio::time::timeout_at(due, run.changed.notified()).await),
             None => run.changed.notified().await,
         }
@@ -148,7 +166,7 @@ fn start(run: &Rc<Running>, mut job: SlotWork) {
     run.open.update(|open| open + 1);
     // Boxed, since spawning would copy its few kilobytes several times over.
     tokio::task::spawn_local(Box::pin(async move {
-        let _open = Counted(&run.open, &run);
+        let _open = run.counted(&run.open);
         Worker::new(&run, job).work(ticket).await;
     }));
 }
@@ -157,6 +175,9 @@ fn start(run: &Rc<Running>, mut job: SlotWork) {
 struct Running {
     pass: Pass,
     health: Health,
+    probation: Probation,
+    /// The smallest call that the provider has answered, to probe with.
+    answered: RefCell<Option<Call>>,
     /// Slots started and not ended; those of them that wait to ask again; those with a validator.
     open: Cell<usize>,
     waiting: Cell<usize>,
@@ -172,7 +193,41 @@ impl Running {
             && waiting < MOST_WAITING
             && checking < MOST_CHECKING.max(appetite)
             && !self.pass.stop.is_ordered()
-            && !self.health.suspects_configuration()
+            && !self.awaits_verdict()
+    }
+
+    /// Whether the open slots may yet show that the settings are at fault, so that no new one should start.
+    fn awaits_verdict(&self) -> bool {
+        self.health.suspects_configuration() || self.probation.has_enough(self.open.get())
+    }
+
+    /// When every open slot waits to hear whose fault its failure was, nothing is left that could tell.
+    fn decide_if_idle(&self, exhausted: bool) {
+        let (parked, held) = (self.health.parked(), self.probation.held());
+        if self.open.get() != parked + held + self.probation.queued() || self.pass.stop.is_ordered()
+        {
+            return;
+        }
+        if parked > 0 {
+            self.health.decide();
+        } else if exhausted && self.open.get() == held {
+            self.probation.end();
+        }
+    }
+
+    /// Notes that the provider has answered `call`.
+    fn succeeded(&self, call: Call, answer: &Answer) {
+        if answer.result.is_err() || answer.cache_hit {
+            return;
+        }
+        self.health.succeeded(answer.sent_at());
+        let mut smallest = self.answered.borrow_mut();
+        if smallest
+            .as_ref()
+            .is_none_or(|kept| call.tokens < kept.tokens)
+        {
+            *smallest = Some(call);
+        }
     }
 
     fn waiting(&self) -> Counted<'_> {
@@ -186,6 +241,11 @@ impl Running {
     fn count<'a>(&'a self, counter: &'a Cell<usize>) -> Counted<'a> {
         counter.update(|count| count + 1);
         self.changed.notify_one();
+        self.counted(counter)
+    }
+
+    /// For a counter that has been raised already.
+    fn counted<'a>(&'a self, counter: &'a Cell<usize>) -> Counted<'a> {
         Counted(counter, self)
     }
 }

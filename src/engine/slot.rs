@@ -7,15 +7,15 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use labelmill_providers::Fault;
-use tokio::time::Instant;
+use tokio::sync::SemaphorePermit;
 
 use super::answer::Share;
 use super::health::Strikes;
 use super::step::{Event, Next, Trial};
-use super::{Answer, Call, Grader, Question, Running, SlotWork, attempt, grade};
+use super::{Answer, Call, Grader, HOPELESS_ROWS, Question, Running, SlotWork, attempt, grade};
 use crate::journal::{Attempt, Response};
 use crate::output::Ticket;
-use crate::prompt::estimate_tokens;
+use crate::prompt::Reading;
 use crate::record::{Example, Outcome, Slot, Status};
 use crate::scorer::Verdict;
 
@@ -25,12 +25,20 @@ const SHORTEST_REFUSAL: Duration = Duration::from_millis(50);
 /// A result repeats this many of its slot's failed requests; the log has them all as they happened.
 const MOST_FAULTS_KEPT: usize = 32;
 
+/// The most of a reply that a message shows.
+const SHOWN_CHARS: usize = 400;
+
 pub(super) struct Worker<'a> {
     run: &'a Running,
     example: Rc<Example>,
     slot: Slot,
     answered: Option<Box<Outcome>>,
     replaces: bool,
+    is_repeat: bool,
+    /// An earlier run stopped while it held this slot back as unusable.
+    was_held: bool,
+    /// Leave to ask again while the pass is on probation.
+    retry_permit: Option<SemaphorePermit<'a>>,
     trial: Trial,
     strikes: Strikes,
     pauses: Option<ExponentialBackoff>,
@@ -47,6 +55,7 @@ impl<'a> Worker<'a> {
             slot,
             answered,
             replaces,
+            is_repeat,
         }: SlotWork,
     ) -> Self {
         let (trial, strikes, unused) = (
@@ -60,6 +69,9 @@ impl<'a> Worker<'a> {
             slot,
             answered,
             replaces,
+            is_repeat,
+            was_held: false,
+            retry_permit: None,
             trial,
             strikes,
             pauses: None,
@@ -146,6 +158,7 @@ impl<'a> Worker<'a> {
     async fn outcome(&mut self) -> Option<Outcome> {
         let (mut next, pass) = (Next::Ask, &self.run.pass);
         loop {
+            let is_replay = !self.unused.is_empty();
             let (event, pause) = match next {
                 Next::Ask => self.ask().await?,
                 Next::Check => (Box::pin(self.check()).await?, None),
@@ -155,16 +168,83 @@ impl<'a> Worker<'a> {
                     return None;
                 }
             };
+            let is_unusable = matches!(event, Event::Replied(Reading::Unusable { .. }));
+            if !is_unusable && matches!(event, Event::Replied(_)) {
+                self.run.probation.end();
+            }
             let status;
             (next, status) = self.trial.step(pass.policy.rules, event);
             self.attempts.last_mut()?.status = status.into();
             if !matches!(next, Next::Finish(_)) {
                 self.log().await;
             }
+            if is_unusable {
+                next = Box::pin(self.after_unusable(next, is_replay)).await?;
+            }
             if let (Next::Ask, Some(pause)) = (&next, pause) {
                 self.sleep(pause).await?;
             }
         }
+    }
+
+    /// Applies the pass's probation to the move that follows an unusable reply.
+    async fn after_unusable(&mut self, next: Next, is_replay: bool) -> Option<Next> {
+        let Running {
+            pass, probation, ..
+        } = self.run;
+        let is_on = probation.is_on() && !self.is_repeat;
+        match &next {
+            // An earlier run held this slot back, and what was wrong may have been put right since.
+            Next::Finish(_) if is_replay => {
+                self.was_held = true;
+                self.trial = Trial::default();
+                self.attempts.clear();
+                return Some(Next::Ask);
+            }
+            Next::Finish(outcome) if is_on => {
+                self.log().await;
+                if probation.is_on() && probation.fail(self.was_held) {
+                    pass.stop.halt(self.hopeless(&outcome.reason));
+                }
+                let _waiting = self.run.waiting();
+                pass.stop.unless(probation.ended()).await?;
+            }
+            Next::Ask
+                if is_on
+                    && self.unused.is_empty()
+                    && !self.was_held
+                    && self.retry_permit.is_none() =>
+            {
+                let _waiting = self.run.waiting();
+                self.retry_permit = pass.stop.unless(probation.admit()).await?;
+            }
+            _ => {}
+        }
+        Some(next)
+    }
+
+    /// The message of a hopeless run, with this slot's last reply as the sample.
+    fn hopeless(&self, reason: &str) -> String {
+        let reply = self
+            .attempts
+            .last()
+            .and_then(|last| last.response.as_ref()?.text.as_deref());
+        let words: Vec<&str> = reply
+            .unwrap_or_default()
+            .split_whitespace()
+            .take(SHOWN_CHARS)
+            .collect();
+        let received: String = words.join(" ").chars().take(SHOWN_CHARS).collect();
+        let expected = match self.answered {
+            Some(_) => crate::scorer::Judge::EXPECTED.to_owned(),
+            None => self.run.pass.prompt.expected(),
+        };
+        format!(
+            "the first {HOPELESS_ROWS} rows all ended with no usable reply, so the run has stopped. \
+         For the row {:?}, {reason}\n  Expected: {expected}\n  Received: {received}\n\
+         Check the instructions and the model. Those rows are not written, and will be asked again",
+            self.example.id
+        )
     }
 
     /// One attempt that counts, and the pause that should follow it.
@@ -191,6 +271,7 @@ impl<'a> Worker<'a> {
             let call = self.call();
             let answer = pass.answerer.answer(&call).await?;
             if answer.share.is_some() {
+                self.run.succeeded(call, &answer);
                 Box::pin(self.take_share(answer)).await?;
                 continue;
             }
@@ -201,13 +282,10 @@ impl<'a> Worker<'a> {
                 &answer,
                 self.trial.attempts() + 1,
             );
+            self.run.succeeded(call, &answer);
             self.place = answer.place;
             match answer.result {
                 Ok(reply) => {
-                    if !answer.cache_hit {
-                        let now = Instant::now();
-                        health.succeeded(now.checked_sub(answer.duration).unwrap_or(now));
-                    }
                     let reading = attempt::read(pass, &self.example, reply, &mut attempt);
                     self.attempts.push(attempt);
                     return Some((Event::Replied(reading), None));
@@ -223,16 +301,12 @@ impl<'a> Worker<'a> {
 
     /// Takes in what a request for several rows came to.
     async fn take_share(&mut self, answer: Answer) -> Option<()> {
-        let (health, now) = (&self.run.health, Instant::now());
-        if answer.result.is_ok() && !answer.cache_hit {
-            health.succeeded(now.checked_sub(answer.duration).unwrap_or(now));
-        }
         match (answer.share?, answer.result) {
             (Share::Part(share), _) if share.has_reply() => self.unused.push_back(*share),
             (Share::Part(share), _) => self.attempts.push(*share),
             (Share::Setback, Ok(_)) => {}
             (Share::Setback, Err(fault)) => {
-                health.failed(self.slot, &fault, &mut self.strikes);
+                self.note_failure(&fault);
                 let pause = fault.retry_after.unwrap_or_else(|| self.next_pause());
                 self.sleep(pause.max(SHORTEST_REFUSAL)).await?;
             }
@@ -248,20 +322,20 @@ impl<'a> Worker<'a> {
             }
             _ => prompt.request(&self.example),
         };
-        (request.follow_up, request.sample) = (self.trial.follow_up.clone(), self.slot.sample);
-        let tokens = prompt.shared_tokens() + estimate_tokens(&request.row);
+        request.follow_up.clone_from(&self.trial.follow_up);
         let replied = self.attempts.iter().filter(|attempt| attempt.has_reply());
         Call {
-            slot: self.slot,
-            example: Rc::clone(&self.example),
-            request,
-            tokens,
             is_retry: !self.attempts.is_empty(),
             replaces: self.replaces,
             rejected: replied
                 .filter_map(|attempt| Some(attempt.request_hash?.0))
                 .collect(),
-            members: Vec::new(),
+            ..Call::new(
+                self.slot,
+                Rc::clone(&self.example),
+                request,
+                prompt.shared_tokens(),
+            )
         }
     }
 
@@ -274,7 +348,7 @@ impl<'a> Worker<'a> {
         let Running { pass, health, .. } = self.run;
         tracing::debug!("row {}: {}", self.example.id, fault.message);
         let status = attempt::record_fault(&fault, &mut attempt);
-        health.failed(self.slot, &fault, &mut self.strikes);
+        self.note_failure(&fault);
         if self.attempts.len() >= MOST_FAULTS_KEPT {
             self.attempts.pop_if(|last| last.response.is_none());
         }
@@ -308,6 +382,12 @@ impl<'a> Worker<'a> {
             },
             Some(pause),
         )))
+    }
+
+    fn note_failure(&mut self, fault: &Fault) {
+        self.run.health.failed(self.slot, fault, &mut self.strikes);
+        // A probe may be due.
+        self.run.changed.notify_one();
     }
 
     fn next_pause(&mut self) -> Duration {

@@ -7,6 +7,9 @@ use super::{Contract, Reading, confidence};
 use crate::record::{Prediction, Status, TaskKind};
 use crate::scorer::{boxed_answer, final_answer};
 
+/// How much of the end of what was printed becomes the explanation, where none is given.
+const KEPT_BYTES: usize = 1 << 20;
+
 /// The object with an `answer`: the whole output, or else its last line.
 pub fn printed_object(printed: &str) -> Option<Map<String, Value>> {
     let printed = printed.trim_start_matches('\u{feff}').trim();
@@ -70,7 +73,9 @@ pub(super) fn read(contract: &Contract, reply: &Reply) -> Reading {
     };
     let explanation = match field("explanation") {
         _ if !contract.explanation => String::new(),
-        given if given.is_empty() && (is_problem || text != answer) => text.clone(),
+        given if given.is_empty() && (is_problem || text != answer) => {
+            text[text.ceil_char_boundary(text.len().saturating_sub(KEPT_BYTES))..].to_owned()
+        }
         given => given,
     };
     let confidence = confidence::from_text(&field("confidence"));

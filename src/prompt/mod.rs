@@ -174,10 +174,25 @@ impl Prompt {
 
     /// What a reply says about its row.
     pub fn read(&self, example: &Example, reply: &Reply) -> Reading {
-        if self.of_harness {
+        let reading = if self.of_harness {
             harness::read(&self.contract, reply)
         } else {
             reply::read(&self.contract, example, reply)
+        };
+        reading.unless_oversized()
+    }
+
+    /// What a usable reply looks like, for a message to the user.
+    pub fn expected(&self) -> String {
+        if self.of_harness {
+            r#"the answer on the last line, or {"answer": "…"}"#.to_owned()
+        } else if self.contract.kind == TaskKind::Problem {
+            r"a solution that ends with its answer in \boxed{}".to_owned()
+        } else {
+            format!(
+                "one JSON object such as {}",
+                wording::sample_reply(&self.contract)
+            )
         }
     }
 

@@ -13,6 +13,8 @@ use crate::record::{Example, Prediction, Status, TaskKind, confidence_of, nfc};
 
 /// The most of a reply that a reason quotes.
 const QUOTED_CHARS: usize = 200;
+/// An answer must fit the cells of an output that can be read back, also with every quote doubled.
+const MAX_ANSWER_BYTES: usize = (8 << 20) - 2;
 
 /// What came of a reply.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,6 +29,25 @@ pub enum Reading {
         /// What to tell the model when it is asked again.
         follow_up: Option<String>,
     },
+}
+
+impl Reading {
+    pub(super) fn unless_oversized(self) -> Self {
+        let (Self::Answer(answer) | Self::BadEcho(answer)) = &self else {
+            return self;
+        };
+        let parts = [
+            &answer.label,
+            &answer.explanation,
+            &answer.node_echo,
+            &answer.span_source,
+        ];
+        if parts.iter().all(|part| part.len() <= MAX_ANSWER_BYTES) {
+            return self;
+        }
+        let reason = "the answer is longer than the limit of 8 MiB".to_owned();
+        unusable(Status::ProviderResponseError, reason, None)
+    }
 }
 
 pub(super) fn read(contract: &Contract, example: &Example, reply: &Reply) -> Reading {

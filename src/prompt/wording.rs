@@ -89,6 +89,18 @@ pub(super) fn keys(contract: &Contract, rows: Rows) -> Vec<Key> {
     keys
 }
 
+/// A reply with every key that is asked for. It is shown to the user, and never sent.
+pub(super) fn sample_reply(contract: &Contract) -> String {
+    let first_label = contract.labels.iter().flat_map(LabelSet::entries).next();
+    let member = |key: &Key| match (key.name, first_label) {
+        ("label", Some((label, _))) => format!("\"label\": {}", quoted(label)),
+        ("confidence", _) => "\"confidence\": 0.9".to_owned(),
+        (name, _) => format!("\"{name}\": \"…\""),
+    };
+    let members: Vec<String> = keys(contract, Rows::One).iter().map(member).collect();
+    format!("{{{}}}", members.join(", "))
+}
+
 /// The user message up to the row.
 pub(super) fn prefix(contract: &Contract, rows: Rows, demos: &[&Example]) -> String {
     if contract.kind == TaskKind::Problem {

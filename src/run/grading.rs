@@ -133,10 +133,11 @@ impl Session<'_> {
                 example,
                 slot,
                 replaces: true,
+                is_repeat: stored.outcome.reason.starts_with(NOT_SCORED),
                 answered: Some(stored.outcome.into()),
             })
         });
-        self.drive(None, &answerer, jobs, count, policy).await;
+        self.drive(None, None, &answerer, jobs, count, policy).await;
         self.store.settle()?;
         self.tell_of_failures(grader)
     }

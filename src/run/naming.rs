@@ -1,6 +1,7 @@
 //! Names a run's files, and keeps a new run from overwriting an old one.
 
 use std::fs;
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -146,7 +147,7 @@ pub fn input_stem(input: &Path) -> String {
 
 /// Makes way for a new run. An earlier log is kept under another name, for the answers in it.
 pub fn clear(files: &Artifacts, overwrite: bool) -> Result<()> {
-    if files.csv.exists() && !overwrite {
+    if files.csv.exists() && !overwrite && !has_only_failures(files) {
         let resume = command_line(&[
             "labelmill",
             "--resume",
@@ -181,6 +182,28 @@ pub fn clear(files: &Artifacts, overwrite: bool) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Whether the earlier run got nothing but errors and wrote no row, so that starting again loses nothing.
+fn has_only_failures(files: &Artifacts) -> bool {
+    let (mut failed, mut has_more) = (false, false);
+    let read = LogReader::open(&files.log).and_then(|log| {
+        log.scan(0, |_, record| {
+            for attempt in record.new_attempts() {
+                failed = true;
+                has_more |= attempt.status != "error";
+            }
+            has_more |= record.outcome().is_some();
+            if has_more {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            }
+        })
+    });
+    let is_header_alone =
+        || fs::read_to_string(&files.csv).is_ok_and(|csv| csv.lines().count() <= 1);
+    read.is_ok() && failed && !has_more && is_header_alone()
 }
 
 /// Comes before the log is touched, so that an output which Excel holds is not parted from its log.

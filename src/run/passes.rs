@@ -9,13 +9,17 @@ use tracing::info;
 
 use super::progress::Progress;
 use super::{Model, Selection, Session, cost, interrupt};
-use crate::engine::{self, Answerer, Pass, Policy, Reason, Rules, SlotWork, Tier};
+use crate::engine::{
+    self, Answerer, FindRow, HOPELESS_ROWS, Pass, Policy, Reason, Rules, SlotWork, Tier,
+};
 use crate::figures::counted;
 use crate::job::LogDetail;
 use crate::output::SlotState;
 use crate::record::{Example, Slot, Status, UNCLASSIFIED};
 
 const TICK: Duration = Duration::from_millis(100);
+/// Keeps the slots that a hopeless run holds back to a few thousand.
+const MAX_COUNTED_SAMPLES: usize = 100;
 
 /// How far the asking again has got.
 #[derive(Default)]
@@ -140,6 +144,9 @@ impl Session<'_> {
             full_log: spec.logging.prompt_log_detail == LogDetail::Full
                 && model.endpoint().is_some(),
             proven: self.store.totals().answered(),
+            hopeless_after: Some(
+                HOPELESS_ROWS * (spec.rows.num_samples as usize).min(MAX_COUNTED_SAMPLES),
+            ),
         }
     }
 
@@ -165,6 +172,7 @@ impl Session<'_> {
         self.allowance.update(|allowance| allowance - count);
         self.drive(
             tier,
+            Some(self.labelled_row()),
             answerer,
             self.jobs(slots.iter().take(count))?,
             count,
@@ -191,11 +199,13 @@ impl Session<'_> {
     pub async fn drive(
         &self,
         tier: Option<Tier>,
+        labelled_row: Option<FindRow>,
         answerer: &Rc<dyn Answerer>,
         jobs: impl Iterator<Item = Result<SlotWork>>,
         count: usize,
-        policy: Policy,
+        mut policy: Policy,
     ) {
+        policy.hopeless_after.take_if(|slots| *slots > count);
         let progress = Rc::new(RefCell::new(Progress::start(
             count as u64,
             self.plan.spec.experiment.run_id.clone(),
@@ -228,6 +238,7 @@ impl Session<'_> {
                 }
             }),
             tier,
+            labelled_row,
         };
         let interrupted = interrupt::interrupted();
         let watch = async {
@@ -249,6 +260,20 @@ impl Session<'_> {
         }
     }
 
+    /// Finds the first row that has a label. It reads the input only when it is called.
+    fn labelled_row(&self) -> FindRow {
+        let (dataset, states) = (self.plan.dataset.clone(), Rc::clone(&self.states));
+        Box::new(move || {
+            let mut slots = (0..dataset.len()).map(|row| Slot {
+                row,
+                ..Slot::default()
+            });
+            let slot = slots.find(|slot| states.borrow().get(*slot) == SlotState::Labelled)?;
+            let example = dataset.examples().ok()?.nth(slot.row)?.ok()?;
+            Some((slot, example.into()))
+        })
+    }
+
     /// Reads the input alongside the slots.
     fn jobs(
         &self,
@@ -261,6 +286,7 @@ impl Session<'_> {
                 example,
                 slot,
                 replaces,
+                is_repeat: replaces,
                 answered: None,
             }))
         }))

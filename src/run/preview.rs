@@ -68,8 +68,8 @@ pub fn answer_tokens(plan: &Plan) -> u64 {
     ANSWER_TOKENS[usize::from(!plan.spec.prompting.no_explanation)]
 }
 
-/// The first slot that the run would ask, and how many it would.
-pub fn due(plan: &Plan) -> Result<(Option<Slot>, usize)> {
+/// The rows that could share the run's first request, and how many slots the run would ask.
+pub fn due(plan: &Plan) -> Result<(Vec<usize>, usize)> {
     let (files, options) = (naming::files(plan)?, plan.store_options());
     let survey = plan
         .spec
@@ -88,7 +88,41 @@ pub fn due(plan: &Plan) -> Result<(Option<Slot>, usize)> {
         .slots()
         .filter(|slot| plan.wants(*slot, state(*slot)))
         .take(plan.spec.orders.max_new.unwrap_or(usize::MAX));
-    Ok((due.clone().next(), due.count()))
+    let sample = due.clone().next().map(|first| first.sample);
+    let first = due.clone().filter(|slot| Some(slot.sample) == sample);
+    let size = plan.spec.spending.prompt_batch_size.max(1);
+    Ok((first.take(size).map(|slot| slot.row).collect(), due.count()))
+}
+
+/// The messages of the request about `rows`, packed if they are several.
+fn messages(plan: &Plan, rows: &[usize]) -> Result<String> {
+    let mut examples = Vec::new();
+    for example in plan
+        .dataset
+        .examples()?
+        .take(rows.last().map_or(0, |last| last + 1))
+    {
+        let example = example?;
+        if rows.binary_search(&example.index).is_ok() {
+            examples.push(example);
+        }
+    }
+    let (request, about) = match &examples[..] {
+        [] => return Ok(String::new()),
+        [one] => (plan.prompt.request(one), format!("row {}", one.id)),
+        [first, .., last] => (
+            plan.prompt.pack(&examples.iter().collect::<Vec<_>>()),
+            format!("{} rows, {} to {}", examples.len(), first.id, last.id),
+        ),
+    };
+    let mut text = format!(
+        "\n--- System message ---\n{}\n\n--- User message for {about} ---\n{}{}\n",
+        request.system, request.prefix, request.row
+    );
+    if let Some(schema) = request.schema {
+        text += &format!("\n--- Schema of the reply ---\n{schema}\n");
+    }
+    Ok(text)
 }
 
 pub fn print(plan: &Plan, model: &Model) -> Result<()> {
@@ -126,7 +160,7 @@ pub fn print(plan: &Plan, model: &Model) -> Result<()> {
     };
     line("Output", format!("{}{taken}", files.csv.display()));
     line("Log", files.log.display().to_string());
-    if let Some(first) = first.filter(|_| model.endpoint().is_some() || model.stronger.is_some()) {
+    if slots > 0 && (model.endpoint().is_some() || model.stronger.is_some()) {
         let Estimate { input, output } = Estimate::new(plan, model, slots)?;
         line(
             "Tokens",
@@ -146,19 +180,7 @@ pub fn print(plan: &Plan, model: &Model) -> Result<()> {
             .spending
             .max_cost
             .inspect(|usd| line("Budget", format!("${usd}{lacking}")));
-        if let Some(example) = plan.dataset.examples()?.nth(first.row).transpose()? {
-            let request = plan.prompt.request(&example);
-            text += &format!("\n--- System message ---\n{}\n", request.system);
-            text += &format!(
-                "\n--- User message for row {} ---\n{}{}\n",
-                example.id, request.prefix, request.row
-            );
-            text.extend(
-                request
-                    .schema
-                    .map(|schema| format!("\n--- Schema of the reply ---\n{schema}\n")),
-            );
-        }
+        text += &messages(plan, &first)?;
     }
     Ok(write!(std::io::stdout(), "{}", printable(&text))?)
 }

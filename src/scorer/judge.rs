@@ -22,6 +22,7 @@ pub struct Judge {
 }
 
 impl Judge {
+    pub const EXPECTED: &str = r#"one JSON object such as {"reason": "…", "correct": true}"#;
     pub const ASK_AGAIN: &str =
         "That reply held no verdict. Reply with only {\"correct\": true} or {\"correct\": false}.";
 

@@ -25,6 +25,7 @@ mod flags;
 mod formats;
 mod guide;
 mod harness;
+mod hopeless;
 mod install;
 mod models;
 mod packing;
