@@ -2,6 +2,8 @@
 
 mod codebook;
 mod gold;
+#[allow(dead_code)]
+pub mod gold_cell;
 mod ids;
 mod layout;
 mod leading;
