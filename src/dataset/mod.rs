@@ -27,4 +27,4 @@ pub use layout::{ColumnChoice, Layout};
 pub use problems::Problems;
 pub use scan::{Dataset, DatasetOptions};
 pub use stdin::save_stdin;
-pub use write::{save_workbook, write_table, write_table_with};
+pub use write::{save_workbook, write_delimited, write_table, write_table_with};

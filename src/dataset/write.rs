@@ -55,22 +55,57 @@ pub fn write_table_with(
         },
         ..Form::default()
     };
-    let writer = CellWriter::new(form, guard);
-    paths::replace(path, |file| {
-        let mut line = Vec::new();
-        writer.start(&mut line);
-        let mut guarded = false;
-        for row in [header.iter().map(|&name| name.to_owned()).collect()]
-            .into_iter()
-            .chain(rows)
-        {
-            guarded |= writer.row(&mut line, row.iter().map(String::as_str));
-            file.write_all(&line)
-                .with_context(|| format!("cannot write {}", path.display()))?;
-            line.clear();
+    write_delimited(path, CellWriter::new(form, guard), header, |out| {
+        for row in rows {
+            out.row(row.iter().map(String::as_str))?;
         }
-        Ok(guarded)
+        Ok(out.guarded)
     })
+}
+
+/// Writes delimited text whole or not at all: the header, then what `write` adds.
+pub fn write_delimited<T>(
+    path: &Path,
+    cells: CellWriter,
+    header: &[impl AsRef<str>],
+    write: impl FnOnce(&mut RowWriter) -> Result<T>,
+) -> Result<T> {
+    paths::replace(path, |file| {
+        let mut out = RowWriter {
+            path,
+            file,
+            cells,
+            line: Vec::new(),
+            guarded: false,
+        };
+        cells.start(&mut out.line);
+        out.row(header.iter().map(AsRef::as_ref))?;
+        write(&mut out)
+    })
+}
+
+/// Takes the rows of [`write_delimited`].
+pub struct RowWriter<'a> {
+    path: &'a Path,
+    file: &'a mut dyn Write,
+    cells: CellWriter,
+    line: Vec<u8>,
+    guarded: bool,
+}
+
+impl RowWriter<'_> {
+    pub fn row<'a>(&mut self, cells: impl IntoIterator<Item = &'a str>) -> Result<()> {
+        self.guarded |= self.cells.row(&mut self.line, cells);
+        self.rendered(&[])
+    }
+
+    /// Adds a row that the same [`CellWriter`] has written.
+    pub fn rendered(&mut self, row: &[u8]) -> Result<()> {
+        self.line.extend_from_slice(row);
+        let written = self.file.write_all(&self.line);
+        self.line.clear();
+        written.with_context(|| format!("cannot write {}", self.path.display()))
+    }
 }
 
 /// Writes a workbook whole or not at all.

@@ -54,7 +54,7 @@ pub fn join_logs(
             ..History::default()
         },
     )?;
-    journal.head(heading, files, None);
+    journal.head(heading, Some(files), None);
     let mut pending_from = None;
     for path in logs {
         let log = LogReader::open(path)?;
@@ -65,11 +65,11 @@ pub fn join_logs(
         }
         copy(&log, &mut journal)?;
     }
-    journal.head(heading, files, Some(&heading.argv));
+    journal.head(heading, Some(files), Some(&heading.argv));
     journal.checkpoint(journal.len(), pending_from.unwrap_or(journal.len()));
     journal.stop("finished");
     journal.flush()?;
-    let synced = journal.file().sync_all();
+    let synced = journal.file().map_or(Ok(()), fs::File::sync_all);
     drop(journal);
     synced
         .and_then(|()| fs::rename(&draft, &files.log))

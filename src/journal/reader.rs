@@ -14,17 +14,31 @@ use super::entry::{Checkpoint, LogRecord};
 /// How each checkpoint's line starts. No other line can hold these bytes, since quotes in text are escaped.
 const CHECKPOINT: &[u8] = b"\n{\"record_type\":\"checkpoint\"";
 /// A longer line is skipped unread. A record holds a few replies of at most 64 MiB.
-const LONGEST_LINE: u64 = 1 << 30;
+const MAX_LINE: u64 = 1 << 30;
 const BLOCK: u64 = 1 << 18;
 
 pub struct LogReader {
     path: PathBuf,
-    file: File,
+    content: Content,
     len: u64,
     is_array: bool,
 }
 
+enum Content {
+    File(File),
+    Memory(Vec<u8>),
+}
+
 impl LogReader {
+    pub(super) fn in_memory(bytes: Vec<u8>) -> Self {
+        Self {
+            path: PathBuf::new(),
+            len: bytes.len() as u64,
+            content: Content::Memory(bytes),
+            is_array: false,
+        }
+    }
+
     pub fn open(path: &Path) -> Result<Self> {
         let open = || -> io::Result<Self> {
             let file = File::open(path)?;
@@ -35,7 +49,7 @@ impl LogReader {
             Ok(Self {
                 path: path.to_owned(),
                 len: file.metadata()?.len(),
-                file,
+                content: Content::File(file),
                 is_array: first == Some(b'['),
             })
         };
@@ -101,7 +115,7 @@ impl LogReader {
             );
             while reader
                 .by_ref()
-                .take(LONGEST_LINE)
+                .take(MAX_LINE)
                 .read_until(b'\n', &mut line)?
                 > 0
                 && each(at, &line).is_continue()
@@ -189,10 +203,15 @@ impl LogReader {
         }
     }
 
-    fn from(&self, place: u64) -> io::Result<&File> {
-        let mut file = &self.file;
-        file.seek(SeekFrom::Start(place))?;
-        Ok(file)
+    fn from(&self, place: u64) -> io::Result<Box<dyn Read + '_>> {
+        match &self.content {
+            Content::File(file) => {
+                let mut file: &File = file;
+                file.seek(SeekFrom::Start(place))?;
+                Ok(Box::new(file))
+            }
+            Content::Memory(bytes) => Ok(Box::new(bytes.get(place as usize..).unwrap_or_default())),
+        }
     }
 
     fn unreadable(&self) -> String {

@@ -25,10 +25,12 @@ pub struct Heading {
     pub resumed: bool,
 }
 
+/// The default is an empty journal in memory.
+#[derive(Default)]
 pub struct Journal {
     path: PathBuf,
-    file: File,
-    /// Records that the operating system does not have yet.
+    file: Option<File>,
+    /// Records that the operating system does not have yet; with no file, all of them.
     buffer: Vec<u8>,
     written: u64,
     metadata_at: u64,
@@ -38,7 +40,7 @@ pub struct Journal {
 
 impl Journal {
     /// Makes an existing log fit to append to: one record a line, with no torn end.
-    pub fn mend(path: &Path) -> Result<()> {
+    pub fn repair(path: &Path) -> Result<()> {
         if !path.exists() {
             return Ok(());
         }
@@ -49,7 +51,7 @@ impl Journal {
         let Some((start, whole)) = log.loose_end()? else {
             return Ok(());
         };
-        let mended = if whole {
+        let repaired = if whole {
             File::options()
                 .append(true)
                 .open(path)
@@ -61,7 +63,7 @@ impl Journal {
                 .open(path)
                 .and_then(|file| file.set_len(start))
         };
-        mended.with_context(|| format!("cannot mend the log {}", path.display()))
+        repaired.with_context(|| format!("cannot repair the log {}", path.display()))
     }
 
     pub fn open(path: &Path, history: &History) -> Result<Self> {
@@ -75,7 +77,7 @@ impl Journal {
         Ok(Self {
             path: path.to_owned(),
             written: file.metadata().with_context(cannot)?.len(),
-            file,
+            file: Some(file),
             buffer: Vec::new(),
             metadata_at: history.metadata_at,
             totals: history.totals.clone(),
@@ -102,14 +104,19 @@ impl Journal {
         self.buffer.push(b'\n');
     }
 
-    pub fn head(&mut self, heading: &Heading, files: &Artifacts, last_argv: Option<&[String]>) {
+    pub fn head(
+        &mut self,
+        heading: &Heading,
+        files: Option<&Artifacts>,
+        last_argv: Option<&[String]>,
+    ) {
         self.metadata_at = self.len();
         self.totals.start_segment(&heading.run_config);
         self.append(&json!({
             "record_type": Kind::RunMetadata,
             "format_version": FORMAT_VERSION,
-            "output": files.seen_from_log(&files.csv),
-            "working_folder": files.seen_from_log(Path::new(".")),
+            "output": files.map(|files| files.seen_from_log(&files.csv)),
+            "working_folder": files.map(|files| files.seen_from_log(Path::new("."))),
             "labelmill_version": env!("CARGO_PKG_VERSION"),
             "timestamp": Stamp::now(),
             "model_details": heading.model_details,
@@ -150,8 +157,10 @@ impl Journal {
 
     /// Hands the buffer to the operating system. What a full disk refuses stays, to be tried again.
     pub fn flush(&mut self) -> Result<()> {
-        while !self.buffer.is_empty() {
-            match self.file.write(&self.buffer) {
+        while let Some(file) = &mut self.file
+            && !self.buffer.is_empty()
+        {
+            match file.write(&self.buffer) {
                 Ok(0) => return Err(self.cannot(io::ErrorKind::WriteZero.into())),
                 Ok(taken) => {
                     self.written += taken as u64;
@@ -164,8 +173,17 @@ impl Journal {
         Ok(())
     }
 
-    pub fn file(&self) -> &File {
-        &self.file
+    pub fn file(&self) -> Option<&File> {
+        self.file.as_ref()
+    }
+
+    /// Reads what has been appended so far.
+    pub fn reader(&mut self) -> Result<LogReader> {
+        self.flush()?;
+        match self.file {
+            Some(_) => LogReader::open(&self.path),
+            None => Ok(LogReader::in_memory(self.buffer.clone())),
+        }
     }
 
     fn cannot(&self, error: io::Error) -> anyhow::Error {

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::csv::layout::column;
 use super::csv::saved;
-use crate::dataset::{self, Dataset, Row, Table};
+use super::layout::column;
+use crate::dataset::{self, Dataset, Row, Source, Table};
 use crate::journal::LogReader;
 use crate::record::{Grade, Outcome, Prediction, SAMPLE_COLUMN, Slot, Status, Tokens};
 
@@ -27,9 +27,9 @@ pub struct Stored {
 }
 
 impl Answers {
-    pub fn open(csv: &Path, dataset: &Dataset, guarded: bool) -> Result<Self> {
+    pub fn open(table: impl Into<Source>, dataset: &Dataset, guarded: bool) -> Result<Self> {
         Ok(Self {
-            table: saved::open(csv, dataset, guarded, None)?,
+            table: saved::open(table, dataset, guarded, None)?,
             row: Row::default(),
         })
     }

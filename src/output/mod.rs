@@ -1,34 +1,39 @@
-//! A run's files: the log that is its journal, the output CSV, the lock, and what is left to do.
+//! What a run keeps: its journal and its table of results, in files or in memory.
 //!
-//! A reply goes into the log before anything else happens to it. The CSV follows, and checkpoints
-//! say how far it has got: up to there the CSV is the truth, and past it the log fills in.
+//! A reply goes into the journal before anything else happens to it. The table follows, behind a [`Sink`].
 
 mod answers;
 mod csv;
+mod layout;
 mod lock;
+mod memory;
 mod pack;
 mod recover;
+mod sink;
 mod states;
+#[cfg(test)]
+mod tests;
 mod tiers;
 
-use std::cell::{Ref, RefCell};
+use std::cell::{Cell, Ref, RefCell};
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use serde_json::Value;
 
 pub use self::answers::{Answers, Stored, grade_key, grades, replaced};
-use self::csv::Output;
-pub use self::csv::Ticket;
-use self::csv::durable::Durable;
+use self::csv::CsvSink;
 pub use self::csv::existing::ExistingRows;
 pub use self::lock::{Lock, sidecar};
+use self::memory::MemorySink;
 pub use self::pack::Packed;
 use self::recover::{Pending, Unused};
+use self::sink::Sink;
+pub use self::sink::Ticket;
 pub use self::states::{Counts, SlotState, SlotStates};
 pub use self::tiers::Spent;
-use crate::dataset::Dataset;
+use crate::dataset::{Dataset, Source};
 use crate::journal::{
     Attempt, Final, Heading, Hex, History, Journal, Kind, LogReader, SlotRecord, Totals,
 };
@@ -50,141 +55,110 @@ pub struct Options {
     pub fingerprint: String,
 }
 
-/// The one writer of an output and its log.
+/// The one writer of a run's journal and results.
 pub struct Store {
-    files: Artifacts,
+    /// `None` in memory.
+    files: Option<Artifacts>,
     dataset: Dataset,
     options: Options,
     last_argv: Option<Vec<String>>,
     journal: RefCell<Journal>,
-    output: RefCell<Output>,
+    sink: RefCell<Box<dyn Sink>>,
     pending: RefCell<Pending>,
-    durable: RefCell<Durable>,
-    clock: RefCell<Clock>,
-}
-
-/// When the chores were last done.
-#[derive(Clone, Copy)]
-struct Clock {
-    flushed: Instant,
-    next_merge: Instant,
-    /// With the log's length then.
-    checkpoint: (Instant, u64),
-    /// The log's length when the CSV was last known to hold every result.
-    whole_at: u64,
+    /// When the last checkpoint was written, and the journal's length then.
+    checkpoint: Cell<(Instant, u64)>,
 }
 
 impl Store {
     /// Makes a log fit to go on with, and reads it. The caller holds the output's [`Lock`].
     pub fn mend(files: &Artifacts) -> Result<History> {
-        Journal::mend(&files.log)?;
+        Journal::repair(&files.log)?;
         History::read(&files.log)
     }
 
-    /// Opens an output, new or old, whose log is [mended](Self::mend).
+    /// Opens an output, new or old, whose log is [mended](Self::mend). Then [`Self::start`] and [`Self::restore`].
     pub fn open(
         files: &Artifacts,
         history: History,
         dataset: &Dataset,
         options: Options,
     ) -> Result<(Self, ExistingRows)> {
-        let existing = ExistingRows::take(files, dataset, options.samples, options.guard)?;
-        if existing.loose_end {
-            tracing::warn!(
-                "the last line of {} is torn or has no line end; mending it",
-                files.csv.display()
-            );
-        }
-        let now = Instant::now();
-        let store = Self {
-            journal: Journal::open(&files.log, &history)?.into(),
-            output: Output::new(
-                files.csv.clone(),
-                dataset.clone(),
-                options.clone(),
-                &existing,
-            )?
-            .into(),
-            pending: RefCell::default(),
-            durable: Durable::new(history.results_from).into(),
-            clock: Clock {
-                flushed: now,
-                next_merge: now,
-                checkpoint: (now, 0),
-                whole_at: history.results_from,
-            }
-            .into(),
-            files: files.clone(),
-            dataset: dataset.clone(),
-            options,
-            last_argv: history.argv,
-        };
-        let (log, fingerprint) = (LogReader::open(&files.log)?, &store.options.fingerprint);
-        store.pending.replace(recover::replies(
-            &log,
+        let (sink, existing) = CsvSink::open(files, dataset, &options, history.results_from)?;
+        let mut journal = Journal::open(&files.log, &history)?;
+        let pending = recover::replies(
+            &journal.reader()?,
             history.pending_from,
-            fingerprint,
+            &options.fingerprint,
             dataset,
             &existing.states,
-        )?);
+        )?;
+        let store = Self {
+            files: Some(files.clone()),
+            last_argv: history.argv,
+            pending: pending.into(),
+            ..Self::new(journal, Box::new(sink), dataset, options)
+        };
         Ok((store, existing))
     }
 
-    /// Brings the CSV, as `existing` found it, up to date with the log, and tells where every slot stands.
-    pub fn restore(&self, mut existing: ExistingRows) -> Result<SlotStates> {
-        let log = LogReader::open(&self.files.log)?;
-        let mut lacking = recover::results(
-            &log,
-            self.clock.borrow().whole_at,
-            &self.dataset,
-            &mut existing,
-        )?;
-        let mut output = self.output.borrow_mut();
-        let mut restored = Vec::new();
-        if !lacking.is_empty() {
-            tracing::info!(
-                "Taking {} answers from the log that the output lacks",
-                lacking.len()
-            );
-            for example in self.dataset.examples()? {
-                let example = example?;
-                while let Some(first) = lacking
-                    .first_entry()
-                    .filter(|first| first.key().row == example.index)
-                {
-                    let (slot, place) = first.remove_entry();
-                    let Some(outcome) = log.at(place)?.and_then(|entry| entry.outcome()) else {
-                        continue;
-                    };
-                    output.patch(&example, slot, &outcome)?;
-                    restored.push((
-                        slot,
-                        SlotState::of(&outcome.prediction.label, outcome.status),
-                    ));
-                }
-            }
+    /// As [`Self::open`], for a new run that touches no file and needs no lock.
+    #[cfg_attr(not(test), allow(dead_code))]
+    pub fn in_memory(dataset: &Dataset, options: Options) -> (Self, ExistingRows) {
+        let existing = ExistingRows::none(dataset, options.samples);
+        let sink = Box::new(MemorySink::new(dataset, &options));
+        (
+            Self::new(Journal::default(), sink, dataset, options),
+            existing,
+        )
+    }
+
+    fn new(journal: Journal, sink: Box<dyn Sink>, dataset: &Dataset, options: Options) -> Self {
+        Self {
+            files: None,
+            dataset: dataset.clone(),
+            options,
+            last_argv: None,
+            journal: journal.into(),
+            sink: sink.into(),
+            pending: RefCell::default(),
+            checkpoint: Cell::new((Instant::now(), 0)),
         }
-        output.merge(&existing)?;
-        output.disturbed &= output.is_held();
-        restored
-            .into_iter()
-            .for_each(|(slot, state)| existing.states.set(slot.row, slot.sample, state));
-        drop(output);
-        self.mark_whole();
-        Ok(existing.states)
+    }
+
+    /// Brings the table, as `existing` found it, up to date with the journal, and tells where every slot stands.
+    pub fn restore(&self, existing: ExistingRows) -> Result<SlotStates> {
+        self.sink
+            .borrow_mut()
+            .restore(existing, &mut self.journal.borrow_mut())
+    }
+
+    /// The results as of the last [`Self::settle`] or [`Self::close`]: the CSV, or the same columns in memory.
+    pub fn table(&self) -> Source {
+        self.sink.borrow().table()
+    }
+
+    /// The rows of [`Self::table`].
+    #[cfg_attr(not(test), allow(dead_code))]
+    pub fn answers(&self) -> Result<Answers> {
+        Answers::open(self.table(), &self.dataset, self.options.guard)
+    }
+
+    /// Reads the journal as it is now.
+    pub fn log(&self) -> Result<LogReader> {
+        self.journal.borrow_mut().reader()
     }
 
     /// Records the settings under which the next attempts are made, with a first [note](Self::note).
     pub fn start(&self, heading: &Heading, (name, value): (&str, Value)) -> Result<()> {
         self.journal
             .borrow_mut()
-            .head(heading, &self.files, self.last_argv.as_deref());
+            .head(heading, self.files.as_ref(), self.last_argv.as_deref());
         self.note(name, value)
     }
 
     /// Takes a slot's turn in the output. Slots must come in input order.
     pub fn reserve(&self, slot: Slot, replaces: bool) -> Ticket {
-        self.output.borrow_mut().reserve(slot, replaces)
+        self.sink.borrow_mut().reserve(slot, replaces)
     }
 
     /// The replies that an earlier run bought for this slot and did not get to use.
@@ -285,7 +259,7 @@ impl Store {
         self.journal.borrow_mut().flush()
     }
 
-    /// Hands a finished slot to the CSV, unless it is a draft.
+    /// Hands a finished slot to the table, unless it is a draft.
     pub fn deliver(
         &self,
         ticket: Ticket,
@@ -297,14 +271,14 @@ impl Store {
             self.skip(ticket);
             return Ok(());
         }
-        self.output
+        self.sink
             .borrow_mut()
             .deliver(ticket, example, slot, outcome)
     }
 
     /// Gives up a slot that did not finish.
     pub fn skip(&self, ticket: Ticket) {
-        self.output.borrow_mut().skip(ticket);
+        self.sink.borrow_mut().skip(ticket);
     }
 
     /// Keeps a small value across crashes; null forgets it. It is written before this returns.
@@ -345,72 +319,25 @@ impl Store {
         }
     }
 
-    /// Does the chores that follow the clock; to be called several times a second.
+    /// Does the work that follows the clock; to be called several times a second.
     pub fn tick(&self) -> Result<()> {
-        let (
-            now,
-            Clock {
-                flushed,
-                next_merge,
-                checkpoint,
-                ..
-            },
-        ) = (Instant::now(), *self.clock.borrow());
-        if now - flushed >= self.options.flush_interval / 2 {
-            self.clock.borrow_mut().flushed = now;
-            self.output.borrow_mut().flush()?;
-            if now >= next_merge {
-                self.catch_up()?;
-                // A merge reads and writes the whole file, so it gets a twentieth of the time at most.
-                self.clock.borrow_mut().next_merge = now + now.elapsed() * 20;
-            }
-        }
-        let (output, journal) = (self.output.borrow(), self.journal.borrow());
-        let known = !output.disturbed && !output.is_held();
-        let tickets = known.then(|| (output.written_before(), output.next_ticket()));
-        self.durable
+        self.sink
             .borrow_mut()
-            .tick(tickets, journal.file(), journal.len(), &self.files.csv);
-        let (age, growth) = (
-            checkpoint.0.elapsed().as_secs(),
-            journal.len() - checkpoint.1,
-        );
-        drop((output, journal));
+            .tick(&mut self.journal.borrow_mut())?;
+        let (written_at, length_then) = self.checkpoint.get();
+        let age = written_at.elapsed().as_secs();
+        let growth = self.journal.borrow().len() - length_then;
         if age >= 1 && growth >= 1 << 16 || age >= 5 && growth > 0 {
-            self.checkpoint()
-        } else {
-            Ok(())
+            self.checkpoint()?;
         }
+        Ok(())
     }
 
     /// Writes every finished row, between passes.
     pub fn settle(&self) -> Result<()> {
-        self.journal.borrow_mut().flush()?;
-        self.output.borrow_mut().flush()?;
-        self.catch_up()?;
-        self.mark_whole();
-        Ok(())
-    }
-
-    /// Merges the rows that could not be added to the end of the file, if there are any.
-    fn catch_up(&self) -> Result<()> {
-        if self.output.borrow_mut().was_disturbed() {
-            self.journal.borrow_mut().flush()?;
-            self.restore(self.existing()?)?;
-        } else if self.output.borrow().needs_merge() {
-            self.output.borrow_mut().merge(&self.existing()?)?;
-        }
-        Ok(())
-    }
-
-    /// Reads the CSV as it is now.
-    pub fn existing(&self) -> Result<ExistingRows> {
-        ExistingRows::take(
-            &self.files,
-            &self.dataset,
-            self.options.samples,
-            self.options.guard,
-        )
+        let mut journal = self.journal.borrow_mut();
+        journal.flush()?;
+        self.sink.borrow_mut().settle(&mut journal)
     }
 
     /// Ends the run's records, saying why it stopped.
@@ -422,33 +349,12 @@ impl Store {
             journal.flush()
         });
         settled.and(logged)?;
-        if self.output.borrow().is_held() {
-            bail!(
-                "{} is open in another program, or read-only. The answers are safe in the log; close the file",
-                self.files.csv.display()
-            );
-        }
-        Ok(())
-    }
-
-    fn mark_whole(&self) {
-        let (journal, output) = (self.journal.borrow(), self.output.borrow());
-        if output.is_drained() && !output.needs_merge() {
-            self.clock.borrow_mut().whole_at = journal.len();
-            self.durable
-                .borrow_mut()
-                .reach(journal.file(), journal.len(), &self.files.csv);
-        }
+        self.sink.borrow().check_saved()
     }
 
     fn checkpoint(&self) -> Result<()> {
         let mut journal = self.journal.borrow_mut();
-        if self.output.borrow().disturbed {
-            // A stale copy may have been saved over rows that we wrote.
-            self.durable
-                .borrow_mut()
-                .retreat(self.clock.borrow().whole_at);
-        }
+        let results_from = self.sink.borrow_mut().unsaved_from(&journal);
         let pending_from = self
             .pending
             .borrow()
@@ -456,8 +362,8 @@ impl Store {
             .map(|unused| unused.from)
             .min()
             .unwrap_or(journal.len());
-        journal.checkpoint(self.durable.borrow().results_from, pending_from);
-        self.clock.borrow_mut().checkpoint = (Instant::now(), journal.len());
+        journal.checkpoint(results_from, pending_from);
+        self.checkpoint.set((Instant::now(), journal.len()));
         journal.flush()
     }
 }

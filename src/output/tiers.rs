@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::csv::matching::Matcher;
 use super::recover::{Unused, slot_of};
-use super::{LogReader, SlotState, SlotStates, Store, Totals};
+use super::{SlotState, SlotStates, Store, Totals};
 use crate::journal::{Attempt, LogRecord};
 use crate::record::{Outcome, Slot};
 
@@ -53,7 +53,7 @@ impl Store {
             )
         };
         let mut tiers = [tier(), tier()];
-        LogReader::open(&self.files.log)?.each(|at, entry| {
+        self.log()?.each(|at, entry| {
             if entry.stage == Slot::GRADING {
                 return;
             }
@@ -74,10 +74,7 @@ impl Store {
     /// Makes the replies behind drafts, given by row and place in the log, count as not yet used,
     /// so that the next pass over those rows ends them without a request.
     pub fn reopen(&self, drafts: impl Iterator<Item = (usize, u64)>) -> Result<()> {
-        let (log, from) = (
-            LogReader::open(&self.files.log)?,
-            self.journal.borrow().len(),
-        );
+        let (log, from) = (self.log()?, self.journal.borrow().len());
         for (row, place) in drafts {
             let all = |entry: LogRecord| entry.batch_share.into_iter().chain(entry.attempts);
             let attempts = log

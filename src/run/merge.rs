@@ -1,7 +1,7 @@
 //! Joins the outputs of a run's shards into the output that one process would have written.
 
 use std::collections::BTreeMap;
-use std::io::Write;
+
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use super::shard::{self, Order, Share};
 use super::{cascade, naming, score};
-use crate::dataset::{CellWriter, Row, Table, TableOptions};
+use crate::dataset::{CellWriter, Row, Table, TableOptions, write_delimited};
 use crate::job::{Settings, Shard};
 use crate::journal::{self, Heading, History};
 use crate::output::Lock;
@@ -197,21 +197,16 @@ fn interleave(first: &Part, parts: &[Part], samples: u32, csv: &Path) -> Result<
         model.header().len(),
     );
     let mut tables = parts.iter().map(Part::table).collect::<Result<Vec<_>>>()?;
-    paths::replace(csv, |out| {
-        let (mut line, mut row) = (Vec::new(), Row::default());
-        writer.start(&mut line);
-        writer.row(&mut line, model.header().iter().map(String::as_str));
+    write_delimited(csv, writer, model.header(), |out| {
+        let mut row = Row::default();
         for turn in (0..tables.len())
             .cycle()
             .flat_map(|part| (0..samples).map(move |_| part))
         {
-            out.write_all(&line)
-                .with_context(|| format!("cannot write {}", csv.display()))?;
-            line.clear();
             if !tables[turn].read(&mut row)? {
                 break;
             }
-            writer.row(&mut line, (0..width).map(|column| row.get(column)));
+            out.row((0..width).map(|column| row.get(column)))?;
         }
         Ok(())
     })

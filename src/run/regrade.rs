@@ -8,7 +8,7 @@ use anyhow::{Context as _, Result, ensure};
 use serde_json::json;
 
 use super::{Context, Finished, Model, Plan, Session, cost, naming};
-use crate::dataset::{CellWriter, Form};
+use crate::dataset::{CellWriter, Form, write_delimited};
 use crate::engine::{Grader, NOT_SCORED};
 use crate::job::{Grading, Harnessing, Job, Scorer, Settings, usage};
 use crate::journal::History;
@@ -315,13 +315,8 @@ fn write_answers(
         delimiter: rows.table().delimiter().unwrap_or(b';'),
         ..Form::default()
     };
-    let (writer, mut bytes) = (
-        CellWriter::new(form, !plan.spec.files.raw_cells),
-        Vec::new(),
-    );
-    writer.start(&mut bytes);
-    writer.row(&mut bytes, names.iter().copied());
-    paths::replace(path, |out| {
+    let writer = CellWriter::new(form, !plan.spec.files.raw_cells);
+    write_delimited(path, writer, &names, |out| {
         while let Some(row) = rows.next()? {
             let known = paid_for.get(&output::grade_key(
                 row.id(),
@@ -349,8 +344,7 @@ fn write_answers(
                 }
                 (_, cell) => cell,
             };
-            writer.row(&mut bytes, names.iter().zip(&sources).enumerate().map(cell));
-            out.write_all(&std::mem::take(&mut bytes))?;
+            out.row(names.iter().zip(&sources).enumerate().map(cell))?;
         }
         Ok(())
     })

@@ -59,6 +59,15 @@ pub struct ExistingRows {
 }
 
 impl ExistingRows {
+    /// Of an output that does not exist yet.
+    pub fn none(dataset: &Dataset, samples: u32) -> Self {
+        Self {
+            states: SlotStates::new(dataset.len(), samples),
+            cut: true,
+            ..Self::default()
+        }
+    }
+
     /// Reads the output, and its log only if some row is in doubt. It changes nothing.
     pub fn take(files: &Artifacts, dataset: &Dataset, samples: u32, guarded: bool) -> Result<Self> {
         let read = |encoding| Self::read(files, dataset, samples, guarded, encoding);
@@ -95,12 +104,9 @@ impl ExistingRows {
         guarded: bool,
         encoding: Option<&'static str>,
     ) -> Result<Self> {
-        let states = SlotStates::new(dataset.len(), samples);
         let mut existing = Self {
-            states,
-            cut: true,
             encoding,
-            ..Self::default()
+            ..Self::none(dataset, samples)
         };
         if !files.csv.exists() {
             return Ok(existing);

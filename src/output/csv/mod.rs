@@ -1,465 +1,198 @@
-//! Writes the output CSV in input order, from rows that finish in any order.
+//! The sink that keeps its table in a CSV file, which the user may edit and a crash may cut short.
+//!
+//! Checkpoints in the log say how far the file has got: up to there it is the truth, and past it the log fills in.
 
-pub mod durable;
+mod durable;
 pub mod existing;
-pub mod layout;
 pub mod matching;
 pub mod saved;
 mod spill;
+mod writer;
 
-use std::collections::VecDeque;
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::path::PathBuf;
+use std::time::Instant;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, ensure};
 
+use self::durable::Durable;
 use self::existing::ExistingRows;
-use self::layout::Layout;
-use self::saved::Columns;
-use self::spill::{SpillFile, Spilled};
-use crate::dataset::{Dataset, Form, Row};
-use crate::output::Options;
-use crate::output::states::Place;
-use crate::record::{Example, GRADE_COLUMNS, Outcome, Slot};
-use crate::{paths, platform};
+use self::writer::OrderedWriter;
+use super::sink::{Sink, Ticket};
+use super::{Options, SlotState, SlotStates, recover};
+use crate::dataset::{Dataset, Source};
+use crate::journal::Journal;
+use crate::paths::Artifacts;
+use crate::record::{Example, Outcome, Slot};
 
-/// Bytes of finished rows that may wait in memory behind a slow one.
-const WINDOW: usize = 8 << 20;
-
-/// A slot's turn in the output. Tickets are numbered in the order given out.
-#[derive(Clone, Copy, Debug)]
-pub struct Ticket {
-    number: u64,
-    pub replaces: bool,
-}
-
-enum Waiting {
-    Open,
-    Skipped,
-    Here(Box<[u8]>),
-    Spilled(Spilled),
-}
-
-pub struct Output {
-    path: PathBuf,
+pub(super) struct CsvSink {
+    files: Artifacts,
     dataset: Dataset,
     options: Options,
-    layout: Layout,
-    /// The file's size and last row, while it is as we left it and rows can be added to its end.
-    end: Option<(u64, Place)>,
-    queue: VecDeque<(Place, Waiting)>,
-    /// The ticket at the head of the queue.
-    head: u64,
-    /// How many rows at the head of the queue are no longer open.
-    ready: usize,
-    bytes_here: usize,
-    spill: SpillFile,
-    /// Rows that belong before the end of the file, and wait for a merge.
-    patches: Vec<(Place, Spilled)>,
-    first_patch: u64,
-    buffer: Vec<u8>,
-    guard_noticed: bool,
-    /// Someone else has saved the file while we were writing it.
-    pub disturbed: bool,
-    held: bool,
+    writer: OrderedWriter,
+    durable: Durable,
+    flushed: Instant,
+    next_merge: Instant,
+    /// The log's length when the file was last known to hold every result.
+    whole_at: u64,
 }
 
-impl Output {
-    pub fn new(
-        path: PathBuf,
-        dataset: Dataset,
-        options: Options,
-        existing: &ExistingRows,
-    ) -> Result<Self> {
-        Ok(Self {
-            layout: layout(existing, &dataset, &options),
-            spill: SpillFile::new(paths::make_parent(&path)?.to_owned()),
-            path,
-            dataset,
-            options,
-            end: None,
-            queue: VecDeque::new(),
-            head: 0,
-            ready: 0,
-            bytes_here: 0,
-            patches: Vec::new(),
-            first_patch: 0,
-            buffer: Vec::new(),
-            guard_noticed: false,
-            disturbed: false,
-            held: false,
-        })
+impl CsvSink {
+    /// The file may lack the results that the log has from the byte `unsaved_from` on.
+    pub fn open(
+        files: &Artifacts,
+        dataset: &Dataset,
+        options: &Options,
+        unsaved_from: u64,
+    ) -> Result<(Self, ExistingRows)> {
+        let existing = ExistingRows::take(files, dataset, options.samples, options.guard)?;
+        if existing.loose_end {
+            tracing::warn!(
+                "the last line of {} is torn or has no line end; mending it",
+                files.csv.display()
+            );
+        }
+        let sink = Self {
+            writer: OrderedWriter::new(
+                files.csv.clone(),
+                dataset.clone(),
+                options.clone(),
+                &existing,
+            )?,
+            files: files.clone(),
+            dataset: dataset.clone(),
+            options: options.clone(),
+            durable: Durable::new(unsaved_from),
+            flushed: Instant::now(),
+            next_merge: Instant::now(),
+            whole_at: unsaved_from,
+        };
+        Ok((sink, existing))
     }
 
-    /// Slots must be reserved in input order.
-    pub fn reserve(&mut self, slot: Slot, replaces: bool) -> Ticket {
-        self.queue
-            .push_back((Place::of(slot.row, slot.sample), Waiting::Open));
-        Ticket {
-            number: self.next_ticket() - 1,
-            replaces,
+    /// Reads the file as it is now.
+    fn existing(&self) -> Result<ExistingRows> {
+        ExistingRows::take(
+            &self.files,
+            &self.dataset,
+            self.options.samples,
+            self.options.guard,
+        )
+    }
+
+    /// Merges the rows that could not be added to the end of the file, if there are any.
+    fn catch_up(&mut self, journal: &mut Journal) -> Result<()> {
+        if self.writer.was_disturbed() {
+            self.restore(self.existing()?, journal)?;
+        } else if self.writer.needs_merge() {
+            self.writer.merge(&self.existing()?)?;
+        }
+        Ok(())
+    }
+
+    fn mark_whole(&mut self, journal: &Journal) {
+        if let Some(log) = journal.file()
+            && self.writer.is_drained()
+            && !self.writer.needs_merge()
+        {
+            self.whole_at = journal.len();
+            self.durable.reach(log, journal.len(), &self.files.csv);
         }
     }
+}
 
-    pub fn next_ticket(&self) -> u64 {
-        self.head + self.queue.len() as u64
-    }
-
-    /// Every ticket before this one is in the file, unless it is [disturbed](Self::disturbed).
-    pub fn written_before(&self) -> u64 {
-        if self.patches.is_empty() {
-            self.head
-        } else {
-            self.first_patch
+impl Sink for CsvSink {
+    fn restore(&mut self, mut existing: ExistingRows, journal: &mut Journal) -> Result<SlotStates> {
+        let log = journal.reader()?;
+        let mut lacking = recover::results(&log, self.whole_at, &self.dataset, &mut existing)?;
+        if !lacking.is_empty() {
+            tracing::info!(
+                "Taking {} answers from the log that the output lacks",
+                lacking.len()
+            );
+            for example in self.dataset.examples()? {
+                let example = example?;
+                while let Some(first) = lacking
+                    .first_entry()
+                    .filter(|first| first.key().row == example.index)
+                {
+                    let (slot, place) = first.remove_entry();
+                    let Some(outcome) = log.at(place)?.and_then(|entry| entry.outcome()) else {
+                        continue;
+                    };
+                    self.writer.patch(&example, slot, &outcome)?;
+                    let state = SlotState::of(&outcome.prediction.label, outcome.status);
+                    existing.states.set(slot.row, slot.sample, state);
+                }
+            }
         }
+        self.writer.merge(&existing)?;
+        self.writer.disturbed &= self.writer.is_held();
+        self.mark_whole(journal);
+        Ok(existing.states)
     }
 
-    pub fn needs_merge(&self) -> bool {
-        self.end.is_none() || !self.patches.is_empty()
+    fn reserve(&mut self, slot: Slot, replaces: bool) -> Ticket {
+        self.writer.reserve(slot, replaces)
     }
 
-    /// Looks whether the file is still as we left it.
-    pub fn was_disturbed(&mut self) -> bool {
-        self.disturbed |= self
-            .end
-            .is_some_and(|(ours, _)| self.size().ok() != Some(ours));
-        self.disturbed
-    }
-
-    fn size(&self) -> io::Result<u64> {
-        Ok(fs::metadata(&self.path)?.len())
-    }
-
-    /// Whether another program keeps us from writing the file.
-    pub fn is_held(&self) -> bool {
-        self.held
-    }
-
-    pub fn deliver(
+    fn deliver(
         &mut self,
         ticket: Ticket,
         example: &Example,
         slot: Slot,
         outcome: &Outcome,
     ) -> Result<()> {
-        self.buffer.clear();
-        if self.layout.render(&mut self.buffer, example, slot, outcome) && !self.guard_noticed {
-            self.guard_noticed = true;
-            tracing::info!(
-                "Cells that a spreadsheet would run as formulas get a leading '; --raw_cells turns that off"
-            );
-        }
-        let row = if self.bytes_here < WINDOW {
-            self.bytes_here += self.buffer.len();
-            Waiting::Here(self.buffer.as_slice().into())
-        } else {
-            Waiting::Spilled(
-                self.spill
-                    .put(&self.buffer)
-                    .map_err(|error| self.cannot(error))?,
-            )
-        };
-        self.close(ticket, row);
-        let due = self.ready >= self.options.flush_rows || self.options.flush_interval.is_zero();
-        if due { self.flush() } else { Ok(()) }
+        self.writer.deliver(ticket, example, slot, outcome)
     }
 
-    /// Adds a row from the log to the next merge.
-    pub fn patch(&mut self, example: &Example, slot: Slot, outcome: &Outcome) -> Result<()> {
-        self.buffer.clear();
-        self.layout.render(&mut self.buffer, example, slot, outcome);
-        let row = self
-            .spill
-            .put(&self.buffer)
-            .map_err(|error| self.cannot(error))?;
-        self.first_patch = self.written_before();
-        self.patches.push((Place::of(slot.row, slot.sample), row));
+    fn skip(&mut self, ticket: Ticket) {
+        self.writer.skip(ticket);
+    }
+
+    fn tick(&mut self, journal: &mut Journal) -> Result<()> {
+        let now = Instant::now();
+        if now - self.flushed >= self.options.flush_interval / 2 {
+            self.flushed = now;
+            self.writer.flush()?;
+            if now >= self.next_merge {
+                self.catch_up(journal)?;
+                // A merge reads and writes the whole file, so it gets a twentieth of the time at most.
+                self.next_merge = now + now.elapsed() * 20;
+            }
+        }
+        let is_known = !self.writer.disturbed && !self.writer.is_held();
+        let tickets = is_known.then(|| (self.writer.written_before(), self.writer.next_ticket()));
+        if let Some(log) = journal.file() {
+            self.durable
+                .tick(tickets, log, journal.len(), &self.files.csv);
+        }
         Ok(())
     }
 
-    /// Gives up a slot's turn, leaving a gap or its old row.
-    pub fn skip(&mut self, ticket: Ticket) {
-        self.close(ticket, Waiting::Skipped);
+    fn settle(&mut self, journal: &mut Journal) -> Result<()> {
+        self.writer.flush()?;
+        self.catch_up(journal)?;
+        self.mark_whole(journal);
+        Ok(())
     }
 
-    fn close(&mut self, ticket: Ticket, row: Waiting) {
-        if let Some((_, waiting)) = self.queue.get_mut((ticket.number - self.head) as usize) {
-            *waiting = row;
+    fn unsaved_from(&mut self, _: &Journal) -> u64 {
+        if self.writer.disturbed {
+            // A stale copy may have been saved over rows that we wrote.
+            self.durable.retreat(self.whole_at);
         }
-        self.ready += self
-            .queue
-            .range(self.ready..)
-            .take_while(|(_, row)| !matches!(row, Waiting::Open))
-            .count();
+        self.durable.results_from
     }
 
-    /// Whether every slot that was reserved has been delivered or skipped.
-    pub fn is_drained(&self) -> bool {
-        self.queue.is_empty()
-    }
-
-    /// Adds the rows whose turn has come to the file, or to the patches.
-    pub fn flush(&mut self) -> Result<()> {
-        if self.ready == 0 {
-            return Ok(());
-        }
-        self.append_ready().map_err(|error| {
-            // The rows taken from the queue may not be in the file, so no checkpoint may pass them.
-            (self.end, self.disturbed) = (None, true);
-            self.cannot(error)
-        })
-    }
-
-    fn append_ready(&mut self) -> io::Result<()> {
-        let mut file = self.open_for_append()?;
-        self.buffer.clear();
-        while self.ready > 0
-            && let Some((place, row)) = self.queue.pop_front()
-        {
-            (self.ready, self.head) = (self.ready - 1, self.head + 1);
-            let start = self.buffer.len();
-            match row {
-                Waiting::Here(bytes) => {
-                    self.bytes_here -= bytes.len();
-                    self.buffer.extend_from_slice(&bytes);
-                }
-                Waiting::Spilled(shelved) => {
-                    self.buffer.extend_from_slice(self.spill.get(shelved)?)
-                }
-                Waiting::Open | Waiting::Skipped => continue,
-            }
-            match (&mut self.end, &mut file) {
-                (Some((size, last)), Some(file)) if place > *last => {
-                    (*size, *last) = (*size + (self.buffer.len() - start) as u64, place);
-                    if self.buffer.len() >= 1 << 20 {
-                        file.write_all(&self.buffer)?;
-                        self.buffer.clear();
-                    }
-                }
-                _ => {
-                    self.first_patch = self.written_before().min(self.head - 1);
-                    self.patches
-                        .push((place, self.spill.put(&self.buffer[start..])?));
-                    self.buffer.truncate(start);
-                }
-            }
-        }
-        file.map_or(Ok(()), |mut file| file.write_all(&self.buffer))
-    }
-
-    /// The file is open only for an instant, so that a spreadsheet can open it too.
-    fn open_for_append(&mut self) -> io::Result<Option<File>> {
-        let Some((size, _)) = self.end else {
-            return Ok(None);
-        };
-        match File::options().append(true).open(&self.path) {
-            Ok(file) if file.metadata()?.len() == size => return Ok(Some(file)),
-            Err(error) if platform::is_held_by_another(&error) => self.hold(),
-            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
-            _ => self.disturbed = true,
-        }
-        self.end = None;
-        Ok(None)
-    }
-
-    fn hold(&mut self) {
-        if !std::mem::replace(&mut self.held, true) {
-            let path = self.path.display();
-            tracing::warn!(
-                "{path} is open in another program; the run goes on in the log until you close it"
-            );
-        }
-    }
-
-    /// Brings the file, as `existing` found it, into order with the patches in their places.
-    pub fn merge(&mut self, existing: &ExistingRows) -> Result<()> {
-        let last = self
-            .patches
-            .iter()
-            .map(|(place, _)| *place)
-            .fold(existing.last(), Place::max);
-        let as_it_is =
-            existing.is_tidy() && existing.header == self.layout.header && self.patches.is_empty();
-        if !as_it_is {
-            self.end = None;
-            match self.rewrite(existing) {
-                Err(error)
-                    if self.path.exists()
-                        && error
-                            .downcast_ref()
-                            .is_some_and(platform::is_held_by_another) =>
-                {
-                    self.hold();
-                    return Ok(());
-                }
-                written => written?,
-            }
-            self.patches = Vec::new();
-        }
-        if self.queue.is_empty() {
-            self.spill.clear();
-        }
-        (self.end, self.held) = (
-            Some((self.size().map_err(|error| self.cannot(error))?, last)),
-            false,
+    fn check_saved(&self) -> Result<()> {
+        ensure!(
+            !self.writer.is_held(),
+            "{} is open in another program, or read-only. The answers are safe in the log; close the file",
+            self.files.csv.display()
         );
         Ok(())
     }
 
-    fn rewrite(&mut self, existing: &ExistingRows) -> Result<()> {
-        // Asked first, since a failed rename would come only after all the work.
-        if self.path.exists() {
-            File::options()
-                .append(true)
-                .open(&self.path)
-                .with_context(|| format!("cannot write {}", self.path.display()))?;
-        }
-        if existing.form.is_some_and(|form| !form.appendable) {
-            let kept = paths::unused(&self.path, "bak");
-            fs::copy(&self.path, &kept)
-                .with_context(|| format!("cannot write {}", kept.display()))?;
-            tracing::info!(
-                "The output goes on in UTF-8; the file as it was saved is kept as {}",
-                kept.display()
-            );
-        }
-        let mut old = SpillFile::new(paths::make_parent(&self.path)?.to_owned());
-        let mut rows = self.shelve_old_rows(existing, &mut old)?;
-        rows.extend(self.patches.iter().map(|(place, row)| (*place, true, *row)));
-        rows.sort_by_key(|(place, ..)| *place);
-        let (layout, patches) = (&self.layout, &mut self.spill);
-        paths::replace(&self.path, |out| {
-            let mut head = Vec::new();
-            layout.writer.start(&mut head);
-            layout
-                .writer
-                .row(&mut head, layout.header.iter().map(String::as_str));
-            out.write_all(&head)?;
-            for same in rows.chunk_by(|a, b| a.0 == b.0 && a.0.row().is_some()) {
-                match (same.iter().rfind(|(_, is_patch, _)| !is_patch), same.last()) {
-                    (Some(&(.., was)), Some(&(_, true, is))) => {
-                        out.write_all(&layout.replace(old.get(was)?, patches.get(is)?))?
-                    }
-                    (_, Some(&(_, true, row))) => out.write_all(patches.get(row)?)?,
-                    (_, Some(&(_, false, row))) => out.write_all(old.get(row)?)?,
-                    (_, None) => {}
-                }
-            }
-            Ok(())
-        })
+    fn table(&self) -> Source {
+        Source::from(&self.files.csv)
     }
-
-    /// The file's rows in our layout, with their true IDs and the input's gold labels.
-    fn shelve_old_rows(
-        &mut self,
-        existing: &ExistingRows,
-        spill: &mut SpillFile,
-    ) -> Result<Vec<(Place, bool, Spilled)>> {
-        let mut rows = Vec::with_capacity(existing.places.len() + self.patches.len());
-        if existing.places.is_empty() {
-            return Ok(rows);
-        }
-        // Rows already rendered fix our layout, so a column added meanwhile must wait for a resume.
-        let moved = |name| self::layout::column(&existing.header, name);
-        let same_start = self.layout.header.starts_with(&existing.header);
-        let sources: Vec<_> = self
-            .layout
-            .header
-            .iter()
-            .enumerate()
-            .map(|(at, name)| if same_start { Some(at) } else { moved(name) })
-            .collect();
-        if let Some(added) = existing
-            .header
-            .iter()
-            .find(|name| !self.layout.header.contains(name))
-        {
-            return Err(anyhow!(
-                "{} has gained the column {added} during the run",
-                self.path.display()
-            ));
-        }
-        let columns = Columns::find(&self.path, &self.layout.header, &self.dataset)?;
-        let (mut table, mut row) = (
-            saved::open(
-                &self.path,
-                &self.dataset,
-                self.options.guard,
-                existing.encoding,
-            )?,
-            Row::default(),
-        );
-        for (line, &place) in existing.places.iter().enumerate() {
-            if !table.read(&mut row)? || place == Place::NOWHERE {
-                continue;
-            }
-            let numbered = place
-                .row()
-                .filter(|_| !self.dataset.has_ids())
-                .map(|row| (row + 1).to_string());
-            let id = numbered.as_ref().or(existing.true_ids.get(&line));
-            let gold = place
-                .row()
-                .map(|row| self.dataset.gold(row))
-                .filter(|gold| !gold.is_empty() || existing.ungolded.contains(&line));
-            let old_gold = columns
-                .truth
-                .and_then(|at| sources[at])
-                .map_or("", |from| row.get(from));
-            let regolded = gold.is_some_and(|gold| gold != old_gold);
-            let cell = |(at, source): (usize, &Option<usize>)| match (
-                source.map_or("", |from| row.get(from)),
-                id,
-                gold,
-            ) {
-                (_, Some(id), _) if at == columns.id => id.as_str(),
-                (_, _, Some(gold)) if Some(at) == columns.truth => gold,
-                // A grade was given against the old gold answer.
-                _ if regolded && GRADE_COLUMNS.contains(&self.layout.header[at].as_str()) => "",
-                ("", ..) if Some(at) == columns.sample => "0",
-                (old, ..) => old,
-            };
-            self.buffer.clear();
-            self.layout
-                .writer
-                .row(&mut self.buffer, sources.iter().enumerate().map(cell));
-            rows.push((
-                place,
-                false,
-                spill
-                    .put(&self.buffer)
-                    .map_err(|error| self.cannot(error))?,
-            ));
-        }
-        Ok(rows)
-    }
-
-    fn cannot(&self, error: io::Error) -> anyhow::Error {
-        anyhow!(
-            "cannot write {}: {error}. Make room on the disk",
-            self.path.display()
-        )
-    }
-}
-
-/// A resumed file keeps its form, unless that is one to which we cannot add.
-fn layout(existing: &ExistingRows, dataset: &Dataset, options: &Options) -> Layout {
-    let delimiter = existing
-        .form
-        .map(|form| form.delimiter)
-        .or(options.delimiter)
-        .or(dataset.delimiter());
-    let new = Form {
-        delimiter: delimiter.unwrap_or(b';'),
-        ..Form::default()
-    };
-    let form = existing.form.filter(|form| form.appendable).unwrap_or(new);
-    Layout::new(
-        &existing.header,
-        dataset,
-        &options.extra_columns,
-        form,
-        options.guard,
-    )
 }

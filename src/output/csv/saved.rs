@@ -6,13 +6,18 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 
-use super::layout::column;
-use crate::dataset::{Dataset, Row, Table, TableOptions};
+use crate::dataset::{Dataset, Row, Source, Table, TableOptions};
 use crate::journal::LogReader;
+use crate::output::layout::column;
 use crate::output::states::SlotState;
 use crate::record::{GRADE_COLUMNS, SAMPLE_COLUMN, Status, TIER_COLUMN};
 
-pub fn open(csv: &Path, dataset: &Dataset, guarded: bool, encoding: Option<&str>) -> Result<Table> {
+pub fn open(
+    csv: impl Into<Source>,
+    dataset: &Dataset,
+    guarded: bool,
+    encoding: Option<&str>,
+) -> Result<Table> {
     // A spreadsheet may have saved the output in the code page that `--encoding` names.
     let encoding = encoding.or(dataset.encoding()).map(str::to_owned);
     Ok(Table::open(

@@ -141,7 +141,9 @@ impl Table {
                 &format!("skipped as a title above the header ({title})"),
             );
         }
-        if options.ours {
+        // Rows in memory have no guards to take off.
+        let ours = options.ours && source.path().is_some();
+        if ours {
             opened
                 .header
                 .iter_mut()
@@ -150,7 +152,7 @@ impl Table {
         Ok(Self {
             source,
             opened,
-            ours: options.ours,
+            ours,
             repeated_headers: Lines::default(),
             rules: Lines::default(),
         })

@@ -60,7 +60,8 @@ impl Row {
         }
     }
 
-    pub(super) fn cells(&self) -> impl Iterator<Item = &str> {
+    /// The cells, trimmed.
+    pub fn cells(&self) -> impl Iterator<Item = &str> {
         self.cells.iter().map(|cell| &self.text[cell.clone()])
     }
 

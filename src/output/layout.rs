@@ -7,7 +7,7 @@ use crate::record::{Example, Outcome, RESULT_COLUMNS, SAMPLE_COLUMN, Slot, TIER_
 
 /// What a column that we write holds.
 #[derive(Clone, Copy)]
-enum Source {
+enum Origin {
     Input(usize),
     Result(&'static str),
     /// A column that the user added.
@@ -18,7 +18,7 @@ pub struct Layout {
     pub header: Vec<String>,
     pub writer: CellWriter,
     form: Form,
-    sources: Vec<Source>,
+    sources: Vec<Origin>,
 }
 
 impl Layout {
@@ -44,15 +44,15 @@ impl Layout {
                 header.push(name.to_owned());
             }
         }
-        let mut sources = vec![Source::Other; header.len()];
+        let mut sources = vec![Origin::Other; header.len()];
         let inputs = dataset
             .header()
             .iter()
             .enumerate()
-            .map(|(at, name)| (name.as_str(), Source::Input(at)));
+            .map(|(at, name)| (name.as_str(), Origin::Input(at)));
         let results = results()
             .chain([SAMPLE_COLUMN])
-            .map(|name| (name, Source::Result(name)));
+            .map(|name| (name, Origin::Result(name)));
         for (name, source) in inputs.chain(results) {
             if let Some(at) = column(&header, name) {
                 sources[at] = source;
@@ -74,13 +74,23 @@ impl Layout {
         slot: Slot,
         outcome: &Outcome,
     ) -> bool {
-        let cell = |source: &Source| match *source {
-            Source::Input(at) => example.cells.get(at).unwrap_or_default().into(),
-            Source::Result(name) => result_cell(name, slot, outcome),
-            Source::Other => "".into(),
-        };
-        let cells: Vec<Cow<str>> = self.sources.iter().map(cell).collect();
+        let cells = self.cells(example, slot, outcome);
         self.writer.row(out, cells.iter().map(AsRef::as_ref))
+    }
+
+    /// A slot's row.
+    pub fn cells<'a>(
+        &self,
+        example: &'a Example,
+        slot: Slot,
+        outcome: &'a Outcome,
+    ) -> Vec<Cow<'a, str>> {
+        let cell = |source: &Origin| match *source {
+            Origin::Input(at) => example.cells.get(at).unwrap_or_default().into(),
+            Origin::Result(name) => result_cell(name, slot, outcome),
+            Origin::Other => "".into(),
+        };
+        self.sources.iter().map(cell).collect()
     }
 
     /// The rendered row `new`, with what the user wrote in columns of their own in `old`.
@@ -88,7 +98,7 @@ impl Layout {
         if !self
             .sources
             .iter()
-            .any(|source| matches!(source, Source::Other))
+            .any(|source| matches!(source, Origin::Other))
         {
             return new.into();
         }
@@ -103,8 +113,8 @@ impl Layout {
                 .and_then(Result::ok)
                 .unwrap_or_default()
         });
-        let cell = |(at, source): (usize, &Source)| {
-            if matches!(source, Source::Other) {
+        let cell = |(at, source): (usize, &Origin)| {
+            if matches!(source, Origin::Other) {
                 &old
             } else {
                 &new
@@ -140,10 +150,7 @@ fn result_cell<'a>(name: &str, slot: Slot, outcome: &'a Outcome) -> Cow<'a, str>
     match name {
         "prediction" => prediction.label.as_str().into(),
         "explanation" => prediction.explanation.as_str().into(),
-        "confidence" => prediction
-            .confidence
-            .and_then(round_confidence)
-            .map_or_else(|| decimals(prediction.confidence, 4), Cow::Owned),
+        "confidence" => decimals(prediction.confidence, 4),
         "nodeEcho" => prediction.node_echo.as_str().into(),
         "spanSource" => prediction.span_source.as_str().into(),
         "promptTokens" => shown(outcome.tokens.prompt),
@@ -158,38 +165,5 @@ fn result_cell<'a>(name: &str, slot: Slot, outcome: &'a Outcome) -> Cow<'a, str>
         TIER_COLUMN => outcome.answered_by.as_str().into(),
         SAMPLE_COLUMN => shown(Some(slot.sample)),
         _ => "".into(),
-    }
-}
-
-/// A confidence of at most four decimals, as nearly all are, without the cost of formatting a float.
-fn round_confidence(confidence: f64) -> Option<String> {
-    let parts = (confidence * 1e4).round() as u32;
-    let digit = |unit: u32| char::from(b'0' + (parts / unit % 10) as u8);
-    let is_round = parts <= 10_000 && f64::from(parts) / 1e4 == confidence;
-    is_round.then(|| {
-        [
-            digit(10_000),
-            '.',
-            digit(1000),
-            digit(100),
-            digit(10),
-            digit(1),
-        ]
-        .into_iter()
-        .collect()
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_round_confidence_is_written_as_any_other() {
-        for confidence in (0..=10_000).map(|parts| f64::from(parts) / 1e4) {
-            assert_eq!(
-                super::round_confidence(confidence),
-                Some(format!("{confidence:.4}"))
-            );
-        }
-        assert_eq!(super::round_confidence(0.12345), None);
     }
 }
