@@ -126,3 +126,13 @@ fn show(level: Level, text: &str) {
         None => print(),
     }
 }
+
+/// How to run a provider's login, if there is a terminal to run it on.
+pub fn login() -> Option<labelmill_providers::Login> {
+    let is_attended = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
+    is_attended.then_some(|mut command| {
+        tracing::info!("no Google credentials were found, so Google's login is started");
+        // Standard output is for results.
+        command.stdout(std::io::stderr()).status()
+    })
+}

@@ -2,6 +2,7 @@
 //!
 //! The product is the command line; `docs/architecture.md` maps what is behind it.
 
+mod agents;
 mod answerers;
 mod baseline;
 mod bundle;
@@ -20,7 +21,6 @@ mod inference;
 pub mod job;
 mod journal;
 mod json;
-mod loopback;
 mod metrics;
 mod output;
 mod paths;
@@ -30,7 +30,6 @@ mod prompt;
 mod record;
 mod report;
 mod run;
-mod sandbox;
 mod scorer;
 mod spelling;
 mod study;

@@ -2,12 +2,6 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-use tokio::process::{Child, Command};
-
-/// The leaders of the groups that are running.
-static GROUPS: Mutex<Vec<u32>> = Mutex::new(Vec::new());
 
 /// What a program's file may have after its name.
 pub const PROGRAM_ENDINGS: &[&str] = if cfg!(windows) {
@@ -15,64 +9,6 @@ pub const PROGRAM_ENDINGS: &[&str] = if cfg!(windows) {
 } else {
     &[""]
 };
-
-/// A child process and all that it starts. Dropping this ends them, except on Windows, where they
-/// can only be found while the child lives.
-pub struct ProcessGroup(Option<u32>);
-
-impl ProcessGroup {
-    /// Starts `command` out of reach of the terminal's Ctrl-C, which is ours to handle.
-    pub fn spawn(command: &mut Command) -> io::Result<(Child, Self)> {
-        #[cfg(unix)]
-        command.process_group(0);
-        // CREATE_NEW_PROCESS_GROUP
-        #[cfg(windows)]
-        command.creation_flags(0x200);
-        let child = command.kill_on_drop(true).spawn()?;
-        let group = Self(child.id());
-        groups().extend(group.0);
-        Ok((child, group))
-    }
-
-    /// For a child that is still running.
-    pub fn end(&self) {
-        self.0.into_iter().for_each(end_group);
-    }
-
-    /// For leaving at once, when nothing is dropped.
-    pub fn end_all() {
-        groups().iter().copied().for_each(end_group);
-    }
-}
-
-impl Drop for ProcessGroup {
-    fn drop(&mut self) {
-        groups().retain(|leader| Some(*leader) != self.0);
-        if cfg!(unix) {
-            self.end();
-        }
-    }
-}
-
-fn groups() -> MutexGuard<'static, Vec<u32>> {
-    GROUPS.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// An error only means that all of them have ended.
-fn end_group(leader: u32) {
-    #[cfg(unix)]
-    if let Some(leader) = leader
-        .try_into()
-        .ok()
-        .and_then(rustix::process::Pid::from_raw)
-    {
-        let _ = rustix::process::kill_process_group(leader, rustix::process::Signal::KILL);
-    }
-    #[cfg(windows)]
-    let _ = std::process::Command::new("taskkill")
-        .args(["/T", "/F", "/PID", &leader.to_string()])
-        .output();
-}
 
 /// The numbers of the user and the group, where the system has such.
 pub fn user_and_group() -> Option<(u32, u32)> {

@@ -156,12 +156,7 @@ impl Address {
     }
 
     pub fn is_loopback(&self) -> bool {
-        let host = self.url.host_str().unwrap_or_default();
-        match host.trim_matches(['[', ']']).parse::<IpAddr>() {
-            // Servers print 0.0.0.0 as their address, and users paste it; it never leaves the machine.
-            Ok(ip) => ip.to_canonical().is_loopback() || ip.is_unspecified(),
-            Err(_) => host == "localhost",
-        }
+        is_loopback(&self.url)
     }
 
     /// Whether the URL itself may authenticate its requests.
@@ -171,6 +166,16 @@ impl Address {
                 .url
                 .query_pairs()
                 .any(|(name, _)| crate::is_credential(&name))
+    }
+}
+
+/// Whether a URL names this machine, for which alone plain HTTP is allowed and no proxy is used.
+pub fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default();
+    match host.trim_matches(['[', ']']).parse::<IpAddr>() {
+        // Servers print 0.0.0.0 as their address, and users paste it; it never leaves the machine.
+        Ok(ip) => ip.to_canonical().is_loopback() || ip.is_unspecified(),
+        Err(_) => host == "localhost",
     }
 }
 
@@ -215,16 +220,7 @@ fn ends_in_version(path: &str) -> bool {
 }
 
 fn percent_decoded(text: &str) -> String {
-    let mut parts = text.split('%');
-    let mut bytes = parts.next().unwrap_or_default().as_bytes().to_vec();
-    for part in parts {
-        match part
-            .split_at_checked(2)
-            .and_then(|(hex, rest)| Some((u8::from_str_radix(hex, 16).ok()?, rest)))
-        {
-            Some((byte, rest)) => bytes.extend([byte].iter().chain(rest.as_bytes())),
-            None => bytes.extend(b"%".iter().chain(part.as_bytes())),
-        }
-    }
-    String::from_utf8_lossy(&bytes).into_owned()
+    percent_encoding::percent_decode_str(text)
+        .decode_utf8_lossy()
+        .into_owned()
 }

@@ -11,6 +11,7 @@ use crate::platform::variable_name;
 #[derive(Clone, Default)]
 pub struct Env {
     values: BTreeMap<String, String>,
+    pub(crate) login: Option<crate::Login>,
 }
 
 impl Env {
@@ -64,6 +65,7 @@ impl Env {
 impl<N: AsRef<str>, V: Into<String>> FromIterator<(N, V)> for Env {
     fn from_iter<I: IntoIterator<Item = (N, V)>>(pairs: I) -> Self {
         Self {
+            login: None,
             values: pairs
                 .into_iter()
                 .map(|(name, value)| (variable_name(name.as_ref()), value.into()))

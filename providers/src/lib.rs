@@ -27,6 +27,7 @@ mod settings;
 mod token;
 mod transport;
 
+pub use address::is_loopback;
 pub use client::{
     BatchLimits, BatchResults, BatchStatus, BatchTrace, Client, Prepared, RequestSize, StagedBatch,
 };
@@ -35,6 +36,7 @@ pub use endpoint::Endpoint;
 pub use env::{Env, is_credential};
 pub use fault::{Allowance, Fault, FaultKind, RateHints};
 pub use inventory::{ProviderInfo, providers};
-pub use message::{Finish, Reply, Request, TokenLogprob, Usage};
+pub use message::{Finish, Reply, Request, Tier, TokenLogprob, Usage};
 pub use model::Model;
 pub use settings::{Controls, Settings, SetupError};
+pub use token::Login;

@@ -1,5 +1,6 @@
 //! The neutral request and reply that every dialect maps to and from.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -15,7 +16,8 @@ pub struct Request {
     pub prefix: Arc<str>,
     /// The rest of the user message.
     pub row: String,
-    /// A second user message, which says what was wrong with an earlier answer.
+    /// What was wrong with an earlier answer. It ends the one user message, since many chat templates
+    /// refuse two in a row.
     pub follow_up: Option<String>,
     /// A strict JSON schema for the reply.
     pub schema: Option<Arc<RawValue>>,
@@ -39,6 +41,19 @@ impl Request {
             output_limit: None,
         }
     }
+
+    /// The text of the user message, as it is sent.
+    pub fn user_text(&self) -> String {
+        [&*self.prefix, &*self.own_text()].concat()
+    }
+
+    /// What follows the prefix: the row, and any follow-up.
+    pub(crate) fn own_text(&self) -> Cow<'_, str> {
+        match &self.follow_up {
+            Some(follow_up) => format!("{}\n\n[Follow-up]\n{follow_up}", self.row).into(),
+            None => self.row.as_str().into(),
+        }
+    }
 }
 
 /// A model's answer, usable or not. It has been paid for.
@@ -53,6 +68,8 @@ pub struct Reply {
     pub usage: Usage,
     /// The model that the provider says it used.
     pub served_model: Option<String>,
+    /// The service tier that the provider says it used, which sets the price.
+    pub tier: Option<Tier>,
     /// The tokens generated, if asked for. They need not join up to `text`.
     pub logprobs: Vec<TokenLogprob>,
     /// The provider's own price for the call, in dollars.
@@ -67,6 +84,33 @@ impl Reply {
         Self {
             text: text.into(),
             ..Self::default()
+        }
+    }
+}
+
+/// A class of service with a price of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Tier {
+    /// The usual one.
+    Standard,
+    /// Slower and cheaper.
+    Flex,
+    /// Faster and more expensive.
+    Priority,
+    /// A batch job.
+    Batch,
+}
+
+impl Tier {
+    /// From our name for it, or any provider's.
+    pub fn from_name(name: &str) -> Option<Self> {
+        match name {
+            "standard" | "default" | "on_demand" | "ON_DEMAND" => Some(Self::Standard),
+            "flex" | "ON_DEMAND_FLEX" => Some(Self::Flex),
+            "priority" | "fast" | "performance" | "ON_DEMAND_PRIORITY" => Some(Self::Priority),
+            "batch" => Some(Self::Batch),
+            _ => None,
         }
     }
 }

@@ -165,7 +165,6 @@ impl Plan {
             &request.system
         };
         let body = |row| {
-            let follow_up = request.follow_up.as_deref();
             let mut body = fields.clone();
             self.dialect.finish(
                 &mut body,
@@ -173,7 +172,6 @@ impl Plan {
                     system,
                     prefix: &request.prefix,
                     row,
-                    follow_up,
                     mark: mark.as_ref(),
                 },
             );

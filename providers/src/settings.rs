@@ -38,7 +38,7 @@ pub struct Settings {
     pub controls: Controls,
     /// Halt when a control is refused or cannot be expressed, instead of dropping it.
     pub strict_controls: bool,
-    /// Whether to start Google's login when Vertex finds no credentials and there is a terminal.
+    /// Whether to start Google's login when Vertex finds no credentials and [`crate::Env::with_login`] allows it.
     pub vertex_auto_adc_login: Option<bool>,
     /// The lifetime of a token that Vertex's token command prints.
     pub vertex_access_token_refresh_seconds: Option<u64>,

@@ -10,8 +10,8 @@ use reqwest::{Client, Url, redirect};
 
 use super::archive::{self, MOST_BYTES};
 use super::{Bundle, Draft, Manifest, digest};
-use crate::loopback::is_loopback;
 use crate::paths::names;
+use labelmill_providers::is_loopback;
 
 const MOST_REDIRECTS: usize = 10;
 

@@ -11,10 +11,10 @@ use serde_json::{Map, Value, json};
 
 use super::destination::Destination;
 use super::flags::{Flags, OfModel, Offer};
+use crate::agents::sandbox::{self, Sandbox, find_program};
 use crate::figures::counted;
 use crate::job::{Connection, Job, SandboxKind};
 use crate::report::{Document, Grid};
-use crate::sandbox::{self, Sandbox, find_program};
 use crate::{paths, run};
 
 const EXAMPLES: &str = "Examples:
@@ -49,7 +49,7 @@ fn for_check(arg: Arg) -> Arg {
 impl Doctor {
     pub fn run(self) -> Result<ExitCode> {
         let connection = self.connection.given.resolve()?.connection;
-        let env = Env::load(Path::new(".env"))?;
+        let env = Env::load(Path::new(".env"))?.with_login(crate::console::login());
         let mut findings = Findings::default();
         findings.system();
         findings.providers(&connection, &env)?;

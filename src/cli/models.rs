@@ -31,7 +31,7 @@ pub struct Models {
 impl Models {
     pub fn run(self) -> Result<ExitCode> {
         let connection = self.connection.given.resolve()?.connection;
-        let env = Env::load(Path::new(".env"))?;
+        let env = Env::load(Path::new(".env"))?.with_login(crate::console::login());
         let document = if connection.is_baseline() {
             providers(&labelmill_providers::providers(
                 connection.providers.as_deref(),

@@ -1,12 +1,12 @@
-//! `labelmill validator NAME`: what `--validator_cmd builtin:NAME` runs.
+//! `labelmill validator NAME`: a bundled validator as a program that speaks the protocol.
 
 use std::io::{IsTerminal, stdin, stdout};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use labelmill_validators::Builtin;
 
-use crate::dataset::read_text;
+use crate::run::load_builtin;
 
 const EXAMPLE: &str = "\
 Example:
@@ -20,12 +20,7 @@ pub struct Args {
 }
 
 pub fn run(Args { builtin }: Args) -> Result<ExitCode> {
-    let path = builtin.lexicon().to_owned();
-    let text =
-        read_text(&path).context("--lexicon must name your own lexicon (none is bundled)")?;
-    let checker = builtin
-        .load(&text)
-        .with_context(|| format!("cannot use the lexicon {}", path.display()))?;
+    let checker = load_builtin(builtin)?;
     if stdin().is_terminal() {
         tracing::info!(
             "waiting for protocol messages; to check a run's labels, use --validator_cmd builtin:NAME"

@@ -127,7 +127,7 @@ impl Answer {
     pub fn priced(mut self, price: Option<Price>) -> Self {
         match (&mut self.result, price) {
             (Ok(reply), Some(price)) if reply.cost_usd.is_none() => {
-                reply.cost_usd = price.of(&reply.usage)
+                reply.cost_usd = price.of_reply(reply)
             }
             (Err(fault), Some(price)) if fault.usage.input.is_some() => {
                 self.fault_cost = price.of(&fault.usage)

@@ -66,12 +66,8 @@ fn messages(request: &Request) -> Option<Box<RawValue>> {
         role: &'a str,
         content: &'a str,
     }
-    let user = [&*request.prefix, &request.row].concat();
-    let all = [
-        ("system", &*request.system),
-        ("user", &user),
-        ("user", request.follow_up.as_deref().unwrap_or("")),
-    ];
+    let user = request.user_text();
+    let all = [("system", &*request.system), ("user", &user)];
     let sent = all.into_iter().filter(|(_, content)| !content.is_empty());
     to_raw_value(
         &sent

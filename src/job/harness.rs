@@ -39,7 +39,7 @@ options! {
         /// How often a sandbox that fails to start is tried again
         #[option(value("N"), parent("sandbox"), marks(&[OfSandbox]))]
         pub sandbox_retries: u32 = 1,
-        /// Stop, and never go on without a sandbox
+        /// Refuse to run a harness or a scorer program if no sandbox is named
         #[option(parent("sandbox"), marks(&[OfSandbox]))]
         pub strict_isolation: bool,
         /// The command scorer runs code that the model wrote, and so goes in the sandbox

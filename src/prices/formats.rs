@@ -6,7 +6,8 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value};
 
 use super::Price;
-use super::table::{Listing, Tiers};
+use super::price::LongContext;
+use super::table::{Entry, Listing};
 
 /// Each tier, and how LiteLLM's keys for it end.
 const TIERS: [(&str, &str); 4] = [
@@ -23,7 +24,7 @@ const RENAMED: [(&str, &str); 5] = [
     ("nvidia_nim", "nvidia"),
     ("cohere_chat", "cohere"),
 ];
-const MOST_HOPS: usize = 12;
+const MAX_ALIAS_HOPS: usize = 12;
 
 pub(super) fn any(text: &str) -> Result<Listing> {
     let listing = match text.split_once("MODEL_PRICING_CATALOG") {
@@ -42,7 +43,7 @@ pub(super) fn any(text: &str) -> Result<Listing> {
         listing
             .values()
             .flat_map(BTreeMap::values)
-            .any(|tiers| !tiers.is_empty()),
+            .any(|entry| !entry.tiers.is_empty()),
         "it holds no price. Give TOML as in docs/cost.md, LiteLLM's JSON or dhAIBench's config_prices.js"
     );
     Ok(listing)
@@ -68,7 +69,7 @@ pub(super) fn ours(text: &str) -> Result<(String, Listing)> {
             bail!("`{provider}` must be a [provider] with its models")
         };
         for (model, tiers) in models {
-            let read = our_tiers(tiers).with_context(|| {
+            let read = our_entry(tiers).with_context(|| {
                 format!(
                     "the price of {model} under [{provider}] must look like \"{model}\" = {{ standard = [IN, OUT, \
                      CACHED] }}, with the whole name in quotes; the other tiers are flex, priority and batch"
@@ -83,15 +84,35 @@ pub(super) fn ours(text: &str) -> Result<(String, Listing)> {
     Ok((updated.unwrap_or_default(), listing))
 }
 
-fn our_tiers(tiers: &toml::Value) -> Option<Tiers> {
+fn our_entry(entry: &toml::Value) -> Option<Entry> {
+    let mut tiers = entry.as_table()?.clone();
+    let shutdown = match tiers.remove("shutdown") {
+        Some(date) => Some(date.as_str()?.parse().ok()?),
+        None => None,
+    };
+    let long_context: Option<LongContext> = tiers
+        .remove("long")
+        .map(toml::Value::try_into)
+        .transpose()
+        .ok()?;
+    if long_context.is_some_and(|long| {
+        ![long.input, long.output]
+            .iter()
+            .all(|factor| (1.0..=1e3).contains(factor))
+    }) {
+        return None;
+    }
     let tier = |(tier, rates): (&String, &toml::Value)| {
         let price = Price::of_list(&rates.clone().try_into::<Vec<f64>>().ok()?)?;
         TIERS
             .iter()
             .any(|(known, _)| known == tier)
-            .then(|| (tier.clone(), price))
+            .then(|| (tier.clone(), price.with_long_context(long_context)))
     };
-    tiers.as_table()?.iter().map(tier).collect()
+    Some(Entry {
+        shutdown,
+        ..tiers.iter().map(tier).collect::<Option<_>>()?
+    })
 }
 
 fn litellm(models: &Map<String, Value>) -> Listing {
@@ -111,6 +132,7 @@ fn litellm(models: &Map<String, Value>) -> Listing {
             .strip_prefix(theirs)
             .and_then(|rest| rest.strip_prefix('/'))
             .unwrap_or(name);
+        let long_context = litellm_long_context(entry);
         let keys = [
             "input_cost_per_token",
             "output_cost_per_token",
@@ -119,17 +141,40 @@ fn litellm(models: &Map<String, Value>) -> Listing {
         ];
         let tier = |&(tier, end): &(&str, &str)| {
             let rates = keys.map(|key| Some(entry[format!("{key}{end}")].as_f64()? * 1e6));
-            Some((tier.to_owned(), Price::new(rates)?))
+            Some((
+                tier.to_owned(),
+                Price::new(rates)?.with_long_context(long_context),
+            ))
         };
-        let tiers: Tiers = TIERS.iter().filter_map(tier).collect();
-        if !tiers.is_empty() {
+        let listed: Entry = TIERS.iter().filter_map(tier).collect();
+        if !listed.tiers.is_empty() {
             listing
                 .entry(provider.to_owned())
                 .or_default()
-                .insert(model.to_owned(), tiers);
+                .insert(model.to_owned(), listed);
         }
     }
     listing
+}
+
+/// From keys such as `input_cost_per_token_above_200k_tokens`.
+fn litellm_long_context(entry: &Value) -> Option<LongContext> {
+    let thousands: u32 = members(entry).find_map(|(key, _)| {
+        key.strip_prefix("input_cost_per_token_above_")?
+            .strip_suffix("k_tokens")?
+            .parse()
+            .ok()
+    })?;
+    let factor = |kind: &str| {
+        let long = entry[format!("{kind}_cost_per_token_above_{thousands}k_tokens")].as_f64()?;
+        let usual = entry[format!("{kind}_cost_per_token")].as_f64()?;
+        Some(long / usual).filter(|factor| (1.0..=1e3).contains(factor))
+    };
+    Some(LongContext {
+        above: u64::from(thousands) * 1000,
+        input: factor("input")?,
+        output: factor("output").unwrap_or(1.0),
+    })
 }
 
 fn dhaibench(catalogue: &Map<String, Value>) -> Listing {
@@ -140,7 +185,7 @@ fn dhaibench(catalogue: &Map<String, Value>) -> Listing {
                 models.get(alias["pricing_ref"].as_str()?)
             });
             let tiers = hops
-                .take(MOST_HOPS + 1)
+                .take(MAX_ALIAS_HOPS + 1)
                 .find_map(|entry| entry.get("service_tiers"))?;
             let tier = |(tier, rates): (&String, &Value)| {
                 let rate = |kind| rates[format!("{kind}_usd_per_mtokens")].as_f64();

@@ -1,132 +1,27 @@
 //! What tokens cost: one model's price, and tables of prices.
 
 mod formats;
+mod price;
 mod table;
 
-use labelmill_providers::Usage;
 use serde_json::{Map, Value};
 
+pub use self::price::Price;
 pub use self::table::Prices;
 
-/// Where no price is given for writing to a cache, it is this many times the input's, as at Anthropic.
-const WRITING: f64 = 1.25;
-/// A batch job costs this share of the standard price, at both providers that have them.
-const BATCH_SHARE: f64 = 0.5;
-
-/// Dollars for a million tokens.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Price {
-    pub input: f64,
-    pub output: f64,
-    cached: f64,
-    written: f64,
+/// What a provider's list of models says, which is the standard tier's price.
+fn of_details(details: &Map<String, Value>, tier: &str) -> Option<Price> {
+    let rate = |kind| Some(details.get(&format!("{kind}_cost_per_token"))?.as_f64()? * 1e6);
+    Price::new([rate("input"), rate("output"), rate("cached_input"), None])?.at_tier(tier)
 }
 
-impl Price {
-    pub const FREE: Self = Self {
-        input: 0.0,
-        output: 0.0,
-        cached: 0.0,
-        written: 0.0,
-    };
-
-    /// From input, output, cached and written, of which the last two may be missing.
-    fn new([input, output, cached, written]: [Option<f64>; 4]) -> Option<Self> {
-        let (input, output) = (input?, output?);
-        let (cached, written) = (cached.unwrap_or(input), written.unwrap_or(input * WRITING));
-        let is_sound = [input, output, cached, written]
-            .iter()
-            .all(|rate| (0.0..=1e9).contains(rate));
-        is_sound.then_some(Self {
-            input,
-            output,
-            cached,
-            written,
-        })
-    }
-
-    /// Reads `IN,OUT[,CACHED]`. A fourth number is refused, since it is likely a decimal comma.
-    pub fn parse(text: &str) -> Result<Self, String> {
-        let rates = text.trim_matches(['[', ']']).split(',');
-        let rates: Option<Vec<f64>> = rates
-            .map(|rate| rate.trim().trim_start_matches('$').parse().ok())
-            .collect();
-        rates.filter(|rates| rates.len() <= 3).and_then(|rates| Self::of_list(&rates)).ok_or_else(|| {
-            "give IN,OUT or IN,OUT,CACHED in dollars for a million tokens, with a point for decimals: 0.25,2".to_owned()
-        })
-    }
-
-    fn of_list(rates: &[f64]) -> Option<Self> {
-        Self::new(std::array::from_fn(|at| rates.get(at).copied())).filter(|_| rates.len() <= 4)
-    }
-
-    /// What a provider's list of models says, which is the standard tier's price.
-    fn of_details(details: &Map<String, Value>, tier: &str) -> Option<Self> {
-        let rate = |kind| Some(details.get(&format!("{kind}_cost_per_token"))?.as_f64()? * 1e6);
-        Self::new([rate("input"), rate("output"), rate("cached_input"), None])?.at_tier(tier)
-    }
-
-    /// What follows from this standard price for another tier.
-    fn at_tier(self, tier: &str) -> Option<Self> {
-        let Self {
-            input,
-            output,
-            cached,
-            written,
-        } = self;
-        match tier {
-            "standard" => Some(self),
-            "batch" => {
-                Self::new([input, output, cached, written].map(|rate| Some(rate * BATCH_SHARE)))
-            }
-            _ => None,
-        }
-    }
-
-    /// Dollars for these tokens; unknown unless both the input and the output were counted.
-    pub fn of(&self, usage: &Usage) -> Option<f64> {
-        if *self == Self::FREE {
-            return Some(0.0);
-        }
-        let input = usage.input?;
-        // Some providers count reasoning in the total alone.
-        let output = usage
-            .total
-            .map(|total| total.saturating_sub(input))
-            .max(usage.output)?;
-        let fresh = input
-            .saturating_sub(usage.cached)
-            .saturating_sub(usage.cache_written);
-        let parts = [
-            (fresh, self.input),
-            (usage.cached, self.cached),
-            (usage.cache_written, self.written),
-            (output, self.output),
-        ];
-        Some(
-            parts
-                .iter()
-                .map(|(tokens, rate)| *tokens as f64 * rate)
-                .sum::<f64>()
-                / 1e6,
-        )
-    }
-
-    /// Dollars for tokens that no cache holds.
-    pub fn of_tokens(&self, input: u64, output: u64) -> f64 {
-        (input as f64 * self.input + output as f64 * self.output) / 1e6
-    }
-
-    /// Dollars for a `token_usage_totals` object.
-    pub fn of_totals(&self, totals: &Value) -> Option<f64> {
-        let count = |kind: &str| totals[format!("{kind}_tokens_total")].as_u64();
-        let mut usage = Usage::new(count("input").filter(|input| *input > 0), count("output"));
-        (usage.cached, usage.cache_written) = (
-            count("cached_input").unwrap_or(0),
-            count("cache_write").unwrap_or(0),
-        );
-        self.of(&usage)
-    }
+/// Says that a model has been shut down, if the bundled table knows that.
+pub fn shutdown_notice(provider: &str, model: &str) -> Option<String> {
+    let date = Prices::bundled().past_shutdown(provider, model)?;
+    Some(format!(
+        "{model} was shut down on {date}, so requests to it are likely to fail; \
+         `labelmill models --provider {provider}` lists the current ones"
+    ))
 }
 
 /// The price of the model in a `run_config`, and where it was found: in `--price`, in `file`, in the
@@ -158,12 +53,7 @@ pub fn find(
     };
     let listed = |table: &Prices| Some((table.find(provider, model, tier)?, table.name.clone()));
     file.and_then(listed)
-        .or_else(|| {
-            Some((
-                Price::of_details(details, tier)?,
-                "the provider's list".to_owned(),
-            ))
-        })
+        .or_else(|| Some((of_details(details, tier)?, "the provider's list".to_owned())))
         .or_else(|| listed(Prices::bundled()))
 }
 
@@ -196,7 +86,65 @@ pub fn rounded(usd: f64) -> f64 {
 
 #[cfg(test)]
 mod tests {
+    use labelmill_providers::{Reply, Tier, Usage};
+
     use super::*;
+
+    fn listed(provider: &str, model: &str, tier: &str) -> Price {
+        Prices::bundled().find(provider, model, tier).unwrap()
+    }
+
+    #[test]
+    fn a_reply_is_priced_by_the_tier_that_served_it_and_by_its_length() {
+        for (asked, served, input, usd) in [
+            ("flex", None, 100_000, 0.005 + 0.0025),
+            ("flex", Some(Tier::Standard), 100_000, 0.01 + 0.005),
+            ("standard", Some(Tier::Priority), 100_000, 0.02 + 0.01),
+            ("batch", Some(Tier::Standard), 100_000, 0.005 + 0.0025),
+            ("standard", None, 300_000, 0.06 + 0.0075),
+        ] {
+            let mut reply = Reply::new("");
+            reply.usage = Usage::new(Some(input), Some(10_000));
+            reply.tier = served;
+            let cost = listed("openai", "gpt-6-luna", asked).of_reply(&reply);
+            assert_eq!(cost.map(rounded), Some(rounded(usd)), "{asked} {served:?}");
+        }
+    }
+
+    #[test]
+    fn the_most_that_a_request_can_cost_allows_for_every_surcharge() {
+        for (provider, model, tier, input, usd) in [
+            ("openai", "gpt-6-luna", "standard", 100_000, 0.0125 + 0.005),
+            ("openai", "gpt-6-luna", "flex", 100_000, 0.0125 + 0.005),
+            ("openai", "gpt-6-luna", "priority", 100_000, 0.025 + 0.01),
+            ("openai", "gpt-6-luna", "standard", 300_000, 0.075 + 0.0075),
+            (
+                "anthropic",
+                "claude-haiku-4-5",
+                "batch",
+                100_000,
+                0.1 + 0.025,
+            ),
+            (
+                "openai",
+                "text-embedding-3-small",
+                "standard",
+                100_000,
+                0.002,
+            ),
+        ] {
+            let cost = listed(provider, model, tier).max_cost(input, 10_000);
+            assert_eq!(rounded(cost), rounded(usd), "{model} {tier}");
+        }
+    }
+
+    #[test]
+    fn a_model_past_its_shutdown_is_named() {
+        let notice = shutdown_notice("openai", "gpt-5-mini-2025-08-07").unwrap();
+        assert!(notice.contains("shut down on 2026-12-11"), "{notice}");
+        assert_eq!(shutdown_notice("openai", "gpt-6-luna"), None);
+        assert_eq!(shutdown_notice("azure", "gpt-5-mini"), None);
+    }
 
     #[test]
     fn each_kind_of_token_has_its_own_rate() {

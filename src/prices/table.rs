@@ -5,13 +5,29 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
+use jiff::civil::Date;
 
 use super::{Price, formats};
 
-/// By `standard`, `flex`, `priority` or `batch`.
-pub(super) type Tiers = BTreeMap<String, Price>;
+/// What a table says of one model.
+#[derive(Default, PartialEq)]
+pub(super) struct Entry {
+    /// By `standard`, `flex`, `priority` or `batch`.
+    pub tiers: BTreeMap<String, Price>,
+    pub shutdown: Option<Date>,
+}
+
+impl FromIterator<(String, Price)> for Entry {
+    fn from_iter<I: IntoIterator<Item = (String, Price)>>(tiers: I) -> Self {
+        Self {
+            tiers: tiers.into_iter().collect(),
+            shutdown: None,
+        }
+    }
+}
+
 /// By provider, then by model.
-pub(super) type Listing = BTreeMap<String, BTreeMap<String, Tiers>>;
+pub(super) type Listing = BTreeMap<String, BTreeMap<String, Entry>>;
 
 pub struct Prices {
     /// What a notice calls this table.
@@ -48,13 +64,21 @@ impl Prices {
         })
     }
 
-    /// Each provider and model that has a standard price.
+    /// Each provider and model that can label today, with its standard price.
     pub fn standard(&self) -> impl Iterator<Item = (&str, &str, Price)> {
-        self.listing.iter().flat_map(|(provider, models)| {
-            models.iter().filter_map(move |(model, tiers)| {
-                Some((&**provider, &**model, *tiers.get("standard")?))
+        self.listing.iter().flat_map(move |(provider, models)| {
+            models.iter().filter_map(move |(model, entry)| {
+                let is_usable =
+                    !model.contains("embedding") && self.past_shutdown(provider, model).is_none();
+                is_usable.then_some((&**provider, &**model, *entry.tiers.get("standard")?))
             })
         })
+    }
+
+    /// The day on which a model was shut down, if that day has come.
+    pub(super) fn past_shutdown(&self, provider: &str, model: &str) -> Option<Date> {
+        let shutdown = lookup(self.listing.get(provider)?, provider, model)?.shutdown?;
+        (shutdown <= jiff::Zoned::now().date()).then_some(shutdown)
     }
 
     pub(super) fn find(&self, provider: &str, model: &str, tier: &str) -> Option<Price> {
@@ -66,21 +90,29 @@ impl Prices {
                 .next()
                 .filter(|first| found.all(|other| other == *first))
         };
-        let tiers = at(provider)
+        let entry = at(provider)
             .or_else(|| (provider == "vertex").then(|| at("google"))?)
             .or_else(|| (self.across_providers && provider != "requesty").then(elsewhere)?)?;
-        tiers
+        let tiers = &entry.tiers;
+        let price = tiers
             .get(tier)
             .copied()
-            .or_else(|| tiers.get("standard")?.at_tier(tier))
+            .or_else(|| tiers.get("standard")?.at_tier(tier))?;
+        Some(match (tier, provider) {
+            ("batch", "anthropic") => price.with_hour_cache(),
+            // The replies of a job name the standard tier, and are still billed as a job.
+            ("batch", _) => price,
+            _ => price
+                .with_served_tiers(["standard", "flex", "priority"].map(|tier| tiers.get(tier))),
+        })
     }
 }
 
 fn lookup<'a>(
-    models: &'a BTreeMap<String, Tiers>,
+    models: &'a BTreeMap<String, Entry>,
     provider: &str,
     model: &str,
-) -> Option<&'a Tiers> {
+) -> Option<&'a Entry> {
     let last = model
         .rsplit('/')
         .next()
@@ -148,7 +180,7 @@ mod tests {
             Some(0.3)
         );
         assert_eq!(input("anthropic", "claude-haiku-4-5", "flex"), None);
-        assert_eq!(input("openai", "gpt-5-pro", "standard"), None);
+        assert_eq!(input("openai", "gpt-6-luna-pro", "standard"), None);
         assert_eq!(input("azure", "gpt-5-mini", "standard"), None);
     }
 }

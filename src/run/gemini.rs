@@ -14,7 +14,7 @@ use crate::job::Job;
 use crate::output::Store;
 
 /// Google stores nothing shorter.
-const FEWEST_TOKENS: u64 = 1024;
+const MIN_TOKENS: u64 = 1024;
 const TRIES: u32 = 3;
 /// The note that names a cache which is still to be deleted, so that a resume can do it after a crash.
 const NOTE: &str = "gemini_cache";
@@ -27,8 +27,8 @@ pub struct GeminiCache {
 }
 
 impl GeminiCache {
-    pub async fn create(session: &Session<'_>, spec: &Job, client: Rc<Client>) -> Result<Self> {
-        let (store, options) = (&session.store, &spec.spending);
+    pub async fn create(session: &Session<'_>, job: &Job, client: Rc<Client>) -> Result<Self> {
+        let (store, options) = (&session.store, &job.spending);
         // From here on, Ctrl-C must leave time to delete the cache.
         drop(interrupt::interrupted());
         let is_first = session.purse.gemini.borrow().is_empty();
@@ -36,20 +36,28 @@ impl GeminiCache {
             // It has often expired by now.
             drop(client.delete_cache(&left).await);
         }
-        let system = session
-            .plan
-            .prompt
-            .system_padded_to(options.cache_pad_target_tokens.max(FEWEST_TOKENS));
+        let prompt = &session.plan.prompt;
+        let mut target = options.cache_pad_target_tokens.max(MIN_TOKENS);
         let (ttl, mut tries) = (options.gemini_ttl(), 0);
         let name = loop {
             tries += 1;
-            match client.create_cache(&system, ttl).await {
+            match client
+                .create_cache(&prompt.system_padded_to(target), ttl)
+                .await
+            {
                 Ok(name) => break name,
+                Err(fault)
+                    if tries < TRIES
+                        && let Some(minimum) = stated_minimum(&fault.message) =>
+                {
+                    // Our count of tokens is an estimate, so the minimum gets a margin.
+                    target = target.max(minimum) * 5 / 4;
+                }
                 Err(fault)
                     if tries < TRIES
                         && !matches!(fault.kind, FaultKind::Fatal | FaultKind::Rejected) =>
                 {
-                    tokio::time::sleep(spec.pacing.first_pause() * 2 * tries).await;
+                    tokio::time::sleep(job.pacing.first_pause() * 2 * tries).await;
                 }
                 Err(fault) => bail!(
                     "cannot create the Gemini cache: {}. If it is too small for this model, raise \
@@ -106,6 +114,15 @@ impl GeminiCache {
             _ => store.note(NOTE, Value::Null),
         }
     }
+}
+
+/// The model's minimum, which Google gives when it refuses a cache as too small.
+fn stated_minimum(message: &str) -> Option<u64> {
+    let (_, rest) = message.split_once("min_total_token_count")?;
+    let mut numbers = rest.split(|letter: char| !letter.is_ascii_digit());
+    numbers
+        .find_map(|number| number.parse().ok())
+        .filter(|minimum| *minimum <= 1 << 17)
 }
 
 /// Renews at half of the lifetime, and sooner after a failure.

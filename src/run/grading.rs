@@ -6,7 +6,8 @@ use std::rc::Rc;
 use anyhow::{Context as _, Result, bail, ensure};
 use serde_json::{Map, Value};
 
-use super::{Model, Plan, Session, isolation};
+use super::{Model, Plan, Session};
+use crate::agents::isolation;
 use crate::engine::{Answerer, Grader, NOT_SCORED, Nobody, Policy, Rules, SlotWork};
 use crate::figures::counted;
 use crate::job::{Grading, Job, LogDetail, Scorer};
@@ -34,7 +35,10 @@ pub fn grader(spec: &Job, model: &Model) -> Result<Option<Grader>> {
             relative: grading.rel_tolerance.or(tolerance),
         }),
         Scorer::LlmJudge => Grader::Judge(Judge::new(grading.judge_prompt.as_deref())),
-        Scorer::Command => Grader::Program(Box::new(Program::new(isolation::scorer(spec, model)?))),
+        Scorer::Command => Grader::Program(Box::new(Program::new(isolation::scorer(
+            spec,
+            super::validator::secret_variables(model),
+        )?))),
     }))
 }
 

@@ -25,7 +25,6 @@ static INTERRUPTED: LazyLock<watch::Receiver<bool>> = LazyLock::new(|| {
                     "stopping once the requests in flight are answered; Ctrl-C again leaves at once"
                 );
                 interrupts.next().await;
-                crate::platform::ProcessGroup::end_all();
                 std::process::exit(130)
             })
         })

@@ -10,7 +10,6 @@ mod gemini;
 mod grading;
 mod harness;
 mod interrupt;
-mod isolation;
 mod merge;
 mod model;
 mod naming;
@@ -50,6 +49,7 @@ pub use self::regrade::regrade;
 pub use self::score::score_again;
 use self::selection::Selection;
 use self::session::Session;
+pub use self::validator::load_builtin;
 use crate::engine::Reason;
 use crate::job::{Job, usage};
 use crate::paths::{self, Artifacts};
@@ -73,7 +73,7 @@ impl Context {
         };
         let argv = std::env::args_os().map(masked).collect();
         Ok(Self {
-            env: Env::load(Path::new(".env"))?,
+            env: Env::load(Path::new(".env"))?.with_login(crate::console::login()),
             argv,
             pacers: Pacers::default(),
             unasked: 0.0.into(),

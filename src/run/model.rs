@@ -10,8 +10,9 @@ use labelmill_providers::{Client, Endpoint};
 use serde_json::{Map, Value};
 
 use super::cost::{self, Pricing};
-use super::harness::Harness;
+use super::validator::secret_variables;
 use super::{Context, Plan};
+use crate::agents::harness::Harness;
 use crate::answerers::Http;
 use crate::engine::pace::{Limits, Pacer};
 use crate::engine::{Answerer, Stop};
@@ -136,7 +137,7 @@ impl Model {
             context,
         )?;
         Ok(Self {
-            harness: Some(Harness::new(spec, &model, context)?.into()),
+            harness: Some(Harness::new(spec, &context.env, secret_variables(&model))?.into()),
             ..model
         })
     }
@@ -164,6 +165,11 @@ impl Model {
             )));
         }
         let endpoint = Endpoint::resolve(&spec.provider_settings(), &context.env)?;
+        if let Some(notice) =
+            crate::prices::shutdown_notice(endpoint.provider(), connection.model())
+        {
+            tracing::warn!("{notice}");
+        }
         cost::check_provider(spec, &endpoint)?;
         let pricing = Pricing::new(spec)?;
         let pacer = context.pacers.get(&endpoint, spec);

@@ -1,12 +1,13 @@
 //! Joins a pool of validators to the engine.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use clap::Args;
+
 use labelmill_providers::is_credential;
-use labelmill_validators::{Action, Builtin, Error, Pool, Settings, split_args};
+use labelmill_validators::{
+    Action, Builtin, Error, InProcess, Pool, Settings, Verdict, split_args,
+};
 use serde_json::value::to_raw_value;
 use serde_json::{Map, json};
 
@@ -17,7 +18,7 @@ use crate::journal::Attempt;
 use crate::prompt::target;
 
 /// The settings that a validator is told at its start.
-const TOLD: [&str; 16] = [
+const INIT_SETTINGS: [&str; 16] = [
     "provider",
     "model",
     "enable_cot",
@@ -36,10 +37,34 @@ const TOLD: [&str; 16] = [
     "max_retries",
 ];
 
+/// Where answers are checked.
+pub enum Backend {
+    Program(Pool),
+    Builtin(InProcess),
+}
+
+impl Backend {
+    async fn validate(
+        &self,
+        question: &labelmill_validators::Question<'_>,
+    ) -> Result<Verdict, Error> {
+        match self {
+            Self::Program(pool) => pool.validate(question).await,
+            Self::Builtin(checker) => checker.validate(question).await,
+        }
+    }
+
+    pub async fn close(&self) {
+        if let Self::Program(pool) = self {
+            pool.close().await;
+        }
+    }
+}
+
 pub struct Validator {
-    pub pool: Pool,
-    most_candidates: usize,
-    most_chars: usize,
+    pub pool: Backend,
+    max_candidates: usize,
+    max_chars: usize,
     full_log: bool,
 }
 
@@ -50,17 +75,9 @@ impl Validator {
         let Some(command) = &options.validator_cmd else {
             return Ok(None);
         };
-        let (program, mut args) = match command
-            .to_str()
-            .and_then(|name| name.strip_prefix("builtin:"))
-        {
-            Some(name) => bundled(name)?,
-            None => (command.clone(), Vec::new()),
-        };
-        let given = split_args(&options.validator_args)
+        let args = split_args(&options.validator_args)
             .map_err(|error| usage(format!("--validator_args: {error}")))?;
-        args.extend(given.into_iter().map(OsString::from));
-        let mut run: Map<_, _> = TOLD
+        let mut run: Map<_, _> = INIT_SETTINGS
             .iter()
             .map(|key| ((*key).to_owned(), json!(plan.config.get(*key))))
             .collect();
@@ -69,25 +86,34 @@ impl Validator {
             json!(!plan.spec.prompting.no_explanation),
         );
         let mut settings = Settings::default();
-        settings.program = program.into();
-        settings.args = args;
+        settings.program = command.into();
+        settings.args = args.iter().map(OsString::from).collect();
         settings.processes = options.validator_processes;
         settings.timeout = Some(options.timeout());
         settings.debug = options.validator_debug;
         settings.run = run.into();
         settings.hide_env = secret_variables(model);
-        let pool = Pool::start(settings).await.map_err(|mut error| {
-            // A bundled validator goes by the name that the user gave, not by the path of this program.
-            if let Error::Start { program, .. } = &mut error {
-                *program = command.display().to_string();
+        let pool = match command
+            .to_str()
+            .and_then(|name| name.strip_prefix("builtin:"))
+        {
+            Some(name) => {
+                let builtin = Builtin::parse(name, &args).map_err(|error| match error {
+                    Error::UnknownBuiltin(_) => usage(error.to_string()).into(),
+                    _ => anyhow::anyhow!("cannot start the validator builtin:{name}: {error}"),
+                })?;
+                let checker = tokio::task::spawn_blocking(|| load_builtin(builtin)).await?;
+                let checker = checker
+                    .with_context(|| format!("cannot start the validator builtin:{name}"))?;
+                Backend::Builtin(InProcess::new(checker, &settings))
             }
-            error
-        })?;
+            None => Backend::Program(Pool::start(settings).await?),
+        };
         let cap = |limit: i64| usize::try_from(limit).unwrap_or(0);
         Ok(Some(Self {
             pool,
-            most_candidates: cap(options.validator_prompt_max_candidates),
-            most_chars: cap(options.validator_prompt_max_chars),
+            max_candidates: cap(options.validator_prompt_max_candidates),
+            max_chars: cap(options.validator_prompt_max_chars),
             full_log: plan.spec.logging.prompt_log_detail == LogDetail::Full,
         }))
     }
@@ -143,7 +169,7 @@ impl Validator {
                 reason: verdict.reason,
             },
             _ => Judgement::Retry {
-                follow_up: verdict.follow_up(self.most_candidates, self.most_chars),
+                follow_up: verdict.follow_up(self.max_candidates, self.max_chars),
                 reason: verdict.reason,
             },
         })
@@ -160,22 +186,14 @@ impl Checker for Validator {
     }
 }
 
-/// The program and first arguments that run `builtin:NAME`.
-fn bundled(name: &str) -> Result<(PathBuf, Vec<OsString>)> {
-    let bundled = Builtin::augment_args(clap::Command::new("validator"));
-    if bundled.find_subcommand(name).is_none() {
-        let names: Vec<_> = bundled
-            .get_subcommands()
-            .map(|one| format!("builtin:{}", one.get_name()))
-            .collect();
-        let problem = format!(
-            "there is no builtin:{name}; --validator_cmd knows {}",
-            names.join(", ")
-        );
-        return Err(usage(problem).into());
-    }
-    let program = std::env::current_exe().context("cannot find labelmill itself")?;
-    Ok((program, vec!["validator".into(), name.into()]))
+/// Reads and indexes the lexicon of a bundled validator.
+pub fn load_builtin(builtin: Builtin) -> Result<labelmill_validators::Checker> {
+    let path = builtin.lexicon().to_owned();
+    let text = crate::dataset::read_text(&path)
+        .context("--lexicon must name your own lexicon (none is bundled)")?;
+    builtin
+        .load(&text)
+        .with_context(|| format!("cannot use the lexicon {}", path.display()))
 }
 
 /// The variables that no child may inherit: any provider's credentials, and whatever holds this one's.

@@ -7,9 +7,9 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::{Case, Verdict};
+use crate::agents::sandbox::{End, Launcher, SHOWN, Task};
 use crate::paths::names;
 use crate::record::Grade;
-use crate::sandbox::{End, Launcher, SHOWN, Task};
 
 const PROTOCOL: &str =
     r#"print {"correct": true or false, "score": a number}, or just one of the two"#;
@@ -77,7 +77,7 @@ impl Program {
         })?;
         match &ran.end {
             End::Exited(status) if status.success() => read(&ran.stdout),
-            End::Exited(status) => bail!("the scorer failed ({status}): {}", ran.last_words()),
+            End::Exited(status) => bail!("the scorer failed ({status}): {}", ran.last_error_line()),
             End::Exceeded(limit) => bail!("the scorer {limit}"),
             End::TimedOut => {
                 bail!(

@@ -227,6 +227,22 @@ fn creating_a_gemini_cache_gets_three_tries() {
 }
 
 #[test]
+fn a_gemini_cache_is_padded_to_the_minimum_that_google_names() {
+    let (scratch, endpoint) = (with_rows(1), Endpoint::labelling("NOUN"));
+    endpoint.intercept(|request| {
+        let is_small = request.path.ends_with("cachedContents") && request.bytes.len() < 4096 * 4;
+        is_small.then(|| {
+            Response::error(
+                400,
+                "Cached content is too small. min_total_token_count=4096",
+            )
+        })
+    });
+    scratch.run_against(&endpoint, quickly(GEMINI)).success();
+    assert!(endpoint.calls()[0].system.len() > 4096 * 3);
+}
+
+#[test]
 fn flags_that_cannot_work_together_are_refused() {
     let (scratch, endpoint) = (with_rows(1), Endpoint::labelling("NOUN"));
     let routed = "--provider openrouter --model google/gemini-x --no_auth";

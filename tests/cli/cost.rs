@@ -135,7 +135,9 @@ fn a_dry_run_estimates_the_cost() {
             .success()
     };
     dry("--price 0,100").stdout_has("about $8.00");
-    dry("--provider openai --model gpt-5-mini --batch_api").stdout_has("$0.125 in and $1 out");
+    dry("--provider openai --model gpt-5-mini --batch_api")
+        .stdout_has("$0.125 in and $1 out")
+        .stderr_has("gpt-5-mini was shut down on 2026-12-11");
     dry("--max_cost 1")
         .stdout_has("Cost    unknown")
         .stdout_has("needs a price");
@@ -355,6 +357,6 @@ fn the_dashboard_prices_runs_that_have_no_cost_and_suggests_models() {
         .stdout;
     assert!(
         page.contains(r#""cost":{"usd":3.0}"#)
-            && page.contains(r#""model":"gpt-5-mini","input":0.25"#)
+            && page.contains(r#""model":"gpt-6-luna","input":0.1"#)
     );
 }

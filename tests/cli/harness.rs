@@ -49,11 +49,7 @@ echo thinking; echo '{"answer": 4242, "usage": {"prompt_tokens": 5, "completion_
         .stderr_has("with no sandbox");
 
     let read = |name: &str| scratch.read(format!("results/h/artifacts/p1/{name}"));
-    let input: Value = serde_json::from_str(&read("1/input")).unwrap();
-    assert_eq!(
-        input,
-        json!({"id": "p1", "sample_index": 1, "problem": "Six sevens; $HOME {model}"})
-    );
+    assert_eq!(read("1/input"), "");
     assert_eq!(
         (&*read("1/words"), &*read("1/before")),
         ("Six sevens; $HOME {model}\nm1\n", "before\n")
@@ -84,6 +80,20 @@ echo thinking; echo '{"answer": 4242, "usage": {"prompt_tokens": 5, "completion_
         .run(["run", "study/c.yaml", "-o", "agent.config.command=[echo]"])
         .exits(1)
         .stderr_has("agent_command");
+}
+
+#[test]
+fn a_command_without_the_problem_reads_it_from_standard_input() {
+    let scratch = with_agent("", "", "");
+    let command = "agent.config.command=[sh, -c, 'cat > input; echo 7']";
+    scratch
+        .run(["run", "study/c.yaml", "-o", command])
+        .success();
+    let input: Value = scratch.json("results/h/artifacts/p1/0/input");
+    assert_eq!(
+        input,
+        json!({"id": "p1", "sample_index": 0, "problem": "Six sevens; $HOME {model}"})
+    );
 }
 
 #[test]

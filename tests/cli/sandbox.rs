@@ -198,7 +198,7 @@ const AGENT: &str = "command: [sh, agent.sh], env: [GRANTED_KEY], threads: 1";
 
 #[test]
 fn each_sandbox_is_given_its_limits_and_only_the_granted_keys() {
-    let container = "run --rm|--read-only|--cap-drop=ALL|--network=none|--memory=512m|--pids-limit=32|agent.sh:ro|\
+    let container = "run --rm|--read-only|--cap-drop=ALL|label=disable|--user=|--network=none|--memory=512m|--pids-limit=32|agent.sh:ro|\
                      /p1/0:/workspace|--env=GRANTED_KEY | some-image sh /";
     let bubblewrap =
         "--unshare-all|--cap-drop ALL|--ro-bind-try /usr /usr|/p1/0 /workspace|--remount-ro / --";
@@ -255,14 +255,14 @@ fn a_container_that_runs_out_of_time_is_removed() {
 }
 
 #[test]
-fn a_sandbox_that_does_not_start_is_retried_then_fails_closed_or_is_recorded() {
-    let scratch = with_stand_in("bwrap", "echo 'bwrap: no namespaces' >&2; exit 1");
+fn a_sandbox_that_does_not_start_is_retried_and_then_nothing_runs() {
+    let mut scratch = with_stand_in("bwrap", "echo 'bwrap: no namespaces' >&2; exit 1");
     scratch.write(
         "c.yaml",
         config(AGENT, "sandbox: bubblewrap\nsandbox_retries: 2"),
     );
     scratch
-        .run(["run", "c.yaml", "-o", "strict_isolation=true"])
+        .run(["run", "c.yaml"])
         .exits(1)
         .stderr_has("no namespaces");
     assert_eq!(
@@ -272,25 +272,17 @@ fn a_sandbox_that_does_not_start_is_retried_then_fails_closed_or_is_recorded() {
         ),
         (3, false)
     );
-    let code = [
-        "--scorer",
-        "command",
-        "--scorer_command",
-        "true",
-        "--acknowledge_code_execution",
-    ];
-    scratch
-        .run([&["run", "c.yaml"], &code[..]].concat())
-        .exits(1)
-        .stderr_has("never run without a sandbox");
+    std::fs::remove_file(scratch.path("bin/bwrap")).unwrap();
+    scratch.env("PATH", scratch.path("bin"));
+    scratch.write(
+        "c.yaml",
+        config("command: [/bin/sh, agent.sh]", "sandbox: bubblewrap"),
+    );
     scratch
         .run(["run", "c.yaml"])
-        .success()
-        .stderr_has("WITHOUT a sandbox");
-    assert_eq!(
-        scratch.json("results/h__metrics.json")["isolation_mode"],
-        "none"
-    );
+        .exits(1)
+        .stderr_has("bwrap is not installed");
+    assert!(!scratch.exists("results/h"));
 
     // The second start fails once; from the fourth on, all do.
     let flaky =

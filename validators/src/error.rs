@@ -8,6 +8,12 @@ pub enum Error {
     /// The arguments cannot be split.
     #[error("a quotation opens with {0} and is never closed")]
     UnclosedQuote(char),
+    /// No bundled validator has this name.
+    #[error("{0}")]
+    UnknownBuiltin(String),
+    /// A bundled validator does not take these arguments.
+    #[error("{0}")]
+    Arguments(String),
     /// The program did not start, or did not answer `init`.
     #[error("cannot start the validator {program}: {cause}{}", shown(stderr))]
     #[non_exhaustive]

@@ -8,13 +8,13 @@ use std::process::Stdio;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use labelmill_process::Child;
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use crate::platform::{Leash, pythons};
 use crate::protocol;
 
 const MAX_LINE_BYTES: usize = 16 << 20;
@@ -51,7 +51,7 @@ pub(crate) struct Failure {
 
 pub(crate) struct Process {
     child: Child,
-    leash: Leash,
+
     stdin: Option<ChildStdin>,
     stdout: BufReader<ChildStdout>,
     /// Bytes not yet written. Writing never holds up reading, so full pipes cannot deadlock.
@@ -85,7 +85,7 @@ impl Process {
     }
 
     fn spawn(settings: &Settings) -> io::Result<Self> {
-        let (mut child, leash) = launch(settings)?;
+        let mut child = launch(settings)?;
         let (Some(stdout), Some(stderr)) = (child.stdout.take(), child.stderr.take()) else {
             return Err(ErrorKind::BrokenPipe.into());
         };
@@ -103,7 +103,6 @@ impl Process {
             timeout: settings.timeout,
             debug: settings.debug,
             child,
-            leash,
             tail,
         })
     }
@@ -181,7 +180,7 @@ impl Process {
     pub async fn fail(mut self, mut cause: String) -> Failure {
         match timeout(GRACE / 10, self.child.wait()).await {
             Ok(Ok(status)) => cause += &format!(" ({status})"),
-            _ => drop(self.child.kill().await),
+            _ => self.child.kill().await,
         }
         Failure {
             cause,
@@ -193,15 +192,15 @@ impl Process {
     pub async fn close(mut self) {
         self.stdin = None;
         if timeout(GRACE, self.child.wait()).await.is_err() {
-            self.leash.terminate().await;
+            self.child.terminate().await;
             if timeout(GRACE, self.child.wait()).await.is_err() {
-                let _ = self.child.kill().await;
+                self.child.kill().await;
             }
         }
     }
 }
 
-fn too_slow(allowed: Duration) -> String {
+pub(crate) fn too_slow(allowed: Duration) -> String {
     format!(
         "it timed out after {} s; if it is only slow, raise --validator_timeout",
         allowed.as_secs_f64()
@@ -220,7 +219,7 @@ fn explain(error: &io::Error) -> String {
     }
 }
 
-fn launch(settings: &Settings) -> io::Result<(Child, Leash)> {
+fn launch(settings: &Settings) -> io::Result<Child> {
     let spawn = |mut command: Command| {
         for name in &settings.hide_env {
             command.env_remove(name);
@@ -233,9 +232,8 @@ fn launch(settings: &Settings) -> io::Result<(Child, Leash)> {
         command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .kill_on_drop(true);
-        Leash::spawn(&mut command)
+            .stderr(Stdio::piped());
+        Child::spawn(command)
     };
     let path = Path::new(&settings.program);
     if !path
@@ -265,6 +263,18 @@ fn launch(settings: &Settings) -> io::Result<(Child, Leash)> {
     Err(io::Error::other(
         "it needs Python, which is not on PATH; install Python 3",
     ))
+}
+
+/// On Windows `python` may be a stub that opens the Store, so `py` goes first unless an environment is active.
+fn pythons() -> [&'static str; 2] {
+    let in_environment = ["VIRTUAL_ENV", "CONDA_PREFIX"]
+        .iter()
+        .any(|name| std::env::var_os(name).is_some());
+    match (cfg!(windows), in_environment) {
+        (false, _) => ["python3", "python"],
+        (true, true) => ["python", "py"],
+        (true, false) => ["py", "python"],
+    }
 }
 
 async fn keep_tail(mut stderr: ChildStderr, tail: Arc<Mutex<VecDeque<u8>>>, debug: bool) {

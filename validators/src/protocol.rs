@@ -122,7 +122,7 @@ pub(crate) fn parse(line: &str, expected: &str) -> Result<Value, String> {
 
 /// The line with `null` for each `NaN` and `Infinity` outside a string. Python writes and reads those as JSON.
 fn finite(line: &str) -> String {
-    let (mut mended, mut rest, mut in_string) = (String::new(), line.chars(), false);
+    let (mut replaced, mut rest, mut in_string) = (String::new(), line.chars(), false);
     loop {
         let words = ["NaN", "Infinity", "-Infinity"];
         if !in_string
@@ -130,15 +130,15 @@ fn finite(line: &str) -> String {
                 .iter()
                 .find_map(|word| rest.as_str().strip_prefix(word))
         {
-            mended += "null";
+            replaced += "null";
             rest = after.chars();
         }
         let Some(next) = rest.next() else {
-            return mended;
+            return replaced;
         };
-        mended.push(next);
+        replaced.push(next);
         match next {
-            '\\' => mended.extend(rest.next()),
+            '\\' => replaced.extend(rest.next()),
             '"' => in_string = !in_string,
             _ => {}
         }

@@ -1,4 +1,4 @@
-//! One place in the pool: keeps a process going, and sees each of its requests through to an answer.
+//! One worker of the pool: keeps a process going, and sees each of its requests through to an answer.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ const WINDOW: usize = 32;
 /// How often a process may fail over one request.
 const MAX_FAILURES: u8 = 3;
 
-pub(crate) struct Job {
+pub(crate) struct Request {
     request_id: String,
     line: String,
     answer: oneshot::Sender<Result<Verdict, Error>>,
@@ -24,7 +24,7 @@ pub(crate) struct Job {
     suspect: bool,
 }
 
-impl Job {
+impl Request {
     pub fn new(
         request_id: String,
         line: String,
@@ -45,16 +45,16 @@ impl Job {
 
 pub(crate) struct Worker {
     settings: Arc<Settings>,
-    jobs: mpsc::UnboundedReceiver<Job>,
-    waiting: VecDeque<Job>,
-    sent: VecDeque<Job>,
+    jobs: mpsc::UnboundedReceiver<Request>,
+    waiting: VecDeque<Request>,
+    sent: VecDeque<Request>,
     /// When the oldest request in `sent` became so. Only its clock runs, because a process that reads one
     /// line at a time has not begun on the others.
     since: Option<Instant>,
 }
 
 impl Worker {
-    pub fn new(settings: Arc<Settings>, jobs: mpsc::UnboundedReceiver<Job>) -> Self {
+    pub fn new(settings: Arc<Settings>, jobs: mpsc::UnboundedReceiver<Request>) -> Self {
         Self {
             settings,
             jobs,
@@ -106,11 +106,11 @@ impl Worker {
         }
     }
 
-    fn next_to_send(&mut self) -> Option<Job> {
+    fn next_to_send(&mut self) -> Option<Request> {
         let next = self.waiting.front()?;
         // The samples of one row share a request ID, so their answers could not be told apart.
         let clashes =
-            |sent: &Job| sent.suspect || next.suspect || sent.request_id == next.request_id;
+            |sent: &Request| sent.suspect || next.suspect || sent.request_id == next.request_id;
         if self.sent.len() >= WINDOW || self.sent.iter().any(clashes) {
             None
         } else {
@@ -157,7 +157,7 @@ impl Worker {
     fn recover(&mut self, Failure { cause, stderr }: Failure) -> Result<(), Error> {
         self.since = None;
         while let Some(job) = self.sent.pop_back() {
-            self.waiting.push_front(Job {
+            self.waiting.push_front(Request {
                 suspect: true,
                 ..job
             });

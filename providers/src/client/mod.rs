@@ -139,13 +139,14 @@ impl Client {
             .output_limit
             .and_then(|limit| self.limited_head(&template, limit));
         let head = limited.as_ref().unwrap_or(&template.head);
-        let room = head.len() + request.row.len() * 9 / 8 + 16 + template.tail.len();
+        let row = request.own_text();
+        let room = head.len() + row.len() * 9 / 8 + 16 + template.tail.len();
         let mut body = Vec::with_capacity(room);
         // The row's opening quote lands on the head's last byte, and its closing quote is taken off.
         let start = head.len().saturating_sub(1);
         body.extend_from_slice(&head[..start]);
         // Writing a string to memory cannot fail.
-        let _ = serde_json::to_writer(&mut body, &request.row);
+        let _ = serde_json::to_writer(&mut body, &row);
         body[start..=start].copy_from_slice(&head[start..]);
         body.pop();
         body.extend_from_slice(&template.tail);
@@ -202,8 +203,7 @@ impl Client {
         let same = |a: &str, b: &str| std::ptr::eq(a, b) || a == b;
         let fits = |known: &Request| {
             let schema = |request| Option::as_deref(request).map_or("", RawValue::get);
-            request.follow_up.is_none()
-                && (!seeded || known.sample == request.sample)
+            (!seeded || known.sample == request.sample)
                 && same(&known.prefix, &request.prefix)
                 && same(&known.system, &request.system)
                 && same(schema(&known.schema), schema(&request.schema))
@@ -214,7 +214,7 @@ impl Client {
             return Arc::clone(&state.templates[0].1);
         }
         let template = Arc::new(state.plan.template(&self.endpoint, request));
-        if !state.plan.age() && request.follow_up.is_none() {
+        if !state.plan.age() {
             state.templates.truncate(MOST_TEMPLATES - 1);
             state
                 .templates

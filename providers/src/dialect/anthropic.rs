@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::lenient::{self, count, fields, text, word};
 use super::{Format, Miss, Prompt};
 use crate::control::Control;
-use crate::{Finish, Reply, Usage};
+use crate::{Finish, Reply, Tier, Usage};
 
 /// The API requires a cap. This one leaves room for thinking, and every current model allows it.
 const DEFAULT_CAP: u64 = 8192;
@@ -82,19 +82,26 @@ fields!(Body {
     error
 });
 fields!(Block { r#type, text });
-fields!(Stop { explanation });
+fields!(Stop {
+    category,
+    explanation
+});
 fields!(Counts {
     input_tokens,
     output_tokens,
     cache_read_input_tokens,
     cache_creation_input_tokens,
-    output_tokens_details
+    output_tokens_details,
+    service_tier
 });
 fields!(Details { thinking_tokens });
 
 pub(super) fn read(body: &str) -> Result<Reply, Miss> {
     let body: Body = lenient::body(body)?;
-    let usage = usage(lenient::read(body.usage));
+    let counts: Counts = lenient::read(body.usage);
+    let tier = Tier::from_name(word(counts.service_tier));
+    let usage = usage(counts);
+    let mut cost_usd = None;
     if lenient::is_error(body.error) {
         return Err(Miss::Error(usage));
     }
@@ -109,9 +116,25 @@ pub(super) fn read(body: &str) -> Result<Reply, Miss> {
         "" if body.content.is_none() => return Err(Miss::Unreadable),
         "max_tokens" | "model_context_window_exceeded" => Finish::Length,
         "refusal" => {
-            answer = text(lenient::read::<Stop>(body.stop_details).explanation)
-                .map_or(answer, Into::into);
-            Finish::Refusal
+            // A refusal that comes before any output is not billed.
+            cost_usd = (answer.is_empty() && usage.output == Some(0)).then_some(0.0);
+            let stop: Stop = lenient::read(body.stop_details);
+            answer = text(stop.explanation).map_or(answer, Into::into);
+            match word(stop.category) {
+                "" => Finish::Refusal,
+                // The prompt is at fault and not the model, so the row can be asked again.
+                "reasoning_extraction" => {
+                    answer = format!(
+                        "reasoning_extraction: Claude refuses to write out its reasoning; leave out --enable_cot, \
+                         and any such wish in the prompt. {answer}"
+                    );
+                    Finish::Filtered
+                }
+                category => {
+                    answer = format!("{category}: {answer}");
+                    Finish::Refusal
+                }
+            }
         }
         reason @ ("schema_enforcement_failed" | "pause_turn") => {
             return Err(Miss::bad(format!("the model stopped with {reason}"), usage));
@@ -122,6 +145,8 @@ pub(super) fn read(body: &str) -> Result<Reply, Miss> {
         text: answer,
         finish,
         usage,
+        tier,
+        cost_usd,
         served_model: text(body.model).map(Into::into),
         metadata: lenient::metadata(&[("usage", body.usage)]),
         ..Reply::default()

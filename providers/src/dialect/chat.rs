@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::lenient::{self, Container, Nested, Raw, body_with_extra, count, fields, text, word};
 use super::{Format, Miss};
 use crate::control::Control;
-use crate::{FaultKind, Finish, Reply, TokenLogprob, Usage};
+use crate::{FaultKind, Finish, Reply, Tier, TokenLogprob, Usage};
 
 pub(super) fn field(control: Control) -> &'static str {
     use Control::*;
@@ -83,6 +83,11 @@ fields!(Counts {
     cache_read_input_tokens,
     cache_creation_input_tokens,
     cost,
+    is_byok,
+    cost_details,
+});
+fields!(CostDetails {
+    upstream_inference_cost
 });
 
 pub(super) fn read(body: &str) -> Result<Reply, Miss> {
@@ -134,6 +139,7 @@ pub(super) fn read(body: &str) -> Result<Reply, Miss> {
         finish,
         usage,
         served_model: text(body.model).map(Into::into),
+        tier: Tier::from_name(word(body.service_tier)),
         logprobs: logprobs(lenient::read(choice.logprobs)),
         cost_usd,
         metadata: lenient::metadata(&[
@@ -224,8 +230,12 @@ pub(super) fn usage(raw: Raw<'_>) -> (Usage, Option<f64>) {
         reasoning: count(of_output.reasoning_tokens).unwrap_or(0),
         ..known
     };
-    (
-        usage,
-        lenient::number(counts.cost).filter(|cost| *cost >= 0.0),
-    )
+    let dollars = |raw| lenient::number(raw).filter(|cost| *cost >= 0.0);
+    let mut cost = dollars(counts.cost);
+    // With the user's own key, OpenRouter's `cost` is only its fee. A fee alone is no price.
+    if word(counts.is_byok) == "true" {
+        let upstream = lenient::read::<CostDetails>(counts.cost_details).upstream_inference_cost;
+        cost = dollars(upstream).map(|upstream| upstream + cost.unwrap_or(0.0));
+    }
+    (usage, cost)
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::lenient::{self, count, fields, text, word};
 use super::{Format, Miss, Prompt};
 use crate::control::Control;
-use crate::{FaultKind, Finish, Reply, Usage};
+use crate::{FaultKind, Finish, Reply, Tier, Usage};
 
 pub(super) fn field(control: Control) -> &'static str {
     use Control::*;
@@ -39,10 +39,7 @@ pub(super) fn finish(body: &mut Value, prompt: &Prompt<'_>) {
         body["systemInstruction"] = json!({ "parts": [{ "text": prompt.system }] });
     }
     let question = [prompt.prefix, prompt.row].concat();
-    let turns = [question.as_str()].into_iter().chain(prompt.follow_up);
-    body["contents"] = turns
-        .map(|text| json!({ "role": "user", "parts": [{ "text": text }] }))
-        .collect();
+    body["contents"] = json!([{ "role": "user", "parts": [{ "text": question }] }]);
 }
 
 fields!(
@@ -88,17 +85,22 @@ fields!(
         thoughts_token_count,
         cached_content_token_count,
         total_token_count,
+        traffic_type,
+        service_tier,
     }
 );
 
 pub(super) fn read(body: &str) -> Result<Reply, Miss> {
     let body: Body = lenient::body(body)?;
-    let usage = usage(lenient::read(body.usage_metadata));
+    let counts: Counts = lenient::read(body.usage_metadata);
+    let tier = Tier::from_name(word(counts.traffic_type.or(counts.service_tier)));
+    let usage = usage(counts);
     if lenient::is_error(body.error) {
         return Err(Miss::Error(usage));
     }
     let mut reply = Reply {
         usage,
+        tier,
         served_model: text(body.model_version).map(Into::into),
         metadata: lenient::metadata(&[("usage_metadata", body.usage_metadata)]),
         ..Reply::default()

@@ -44,7 +44,7 @@ pub(crate) struct Prompt<'a> {
     pub system: &'a str,
     pub prefix: &'a str,
     pub row: &'a str,
-    pub follow_up: Option<&'a str>,
+
     /// A field that asks for a text part to be cached.
     pub mark: Option<&'a (&'a str, Value)>,
 }
@@ -179,10 +179,7 @@ impl Prompt<'_> {
         };
         let system =
             (with_system && self.has_system()).then(|| ("system", self.system_content(kind)));
-        let turns = system
-            .into_iter()
-            .chain([("user", user)])
-            .chain(self.follow_up.map(|text| ("user", text.into())));
+        let turns = system.into_iter().chain([("user", user)]);
         turns
             .map(|(role, content)| json!({ "role": role, "content": content }))
             .collect()

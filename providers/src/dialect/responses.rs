@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::lenient::{self, body_with_extra, fields, text, word};
 use super::{Format, Miss, chat};
 use crate::control::Control;
-use crate::{FaultKind, Finish, Reply};
+use crate::{FaultKind, Finish, Reply, Tier};
 
 pub(super) fn field(control: Control) -> &'static str {
     use Control::*;
@@ -88,6 +88,7 @@ pub(super) fn read(body: &str) -> Result<Reply, Miss> {
         usage,
         served_model: text(body.model).map(Into::into),
         cost_usd,
+        tier: Tier::from_name(word(body.service_tier)),
         metadata: lenient::metadata(&[
             ("usage", body.usage),
             ("service_tier", body.service_tier),

@@ -1,8 +1,8 @@
 //! The user's own commands for a token and for logging in, run by the system's shell.
 
-use std::process::Stdio;
 use std::time::Duration;
 
+use labelmill_process::Child;
 use secrecy::SecretString;
 use tokio::process::Command;
 
@@ -13,7 +13,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(60);
 
 /// The last line that `line` prints. An error completes a sentence that starts with the command's name.
 pub(super) async fn last_line(line: &str, env: &Env) -> Result<SecretString, String> {
-    let output = tokio::time::timeout(TIME_LIMIT, shell(line, env).stdin(Stdio::null()).output())
+    let output = tokio::time::timeout(TIME_LIMIT, Child::output(shell(line, env)))
         .await
         .map_err(|_| format!("did not end within {} s", TIME_LIMIT.as_secs()))?
         .map_err(|error| format!("cannot be started: {error}"))?;
@@ -39,16 +39,7 @@ pub(super) async fn last_line(line: &str, env: &Env) -> Result<SecretString, Str
     }
 }
 
-/// Runs `line` on the terminal, keeping standard output free for results.
-pub(super) async fn attended(line: &str, env: &Env) -> Result<(), String> {
-    match shell(line, env).stdout(std::io::stderr()).status().await {
-        Ok(status) if status.success() => Ok(()),
-        Ok(status) => Err(format!("failed ({status})")),
-        Err(error) => Err(format!("cannot be started: {error}")),
-    }
-}
-
-fn shell(line: &str, env: &Env) -> Command {
+pub(super) fn shell(line: &str, env: &Env) -> Command {
     let mut command = crate::platform::shell(line);
     // It gets what `.env` sets too, but of secrets only Google's own and any that it names.
     for (name, value) in env.iter() {
@@ -59,6 +50,6 @@ fn shell(line: &str, env: &Env) -> Command {
             command.env(name, value);
         }
     }
-    command.kill_on_drop(true);
+
     command
 }

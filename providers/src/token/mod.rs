@@ -3,7 +3,6 @@
 mod command;
 mod oauth;
 
-use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
@@ -64,22 +63,27 @@ impl Source {
         }
     }
 
-    /// The first token. On a terminal, a user who has never logged in is taken through Google's login.
+    /// The first token. A user who has never logged in is taken through Google's login, if the client offers that.
     pub async fn first(&self) -> Result<Token, String> {
-        let attended = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
-        match self.fetch().await {
-            Err(why) if self.may_log_in && attended && credentials_file(&self.env).is_none() => {
-                let login = self
+        match (self.fetch().await, self.env.login) {
+            (Err(why), Some(log_in))
+                if self.may_log_in && credentials_file(&self.env).is_none() =>
+            {
+                let line = self
                     .env
                     .get("VERTEX_ADC_LOGIN_COMMAND")
                     .unwrap_or(LOGIN_COMMAND);
-                tracing::info!("no Google credentials were found, so Google's login is started");
-                command::attended(login, &self.env)
-                    .await
-                    .map_err(|failure| format!("{why}, and the login {failure}"))?;
-                self.fetch().await
+                let command = command::shell(line, &self.env).into_std();
+                match tokio::task::spawn_blocking(move || log_in(command)).await {
+                    Ok(Ok(status)) if status.success() => self.fetch().await,
+                    Ok(Ok(status)) => Err(format!("{why}, and the login failed ({status})")),
+                    Ok(Err(error)) => {
+                        Err(format!("{why}, and the login cannot be started: {error}"))
+                    }
+                    Err(_) => Err(why),
+                }
             }
-            result => result,
+            (result, _) => result,
         }
     }
 
@@ -132,4 +136,16 @@ pub(crate) fn credentials_file(env: &Env) -> Option<PathBuf> {
         .map(|config| config.join("application_default_credentials.json"))
         .filter(|path| path.is_file());
     folder("GOOGLE_APPLICATION_CREDENTIALS").or(found)
+}
+
+/// Runs a login command where the user can answer it, and waits for its end.
+pub type Login = fn(std::process::Command) -> std::io::Result<std::process::ExitStatus>;
+
+impl Env {
+    /// Sets how Google's login is run when Vertex finds no credentials. Without one, that is an error.
+    #[must_use]
+    pub fn with_login(mut self, login: Option<Login>) -> Self {
+        self.login = login;
+        self
+    }
 }

@@ -11,8 +11,8 @@ use reqwest::{Client, Response, Url, redirect};
 use serde_json::Value;
 
 use super::files::{self, Wanted};
-use crate::loopback::is_loopback;
 use crate::paths;
+use labelmill_providers::is_loopback;
 
 const HUB: &str = "https://huggingface.co";
 const MOST_LISTING_BYTES: u64 = 64 << 20;

@@ -103,9 +103,9 @@ pub struct Call {
     pub model: String,
     /// The system prompt, also if it comes from a Gemini cache.
     pub system: String,
-    /// The first user message.
+    /// The first user message, without a follow-up at its end.
     pub user: String,
-    /// The messages after that one, as role (`user` or `assistant`) and text.
+    /// That follow-up and any later messages, as role (`user` or `assistant`) and text.
     pub follow_ups: Vec<(String, String)>,
     /// The rows to label: one, several if it is packed, or none if the prompt holds no JSON.
     pub rows: Vec<Row>,
@@ -141,7 +141,12 @@ impl Call {
             }
         }
         let mut messages = messages.into_iter();
-        let user = messages.next().map(|(_, text)| text).unwrap_or_default();
+        let mut user = messages.next().map(|(_, text)| text).unwrap_or_default();
+        let mut follow_ups = Vec::new();
+        if let Some((question, follow_up)) = user.rsplit_once("\n\n[Follow-up]\n") {
+            follow_ups.push(("user".to_owned(), follow_up.to_owned()));
+            user = question.to_owned();
+        }
         let (rows, packed) = match last_json(&user) {
             Some(Value::Array(rows)) => (rows.into_iter().map(Row::read).collect(), true),
             row => (row.into_iter().map(Row::read).collect(), false),
@@ -158,7 +163,7 @@ impl Call {
             .or_else(in_path)
             .unwrap_or_default()
             .to_owned();
-        let follow_ups = messages.collect();
+        follow_ups.extend(messages);
         let (number, attempt, in_flight) = (0, 0, 0);
         Self {
             number,

@@ -31,7 +31,7 @@ struct Edge {
     cost: u32,
 }
 
-/// A state that the letters so far can reach within the limit.
+/// A state that the letters so far can suggestions within the limit.
 #[derive(Clone, Copy)]
 pub(super) struct Live {
     state: usize,
@@ -135,7 +135,7 @@ impl Automaton {
     pub fn start(&mut self, live: &mut Vec<Live>, limit: u32) {
         let first = live.len();
         for &Live { state, cost } in &self.starts {
-            reach(&mut self.best, self.length, live, state, cost, limit);
+            suggestions(&mut self.best, self.length, live, state, cost, limit);
         }
         self.collect(&mut live[first..]);
     }
@@ -145,21 +145,21 @@ impl Automaton {
         let first = live.len();
         for index in from..first {
             let Live { state, cost } = live[index];
-            let mut reach =
-                |state, cost| reach(&mut self.best, self.length, live, state, cost, limit);
+            let mut suggestions =
+                |state, cost| suggestions(&mut self.best, self.length, live, state, cost, limit);
             if self.states[state].letters & bit(letter) != 0 {
                 for edge in self.states[state]
                     .edges
                     .iter()
                     .filter(|edge| edge.letter == letter)
                 {
-                    reach(edge.to, cost + edge.cost);
+                    suggestions(edge.to, cost + edge.cost);
                 }
             }
             if state <= self.length && cost + EDIT <= limit {
-                reach(state, cost + EDIT);
+                suggestions(state, cost + EDIT);
                 if self.substitution && state < self.length {
-                    reach(state + 1, cost + EDIT);
+                    suggestions(state + 1, cost + EDIT);
                 }
             }
         }
@@ -195,7 +195,7 @@ impl Automaton {
 }
 
 /// Records a way to `state`, and to those that follow from it by deleting letters of the label.
-fn reach(
+fn suggestions(
     best: &mut [u32],
     length: usize,
     live: &mut Vec<Live>,

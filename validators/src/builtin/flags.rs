@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use clap::{Args, Subcommand, ValueEnum};
+use clap::{Args, FromArgMatches, Subcommand, ValueEnum};
 use regex_lite::Regex;
 
 use super::costs::EDIT;
 use super::lexicon::Separator;
+use crate::Error;
 
 /// A bundled validator and its flags, to be flattened into a command line.
 #[derive(Clone, Debug, Args)]
@@ -16,6 +17,36 @@ pub struct Builtin {
 }
 
 impl Builtin {
+    /// The validator of this name with these arguments, or what is wrong with them.
+    pub fn parse(name: &str, args: &[String]) -> Result<Self, Error> {
+        let command = Self::augment_args(clap::Command::new("validator")).no_binary_name(true);
+        if command.find_subcommand(name).is_none() {
+            let names: Vec<_> = command
+                .get_subcommands()
+                .map(|one| format!("builtin:{}", one.get_name()))
+                .collect();
+            return Err(Error::UnknownBuiltin(format!(
+                "there is no builtin:{name}; --validator_cmd knows {}",
+                names.join(", ")
+            )));
+        }
+        let words = std::iter::once(name).chain(args.iter().map(String::as_str));
+        let matches = command.try_get_matches_from(words);
+        matches
+            .and_then(|matches| Self::from_arg_matches(&matches))
+            .map_err(|error| {
+                let report = error.to_string();
+                let problem = report
+                    .split("\n\n")
+                    .next()
+                    .unwrap_or_default()
+                    .trim_start_matches("error: ");
+                Error::Arguments(format!(
+                    "--validator_args: {problem}; `labelmill validator {name} --help` lists them"
+                ))
+            })
+    }
+
     /// The file whose text [`Self::load`] needs.
     pub fn lexicon(&self) -> &Path {
         match &self.kind {
@@ -35,7 +66,7 @@ pub(super) enum Kind {
         #[arg(long, value_name = "FILE")]
         lexicon: PathBuf,
         #[command(flatten)]
-        reach: Reach,
+        suggestions: Suggestions,
         /// What follows the lemma on a line
         #[arg(long, value_enum, default_value = "auto", value_name = "SEPARATOR")]
         lexicon_field_sep: Separator,
@@ -59,7 +90,7 @@ pub(super) enum Kind {
         )]
         lexicon: PathBuf,
         #[command(flatten)]
-        reach: Reach,
+        suggestions: Suggestions,
     },
     /// Check normalised Modern English spellings
     #[command(rename_all = "snake_case", name = "modern-english")]
@@ -72,13 +103,13 @@ pub(super) enum Kind {
         )]
         lexicon: PathBuf,
         #[command(flatten)]
-        reach: Reach,
+        suggestions: Suggestions,
     },
 }
 
 #[derive(Clone, Copy, Debug, Args)]
 #[command(rename_all = "snake_case")]
-pub(super) struct Reach {
+pub(super) struct Suggestions {
     /// Suggest words up to this edit distance away; 0 for no limit
     #[arg(long, default_value = "1.25", value_name = "EDITS", value_parser = distance)]
     max_distance: f64,
@@ -90,7 +121,14 @@ pub(super) struct Reach {
     pub max_suggestions: usize,
 }
 
-impl Reach {
+impl Suggestions {
+    pub fn check(self) -> Result<(), Error> {
+        if self.max_distance == 0.0 && self.max_distance_per_retry > 0.0 {
+            return Err(Error::Arguments("--max_distance 0 is no limit, so --max_distance_per_retry has nothing to widen; leave one out".to_owned()));
+        }
+        Ok(())
+    }
+
     /// In the unit of the costs.
     pub fn limit(self, attempt: u64) -> u32 {
         if self.max_distance == 0.0 {
@@ -117,17 +155,28 @@ pub(super) struct Pos {
     #[arg(long)]
     pub use_pos: bool,
     /// Finds the part of speech in info, as its first group
-    #[arg(long, value_name = "REGEX", value_parser = regex_with_group)]
+    #[arg(long, value_name = "REGEX", requires = "use_pos", value_parser = regex_with_group)]
     #[arg(default_value = r"(?i)\b(?:pos|part[- ]of[- ]speech)\s*[:=]\s*([a-z][\w-]*)\b")]
     info_pos_regex: Regex,
     /// Tags that count as the part of speech when info holds nothing else
-    #[arg(long, value_name = "TAG,TAG", value_delimiter = ',')]
+    #[arg(
+        long,
+        value_name = "TAG,TAG",
+        requires = "use_pos",
+        value_delimiter = ','
+    )]
     info_pos_whitelist: Vec<String>,
     /// Suggest lemmas of any part of speech when the row's own has none nearby
-    #[arg(long)]
+    #[arg(long, requires = "use_pos")]
     pub pos_fallback: bool,
     /// What to do with a part of speech that the lexicon lacks
-    #[arg(long, value_enum, default_value = "ignore", value_name = "POLICY")]
+    #[arg(
+        long,
+        value_enum,
+        default_value = "ignore",
+        value_name = "POLICY",
+        requires = "use_pos"
+    )]
     pub pos_unknown_policy: UnknownPos,
 }
 

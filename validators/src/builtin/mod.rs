@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use self::costs::Costs;
 pub use self::flags::Builtin;
-use self::flags::{Kind, Reach, UnknownPos};
+use self::flags::{Kind, Suggestions, UnknownPos};
 use self::lexicon::{Folding, Lexicon};
 use crate::error::excerpt;
 use crate::protocol::{self, Decision, VERSION};
@@ -25,15 +25,15 @@ pub struct Checker {
     kind: Kind,
     lexicon: Lexicon,
     costs: &'static Costs,
-    reach: Reach,
+    suggestions: Suggestions,
 }
 
 impl Builtin {
     /// Indexes the text of the file that [`Self::lexicon`] names.
     pub fn load(self, text: &str) -> Result<Checker, Error> {
-        let (lexicon, costs, reach) = match self.kind {
+        let (lexicon, costs, suggestions) = match self.kind {
             Kind::Lemma {
-                reach,
+                suggestions,
                 lexicon_field_sep,
                 lowercase,
                 strip_punct,
@@ -46,23 +46,32 @@ impl Builtin {
                 (
                     Lexicon::of_lemmas(text, lexicon_field_sep, folding)?,
                     &costs::LEVENSHTEIN,
-                    reach,
+                    suggestions,
                 )
             }
-            Kind::OldEnglish { reach, .. } => {
-                (Lexicon::of_old_english(text)?, &costs::OLD_ENGLISH, reach)
-            }
-            Kind::ModernEnglish { reach, .. } => (
+            Kind::OldEnglish { suggestions, .. } => (
+                Lexicon::of_old_english(text)?,
+                &costs::OLD_ENGLISH,
+                suggestions,
+            ),
+            Kind::ModernEnglish { suggestions, .. } => (
                 Lexicon::of_modern_english(text)?,
                 &costs::MODERN_ENGLISH,
-                reach,
+                suggestions,
             ),
         };
+        suggestions.check()?;
+        if matches!(&self.kind, Kind::Lemma { pos, .. } if pos.use_pos) && lexicon.by_pos.is_empty()
+        {
+            return Err(Error::Lexicon(
+                "--use_pos needs a part of speech after each lemma, and no line has one; check --lexicon_field_sep, or leave out --use_pos".to_owned(),
+            ));
+        }
         Ok(Checker {
             kind: self.kind,
             lexicon,
             costs,
-            reach,
+            suggestions,
         })
     }
 }
@@ -106,40 +115,39 @@ impl Checker {
                     json!({ "type": "init_ok", "schema_version": VERSION, "capabilities": capabilities }),
                 )
             }
-            "validate" => {
-                let text = |value| protocol::text(value).unwrap_or_default();
-                let decision = if message["prediction"].is_object() {
-                    let attempt = message["attempt"]["index"].as_u64().unwrap_or(1);
-                    self.check(
-                        &text(&message["prediction"]["label"]),
-                        &text(&message["example"]["info"]),
-                        attempt,
-                    )
-                } else {
-                    Decision::Abort("validator_exception".to_owned())
-                };
-                Some(protocol::result(
-                    &protocol::text(&message["request_id"])?,
-                    &decision,
-                ))
-            }
+            "validate" => Some(protocol::result(
+                &protocol::text(&message["request_id"])?,
+                &self.decide(message),
+            )),
             _ => None,
         }
     }
 
+    /// The decision on a `validate` message.
+    pub(crate) fn decide(&self, message: &Value) -> Decision {
+        if !message["prediction"].is_object() {
+            return Decision::Abort("validator_exception".to_owned());
+        }
+        let text = |value| protocol::text(value).unwrap_or_default();
+        let attempt = message["attempt"]["index"].as_u64().unwrap_or(1);
+        self.check(
+            &text(&message["prediction"]["label"]),
+            &text(&message["example"]["info"]),
+            attempt,
+        )
+    }
+
     fn check(&self, label: &str, info: &str, attempt: u64) -> Decision {
         let pos = match &self.kind {
-            Kind::Lemma { pos, .. } if pos.use_pos && !self.lexicon.by_pos.is_empty() => {
-                match pos.find(info) {
-                    Some(tag)
-                        if pos.pos_unknown_policy == UnknownPos::Abort
-                            && !self.lexicon.by_pos.contains_key(tag) =>
-                    {
-                        return Decision::Abort(format!("pos_not_in_lexicon:{tag}"));
-                    }
-                    tag => tag,
+            Kind::Lemma { pos, .. } if pos.use_pos => match pos.find(info) {
+                Some(tag)
+                    if pos.pos_unknown_policy == UnknownPos::Abort
+                        && !self.lexicon.by_pos.contains_key(tag) =>
+                {
+                    return Decision::Abort(format!("pos_not_in_lexicon:{tag}"));
                 }
-            }
+                tag => tag,
+            },
             Kind::OldEnglish { .. } => Some(lexicon::ycoe_pos(info)),
             _ => None,
         };
@@ -173,7 +181,10 @@ impl Checker {
             return accept("unclassified", "unclassified".to_owned());
         }
 
-        let (limit, count) = (self.reach.limit(attempt), self.reach.max_suggestions);
+        let (limit, count) = (
+            self.suggestions.limit(attempt),
+            self.suggestions.max_suggestions,
+        );
         let mut near = words.nearest(&key, self.costs, limit, count.max(1));
         match near.first() {
             Some((0, _)) if is_old_english && key.starts_with(costs::NEGATION) => {
@@ -193,7 +204,9 @@ impl Checker {
         let scope = bucket
             .map(|(pos, _)| format!(" as a word tagged {pos}"))
             .unwrap_or_default();
-        let advice = if near.is_empty() {
+        let advice = if count == 0 {
+            "Think of another form."
+        } else if near.is_empty() {
             "Nothing there is spelled like it; think of another form."
         } else {
             "The entries spelled most like it are listed below, nearest first."

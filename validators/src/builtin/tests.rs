@@ -248,3 +248,20 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_flag_that_could_not_be_obeyed_is_refused() {
+    for flag in [
+        "--pos_fallback",
+        "--pos_unknown_policy=abort",
+        "--info_pos_whitelist=N",
+        "--info_pos_regex=(N)",
+    ] {
+        let args = ["--lexicon=words.txt", flag].map(String::from);
+        let error = Builtin::parse("lemma", &args).unwrap_err().to_string();
+        assert!(error.contains("--use_pos"), "{error}");
+    }
+    let untagged = load("lemma --use_pos", "dog\ncat\n").err().unwrap();
+    assert!(untagged.to_string().starts_with("--use_pos needs"));
+    assert!(load("lemma --max_distance 0 --max_distance_per_retry 1", "dog\n").is_err());
+}

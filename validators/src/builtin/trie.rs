@@ -63,16 +63,16 @@ impl Trie {
             limit,
         };
         // The work grows steeply with the limit, so a wide search starts narrow, which often finds enough.
-        let mut reach = limit.min(2 * EDIT);
+        let mut suggestions = limit.min(2 * EDIT);
         loop {
-            search.run(reach);
-            if search.found.len() == count || reach == limit {
+            search.run(suggestions);
+            if search.found.len() == count || suggestions == limit {
                 let found = search.found.into_sorted_vec().into_iter();
                 return found
                     .map(|(distance, word)| (distance, self.words[word as usize].as_str()))
                     .collect();
             }
-            reach = limit.min(reach + (reach / 2));
+            suggestions = limit.min(suggestions + (suggestions / 2));
         }
     }
 }

@@ -4,20 +4,20 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
-use std::process::{ExitStatus, Stdio};
+use std::process::ExitStatus;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use labelmill_process::Child;
 use tokio::process::Command;
 
-use super::{Cell, Grants, RESTART_PAUSE, Sandbox, bubblewrap, container, find_program};
+use super::{Grants, Instance, RESTART_PAUSE, Sandbox, bubblewrap, container, find_program};
 use crate::job::SandboxKind;
 use crate::paths;
-use crate::platform::ProcessGroup;
 
-/// The most that a program may print on either stream, and how much of the end of its complaints is kept.
-const MOST_PRINTED: u64 = 64 << 20;
-const KEPT_COMPLAINTS: u64 = 1 << 20;
+/// The most that a program may print on either stream, and how much of the end of its standard error is kept.
+const MAX_OUTPUT_BYTES: u64 = 64 << 20;
+const KEPT_STDERR_BYTES: u64 = 1 << 20;
 const WATCH_EVERY: Duration = Duration::from_millis(500);
 
 #[derive(Debug)]
@@ -41,7 +41,7 @@ pub struct Task<'a> {
     pub shown: Option<&'a Path>,
 }
 
-pub struct Ran {
+pub struct Finished {
     pub end: End,
     pub stdout: String,
     pub stderr: String,
@@ -54,14 +54,14 @@ pub enum End {
     Exceeded(String),
 }
 
-impl Ran {
-    pub fn last_words(&self) -> &str {
-        last_words(&self.stderr)
+impl Finished {
+    pub fn last_error_line(&self) -> &str {
+        last_error_line(&self.stderr)
     }
 }
 
-pub(super) fn last_words(complaints: &str) -> &str {
-    let line = complaints
+pub(super) fn last_error_line(stderr: &str) -> &str {
+    let line = stderr
         .lines()
         .rfind(|line| !line.trim().is_empty())
         .unwrap_or("it gave no reason");
@@ -132,7 +132,7 @@ impl Launcher {
     }
 
     /// An error means that the program, or its sandbox, could not be started.
-    pub async fn run(&self, task: &Task<'_>) -> io::Result<Ran> {
+    pub async fn run(&self, task: &Task<'_>) -> io::Result<Finished> {
         let Some(sandbox) = &self.sandbox else {
             return self.once(task, task.folder).await;
         };
@@ -153,7 +153,7 @@ impl Launcher {
             let why = format!(
                 "the {} sandbox does not start: {}",
                 sandbox.kind.name(),
-                ran.last_words()
+                ran.last_error_line()
             );
             retries = retries
                 .checked_sub(1)
@@ -162,7 +162,7 @@ impl Launcher {
         }
     }
 
-    async fn once(&self, task: &Task<'_>, folder: Option<&Path>) -> io::Result<Ran> {
+    async fn once(&self, task: &Task<'_>, folder: Option<&Path>) -> io::Result<Finished> {
         let argv: Vec<OsString> = self
             .argv
             .iter()
@@ -182,7 +182,7 @@ impl Launcher {
             .stdin(input)
             .stdout(stdout.try_clone()?)
             .stderr(stderr.try_clone()?);
-        let (mut child, group) = ProcessGroup::spawn(&mut command)?;
+        let mut child = Child::spawn(command)?;
         let id = child.id();
         let end = tokio::select! {
             biased;
@@ -192,14 +192,13 @@ impl Launcher {
         };
         if !matches!(end, End::Exited(_)) {
             self.remove_container(&name).await;
-            group.end();
-            child.kill().await?;
         }
+        child.kill().await;
         let end = printed_too_much([&stdout, &stderr]).map_or(end, End::Exceeded);
-        Ok(Ran {
+        Ok(Finished {
             end,
-            stdout: end_of(&stdout, MOST_PRINTED)?,
-            stderr: end_of(&stderr, KEPT_COMPLAINTS)?,
+            stdout: end_of(&stdout, MAX_OUTPUT_BYTES)?,
+            stderr: end_of(&stderr, KEPT_STDERR_BYTES)?,
         })
     }
 
@@ -212,7 +211,7 @@ impl Launcher {
     ) -> io::Result<std::process::Command> {
         let mut command = match (&self.sandbox, folder, argv) {
             (Some(sandbox), Some(folder), _) => sandbox.command(
-                &Cell {
+                &Instance {
                     name: name.to_owned(),
                     folder,
                     shown,
@@ -267,11 +266,8 @@ impl Launcher {
             return;
         };
         let mut remove = Command::new(&sandbox.program);
-        remove
-            .args(["rm", "--force", name])
-            .stdin(Stdio::null())
-            .kill_on_drop(true);
-        let _ = tokio::time::timeout(Duration::from_secs(30), remove.output()).await;
+        remove.args(["rm", "--force", name]);
+        let _ = tokio::time::timeout(Duration::from_secs(30), Child::output(remove)).await;
     }
 }
 
@@ -279,7 +275,7 @@ fn printed_too_much(streams: [&File; 2]) -> Option<String> {
     let is_long = |stream: &&File| {
         stream
             .metadata()
-            .is_ok_and(|stream| stream.len() > MOST_PRINTED)
+            .is_ok_and(|stream| stream.len() > MAX_OUTPUT_BYTES)
     };
     streams
         .iter()
@@ -287,11 +283,11 @@ fn printed_too_much(streams: [&File; 2]) -> Option<String> {
         .then(|| "printed more than 64 MiB".to_owned())
 }
 
-fn end_of(mut stream: &File, most: u64) -> io::Result<String> {
+fn end_of(mut stream: &File, max_bytes: u64) -> io::Result<String> {
     let mut bytes = Vec::new();
     stream.seek(SeekFrom::Start(
-        stream.metadata()?.len().saturating_sub(most),
+        stream.metadata()?.len().saturating_sub(max_bytes),
     ))?;
-    stream.take(most).read_to_end(&mut bytes)?;
+    stream.take(max_bytes).read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

@@ -1,15 +1,14 @@
-//! From a run's options to a program that is ready to start, in a sandbox if one is asked for and works.
+//! From a run's options to a program that is ready to start, in a sandbox if one is asked for .
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail, ensure};
 use tracing::{info, warn};
 
-use super::Model;
-use super::validator::secret_variables;
+use crate::agents::sandbox::{self, Grants, Launcher, Sandbox};
 use crate::job::{Job, usage};
 use crate::paths;
-use crate::sandbox::{self, Grants, Launcher, Sandbox};
 
 /// The value of `isolation_mode`.
 pub fn mode(launcher: &Launcher) -> &'static str {
@@ -19,70 +18,65 @@ pub fn mode(launcher: &Launcher) -> &'static str {
         .map_or("none", |sandbox| sandbox.kind.name())
 }
 
-pub fn agent(spec: &Job, variables: Vec<(String, String)>, model: &Model) -> Result<Launcher> {
-    let options = &spec.harness;
+pub fn agent(
+    job: &Job,
+    variables: Vec<(String, String)>,
+    hidden: Vec<OsString>,
+) -> Result<Launcher> {
+    let options = &job.harness;
     let mut grants = Grants {
         network: options.sandbox_network,
-        ..grants(spec, &[])?
+        ..grants(job, &[])?
     };
     grants.guarded.extend(options.scorer_mount.iter().cloned());
     let given = words("--agent_command", &options.agent_command)?;
-    let locate = |kind, grants: &mut _| {
-        Launcher::locate(&given, kind, grants).context("cannot start the harness")
-    };
-    let (mut argv, mut sandbox) = (locate(options.sandbox, &mut grants)?, None);
+    let argv = Launcher::locate(&given, options.sandbox, &mut grants)
+        .context("cannot start the harness")?;
+    let mut sandbox = None;
     if let Some(kind) = options.sandbox {
         grants.check()?;
-        match open(spec, kind, grants) {
+        match open(job, kind, grants) {
             Ok(opened) => sandbox = Some(opened),
-            Err(why) if options.strict_isolation && !spec.orders.dry_run => {
-                bail!(
-                    "{why:#}. With strict_isolation nothing runs without it; `labelmill doctor` lists the sandboxes"
-                )
-            }
-            Err(why) if spec.orders.dry_run => warn!("{why:#}"),
-            Err(why) => {
-                warn!(
-                    "{why:#}. The harness runs WITHOUT a sandbox, with your files and network in reach, and \
-                     isolation_mode is none. Set strict_isolation to stop instead"
-                );
-                argv = locate(None, &mut Grants::default())?;
-            }
+            Err(why) if job.orders.dry_run => warn!("{why:#}"),
+            Err(why) => bail!(
+                "{why:#}. Nothing runs without the sandbox that was asked for: install it, or name another \
+                 with --sandbox; `labelmill doctor` lists them"
+            ),
         }
     }
     Ok(launcher(
         argv,
-        spec.pacing.timeout(),
+        job.pacing.timeout(),
         sandbox,
         variables,
-        model,
+        hidden,
     ))
 }
 
 /// A scorer that runs the model's code never goes without its sandbox.
-pub fn scorer(spec: &Job, model: &Model) -> Result<Launcher> {
+pub fn scorer(job: &Job, hidden: Vec<OsString>) -> Result<Launcher> {
     let (options, given) = (
-        &spec.harness,
-        words("--scorer_command", &spec.grading.scorer_command)?,
+        &job.harness,
+        words("--scorer_command", &job.grading.scorer_command)?,
     );
     let kind = options.sandbox.filter(|_| options.scorer_executes_code);
     // The network is granted to the harness, if there is one.
     let network = options.sandbox_network && !options.is_on();
     let mut grants = Grants {
         network,
-        ..grants(spec, &options.scorer_mount)?
+        ..grants(job, &options.scorer_mount)?
     };
     let argv = Launcher::locate(&given, kind, &mut grants).context("cannot start the scorer")?;
     let mut sandbox = None;
     if let Some(kind) = kind {
         let consent = "the scorer runs code that the model wrote. Add --acknowledge_code_execution to the command line to allow it";
         ensure!(
-            options.acknowledge_code_execution || spec.orders.dry_run,
+            options.acknowledge_code_execution || job.orders.dry_run,
             usage(consent)
         );
         grants.check()?;
-        match open(spec, kind, grants) {
-            Err(why) if spec.orders.dry_run => warn!("{why:#}"),
+        match open(job, kind, grants) {
+            Err(why) if job.orders.dry_run => warn!("{why:#}"),
             opened => {
                 sandbox = Some(opened.context("model-written code is never run without a sandbox")?)
             }
@@ -94,10 +88,10 @@ pub fn scorer(spec: &Job, model: &Model) -> Result<Launcher> {
     }
     Ok(launcher(
         argv,
-        Some(spec.grading.timeout()),
+        Some(job.grading.timeout()),
         sandbox,
         Vec::new(),
-        model,
+        hidden,
     ))
 }
 
@@ -110,7 +104,7 @@ fn launcher(
     timeout: Option<std::time::Duration>,
     sandbox: Option<Sandbox>,
     mut variables: Vec<(String, String)>,
-    model: &Model,
+    hidden: Vec<OsString>,
 ) -> Launcher {
     variables.push(("PYTHONUTF8".to_owned(), "1".to_owned()));
     Launcher {
@@ -118,15 +112,15 @@ fn launcher(
         timeout,
         sandbox,
         variables,
-        hidden: secret_variables(model),
+        hidden,
     }
 }
 
 /// A dry run starts nothing.
-fn open(spec: &Job, kind: crate::job::SandboxKind, grants: Grants) -> Result<Sandbox> {
+fn open(job: &Job, kind: crate::job::SandboxKind, grants: Grants) -> Result<Sandbox> {
     let opened = Sandbox::new(kind, grants);
     let probed = opened.and_then(|sandbox| {
-        if spec.orders.dry_run {
+        if job.orders.dry_run {
             Ok(sandbox)
         } else {
             sandbox.probe().map(|()| sandbox)
@@ -135,12 +129,12 @@ fn open(spec: &Job, kind: crate::job::SandboxKind, grants: Grants) -> Result<San
     probed.with_context(|| format!("the {} sandbox cannot be used", kind.name()))
 }
 
-fn grants(spec: &Job, more: &[PathBuf]) -> Result<Grants> {
+fn grants(job: &Job, more: &[PathBuf]) -> Result<Grants> {
     let Job {
         harness: options,
         files,
         ..
-    } = spec;
+    } = job;
     let mount = |path: &PathBuf| {
         paths::absolute(path).with_context(|| format!("cannot mount {}", path.display()))
     };
@@ -150,7 +144,7 @@ fn grants(spec: &Job, more: &[PathBuf]) -> Result<Grants> {
     let named = [
         &files.labels,
         &files.output,
-        &spec.connection.api_key_file,
+        &job.connection.api_key_file,
         &dotenv,
     ]
     .into_iter()

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
-pub use self::launch::{End, Launcher, Ran, Task, words};
+pub use self::launch::{End, Finished, Launcher, Task, words};
 use crate::job::SandboxKind;
 use crate::{paths, platform};
 
@@ -57,7 +57,7 @@ pub struct Sandbox {
 }
 
 /// One use of a sandbox.
-struct Cell<'a> {
+struct Instance<'a> {
     /// Of the container.
     name: String,
     folder: &'a Path,
@@ -116,23 +116,28 @@ impl Sandbox {
     pub fn probe(&self) -> Result<()> {
         let folder = tempfile::tempdir()?;
         for left in (0..=self.grants.retries).rev() {
-            let cell = Cell {
+            let instance = Instance {
                 name: container::name(),
                 folder: folder.path(),
                 shown: None,
                 variables: &[],
             };
             let ran = self
-                .command(&cell, &["true".into()])
+                .command(&instance, &["true".into()])
                 .stdin(Stdio::null())
                 .output()?;
             if ran.status.success() {
+                // Rootless podman on cgroups v1 only warns of this.
+                ensure!(
+                    !String::from_utf8_lossy(&ran.stderr).contains("limits are not supported"),
+                    "it cannot limit memory and processes here; enable cgroups v2, or use bubblewrap"
+                );
                 break;
             }
             ensure!(
                 left > 0,
                 "{}",
-                launch::last_words(&String::from_utf8_lossy(&ran.stderr))
+                launch::last_error_line(&String::from_utf8_lossy(&ran.stderr))
             );
             std::thread::sleep(RESTART_PAUSE);
         }
@@ -144,21 +149,21 @@ impl Sandbox {
     }
 
     /// Values of variables go by the environment, since any user can read a command line.
-    fn command(&self, cell: &Cell, argv: &[OsString]) -> Command {
+    fn command(&self, instance: &Instance, argv: &[OsString]) -> Command {
         let mut command = Command::new(&self.program);
         if self.is_container() {
-            command.args(container::arguments(self.kind, &self.grants, cell));
+            command.args(container::arguments(self.kind, &self.grants, instance));
         } else {
-            bubblewrap::prepare(&mut command, &self.program, &self.grants, cell);
+            bubblewrap::prepare(&mut command, &self.program, &self.grants, instance);
         }
         command
             .args(argv)
-            .envs(cell.variables.iter().map(|(name, value)| (name, value)));
+            .envs(instance.variables.iter().map(|(name, value)| (name, value)));
         command
     }
 
     /// Whether it was the sandbox that failed, and not the program in it.
-    fn never_started(&self, code: Option<i32>, ran: &Ran) -> bool {
+    fn never_started(&self, code: Option<i32>, ran: &Finished) -> bool {
         let is_bubblewraps = code == Some(1) && ran.stderr.starts_with("bwrap: ");
         ran.stdout.is_empty()
             && if self.is_container() {

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use super::{Cell, Grants, SHOWN, WORK};
+use super::{Grants, Instance, SHOWN, WORK};
 use crate::job::SandboxKind;
 use crate::platform;
 
@@ -12,7 +12,7 @@ pub(super) fn name() -> String {
 }
 
 /// All that comes before the program's own words.
-pub(super) fn arguments(kind: SandboxKind, grants: &Grants, cell: &Cell) -> Vec<OsString> {
+pub(super) fn arguments(kind: SandboxKind, grants: &Grants, instance: &Instance) -> Vec<OsString> {
     let Grants {
         memory_mb,
         processes,
@@ -25,30 +25,38 @@ pub(super) fn arguments(kind: SandboxKind, grants: &Grants, cell: &Cell) -> Vec<
         "--read-only",
         "--cap-drop=ALL",
         "--security-opt=no-new-privileges",
+        // SELinux would deny the mounts, and `:Z` would relabel the user's files for good.
+        "--security-opt=label=disable",
     ];
     let mut words = Vec::from(fixed.map(String::from));
     words.extend([
-        format!("--name={}", cell.name),
+        format!("--name={}", instance.name),
         format!("--network={}", if grants.network { "host" } else { "none" }),
         format!("--memory={memory_mb}m"),
         format!("--memory-swap={memory_mb}m"),
         format!("--pids-limit={processes}"),
         format!("--tmpfs=/tmp:exec,size={memory_mb}m"),
         format!("--workdir={WORK}"),
-        format!("--volume={}:{WORK}", cell.folder.display()),
+        format!("--volume={}:{WORK}", instance.folder.display()),
         "--entrypoint=".to_owned(),
         "--env=HOME=/tmp".to_owned(),
     ]);
-    // What it writes then belongs to the user. Rootless podman sees to that itself, but would pass on proxies.
-    words.extend(match kind {
-        SandboxKind::Podman => Some("--http-proxy=false".to_owned()),
-        _ => platform::user_and_group().map(|(user, group)| format!("--user={user}:{group}")),
-    });
+    // It runs as the user, whatever the image says, so that it can write to its folder.
+    let user = platform::user_and_group();
+    words.extend(user.map(|(user, group)| format!("--user={user}:{group}")));
+    if kind == SandboxKind::Podman {
+        words.push("--http-proxy=false".to_owned());
+        // Rootless podman would map the user to another ID. Older releases refuse the flag to root.
+        if user.is_none_or(|(user, _)| user != 0) {
+            words.push("--userns=keep-id".to_owned());
+        }
+    }
     let mounts = grants.mounts.iter().map(|mount| (&**mount, inside(mount)));
-    let mounts = mounts.chain(cell.shown.map(|shown| (shown, SHOWN.to_owned())));
+    let mounts = mounts.chain(instance.shown.map(|shown| (shown, SHOWN.to_owned())));
     words.extend(mounts.map(|(outer, inner)| format!("--volume={}:{inner}:ro", outer.display())));
     words.extend(
-        cell.variables
+        instance
+            .variables
             .iter()
             .map(|(name, _)| format!("--env={name}")),
     );

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
-use super::{Cell, Grants, SHOWN, WORK, find_in};
+use super::{Grants, Instance, SHOWN, WORK, find_in};
 use crate::paths;
 
 const SYSTEM: [&str; 8] = [
@@ -43,7 +43,7 @@ const OF_ETC: [&str; 19] = [
 ];
 
 /// Adds all that comes before the program's own words.
-pub(super) fn prepare(command: &mut Command, bwrap: &Path, grants: &Grants, cell: &Cell) {
+pub(super) fn prepare(command: &mut Command, bwrap: &Path, grants: &Grants, instance: &Instance) {
     let memory = (u64::from(grants.memory_mb) << 20).to_string();
     command.args([
         "--unshare-all",
@@ -118,12 +118,12 @@ pub(super) fn prepare(command: &mut Command, bwrap: &Path, grants: &Grants, cell
     for mount in mounts {
         command.arg("--ro-bind").arg(mount).arg(mount);
     }
-    if let Some(shown) = cell.shown {
+    if let Some(shown) = instance.shown {
         command.arg("--ro-bind").arg(shown).arg(SHOWN);
     }
     command
         .arg("--bind")
-        .arg(cell.folder)
+        .arg(instance.folder)
         .args([WORK, "--chdir", WORK]);
     for folder in covered
         .iter()
