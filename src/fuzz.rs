@@ -171,19 +171,19 @@ fn prompt(kind: TaskKind, labels: Option<&str>) -> Prompt {
 fn env(bytes: &[u8], file: &Path) {
     let load = |bytes: &[u8]| {
         fs::write(file, bytes).unwrap();
-        Env::load(file).unwrap()
+        Env::load(file)
     };
-    load(bytes);
+    let _ = load(bytes);
     let text = format!(
         "\u{feff}{}\nLAST_LINE=whole",
-        String::from_utf8_lossy(bytes)
+        String::from_utf8_lossy(bytes).replace('\0', "")
     );
     let wide: Vec<u8> = text
         .replace('\n', "\r\n")
         .encode_utf16()
         .flat_map(u16::to_le_bytes)
         .collect();
-    let (narrow, wide) = (load(text.as_bytes()), load(&wide));
+    let (narrow, wide) = (load(text.as_bytes()).unwrap(), load(&wide).unwrap());
     assert_eq!(narrow.get("LAST_LINE"), Some("whole"));
     for name in text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_') {
         assert_eq!(narrow.get(name), wide.get(name));

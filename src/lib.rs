@@ -36,6 +36,7 @@ mod study;
 
 pub use error::{Error, ErrorKind, Mention, OrKind, Result, respell};
 pub use job::Job;
+pub use paths::ResultFile;
 
 #[cfg(not(fuzzing))]
 pub use cli::main;

@@ -31,7 +31,7 @@ pub(crate) fn find_key(endpoint: &Endpoint, env: &Env) -> Result<Option<String>,
                     "cannot read the file named by --api_key_file: {error}"
                 ))
             })?;
-            let key = crate::env::decode(&bytes);
+            let key = crate::env::decode(path, &bytes)?;
             if is_placeholder(&key) {
                 return Err(SetupError::NoCredential(format!(
                     "{} holds no key",

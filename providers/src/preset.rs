@@ -124,7 +124,7 @@ pub(crate) fn load(file: Option<&Path>) -> Result<Vec<Preset>, SetupError> {
         let bytes = std::fs::read(path).map_err(|error| {
             SetupError::Invalid(format!("cannot read the providers file {place}: {error}"))
         })?;
-        for (name, table) in read(&crate::env::decode(&bytes), &place)? {
+        for (name, table) in read(&crate::env::decode(path, &bytes)?, &place)? {
             let known = tables
                 .keys()
                 .find(|known| stem(known) == stem(&name))

@@ -61,7 +61,7 @@ impl ListBenchmarks {
             .map(|absent| absent.title.as_str())
             .collect();
         document.paragraph(format!("Not supported: {}.", absent.join(", ")));
-        self.destination.write(&document)?;
+        self.destination.write("list-benchmarks", &document)?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -90,7 +90,7 @@ pub struct Verify {
 impl Verify {
     pub fn run(self) -> Result<ExitCode> {
         let path = paths::expand_home(&self.bundle);
-        self.destination.spare([&*path])?;
+        self.destination.claim("verify", [&*path])?;
         let (manifest, errors) = study::verify(&path, self.full);
         let mut document = Document::default();
         document.json = json!({
@@ -120,7 +120,7 @@ impl Verify {
             }
             document.table(list);
         }
-        self.destination.write(&document)?;
+        self.destination.write("verify", &document)?;
         Ok(if errors.is_empty() {
             ExitCode::SUCCESS
         } else {

@@ -8,6 +8,7 @@ use clap::Args;
 
 use super::destination::{Destination, file, spare};
 use super::reading::{Reading, files_of};
+use crate::ResultFile;
 use crate::figures::counted;
 use crate::job::usage;
 use crate::report::comparison;
@@ -57,20 +58,29 @@ impl Compare {
             (options.cluster_by, options.random_seed, options.group_by) =
                 (cluster_by.clone(), seed, None);
         }
-        self.destination.spare(files_of(&runs))?;
+        self.destination.claim("compare", files_of(&runs))?;
+        let mut disagreements = None;
         if let Some(path) = &self.disagreements {
             spare(path, files_of(&runs))?;
+            ResultFile::check_format(path, &["csv", "tsv", "xlsx"])?;
+            disagreements = Some(ResultFile::claim(
+                path,
+                Some("disagreements"),
+                self.destination.overwrite,
+            )?);
         }
         let found = Comparison::new(runs, self.allow_partial)?;
-        if let Some(path) = &self.disagreements {
-            let rows = found.write_disagreements(path, !self.destination.raw_cells)?;
+        if let Some(file) = disagreements {
+            let rows =
+                file.write_by(|path| found.write_disagreements(path, !self.destination.raw_cells))?;
             tracing::info!(
                 "Wrote {} to {}",
                 counted(rows as u64, "disagreement"),
-                path.display()
+                file.path().display()
             );
         }
-        self.destination.write(&comparison(found.figures()))?;
+        self.destination
+            .write("compare", &comparison(found.figures()))?;
         Ok(ExitCode::SUCCESS)
     }
 }

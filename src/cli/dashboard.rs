@@ -14,7 +14,7 @@ use crate::figures::counted;
 use crate::prices::{self, Prices};
 use crate::report::dashboard;
 use crate::study::{Overview, find_runs};
-use crate::{paths, platform};
+use crate::{ResultFile, paths, platform};
 
 const EXAMPLES: &str = "Examples:
   labelmill dashboard --open
@@ -28,6 +28,9 @@ pub struct Dashboard {
     /// The page to write [default: dashboard.html in the folder]
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Replace a file that is no such page, or that has been edited
+    #[arg(long)]
+    overwrite: bool,
     /// Show the page in your browser
     #[arg(long)]
     open: bool,
@@ -82,15 +85,19 @@ impl Dashboard {
             out.flush()?;
             return Ok(ExitCode::SUCCESS);
         }
-        ensure!(
-            !page.is_dir(),
-            "{} is a folder; give --output a name that ends in .html",
-            page.display()
-        );
         spare(&page, files_of(&runs))?;
+        // A page for publishing is not replaced unasked by one that holds the texts.
+        let purpose = if self.no_rows {
+            "public dashboard"
+        } else {
+            "dashboard"
+        };
+        let is_ours = ResultFile::claim(&page, Some("dashboard"), false).is_ok();
+        let file = ResultFile::claim(&page, Some(purpose), self.overwrite || is_ours)?;
+        ResultFile::check_format(&page, &["html", "htm"])?;
 
         let overview = Overview::of(runs, paths::make_parent(&page)?, !self.no_rows);
-        paths::replace(&page, |out| dashboard::write(out, &overview))?;
+        file.write(|mut out| Ok(dashboard::write(&mut out, &overview)?))?;
         match overview.run_count() {
             0 => info!(
                 "Wrote {}, with only the command builder: {} has no runs",

@@ -10,7 +10,10 @@ use clap::builder::{PathBufValueParser, TypedValueParser};
 use crate::dataset::{Workbook, XlsxCell, save_workbook, write_table};
 use crate::job::usage;
 use crate::report::{Document, Format, Grid};
-use crate::{paths, study};
+use crate::{ResultFile, paths, study};
+
+/// The endings of the formats that a result can have.
+const ENDINGS: [&str; 7] = ["txt", "json", "md", "markdown", "csv", "tsv", "xlsx"];
 
 /// The columns of a result that hold names, which stay text in a workbook even where they look like numbers.
 const NAMES: [&str; 10] = [
@@ -35,6 +38,9 @@ pub struct Destination {
     /// Write the result to this file (.txt, .json, .md, .csv, .tsv or .xlsx), not to the terminal
     #[arg(long, short, value_name = "FILE", value_parser = file())]
     pub output: Option<PathBuf>,
+    /// Replace a file that this command did not write, or that has been edited since
+    #[arg(long)]
+    pub overwrite: bool,
     /// In a CSV, put no ' before cells that a spreadsheet would run
     #[arg(long)]
     pub raw_cells: bool,
@@ -59,56 +65,56 @@ impl Destination {
         })
     }
 
-    /// Refuses an output that would replace one of the command's `inputs`, or cannot be in the format asked
-    /// for. Call it before the work.
-    pub fn spare<'a>(&self, inputs: impl IntoIterator<Item = &'a Path>) -> Result<()> {
+    /// The file for the result of `command`, unless that goes to the terminal. Call it before the work, too: it
+    /// refuses a file that must not be replaced, such as one of the command's `inputs`.
+    pub fn claim<'a>(
+        &self,
+        command: &str,
+        inputs: impl IntoIterator<Item = &'a Path>,
+    ) -> Result<Option<ResultFile>> {
         if self.workbook().is_some() && self.format.is_some_and(|format| format != Format::Csv) {
             return Err(usage(
                 "an --output that ends in .xlsx is a workbook; leave out --format, or choose another name",
             )
             .into());
         }
-        self.output
-            .as_ref()
-            .map_or(Ok(()), |output| spare(output, inputs))
+        let Some(path) = self.output.as_deref().filter(|path| *path != "-") else {
+            return Ok(None);
+        };
+        spare(path, inputs)?;
+        ResultFile::check_format(path, &ENDINGS)?;
+        Ok(Some(ResultFile::claim(
+            path,
+            Some(command),
+            self.overwrite,
+        )?))
     }
 
-    pub fn write(&self, document: &Document) -> Result<()> {
+    pub fn write(&self, command: &str, document: &Document) -> Result<()> {
         let format = self.format.unwrap_or(match self.extension().as_deref() {
             Some("json") => Format::Json,
             Some("md" | "markdown") => Format::Markdown,
             Some("csv" | "tsv") => Format::Csv,
             _ => Format::Text,
         });
-        let Some(path) = self.output.as_deref().filter(|path| *path != "-") else {
+        let Some(file) = self.claim(command, [])? else {
             let mut out = BufWriter::new(std::io::stdout().lock());
             document.write(&mut out, format, false, self.raw_cells)?;
             return Ok(out.flush()?);
         };
-        self.spare([])?;
         if self.workbook().is_some() {
-            write_workbook(&document.csv, path)?;
+            file.write_by(|path| write_workbook(&document.csv, path))?;
         } else if format == Format::Csv
             && self.extension().is_some_and(|extension| extension == "tsv")
         {
             let header: Vec<&str> = document.csv.header.iter().map(String::as_str).collect();
-            write_table(
-                path,
-                &header,
-                document.csv.rows.iter().cloned(),
-                !self.raw_cells,
-            )?;
-        } else if path.exists() && !path.is_file() && !path.is_dir() {
-            // A pipe or a device cannot be replaced.
-            let mut out = BufWriter::new(std::fs::File::options().write(true).open(path)?);
-            document.write(&mut out, format, false, self.raw_cells)?;
-            out.flush()?;
+            let rows = document.csv.rows.iter().cloned();
+            file.write_by(|path| write_table(path, &header, rows, !self.raw_cells))?;
         } else {
-            paths::replace(path, |out| {
-                Ok(document.write(out, format, true, self.raw_cells)?)
-            })?;
+            let has_bom = !file.path().exists() || file.path().is_file();
+            file.write(|mut out| Ok(document.write(&mut out, format, has_bom, self.raw_cells)?))?;
         }
-        tracing::info!("Wrote {}", path.display());
+        tracing::info!("Wrote {}", file.path().display());
         Ok(())
     }
 }

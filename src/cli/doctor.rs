@@ -61,7 +61,7 @@ impl Doctor {
             settings.model = connection.model.clone().unwrap_or_default();
             findings.check(&settings, &env)
         });
-        self.destination.write(&findings.finish())?;
+        self.destination.write("doctor", &findings.finish())?;
         Ok(if is_well {
             ExitCode::SUCCESS
         } else {

@@ -58,21 +58,24 @@ impl Estimate {
             ));
         }
         let runs = self.reading.runs(&self.paths)?;
-        self.destination.spare(files_of(&runs))?;
+        self.destination.claim("estimate", files_of(&runs))?;
         let question = Question {
             group_by: self.group_by,
             width: self.width,
         };
         let document = estimates(estimate(&runs[0], &runs[1..], &question)?);
         if let Some(png) = &self.chart {
-            charts::shares(&document.json, png)?;
+            let claim =
+                |path| crate::ResultFile::claim(path, Some("shares"), self.destination.overwrite);
+            let (picture, drawing) = (claim(png.clone())?, claim(png.with_extension("svg"))?);
+            drawing.write_by(|_| picture.write_by(|png| charts::shares(&document.json, png)))?;
             tracing::info!(
                 "Wrote {} and {}",
                 png.display(),
                 png.with_extension("svg").display()
             );
         }
-        self.destination.write(&document)?;
+        self.destination.write("estimate", &document)?;
         Ok(ExitCode::SUCCESS)
     }
 }

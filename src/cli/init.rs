@@ -1,15 +1,14 @@
 //! `labelmill init`
 
-use std::fs::File;
-use std::io::{ErrorKind, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Args;
 
-use crate::paths;
 use crate::platform::command_line;
+use crate::{ResultFile, paths};
 
 /// Files of this repository, with their paths in it.
 macro_rules! embedded {
@@ -60,11 +59,9 @@ impl Init {
 
 /// Writes a file unless it exists, and tells which.
 fn create(path: &Path, text: &str) -> Result<bool> {
-    paths::make_parent(path)?;
-    match File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes())) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
-        written => written
-            .map(|()| true)
-            .with_context(|| format!("cannot write {}", path.display())),
+    if path.exists() {
+        return Ok(false);
     }
+    ResultFile::claim(path, None, false)?.write(|out| Ok(out.write_all(text.as_bytes())?))?;
+    Ok(true)
 }

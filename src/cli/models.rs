@@ -40,7 +40,7 @@ impl Models {
         } else {
             models(&run::block_on(list(&connection.settings(), &env))?)
         };
-        self.destination.write(&document)?;
+        self.destination.write("models", &document)?;
         Ok(ExitCode::SUCCESS)
     }
 }

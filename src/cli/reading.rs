@@ -46,6 +46,9 @@ pub struct Reading {
     /// A workbook's sheet, by name or number
     #[arg(long, value_name = "NAME")]
     pub sheet: Option<String>,
+    /// The line, or a workbook's row, that holds the column names
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    pub header_line: Option<u64>,
     /// Where the metrics of the runs are kept [default: ./data, or beside the output]
     #[arg(long, value_name = "FOLDER")]
     pub data_root: Option<PathBuf>,
@@ -117,6 +120,7 @@ impl Reading {
             .map(expand_home)
             .or(options.labels.take());
         options.table.delimiter = self.delimiter;
+        options.table.header_line = self.header_line;
         options.confidence_from = self.confidence_from.unwrap_or(options.confidence_from);
         options.random_seed = self.random_seed.unwrap_or(options.random_seed);
     }

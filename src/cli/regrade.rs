@@ -71,7 +71,7 @@ impl Regrade {
                 format: self.format,
                 ..Destination::default()
             }
-            .write(&run_report(metrics.clone()))?;
+            .write("regrade", &run_report(metrics.clone()))?;
         }
         let typed = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
         let again: Vec<_> = typed.filter(|word| word != "--overwrite").collect();

@@ -45,7 +45,7 @@ impl Report {
         for options in runs.iter_mut().map(|run| &mut run.options) {
             options.group_by = self.group_by.clone().or(options.group_by.take());
         }
-        self.destination.spare(files_of(&runs))?;
+        self.destination.claim("report", files_of(&runs))?;
         match (&self.paths[..], &runs[..]) {
             ([path], [run]) if is_whole(&paths::expand_home(path)) => self.one(run)?,
             _ => self.many(runs)?,
@@ -64,17 +64,18 @@ impl Report {
                 "No gold labels were found; --truth_column names their column, and --labels a file of them"
             );
         }
-        let Some(path) = self.destination.workbook() else {
+        let file = self.destination.claim("report", [])?;
+        let Some(file) = file.filter(|_| self.destination.workbook().is_some()) else {
             let listed = run.is_bundled().then(|| vec![run.listed(metrics.clone())]);
             let mut document = run_report(metrics);
             // A script finds `runs` for any bundle, however many it holds.
             listed
                 .into_iter()
                 .for_each(|runs| document.json["runs"] = runs.into());
-            return self.destination.write(&document);
+            return self.destination.write("report", &document);
         };
-        study::export(run, &metrics_grid(&metrics), path)?;
-        info!("Wrote {}", path.display());
+        file.write_by(|path| study::export(run, &metrics_grid(&metrics), path))?;
+        info!("Wrote {}", file.path().display());
         Ok(())
     }
 
@@ -87,7 +88,7 @@ impl Report {
             }
         }
         ensure!(!listed.is_empty(), "none of the runs could be read");
-        self.destination.write(&runs_report(listed))
+        self.destination.write("report", &runs_report(listed))
     }
 
     fn metrics(&self, run: &Run) -> Result<Object> {

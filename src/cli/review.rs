@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use clap::{ArgGroup, Args};
 use tracing::{info, warn};
 
 use super::destination::spare;
 use super::reading::{Reading, files_of};
+use crate::ResultFile;
 use crate::figures::{count, counted};
 use crate::job::usage;
 use crate::metrics::stored::is_stopped;
@@ -71,11 +72,8 @@ impl Review {
             .for_each(|run| run.options.labels = sheet.map(|sheet| expand_home(sheet)));
         let output = expand_home(&self.output);
         spare(&output, files_of(&runs))?;
-        ensure!(
-            self.overwrite || !output.exists(),
-            "{} exists, and may hold a person's work; choose another name, or add --overwrite",
-            output.display()
-        );
+        ResultFile::check_format(&output, &["csv", "tsv", "xlsx"])?;
+        ResultFile::claim(&output, None, self.overwrite)?;
         if runs.iter().any(|run| is_stopped(&run.metrics)) {
             warn!("the run is not finished, so only the rows labelled so far are used");
         }

@@ -36,7 +36,7 @@ impl Status {
     pub fn run(self) -> Result<ExitCode> {
         let files = Artifacts::locate(&paths::expand_home(&self.csv), self.data_root.as_deref());
         self.destination
-            .spare([&*files.csv, &files.log, &files.metrics])?;
+            .claim("status", [&*files.csv, &files.log, &files.metrics])?;
         let status = control::status(&files)?;
         let mut document = Document::default();
         document.json = serde_json::to_value(&status)?;
@@ -92,7 +92,7 @@ impl Status {
             );
             document.paragraph(format!("To go on: {}", command_line(&words)));
         }
-        self.destination.write(&document)?;
+        self.destination.write("status", &document)?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -1,5 +1,6 @@
 //! The file of `--label_set @FILE`: plain text, or a table from a spreadsheet.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
@@ -10,6 +11,26 @@ use super::{Row, Table, TableOptions, names, read_text};
 const TABLES: [&str; 6] = ["csv", "tsv", "xlsx", "xlsm", "xls", "ods"];
 /// Beside the names of a column of gold labels.
 const LABEL_COLUMNS: [&str; 4] = ["code", "name", "tag", "topic"];
+/// As the first line of a list, these name its column. The later ones could be labels, so they count only in a table.
+const HEADINGS: [&str; 14] = [
+    "label",
+    "labels",
+    "category",
+    "categories",
+    "class",
+    "classes",
+    "code",
+    "codes",
+    "tag",
+    "tags",
+    "topic",
+    "topics",
+    "sentiment",
+    "intent",
+];
+const SURE_HEADINGS: usize = 4;
+/// What people put between a label and its definition.
+const SEPARATORS: [&str; 6] = [": ", " = ", " - ", " – ", " — ", "："];
 const DEFINITION_COLUMNS: [&str; 4] = ["definition", "description", "meaning", "explanation"];
 
 /// The codebook as lines, each a label, and after a tab its definition.
@@ -20,10 +41,10 @@ pub fn read_codebook(path: &Path) -> Result<String> {
         .to_string_lossy()
         .to_lowercase();
     if !TABLES.contains(&ending.as_str()) {
-        return Ok(read_text(path)?);
+        return read_plain(path, &ending);
     }
     let mut table = match Table::open(path, &TableOptions::default()) {
-        Err(_) if ending.ends_with("sv") => return Ok(read_text(path)?),
+        Err(_) if ending.ends_with("sv") => return read_plain(path, &ending),
         table => table?,
     };
     // Such a file may be the plain form, whose first line is a label like any other.
@@ -31,7 +52,7 @@ pub fn read_codebook(path: &Path) -> Result<String> {
         !table.is_workbook() && (table.header().len() == 1 || table.delimiter() == Some(b'\t'));
     let label = match label_columns(table.header(), may_be_plain)[..] {
         [label] => label,
-        [] if may_be_plain => return Ok(read_text(path)?),
+        [] if may_be_plain => return read_plain(path, &ending),
         [] => bail!(
             "{}: no column is called label; give the table a first row such as `label`, `definition`",
             path.display()
@@ -78,6 +99,77 @@ pub fn read_codebook(path: &Path) -> Result<String> {
         lines.extend([name, "\t", &definition, "\n"]);
     }
     Ok(lines)
+}
+
+/// A label on each line, with or without a definition, a bullet and a heading.
+fn read_plain(path: &Path, ending: &str) -> Result<String> {
+    let text = read_text(path)?;
+    let is_entry = |line: &&str| !line.trim().is_empty() && !line.starts_with("```");
+    let without_bullet = |line| {
+        ["- ", "* ", "• "]
+            .iter()
+            .find_map(|bullet| str::strip_prefix(line, bullet))
+    };
+    let has_bullets = text
+        .lines()
+        .filter(is_entry)
+        .skip(1)
+        .all(|line| without_bullet(line).is_some());
+    let lines: Vec<&str> = text
+        .lines()
+        .map(|line| without_bullet(line).filter(|_| has_bullets).unwrap_or(line))
+        .collect();
+    let entries: Vec<&str> = lines.iter().copied().filter(is_entry).collect();
+    // In `Sport: golf` and `Sport: chess`, the colon is part of the labels.
+    let defines = |separator: &&str| {
+        let labels: Vec<_> = entries
+            .iter()
+            .filter_map(|line| Some(line.split_once(*separator)?.0))
+            .collect();
+        2 * labels.len() > entries.len()
+            && labels.iter().collect::<HashSet<_>>().len() == labels.len()
+    };
+    let first_in_line = |separator: &&str| {
+        entries
+            .last()
+            .and_then(|line| line.find(*separator))
+            .unwrap_or(usize::MAX)
+    };
+    let separator = SEPARATORS
+        .into_iter()
+        .filter(|_| !text.contains('\t'))
+        .filter(defines)
+        .min_by_key(first_in_line);
+    if let Some(separator) = separator {
+        tracing::info!(
+            "{}: what follows {} on a line is the label's definition",
+            path.display(),
+            quote(separator.trim())
+        );
+    }
+    let mut lines: Vec<String> = lines
+        .iter()
+        .map(|line| line.replacen(separator.unwrap_or("\t"), "\t", 1))
+        .collect();
+    if let Some(first) = lines.iter_mut().find(|line| is_entry(&line.as_str())) {
+        let (label, definition) = first.split_once('\t').unwrap_or((first, ""));
+        let headings = &HEADINGS[..if TABLES.contains(&ending) {
+            HEADINGS.len()
+        } else {
+            SURE_HEADINGS
+        }];
+        if DEFINITION_COLUMNS.contains(&names::key(definition).as_str())
+            || definition.is_empty() && headings.contains(&names::key(label).as_str())
+        {
+            tracing::info!(
+                "{}: {} is read as a heading, not as a label",
+                path.display(),
+                quote(label)
+            );
+            first.clear();
+        }
+    }
+    Ok(lines.join("\n"))
 }
 
 fn label_columns(header: &[String], only_exact: bool) -> Vec<usize> {

@@ -66,6 +66,7 @@ impl Gold {
     /// Reads the file. `choice` and the sheet are meant for the input first, so they count only where they fit.
     pub fn open(path: &Path, options: &TableOptions, choice: &ColumnChoice) -> Result<Self> {
         let mut options = TableOptions {
+            header_line: None,
             torn_tail: false,
             ours: false,
             ..options.clone()

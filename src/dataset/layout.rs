@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 
 use super::Row;
-use super::names::{self, SPAN, Usual, key};
+use super::names::{self, Usual, key};
 use super::notice::{list, quote};
 use super::template::Template;
 use crate::record::TaskKind;
@@ -46,10 +46,10 @@ impl ColumnChoice {
     }
 
     fn is_span(&self, header: &[String]) -> bool {
-        let is_node = |name: &str| key(name) == "node";
-        self.text_column.is_none()
-            && self.template.is_none()
-            && header.iter().any(|name| is_node(name))
+        let has = |keys: &[&str]| header.iter().any(|name| keys.contains(&key(name).as_str()));
+        let is_concordance =
+            names::is_concordance(header.iter().map(String::as_str)) && !has(names::TEXT.likely);
+        self.text_column.is_none() && self.template.is_none() && (has(&["node"]) || is_concordance)
     }
 
     fn optional(
@@ -86,7 +86,7 @@ pub struct Layout {
 /// What the model sees of a row.
 #[derive(Clone, Debug)]
 pub(super) enum Shown {
-    /// In the order of [`SPAN`].
+    /// In the order of [`names::SPAN`].
     Span([Option<usize>; 4]),
     Column(usize),
     Template(Template),
@@ -105,9 +105,13 @@ impl Layout {
             })?),
             (None, Some(name)) => Shown::Column(named(header, name, "--text_column")?),
             (None, None) if choice.is_span(header) => {
-                let [left, node, right, info] =
-                    SPAN.map(|name| only(header, &[&key(name)], &[], "rename one of them"));
-                Shown::Span([left?, node?, right?, info?])
+                let is_concordance = names::is_concordance(header.iter().map(String::as_str));
+                let find = |keys| only(header, keys, &[], "rename one of them");
+                let [left, node, right] = names::CONCORDANCE.map(|keys| match find(&keys[..1]) {
+                    Ok(None) if is_concordance => find(keys),
+                    found => found,
+                });
+                Shown::Span([left?, node?, right?, find(&["info"])?])
             }
             (None, None) => Shown::Column(text_column(
                 header,
@@ -193,7 +197,7 @@ fn text_column(header: &[String], taken: &[usize]) -> Result<usize> {
         [column] if !taken.is_empty() => Ok(column),
         _ => bail!(
             "no column is called text or node; name the one to label with --text_column. \
-             The columns are {}. If those are data, add a first line that names the columns",
+             The columns are {}. If those are data, add a first line that names the columns; if the names are further down, pass --header_line",
             list(header)
         ),
     }

@@ -48,6 +48,11 @@ const OTHERS: [&str; 7] = [
     "target_agreement",
 ];
 
+/// Hashes of what is really sent, and of the validator. Logs of format 1 and dhAIBench's lack them.
+const DIGESTS: [&str; 2] = [PROMPT_DIGEST, VALIDATOR_DIGEST];
+pub const PROMPT_DIGEST: &str = "prompt_digest";
+pub const VALIDATOR_DIGEST: &str = "validator_digest";
+
 /// Their order is part of the fingerprint.
 fn keys() -> impl Iterator<Item = &'static &'static str> {
     ASKING.iter().chain(&CONTROLS).chain(&OTHERS)
@@ -56,7 +61,10 @@ fn keys() -> impl Iterator<Item = &'static &'static str> {
 /// The model, prompt and sampling settings that differ from their defaults. Leaving defaults out
 /// keeps a fingerprint the same when a later release adds a setting.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Configuration(Map<String, Value>);
+pub struct Configuration {
+    settings: Map<String, Value>,
+    digests: [Option<String>; 2],
+}
 
 impl Configuration {
     /// Reads a `run_config`, ours or dhAIBench's.
@@ -67,17 +75,37 @@ impl Configuration {
                 .filter(|value| !is_default(key, value))
                 .cloned()
         };
-        Self(
-            keys()
+        Self {
+            settings: keys()
                 .filter_map(|key| Some(((*key).to_owned(), set(key)?)))
                 .collect(),
-        )
+            digests: DIGESTS.map(|key| Some(config.get(key)?.as_str()?.to_owned())),
+        }
     }
 
-    /// 16 hex digits. Logs store it, so the formula is fixed.
+    /// [`Self::fingerprint`], then a hyphen and a hash of the prompt as sent and of the validator, where those are known.
+    pub fn full_fingerprint(&self) -> String {
+        let [Some(prompt), validator] = &self.digests else {
+            return self.fingerprint();
+        };
+        let hash = Sha256::digest(format!(
+            "{prompt}{}",
+            validator.as_deref().unwrap_or_default()
+        ));
+        format!("{}-{}", self.fingerprint(), hex(&hash[..8]))
+    }
+
+    /// Whether two [full fingerprints](Self::full_fingerprint) agree, as far as both go.
+    pub fn is_same(one: &str, other: &str) -> bool {
+        one.split('-')
+            .zip(other.split('-'))
+            .all(|(one, other)| one == other)
+    }
+
+    /// 16 hex digits, of the settings alone. Logs and providers' cache keys hold it, so the formula is fixed.
     pub fn fingerprint(&self) -> String {
         let mut hash = Sha256::new();
-        for (key, value) in &self.0 {
+        for (key, value) in &self.settings {
             // A file is the same file wherever the run is resumed from.
             let value = if is_file(key, value) {
                 &Value::Null
@@ -90,19 +118,32 @@ impl Configuration {
     }
 
     pub fn settings(&self) -> &Map<String, Value> {
-        &self.0
+        &self.settings
     }
 
     /// A phrase for each setting in which `new` differs, with the old and the new value.
     pub fn changes(&self, new: &Self) -> Vec<String> {
-        let change = |key: &&str| match (self.0.get(*key), new.0.get(*key)) {
+        let change = |key: &&str| match (self.settings.get(*key), new.settings.get(*key)) {
             (old, new) if old == new => None,
             (Some(old), Some(new)) if is_file(key, old) && is_file(key, new) => None,
             _ if *key == "label_set_digest" => Some("the codebook's contents".to_owned()),
             _ if *key == "few_shot_digest" => Some("the examples in --few_shot_file".to_owned()),
             (old, new) => Some(format!("{key} from {} to {}", shown(old), shown(new))),
         };
-        keys().filter_map(change).collect()
+        let mut changes: Vec<_> = keys().filter_map(change).collect();
+        if let ([Some(old_prompt), old_validator], [Some(prompt), validator]) =
+            (&self.digests, &new.digests)
+        {
+            if old_prompt != prompt && changes.is_empty() {
+                changes.push(
+                    "the prompt, such as its few-shot rows or the labels that it lists".to_owned(),
+                );
+            }
+            if old_validator != validator {
+                changes.push("the validator".to_owned());
+            }
+        }
+        changes
     }
 }
 

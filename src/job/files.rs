@@ -58,6 +58,7 @@ impl Files {
             encoding: self.encoding.clone(),
             delimiter: self.delimiter.map(|delimiter| delimiter as u8),
             sheet: self.sheet.clone(),
+            header_line: self.header_line.map(|line| line as u64),
             ..TableOptions::default()
         }
     }

@@ -104,11 +104,14 @@ pub fn segments(path: &Path) -> Result<Vec<Value>> {
     LogReader::open(path)?.each(|_, entry| match (&entry.run_config, &entry.example_id) {
         (Some(config), _) => {
             let new = Configuration::of(config);
-            let known = configurations
-                .iter()
-                .position(|known| known.fingerprint() == new.fingerprint());
+            let known = configurations.iter().position(|known| {
+                Configuration::is_same(&known.full_fingerprint(), &new.full_fingerprint())
+            });
             current = known.unwrap_or(configurations.len());
-            configurations.extend(known.is_none().then_some(new));
+            match known {
+                Some(at) => configurations[at] = new,
+                None => configurations.push(new),
+            }
         }
         (_, Some(id))
             if entry.final_prediction.is_some() && entry.stage != crate::record::Slot::GRADING =>
@@ -145,7 +148,10 @@ pub fn segments(path: &Path) -> Result<Vec<Value>> {
 /// One entry of the metrics' `segments`.
 pub fn segment(configuration: &Configuration, rows: u64) -> Value {
     let mut segment = configuration.settings().clone();
-    segment.insert("fingerprint".to_owned(), json!(configuration.fingerprint()));
+    segment.insert(
+        "fingerprint".to_owned(),
+        json!(configuration.full_fingerprint()),
+    );
     segment.insert("rows".to_owned(), json!(rows));
     segment.into()
 }

@@ -86,13 +86,13 @@ impl Totals {
         self.earlier = self.elapsed();
         self.segment = None;
         self.model = billed_model(config);
-        let fingerprint = Configuration::of(config).fingerprint();
+        let fingerprint = Configuration::of(config).full_fingerprint();
         let known = self
             .configurations
             .iter()
-            .position(|(known, _)| *known == fingerprint);
-        let current = known.map_or((fingerprint, false), |at| self.configurations.remove(at));
-        self.configurations.push(current);
+            .position(|(known, _)| Configuration::is_same(known, &fingerprint));
+        let answered = known.is_some_and(|at| self.configurations.remove(at).1);
+        self.configurations.push((fingerprint, answered));
     }
 
     pub fn add_result(&mut self, stage: u8, attempts: &[Attempt]) {

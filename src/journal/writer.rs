@@ -74,6 +74,10 @@ impl Journal {
             .append(true)
             .open(path)
             .with_context(cannot)?;
+        // See `Lock::check_log`. On Windows, a lock would keep out readers too.
+        if cfg!(unix) {
+            let _ = file.try_lock();
+        }
         Ok(Self {
             path: path.to_owned(),
             written: file.metadata().with_context(cannot)?.len(),
@@ -171,6 +175,11 @@ impl Journal {
             }
         }
         Ok(())
+    }
+
+    /// Lets another run take the log.
+    pub fn unlock(&self) {
+        let _ = self.file.as_ref().map(File::unlock);
     }
 
     pub fn file(&self) -> Option<&File> {

@@ -29,7 +29,7 @@ pub struct Stored {
 impl Answers {
     pub fn open(table: impl Into<Source>, dataset: &Dataset, guarded: bool) -> Result<Self> {
         Ok(Self {
-            table: saved::open(table, dataset, guarded, None)?,
+            table: saved::open(table, dataset, guarded)?,
             row: Row::default(),
         })
     }

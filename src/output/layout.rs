@@ -102,17 +102,7 @@ impl Layout {
         {
             return new.into();
         }
-        let [old, new] = [old, new].map(|row| {
-            let mut reader = csv::ReaderBuilder::new()
-                .has_headers(false)
-                .delimiter(self.form.delimiter)
-                .from_reader(row);
-            reader
-                .records()
-                .next()
-                .and_then(Result::ok)
-                .unwrap_or_default()
-        });
+        let [old, new] = [old, new].map(|row| self.parse(row));
         let cell = |(at, source): (usize, &Origin)| {
             if matches!(source, Origin::Other) {
                 &old
@@ -126,6 +116,33 @@ impl Layout {
         // The cells have their guards already.
         CellWriter::new(self.form, false).row(&mut row, self.sources.iter().enumerate().map(cell));
         row.into()
+    }
+
+    /// The rendered row `old`, with the cells that `example` has in `columns`, which are places in the input's header.
+    pub fn update(&self, old: &[u8], example: &Example, columns: &[usize]) -> Vec<u8> {
+        let old = self.parse(old);
+        let cell = |(at, origin): (usize, &Origin)| match origin {
+            Origin::Input(from) if columns.binary_search(from).is_ok() => {
+                example.cells.get(*from).unwrap_or_default()
+            }
+            _ => self.writer.unguarded(old.get(at).unwrap_or_default()),
+        };
+        let mut row = Vec::new();
+        self.writer
+            .row(&mut row, self.sources.iter().enumerate().map(cell));
+        row
+    }
+
+    fn parse(&self, row: &[u8]) -> csv::StringRecord {
+        let mut reader = csv::ReaderBuilder::new()
+            .has_headers(false)
+            .delimiter(self.form.delimiter)
+            .from_reader(row);
+        reader
+            .records()
+            .next()
+            .and_then(Result::ok)
+            .unwrap_or_default()
     }
 }
 

@@ -5,13 +5,15 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
+
+use crate::paths::Artifacts;
 
 /// The right to write one output. It is on a file beside the CSV, since the CSV gets renamed over.
 pub struct Lock {
     path: PathBuf,
     holder_path: PathBuf,
-    _file: File,
+    file: Option<File>,
 }
 
 impl Lock {
@@ -22,7 +24,11 @@ impl Lock {
         let cannot = || format!("cannot write beside {}", csv.display());
         // Several tries, since `status` holds the lock for an instant to see whether it is free.
         for _ in 0..5 {
-            let mut file = File::options()
+            let mut options = File::options();
+            // FILE_SHARE_READ and FILE_SHARE_WRITE, so that nobody can delete it.
+            #[cfg(windows)]
+            std::os::windows::fs::OpenOptionsExt::share_mode(&mut options, 3);
+            let mut file = options
                 .create(true)
                 .write(true)
                 .truncate(false)
@@ -59,17 +65,23 @@ impl Lock {
                 return Ok(Self {
                     path,
                     holder_path,
-                    _file: file,
+                    file: Some(file),
                 });
             }
         }
         let holder = fs::read_to_string(holder_path)
             .map(|holder| format!(" ({holder})"))
             .unwrap_or_default();
-        bail!(
-            "another labelmill is writing {}{holder}; wait for it, or stop it with `labelmill cancel`",
-            csv.display()
-        )
+        Err(busy(csv, &holder))
+    }
+
+    /// Fails if a run is writing this log. On Unix, the lock's file can be deleted under its holder, so a run
+    /// also locks its log.
+    pub fn check_log(files: &Artifacts) -> Result<()> {
+        if cfg!(unix) && is_locked(&files.log) {
+            return Err(busy(&files.csv, ""));
+        }
+        Ok(())
     }
 
     /// Who has, or last had, this output. It differs from run to run.
@@ -79,14 +91,28 @@ impl Lock {
 
     /// Whether a live process is writing this output.
     pub fn is_held(csv: &Path) -> bool {
-        File::open(sidecar(csv, "lock"))
-            .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+        is_locked(&sidecar(csv, "lock"))
     }
+}
+
+fn is_locked(path: &Path) -> bool {
+    File::open(path)
+        .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+}
+
+fn busy(csv: &Path, holder: &str) -> anyhow::Error {
+    let message = format!(
+        "another labelmill is writing {}{holder}; wait for it, or stop it with `labelmill cancel`",
+        csv.display()
+    );
+    crate::ErrorKind::OutputBusy.error(message).into()
 }
 
 impl Drop for Lock {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.holder_path);
+        // Windows deletes the file only once it is closed; elsewhere, it must be gone before it is free.
+        self.file.take_if(|_| cfg!(windows));
         let _ = fs::remove_file(&self.path);
     }
 }

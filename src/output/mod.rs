@@ -72,6 +72,7 @@ pub struct Store {
 impl Store {
     /// Makes a log fit to go on with, and reads it. The caller holds the output's [`Lock`].
     pub fn mend(files: &Artifacts) -> Result<History> {
+        Lock::check_log(files)?;
         Journal::repair(&files.log)?;
         History::read(&files.log)
     }
@@ -348,6 +349,7 @@ impl Store {
             journal.stop(reason);
             journal.flush()
         });
+        self.journal.borrow().unlock();
         settled.and(logged)?;
         self.sink.borrow().check_saved()
     }

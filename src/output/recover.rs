@@ -9,6 +9,7 @@ use super::csv::existing::ExistingRows;
 use super::csv::matching::Matcher;
 use super::states::{Place, SlotState, SlotStates};
 use crate::dataset::Dataset;
+use crate::job::Configuration;
 use crate::journal::LogReader;
 use crate::journal::{Attempt, LogRecord};
 use crate::record::Slot;
@@ -100,7 +101,9 @@ pub(super) fn replies(
         if entry.final_prediction.is_some() || entry.draft.is_some() {
             pending.remove(&key);
         } else if let Some(mut attempt) = entry.attempt.filter(Attempt::has_reply)
-            && entry.fingerprint.as_deref() == Some(fingerprint)
+            && entry
+                .fingerprint
+                .is_some_and(|bought| Configuration::is_same(&bought, fingerprint))
         {
             attempt.journalled = true;
             pending

@@ -47,6 +47,10 @@ impl Place {
             .filter(|_| self.0 & 1 == 0)
     }
 
+    pub fn sample(self) -> u32 {
+        (self.0 >> 1) as u32 & 0xFFFF
+    }
+
     pub fn stray_after(self) -> Self {
         Self(self.0 | 1)
     }

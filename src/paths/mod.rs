@@ -2,6 +2,7 @@
 
 mod artifacts;
 pub mod names;
+mod result;
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
@@ -10,6 +11,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 pub use self::artifacts::Artifacts;
+pub use self::result::ResultFile;
 use crate::platform;
 
 /// The data root that the user chose, by flag or variable.

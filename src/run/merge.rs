@@ -13,7 +13,7 @@ use crate::dataset::{CellWriter, Row, Table, TableOptions, write_delimited};
 use crate::job::{Settings, Shard};
 use crate::journal::{self, Heading, History};
 use crate::output::Lock;
-use crate::paths::{self, Artifacts};
+use crate::paths::{self, Artifacts, ResultFile};
 use crate::platform::command_line;
 use crate::study::METRICS_NOTE;
 
@@ -50,11 +50,7 @@ pub fn merge(
         "{} is one of the shards; choose another --output",
         csv.display()
     );
-    ensure!(
-        overwrite || !csv.exists(),
-        "{} exists; add --overwrite to replace it",
-        csv.display()
-    );
+    ResultFile::claim(csv, None, overwrite)?;
     check(first, &parts)?;
     let _lock = Lock::acquire(csv)?;
 
@@ -70,7 +66,7 @@ pub fn merge(
         resumed: false,
     };
     let files = naming::of_new(&spec, csv, root);
-    naming::clear(&files, overwrite)?;
+    naming::clear(&files, true)?;
     let logs: Vec<&Path> = parts.iter().map(|part| part.files.log.as_path()).collect();
     journal::join_logs(&logs, &files, &heading, notes(first, &parts))?;
     interleave(first, &parts, spec.rows.num_samples, csv)?;

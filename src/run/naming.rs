@@ -11,13 +11,8 @@ use crate::answerers::Ledger;
 use crate::job::{Job, usage};
 use crate::journal::LogReader;
 use crate::output::Lock;
-use crate::paths::{self, Artifacts};
+use crate::paths::{self, Artifacts, ResultFile};
 use crate::platform::command_line;
-
-/// Endings that promise another format than the CSV that a run writes.
-const NOT_CSV: [&str; 8] = [
-    "xlsx", "xls", "ods", "json", "jsonl", "parquet", "gz", "log",
-];
 
 pub fn files(plan: &Plan) -> Result<Artifacts> {
     let Job { files, orders, .. } = &plan.spec;
@@ -72,11 +67,11 @@ pub fn of_output(spec: &Job) -> Result<Artifacts> {
 }
 
 pub fn require_csv(csv: &Path) -> Result<()> {
-    if csv.extension().is_some_and(|ending| {
-        NOT_CSV
-            .iter()
-            .any(|other| ending.eq_ignore_ascii_case(other))
-    }) {
+    if ResultFile::check_format(csv, &["csv", "tsv"]).is_err()
+        || csv
+            .extension()
+            .is_some_and(|ending| ending.eq_ignore_ascii_case("log"))
+    {
         bail!(usage(
             "a run writes CSV: give --output a name that ends in .csv. `labelmill report` can turn it into a workbook"
         ));
@@ -147,6 +142,7 @@ pub fn input_stem(input: &Path) -> String {
 
 /// Makes way for a new run. An earlier log is kept under another name, for the answers in it.
 pub fn clear(files: &Artifacts, overwrite: bool) -> Result<()> {
+    Lock::check_log(files)?;
     if files.csv.exists() && !overwrite && !has_only_failures(files) {
         let resume = command_line(&[
             "labelmill",
@@ -208,6 +204,7 @@ fn has_only_failures(files: &Artifacts) -> bool {
 
 /// Comes before the log is touched, so that an output which Excel holds is not parted from its log.
 pub fn remove_results(files: &Artifacts) -> Result<()> {
+    Lock::check_log(files)?;
     let charts = [
         "heatmap.png",
         "heatmap.svg",

@@ -197,7 +197,7 @@ impl Plan {
             guard: !files.raw_cells,
             flush_rows: logging.flush_rows,
             flush_interval: logging.flush_interval(),
-            fingerprint: self.configuration().fingerprint(),
+            fingerprint: self.configuration().full_fingerprint(),
         }
     }
 }

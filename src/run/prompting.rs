@@ -7,9 +7,9 @@ use serde_json::{Map, Value};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::dataset::{self, ColumnChoice, Dataset, DatasetOptions, TableOptions};
-use crate::job::Job;
+use crate::job::{Job, PROMPT_DIGEST, VALIDATOR_DIGEST, usage};
 use crate::prompt::{DemoPicker, LabelSet, Prompt, PromptSettings};
-use crate::record::Example;
+use crate::record::{Example, text_hash};
 
 /// Also notes in `config` a digest of each file that shapes the prompt.
 pub fn prompt(spec: &Job, dataset: &Dataset, config: &mut Map<String, Value>) -> Result<Prompt> {
@@ -40,7 +40,10 @@ pub fn prompt(spec: &Job, dataset: &Dataset, config: &mut Map<String, Value>) ->
             );
             Some(labels)
         }
-        Some((list, None)) => Some(LabelSet::from_list(list)?),
+        Some((list, None)) => {
+            check_label_list(list)?;
+            Some(LabelSet::from_list(list)?)
+        }
     };
     let (shots, demonstrations) = demonstrations(spec, dataset)?;
     if prompting.few_shot_file.is_some() {
@@ -52,7 +55,7 @@ pub fn prompt(spec: &Job, dataset: &Dataset, config: &mut Map<String, Value>) ->
             format!("{:016x}", demonstrations.iter().fold(0, add)).into(),
         );
     }
-    Prompt::new(PromptSettings {
+    let settings = PromptSettings {
         kind: dataset.kind(),
         system_prompt: prompting.system_prompt.clone(),
         layout: prompting.prompt_layout,
@@ -62,7 +65,79 @@ pub fn prompt(spec: &Job, dataset: &Dataset, config: &mut Map<String, Value>) ->
         shots,
         demonstrations,
         pad_target_tokens: spec.spending.cache_pad_target_tokens,
-    })
+    };
+    config.insert(PROMPT_DIGEST.to_owned(), prompt_digest(&settings)?.into());
+    config
+        .extend(validator_digest(spec).map(|digest| (VALIDATOR_DIGEST.to_owned(), digest.into())));
+    Prompt::new(settings)
+}
+
+/// Of the request about an empty row. Padding for a cache changes no answer, so it is left out.
+fn prompt_digest(settings: &PromptSettings) -> Result<String> {
+    let prompt = Prompt::new(PromptSettings {
+        pad_target_tokens: 0,
+        ..settings.clone()
+    })?;
+    let request = prompt.request(&Example {
+        index: usize::MAX,
+        ..Example::default()
+    });
+    let schema = request.schema.as_ref().map_or("", |schema| schema.get());
+    Ok(format!(
+        "{:016x}",
+        text_hash([&request.system, &request.prefix, &request.row, schema])
+    ))
+}
+
+/// Of the validator's command. A script or a lexicon counts by its content, wherever it lies.
+fn validator_digest(spec: &Job) -> Option<String> {
+    const SCRIPTS: [&str; 7] = ["py", "js", "r", "sh", "pl", "rb", "ps1"];
+    let command = spec.validation.validator_cmd.as_ref()?.to_string_lossy();
+    let arguments =
+        labelmill_validators::split_args(&spec.validation.validator_args).unwrap_or_default();
+    let words = arguments.iter().flat_map(|word| word.splitn(2, '='));
+    let mut digest =
+        xxh3_64(format!("{:?}", spec.validation.validator_exhausted_policy).as_bytes());
+    let mut previous = None;
+    for word in [&*command].into_iter().chain(words) {
+        let ending = Path::new(word).extension().unwrap_or_default();
+        // Any other file may be one that the validator writes.
+        let is_read = matches!(previous, None | Some("--lexicon"))
+            || SCRIPTS
+                .iter()
+                .any(|script| ending.eq_ignore_ascii_case(script));
+        let content = (is_read && Path::new(word).is_file())
+            .then(|| std::fs::read(word).ok())
+            .flatten();
+        digest = xxh3_64_with_seed(content.as_deref().unwrap_or(word.as_bytes()), digest);
+        previous = Some(word);
+    }
+    Some(format!("{digest:016x}"))
+}
+
+/// Catches the usual slips, each of which would offer the model one odd label.
+fn check_label_list(list: &str) -> Result<()> {
+    if list.contains(',') {
+        return Ok(());
+    }
+    let is_file_name = [".txt", ".csv", ".tsv", ".xlsx"]
+        .iter()
+        .any(|ending| list.ends_with(ending));
+    ensure!(
+        !is_file_name && !crate::paths::expand_home(Path::new(list)).is_file(),
+        usage(format!(
+            "--label_set {list} looks like a file; to read the labels from it, write --label_set @{list}"
+        ))
+    );
+    let separators = [';', '|', '\t', '\n', '，', '、'];
+    ensure!(
+        !list.contains(separators),
+        usage(format!(
+            "--label_set takes commas between its labels, as in {}",
+            list.replace(separators, ",")
+        ))
+    );
+    Ok(())
 }
 
 /// How many examples are shown, and those with their spares.
@@ -110,6 +185,7 @@ fn few_shot_table(file: &Path, spec: &Job, input: &Dataset) -> Result<Dataset> {
         };
         let table = TableOptions {
             sheet: None,
+            header_line: None,
             ..spec.files.table_options()
         };
         Dataset::open(

@@ -94,6 +94,7 @@ pub async fn regrade(source: &Run, given: &Settings, context: &Context) -> Resul
         paths::resolved(&target) != paths::resolved(csv),
         "regrade writes a new result; choose another --output"
     );
+    naming::require_csv(&target)?;
     let stem = naming::input_stem(&target);
     spec.experiment.run_id = config
         .get("run_id")
@@ -190,7 +191,7 @@ fn make_way(
 ) -> Result<HashMap<u64, (Grade, String)>> {
     let earlier = History::read(&files.log)?
         .run_config
-        .filter(|earlier| earlier.contains_key("regraded_from"));
+        .filter(|earlier| earlier.get("regraded_from") == config.get("regraded_from"));
     let was_judged = earlier
         .as_ref()
         .is_some_and(|earlier| at(earlier, "scorer") == "llm_judge");

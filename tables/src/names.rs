@@ -72,6 +72,22 @@ pub const TRUTH: Usual = Usual {
 /// A span task's columns as its output spells and orders them, between `ID` and `truth`.
 pub const SPAN: [&str; 4] = ["leftContext", "node", "rightContext", "info"];
 
+/// The [`key`]s of the left context, node and right context: ours, then those of Sketch Engine, AntConc, CQPweb and
+/// quanteda.
+pub const CONCORDANCE: [&[&str]; 3] = [
+    &["leftcontext", "left", "contextbefore", "pre"],
+    &["node", "kwic", "hit", "queryitem", "keyword"],
+    &["rightcontext", "right", "contextafter", "post"],
+];
+
+/// Whether these names hold a concordance's three columns.
+pub fn is_concordance<'a>(names: impl Iterator<Item = &'a str>) -> bool {
+    let keys: Vec<_> = names.filter(|name| name.len() <= 24).map(key).collect();
+    CONCORDANCE
+        .iter()
+        .all(|usual| keys.iter().any(|key| usual.contains(&key.as_str())))
+}
+
 /// A name without its spelling style: `Left Context`, `left_context` and `leftContext` share a key.
 pub fn key(name: &str) -> String {
     use unicode_normalization::UnicodeNormalization;

@@ -29,7 +29,8 @@ pub(super) async fn last_line(line: &str, env: &Env) -> Result<SecretString, Str
             Mask::default().line(&words.join(" "))
         ));
     }
-    match crate::env::decode(&output.stdout)
+    match crate::env::decode("its output".as_ref(), &output.stdout)
+        .map_err(|error| error.to_string())?
         .lines()
         .map(str::trim)
         .rfind(|line| !line.is_empty())

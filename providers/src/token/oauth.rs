@@ -41,7 +41,8 @@ impl Credentials {
         let bytes = std::fs::read(path).map_err(|error| {
             format!("cannot read the file of GOOGLE_APPLICATION_CREDENTIALS: {error}")
         })?;
-        serde_json::from_str(&crate::env::decode(&bytes)).map_err(|error| {
+        let text = crate::env::decode(path, &bytes).map_err(|error| error.to_string())?;
+        serde_json::from_str(&text).map_err(|error| {
             format!(
                 "{}, line {}: not a Google credentials file",
                 path.display(),

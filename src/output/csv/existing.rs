@@ -5,25 +5,17 @@ use std::path::Path;
 
 use anyhow::Result;
 
+use super::input_cells::InputCells;
 use super::matching::{Doubt, Matcher, Verdict};
 use super::saved::{self, Columns};
+use super::spelling::{self, Spellings};
 use crate::dataset::{Dataset, Form, Row};
 use crate::journal::LogReader;
+use crate::output::layout::column;
 use crate::output::states::{Place, SlotState, SlotStates};
 use crate::paths::Artifacts;
+use crate::record::Slot;
 
-/// The code pages in which a spreadsheet may have saved an output.
-const CODE_PAGES: [&str; 9] = [
-    "windows-1252",
-    "windows-1250",
-    "windows-1251",
-    "windows-1253",
-    "windows-1254",
-    "windows-1255",
-    "windows-1256",
-    "windows-1257",
-    "macintosh",
-];
 /// Goes before the ID of a row that the input has lost, where IDs are row numbers and so are given out again.
 const FORMER: &str = "was-";
 
@@ -41,8 +33,6 @@ pub struct ExistingRows {
     pub form: Option<Form>,
     /// For each row of the output.
     pub places: Vec<Place>,
-    /// The code page that makes the file agree with the input, if the usual guess does not.
-    pub encoding: Option<&'static str>,
     /// The rows of the output whose gold label came from the input, which has none now.
     pub ungolded: HashSet<usize>,
     /// Where IDs are row numbers: by old number and sample, the row that it has become.
@@ -54,8 +44,11 @@ pub struct ExistingRows {
     /// Its last line has no line end.
     pub loose_end: bool,
     renumbered: bool,
-    /// How many rows their ID and text together did not place.
-    doubted: usize,
+    /// The input's columns to copy into the rows again, by their places in its header.
+    pub(super) outdated_columns: Vec<usize>,
+    /// How many rows have other cells in the input by now.
+    pub(super) outdated_rows: usize,
+    pub(super) spellings: Option<Spellings>,
 }
 
 impl ExistingRows {
@@ -68,50 +61,24 @@ impl ExistingRows {
         }
     }
 
-    /// Reads the output, and its log only if some row is in doubt. It changes nothing.
+    /// Reads the output, compares it with the input, and reads the log if some row is in doubt. It changes nothing.
     pub fn take(files: &Artifacts, dataset: &Dataset, samples: u32, guarded: bool) -> Result<Self> {
-        let read = |encoding| Self::read(files, dataset, samples, guarded, encoding);
-        let mut best = read(None)?;
-        // A code page is hard to guess from the bytes, but the input shows what they should say.
-        let is_guess =
-            best.form.is_some_and(|form| !form.appendable) && dataset.encoding().is_none();
-        for encoding in CODE_PAGES {
-            if !is_guess || best.misfits() == 0 {
-                break;
-            }
-            best = read(Some(encoding))
-                .ok()
-                .filter(|other| other.misfits() < best.misfits())
-                .unwrap_or(best);
-        }
-        if let Some(encoding) = best.encoding {
-            tracing::info!(
-                "{} is read as {encoding}, in which it agrees with the input",
-                files.csv.display()
-            );
-        }
-        Ok(best)
+        Self::read(files, dataset, samples, guarded, true)
     }
 
-    fn misfits(&self) -> usize {
-        self.doubted + self.regolded
-    }
-
-    fn read(
+    /// Without `compare`, the input's own columns are taken to be up to date.
+    pub(super) fn read(
         files: &Artifacts,
         dataset: &Dataset,
         samples: u32,
         guarded: bool,
-        encoding: Option<&'static str>,
+        compare: bool,
     ) -> Result<Self> {
-        let mut existing = Self {
-            encoding,
-            ..Self::none(dataset, samples)
-        };
+        let mut existing = Self::none(dataset, samples);
         if !files.csv.exists() {
             return Ok(existing);
         }
-        let mut table = saved::open(&files.csv, dataset, guarded, encoding)?;
+        let mut table = saved::open(&files.csv, dataset, guarded)?;
         let mut row = Row::default();
         let mut more = table.read(&mut row)?;
         if !more && (table.header().is_empty() || !table.form().appendable) {
@@ -122,7 +89,12 @@ impl ExistingRows {
         (existing.header, existing.form, existing.cut) =
             (table.header().to_vec(), Some(table.form()), false);
 
+        let input = compare
+            .then(|| InputCells::read(dataset, table.header()))
+            .transpose()?;
+        let in_code_page = !table.form().appendable;
         let (mut doubts, mut own_gold) = (Vec::new(), HashMap::new());
+        let (mut cell_hashes, mut suspects) = (Vec::new(), HashSet::new());
         while more {
             let (id, sample, truth) = (
                 row.get(columns.id),
@@ -145,7 +117,23 @@ impl ExistingRows {
                 row.is_torn() && !columns.is_whole(&row, &existing.header, &files.log)?;
             let (line, state) = (existing.places.len(), columns.state(&row));
             existing.places.push(Place::NOWHERE);
-            match found {
+            let prediction = row.get(columns.prediction);
+            if compare
+                && !suspects.contains(prediction)
+                && spelling::is_suspect(prediction, in_code_page)
+            {
+                suspects.insert(prediction.to_owned());
+            }
+            cell_hashes.extend(input.as_ref().map(|input| input.hash(&row)));
+            // Among rows of one text, a row number proves nothing: the table may have been sorted.
+            let is_certain = |at: &usize| {
+                dataset.has_ids()
+                    || hash.is_none()
+                    || input
+                        .as_ref()
+                        .is_none_or(|input| input.hashes[*at] == cell_hashes[line])
+            };
+            match found.filter(is_certain) {
                 _ if existing.cut => {}
                 Some(at) if existing.states.is_free(at, sample) => {
                     existing.claim(dataset, line, (at, sample), state, truth);
@@ -167,8 +155,21 @@ impl ExistingRows {
         if table.form().crlf && saved::ends_in_carriage_return(&files.csv) {
             (existing.loose_end, existing.cut) = (true, true);
         }
-        existing.doubted = doubts.len();
+
+        if let Some(input) = input
+            .as_ref()
+            .filter(|_| hasher.is_some() && !doubts.is_empty())
+        {
+            let mut by_cells = Matcher::by_keys(dataset, &input.hashes);
+            existing.place_moved(&mut doubts, dataset, &mut by_cells, |doubt| {
+                Some(cell_hashes[doubt.line])
+            });
+        }
         existing.settle(doubts, dataset, &files.log)?;
+        if let Some(input) = input {
+            existing.find_outdated(dataset, input, &cell_hashes);
+        }
+        existing.spellings = Spellings::find(&files.log, dataset, &suspects, in_code_page)?;
         existing.find_ungolded(own_gold, &files.log)?;
         Ok(existing)
     }
@@ -208,11 +209,45 @@ impl ExistingRows {
         self.regolded += usize::from(!["", truth].contains(&dataset.gold(row)));
     }
 
-    fn settle(&mut self, mut doubts: Vec<Doubt>, dataset: &Dataset, log: &Path) -> Result<()> {
-        let mut matcher = Matcher::new(dataset);
-        // Rows that have only moved go first, so that none loses its slot to a guess.
+    /// The input row whose cells the row at `place` is to have. A row whose text has changed keeps the old one.
+    pub(super) fn current_row(&self, place: Place) -> Option<usize> {
+        let (row, sample) = (place.row()?, place.sample());
+        (self.states.get(Slot {
+            row,
+            sample,
+            stage: 0,
+        }) != SlotState::Changed)
+            .then_some(row)
+    }
+
+    fn find_outdated(&mut self, dataset: &Dataset, input: InputCells, cell_hashes: &[u64]) {
+        let rows = self
+            .places
+            .iter()
+            .zip(cell_hashes)
+            .filter(|(place, _)| **place != Place::NOWHERE);
+        self.outdated_rows = rows
+            .filter(|(place, hash)| {
+                self.current_row(**place)
+                    .is_some_and(|row| input.hashes[row] != **hash)
+            })
+            .count();
+        let is_new = |at: &usize| column(&self.header, &dataset.header()[*at]).is_none();
+        if self.outdated_rows > 0 || input.filled.iter().any(is_new) {
+            self.outdated_columns = input.filled;
+        }
+    }
+
+    /// Where IDs are row numbers, settles each doubt whose `key` a free row has.
+    fn place_moved(
+        &mut self,
+        doubts: &mut Vec<Doubt>,
+        dataset: &Dataset,
+        matcher: &mut Matcher,
+        key: impl Fn(&Doubt) -> Option<u64>,
+    ) {
         doubts.retain(|doubt| {
-            let Some(row) = matcher.moved(doubt.hash, doubt.sample, &self.states) else {
+            let Some(row) = matcher.moved(key(doubt), doubt.sample, &self.states) else {
                 return true;
             };
             self.claim(
@@ -232,6 +267,12 @@ impl ExistingRows {
             self.renumbered = true;
             false
         });
+    }
+
+    fn settle(&mut self, mut doubts: Vec<Doubt>, dataset: &Dataset, log: &Path) -> Result<()> {
+        let mut matcher = Matcher::new(dataset);
+        // Rows that have only moved go first, so that none loses its slot to a guess.
+        self.place_moved(&mut doubts, dataset, &mut matcher, |doubt| doubt.hash);
         matcher.consult(log, &doubts, &self.states)?;
         let mut strays = Vec::new();
         for doubt in doubts {
@@ -302,7 +343,11 @@ impl ExistingRows {
             .places
             .windows(2)
             .all(|pair| pair[0] < pair[1] || pair[0] == pair[1] && pair[0].row().is_none());
-        let as_written = !self.loose_end && !self.renumbered && self.regolded == 0;
+        let as_written = !self.loose_end
+            && !self.renumbered
+            && self.regolded == 0
+            && self.outdated_columns.is_empty()
+            && self.spellings.is_none();
         self.form.is_some_and(|form| form.appendable)
             && as_written
             && ordered

@@ -36,7 +36,7 @@ pub struct Matcher<'a> {
     taken: HashMap<(u64, u32), usize>,
     /// By doubted ID: the text that the log says was last asked under it.
     asked: HashMap<Box<str>, u64>,
-    /// The doubted texts that were ever asked, and so are no spreadsheet's doing.
+    /// The doubted texts that the log has. A text that it lacks was altered by a spreadsheet.
     genuine: HashSet<u64>,
     /// Answered input rows that the output seems to lack, by what a spreadsheet makes of their IDs.
     by_spoiled_id: HashMap<String, Vec<(usize, String)>>,
@@ -54,6 +54,16 @@ impl<'a> Matcher<'a> {
             genuine: HashSet::new(),
             by_spoiled_id: HashMap::new(),
             by_lost_text: HashMap::new(),
+        }
+    }
+
+    /// A matcher for which the "text" of each input row is its entry in `keys`.
+    pub fn by_keys(dataset: &'a Dataset, keys: &[u64]) -> Self {
+        let mut by_text: Vec<_> = keys.iter().copied().zip(0..).collect();
+        by_text.sort_unstable();
+        Self {
+            by_text,
+            ..Self::new(dataset)
         }
     }
 

@@ -4,8 +4,10 @@
 
 mod durable;
 pub mod existing;
+mod input_cells;
 pub mod matching;
 pub mod saved;
+mod spelling;
 mod spill;
 mod writer;
 
@@ -70,11 +72,14 @@ impl CsvSink {
 
     /// Reads the file as it is now.
     fn existing(&self) -> Result<ExistingRows> {
-        ExistingRows::take(
+        // A file that has been held since the start has not got the input's edits yet.
+        let compare = self.writer.is_held();
+        ExistingRows::read(
             &self.files,
             &self.dataset,
             self.options.samples,
             self.options.guard,
+            compare,
         )
     }
 

@@ -12,14 +12,9 @@ use crate::output::layout::column;
 use crate::output::states::SlotState;
 use crate::record::{GRADE_COLUMNS, SAMPLE_COLUMN, Status, TIER_COLUMN};
 
-pub fn open(
-    csv: impl Into<Source>,
-    dataset: &Dataset,
-    guarded: bool,
-    encoding: Option<&str>,
-) -> Result<Table> {
+pub fn open(csv: impl Into<Source>, dataset: &Dataset, guarded: bool) -> Result<Table> {
     // A spreadsheet may have saved the output in the code page that `--encoding` names.
-    let encoding = encoding.or(dataset.encoding()).map(str::to_owned);
+    let encoding = dataset.encoding().map(str::to_owned);
     Ok(Table::open(
         csv,
         &TableOptions {
@@ -46,7 +41,7 @@ pub struct Columns {
     pub id: usize,
     pub truth: Option<usize>,
     pub sample: Option<usize>,
-    prediction: usize,
+    pub prediction: usize,
     status: Option<usize>,
 }
 

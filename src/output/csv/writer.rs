@@ -11,6 +11,7 @@ use super::existing::ExistingRows;
 use super::saved::{self, Columns};
 use super::spill::{SpillFile, Spilled};
 use crate::dataset::{Dataset, Form, Row, write_delimited};
+use crate::figures::counted;
 use crate::output::layout::{Layout, column};
 use crate::output::states::Place;
 use crate::output::{Options, Ticket};
@@ -301,12 +302,21 @@ impl OrderedWriter {
                 .open(&self.path)
                 .with_context(|| format!("cannot write {}", self.path.display()))?;
         }
-        if existing.form.is_some_and(|form| !form.appendable) {
+        let is_converted = existing.form.is_some_and(|form| !form.appendable);
+        if is_converted || existing.outdated_rows > 0 {
             let kept = paths::unused(&self.path, "bak");
             fs::copy(&self.path, &kept)
                 .with_context(|| format!("cannot write {}", kept.display()))?;
+            let change = if is_converted {
+                "goes on in UTF-8".to_owned()
+            } else {
+                format!(
+                    "takes the input's own columns as they are now, in {}",
+                    counted(existing.outdated_rows as u64, "row")
+                )
+            };
             tracing::info!(
-                "The output goes on in UTF-8; the file as it was saved is kept as {}",
+                "The output {change}; the file as it was saved is kept as {}",
                 kept.display()
             );
         }
@@ -315,6 +325,13 @@ impl OrderedWriter {
         rows.extend(self.patches.iter().map(|(place, row)| (*place, true, *row)));
         rows.sort_by_key(|(place, ..)| *place);
         let (layout, patches) = (&self.layout, &mut self.spill);
+        let outdated = &existing.outdated_columns;
+        let mut examples = (!outdated.is_empty())
+            .then(|| self.dataset.examples())
+            .transpose()?
+            .into_iter()
+            .flatten()
+            .peekable();
         write_delimited(&self.path, layout.writer, &layout.header, |out| {
             for same in rows.chunk_by(|a, b| a.0 == b.0 && a.0.row().is_some()) {
                 match (same.iter().rfind(|(_, is_patch, _)| !is_patch), same.last()) {
@@ -322,7 +339,22 @@ impl OrderedWriter {
                         out.rendered(&layout.replace(old.get(was)?, patches.get(is)?))?
                     }
                     (_, Some(&(_, true, row))) => out.rendered(patches.get(row)?)?,
-                    (_, Some(&(_, false, row))) => out.rendered(old.get(row)?)?,
+                    (_, Some(&(place, false, row))) => {
+                        let index = existing.current_row(place);
+                        let is_before = |example: &Result<Example>| {
+                            example
+                                .as_ref()
+                                .is_ok_and(|example| Some(example.index) < index)
+                        };
+                        while examples.next_if(is_before).is_some() {}
+                        match examples.peek().filter(|_| index.is_some()) {
+                            Some(Ok(example)) => {
+                                out.rendered(&layout.update(old.get(row)?, example, outdated))?
+                            }
+                            Some(Err(error)) => return Err(anyhow!("{error:#}")),
+                            None => out.rendered(old.get(row)?)?,
+                        }
+                    }
                     (_, None) => {}
                 }
             }
@@ -362,12 +394,7 @@ impl OrderedWriter {
         }
         let columns = Columns::find(&self.path, &self.layout.header, &self.dataset)?;
         let (mut table, mut row) = (
-            saved::open(
-                &self.path,
-                &self.dataset,
-                self.options.guard,
-                existing.encoding,
-            )?,
+            saved::open(&self.path, &self.dataset, self.options.guard)?,
             Row::default(),
         );
         for (line, &place) in existing.places.iter().enumerate() {
@@ -398,6 +425,10 @@ impl OrderedWriter {
                 // A grade was given against the old gold answer.
                 _ if regolded && GRADE_COLUMNS.contains(&self.layout.header[at].as_str()) => "",
                 ("", ..) if Some(at) == columns.sample => "0",
+                (old, ..) if at == columns.prediction => existing
+                    .spellings
+                    .as_ref()
+                    .map_or(old, |spellings| spellings.restore(place, old)),
                 (old, ..) => old,
             };
             self.buffer.clear();
@@ -435,8 +466,19 @@ fn layout(existing: &ExistingRows, dataset: &Dataset, options: &Options) -> Layo
         ..Form::default()
     };
     let form = existing.form.filter(|form| form.appendable).unwrap_or(new);
+    // A column that the input has gained goes before the results.
+    let mut header = existing.header.clone();
+    for name in existing
+        .outdated_columns
+        .iter()
+        .map(|&at| &dataset.header()[at])
+    {
+        if let (None, Some(results)) = (column(&header, name), column(&header, "prediction")) {
+            header.insert(results, name.clone());
+        }
+    }
     Layout::new(
-        &existing.header,
+        &header,
         dataset,
         &options.extra_columns,
         form,

@@ -2,6 +2,7 @@
 
 mod boards;
 mod excerpt;
+mod public;
 mod stored;
 
 use std::collections::HashSet;
@@ -16,8 +17,11 @@ use self::boards::Board;
 use self::excerpt::{Caps, Excerpt};
 use super::agreement::Facts;
 use super::{Run, agreement_of};
-use crate::json::{Object, at, items, object};
+use crate::journal::History;
+use crate::json::{Object, at, items, object, plain};
 use crate::metrics::stored::{is_graded, tags};
+use crate::paths;
+use crate::platform::with_slashes;
 
 /// The metrics that the page uses. Nothing else goes in, so a new key cannot leak into a published page.
 const SHOWN: &[&str] = &[
@@ -45,6 +49,7 @@ const SHOWN: &[&str] = &[
     "cost",
     "cascade",
     "served_models",
+    "warnings",
 ];
 /// Left out where a scorer judges: the "labels" are then whole answers.
 const OF_LABELS: &[&str] = &[
@@ -99,6 +104,10 @@ struct Entry {
     finished: bool,
     /// How many different settings answered its rows.
     configurations: usize,
+    /// Its CSV has been deleted.
+    gone: bool,
+    /// Where the run was started, which its paths are relative to.
+    folder: String,
     output: String,
     files: Vec<Value>,
     config: Object,
@@ -166,12 +175,17 @@ impl Entry {
             });
         }
         let labelled = !is_graded(&run.metrics);
-        // A warning may quote a label, and so an answer.
-        let warnings = (labelled || caps.is_some()).then_some(&"warnings");
-        let keys = SHOWN
-            .iter()
-            .chain(OF_LABELS.iter().filter(|_| labelled))
-            .chain(warnings);
+        let keys = SHOWN.iter().chain(OF_LABELS.iter().filter(|_| labelled));
+        let mut metrics = keys
+            .filter_map(|&key| Some((key.into(), run.metrics.get(key)?.clone())))
+            .collect();
+        if caps.is_none() {
+            public::remove_text(
+                &mut metrics,
+                &plain(at(&run.metrics, "run_config.label_set")),
+            );
+        }
+        let (folder, output) = caps.map(|_| places(&run)).unwrap_or_default();
         Ok(Self {
             id: String::new(),
             stem: facts.run_stem,
@@ -185,19 +199,39 @@ impl Entry {
                 .iter()
                 .filter(|part| part["rows"] != 0)
                 .count(),
-            output: caps.map(|_| run.place()).unwrap_or_default(),
+            gone: !run.artifacts.csv.is_file(),
+            folder,
+            output,
             files: caps
                 .filter(|_| !run.is_zipped())
                 .map(|_| links(&run, page_folder))
                 .unwrap_or_default(),
             config,
-            metrics: keys
-                .filter_map(|&key| Some((key.into(), run.metrics.get(key)?.clone())))
-                .collect(),
+            metrics,
             excerpt,
             run,
         })
     }
+}
+
+/// The folder in which the run was started, if that is known and still there, else this one; and the output as seen
+/// from there.
+fn places(run: &Run) -> (String, String) {
+    let log = &run.artifacts.log;
+    let started_in = History::read(log)
+        .ok()
+        .and_then(|history| history.working_folder);
+    let folder = started_in
+        .map(|folder| log.with_file_name("").join(folder))
+        .filter(|folder| folder.is_dir() && !run.is_bundled());
+    let folder = paths::resolved(&folder.unwrap_or_default());
+    let csv = paths::resolved(&run.artifacts.csv);
+    let output = if run.is_zipped() {
+        run.place()
+    } else {
+        with_slashes(csv.strip_prefix(&folder).unwrap_or(&csv))
+    };
+    (with_slashes(&folder), output)
 }
 
 /// In lower case, since runs whose tags differ only in case are taken to share them.

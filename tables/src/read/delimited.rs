@@ -24,7 +24,6 @@ struct Delimited {
     literal_until: u64,
     stray_quotes: Lines,
     short: Lines,
-    long_quotes: Lines,
 }
 
 pub fn open(mut text: Text, path: &Path, packed: bool, options: &TableOptions) -> Result<Opened> {
@@ -33,7 +32,10 @@ pub fn open(mut text: Text, path: &Path, packed: bool, options: &TableOptions) -
         rows,
         header: at,
         row_names,
-    } = sample(&mut text, options)?;
+    } = match options.header_line {
+        Some(line) => sample_from(line, &mut text, options)?,
+        None => sample(&mut text, options)?,
+    };
     let splitter = Splitter {
         delimiter,
         quotes: true,
@@ -47,7 +49,6 @@ pub fn open(mut text: Text, path: &Path, packed: bool, options: &TableOptions) -
         torn_tail: options.torn_tail,
         stray_quotes: Lines::default(),
         short: Lines::default(),
-        long_quotes: Lines::default(),
     };
     let header_line = rows.get(at).map_or(0, Row::line);
     let mut row = Row::default();
@@ -64,7 +65,9 @@ pub fn open(mut text: Text, path: &Path, packed: bool, options: &TableOptions) -
         .iter()
         .any(|row| row.cells().any(|cell| cell.contains('\0')));
     ensure!(
-        options.torn_tail || !has_zeros || header::usual_names(&row) > 0,
+        options.torn_tail
+            || !has_zeros
+            || (header::usual_names(&row) > 0 && !row.cells().any(|name| name.contains('\0'))),
         "{NOT_TEXT}"
     );
     let body = rows.get(at + 1..).unwrap_or_default();
@@ -113,6 +116,29 @@ pub fn open(mut text: Text, path: &Path, packed: bool, options: &TableOptions) -
     })
 }
 
+/// As [`sample`], with the header on a given line.
+fn sample_from(line: u64, text: &mut Text, options: &TableOptions) -> Result<Reading> {
+    let splitter = Splitter {
+        delimiter: NO_DELIMITER,
+        quotes: false,
+    };
+    while text.line < line && !(text.is_last() && text.rest().is_empty()) {
+        match splitter.split(text.rest(), text.is_last(), &mut Row::default())? {
+            Some(split) => text.consume(split.len, 1),
+            None => text.extend()?,
+        }
+    }
+    let reading = sample(text, options)?;
+    ensure!(
+        reading.rows.first().is_some_and(|row| row.line == 1),
+        "--header_line {line}: that line is blank, or past the end"
+    );
+    Ok(Reading {
+        header: 0,
+        ..reading
+    })
+}
+
 /// Reads enough of the text to tell how it is laid out, and takes a `sep=` line off it.
 fn sample(text: &mut Text, options: &TableOptions) -> Result<Reading> {
     while !text.is_last() && text.rest().len() < 1 << 20 && text.rest().lines().nth(20).is_none() {
@@ -158,27 +184,24 @@ impl Delimited {
         }
     }
 
-    /// Whether two quotes that seem to enclose a cell are really tokens in a file that quotes nothing, as corpus
-    /// exports do. The sign is that each line, split with no regard to quotes, is exactly as wide as the header.
-    fn quotes_are_text(&mut self, split: Split, row: &Row) -> bool {
+    /// Whether two quotes on different lines are really tokens in a file that quotes nothing, as corpus exports do.
+    /// The sign is that each line, split with no regard to quotes, is exactly as wide as the header.
+    fn quotes_are_text(&self, split: Split) -> bool {
         let delimiter = char::from(self.splitter.delimiter);
         let text = &self.text.rest()[..split.len];
         let lines = || text.split(['\n', '\r']).filter(|line| !line.is_empty());
         if self.width < 2 || !lines().all(|line| line.split(delimiter).count() == self.width) {
             return false;
         }
-        let lone_quote = lines()
-            .next()
-            .is_some_and(|line| line.split(delimiter).any(|cell| cell == "\""));
         // Prose is full of commas, so with those the widths can agree by chance.
-        let telling =
-            delimiter == '\t' || (delimiter != ',' && self.width > 2) || lines().nth(3).is_some();
-        let likely = lone_quote || (split.breaks > 0 && (telling || !self.stray_quotes.is_empty()));
-        let sure = likely && !text.contains("\"\"");
-        if !sure && split.breaks > 0 {
-            self.long_quotes.add(row.line);
-        }
-        sure
+        let telling = delimiter == '\t' || (delimiter != ',' && self.width > 2);
+        let lone_quote = lines().next().is_some_and(|line| {
+            line.split(delimiter)
+                .rev()
+                .skip(usize::from(delimiter == ','))
+                .any(|cell| cell == "\"")
+        });
+        (telling || lone_quote || !self.stray_quotes.is_empty()) && !text.contains("\"\"")
     }
 }
 
@@ -203,8 +226,9 @@ impl RowReader for Delimited {
             (row.torn, row.unclosed) = (true, split.open_quote);
             return Ok(true);
         }
-        let odd = split.breaks > 0 || row.len() != self.width;
-        if odd && !self.ours && self.quotes_are_text(split, row) {
+        // A line that is valid CSV is read as that.
+        let odd = split.breaks > 0 || (split.stray_quote && row.len() != self.width);
+        if odd && !self.ours && self.quotes_are_text(split) {
             self.literal_until = row.line + split.breaks + 1;
             let literal = self.peek(
                 Splitter {
@@ -240,10 +264,6 @@ impl RowReader for Delimited {
         self.short.warn(
             path,
             "fewer cells than the header has; the missing ones count as empty",
-        );
-        self.long_quotes.warn(
-            path,
-            "a cell in quotes runs over several lines that look like rows; if they are, remove or double its quotes",
         );
     }
 }

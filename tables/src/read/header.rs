@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Row;
-use crate::names::is_usual;
+use crate::names::{is_concordance, is_usual};
 
 /// How many rows that are not blank are looked at to find the header and the separator.
 pub const SAMPLE_ROWS: usize = 200;
@@ -12,12 +12,23 @@ const MAX_TITLE_ROWS: usize = 50;
 /// The header's place among the first rows that are not blank.
 pub fn find(rows: &[Row]) -> usize {
     let top = &rows[..rows.len().min(MAX_TITLE_ROWS)];
-    by_names(top).unwrap_or_else(|| by_shape(top, rows))
+    // A concordancer's settings above its header can look like anything.
+    let concordance = top.iter().position(|row| is_concordance(row.cells()));
+    let is_above = |at: &usize| top[..*at].iter().all(|row| usual_names(row) < 2);
+    concordance
+        .filter(is_above)
+        .or_else(|| by_names(top))
+        .unwrap_or_else(|| by_shape(top, rows))
 }
 
 /// How many cells are usual column names.
 pub fn usual_names(row: &Row) -> usize {
-    row.cells().filter(|cell| is_usual(cell)).count()
+    let usual = row.cells().filter(|cell| is_usual(cell)).count();
+    if is_concordance(row.cells()) {
+        usual.max(3)
+    } else {
+        usual
+    }
 }
 
 fn filled(row: &Row) -> usize {

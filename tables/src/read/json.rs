@@ -64,11 +64,16 @@ pub fn open(text: Text, path: &Path, options: &TableOptions) -> Result<Opened> {
         Ok(())
     };
     while objects.next(&mut learn)? {}
-    ensure!(
-        is_array || count != 1 || !all_nested || header.is_empty(),
-        "it is one JSON object of lists or objects, not a list of rows; write an object for each row, \
-         as pandas does with to_json(orient=\"records\")"
-    );
+    if !is_array && count == 1 && all_nested && !header.is_empty() {
+        let mut frame = None;
+        Objects::new(Text::open(path, options)?)?.next(&mut |_, Members(members)| {
+            frame = Some(super::json_frame::open(members)?);
+            Ok(())
+        })?;
+        if let Some(frame) = frame {
+            return Ok(frame);
+        }
+    }
     if let Some(key) = &objects.wrapper {
         notice::warn(
             path,
@@ -112,7 +117,7 @@ impl RowReader for Json {
 }
 
 /// Numbers stay as they are written, and lists and objects stay JSON.
-fn push(row: &mut Row, value: &str) -> Result<()> {
+pub fn push(row: &mut Row, value: &str) -> Result<()> {
     let line = row.line;
     match value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
         Some(plain) if !plain.contains('\\') => row.push(plain),
@@ -304,7 +309,7 @@ fn not_a_numbers(text: &str) -> Vec<usize> {
 }
 
 /// An object's members in order, with their values unparsed.
-struct Members<'a>(Vec<(String, &'a RawValue)>);
+pub struct Members<'a>(pub Vec<(String, &'a RawValue)>);
 
 impl<'de> Deserialize<'de> for Members<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -321,11 +326,6 @@ impl<'de> Visitor<'de> for Members<'de> {
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         while let Some(member) = map.next_entry()? {
-            if self.0.len() == MAX_COLUMNS {
-                return Err(serde::de::Error::custom(
-                    "the keys pass the limit of 65,536 columns",
-                ));
-            }
             self.0.push(member);
         }
         Ok(self)

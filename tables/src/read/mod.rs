@@ -4,6 +4,7 @@ mod delimited;
 mod encoding;
 mod header;
 mod json;
+mod json_frame;
 mod memory;
 #[cfg(feature = "parquet")]
 mod parquet;
@@ -11,6 +12,7 @@ mod row;
 mod sheet;
 mod sniff;
 mod split;
+mod survey;
 mod text;
 mod unpack;
 mod workbook;
@@ -21,7 +23,7 @@ use std::path::Path;
 pub use self::row::Row;
 pub use self::sniff::parse_delimiter;
 use self::text::Text;
-pub use self::text::read_text;
+pub use self::text::{decode_text, read_text};
 use crate::error::{Result, bail, ensure};
 use crate::notice::{self, Lines};
 use crate::source::Location;
@@ -36,6 +38,8 @@ pub struct TableOptions {
     pub delimiter: Option<u8>,
     /// A workbook's sheet, by name or by number from 1.
     pub sheet: Option<String>,
+    /// The line, or a sheet's row, that holds the names of the columns, from 1.
+    pub header_line: Option<u64>,
     /// We wrote the file, so its quotes can be trusted and the spreadsheet guard is taken off.
     pub ours: bool,
     /// The writer may have been killed: the last row can be [torn](Row::is_torn), and the header empty.
@@ -111,6 +115,8 @@ pub struct Table {
     ours: bool,
     repeated_headers: Lines,
     rules: Lines,
+    /// The rows that were read to look for more header rows; `None` until that is done.
+    ahead: Option<Vec<Row>>,
 }
 
 impl Table {
@@ -155,6 +161,7 @@ impl Table {
             ours,
             repeated_headers: Lines::default(),
             rules: Lines::default(),
+            ahead: (ours || options.torn_tail).then(Vec::new),
         })
     }
 
@@ -195,8 +202,33 @@ impl Table {
 
     /// Reads the next row that is not blank; `false` at the end.
     pub fn read(&mut self, row: &mut Row) -> Result<bool, Error> {
-        self.next_row(row)
+        self.next_data_row(row)
             .map_err(|cause| cause.reading(self.source.name()))
+    }
+
+    fn next_data_row(&mut self, row: &mut Row) -> Result<bool> {
+        if self.ahead.is_none() {
+            let mut first = Vec::new();
+            while first.len() < survey::MAX_ROWS && self.next_row(row)? {
+                first.push(row.clone());
+            }
+            let mut skipped = Lines::default();
+            let count = survey::header_rows(self.header(), &first);
+            first.drain(..count).for_each(|row| skipped.add(row.line));
+            skipped.warn(
+                self.source.name(),
+                "skipped as a survey tool's further header rows",
+            );
+            first.reverse();
+            self.ahead = Some(first);
+        }
+        match self.ahead.as_mut().and_then(Vec::pop) {
+            Some(next) => {
+                *row = next;
+                Ok(true)
+            }
+            None => self.next_row(row),
+        }
     }
 
     fn next_row(&mut self, row: &mut Row) -> Result<bool> {
@@ -273,7 +305,13 @@ fn open_format(path: &Path, options: &TableOptions) -> Result<Opened> {
             catch_panic(|| workbook::open(workbook::open_xls(file()?)?, path, options))
         }
         #[cfg(feature = "parquet")]
-        [b'P', b'A', b'R', b'1', ..=0x1f, ..] => catch_panic(|| parquet::open(file()?)),
+        [b'P', b'A', b'R', b'1', ..=0x1f, ..] => {
+            ensure!(
+                options.header_line.is_none(),
+                "it is Parquet, which names its own columns; leave out --header_line"
+            );
+            catch_panic(|| parquet::open(file()?))
+        }
         #[cfg(not(feature = "parquet"))]
         [b'P', b'A', b'R', b'1', ..=0x1f, ..] => {
             bail!("it is Parquet, and this build lacks the parquet feature")
@@ -281,6 +319,15 @@ fn open_format(path: &Path, options: &TableOptions) -> Result<Opened> {
         [0xfd, b'7', b'z', ..] | [b'7', b'z', 0xbc, ..] | [b'B', b'Z', b'h', _, b'1', b'A', ..] => {
             bail!("only gzip and zstd are unpacked; unpack it first")
         }
+        [b'$', b'F', b'L', b'2' | b'3', ..] => {
+            bail!("it is an SPSS file; in SPSS, export it as CSV or Excel, with value labels")
+        }
+        [b'<', b's', b't', b'a', b't', b'a', b'_', ..] | [113..=115, 1 | 2, 1, 0, ..] => {
+            bail!("it is a Stata file; in Stata, run `export delimited using table.csv`")
+        }
+        [b'X', b'\n', 0, 0, ..] | [b'R', b'D', b'X', _, b'\n', ..] => bail!(
+            "it is R's own format; in R, run `write.csv(table, \"table.csv\", row.names = FALSE)`"
+        ),
         [b'%', b'P', b'D', b'F', ..] => bail!("it is a PDF; save the table as CSV or XLSX"),
         _ => open_text(path, packed, options),
     }
@@ -302,6 +349,10 @@ fn open_text(path: &Path, packed: bool, options: &TableOptions) -> Result<Opened
         "it is HTML or XML; open it in a spreadsheet and save it as CSV or XLSX"
     );
     if json::starts(text.rest()) {
+        ensure!(
+            options.header_line.is_none(),
+            "it is JSON, which names its own columns; leave out --header_line"
+        );
         json::open(text, path, options)
     } else {
         delimited::open(text, path, packed, options)

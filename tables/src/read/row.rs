@@ -119,6 +119,16 @@ impl Row {
         Ok(())
     }
 
+    /// Puts `cell` in a column, which may be past the last.
+    pub(super) fn set(&mut self, column: usize, cell: &str) -> Result<()> {
+        while self.len() <= column {
+            self.push("")?;
+        }
+        self.push(cell)?;
+        self.cells.swap_remove(column);
+        Ok(())
+    }
+
     /// Adds an empty cell before the others.
     pub(super) fn push_front(&mut self) {
         self.cells.insert(0, 0..0);

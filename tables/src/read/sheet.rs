@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::path::Path;
 
-use calamine::{Data, ExcelDateTime, Reader, Sheets};
+use calamine::{Data, Dimensions, ExcelDateTime, Reader, Sheets};
 
 use super::Row;
 use super::unpack::{MAX_UNPACKED, PAST_MAX_UNPACKED};
@@ -32,6 +32,42 @@ impl Sheet {
             .fill(book, name)
             .map_err(Cause::explain(&format!("sheet {}", quote(name))))?;
         Ok(sheet)
+    }
+
+    /// Gives each row from `first` on the values of the cells that are merged over it from such a row above.
+    pub fn fill_merged(&mut self, book: &mut Book, first: usize) -> Result<()> {
+        let merged: Vec<Dimensions> = match book {
+            Sheets::Xlsx(book) => book
+                .merge_cells_by_sheet_name(&self.name)
+                .map_err(Cause::explain(DAMAGED))?,
+            Sheets::Xlsb(book) => book
+                .merge_cells_by_sheet_name(&self.name)
+                .map_err(Cause::explain(DAMAGED))?,
+            Sheets::Xls(book) => book
+                .merge_cells_by_sheet_name(&self.name)
+                .map_err(Cause::explain(DAMAGED))?,
+            Sheets::Ods(_) => Vec::new(),
+        };
+        let rows = self.rows.get_mut(first..).unwrap_or_default();
+        for Dimensions {
+            start: (top, column),
+            end: (bottom, _),
+        } in merged
+        {
+            let Ok(at) = rows.binary_search_by_key(&(u64::from(top) + 1), Row::line) else {
+                continue;
+            };
+            let value = rows[at].get(column as usize).to_owned();
+            for row in rows[at + 1..]
+                .iter_mut()
+                .take_while(|row| row.line <= u64::from(bottom) + 1)
+            {
+                self.bytes += value.len() as u64 + 16 * u64::from(column + 1);
+                ensure!(self.bytes <= MAX_UNPACKED, "{PAST_MAX_UNPACKED}");
+                row.set(column as usize, &value)?;
+            }
+        }
+        Ok(())
     }
 
     fn fill(&mut self, book: &mut Book, name: &str) -> Result<()> {

@@ -3,16 +3,17 @@
 use std::io::{Cursor, Read};
 use std::path::Path;
 
-use encoding_rs::{Decoder, DecoderResult, Encoding};
+use encoding_rs::Encoding;
 
 use super::split::line_breaks;
 use super::unpack::{self, Bytes, CHUNK};
 use super::{TableOptions, encoding};
-use crate::error::{Cause, Error, Result, bail};
+use crate::error::{Error, Result, bail};
 
 pub struct Text {
     bytes: Bytes,
-    decoder: Decoder,
+    /// The start of a character that the last chunk cut.
+    partial: Vec<u8>,
     window: String,
     /// Where in the window the unread text starts.
     start: usize,
@@ -39,12 +40,10 @@ impl Text {
     }
 
     fn new(bytes: Bytes, (encoding, bom): (&'static Encoding, bool), torn_tail: bool) -> Self {
-        let decoder = encoding.new_decoder_with_bom_removal();
-        let window = String::new();
         Self {
-            bytes,
-            decoder,
-            window,
+            bytes: encoding::decode(bytes, encoding),
+            partial: Vec::new(),
+            window: String::new(),
             start: 0,
             state: State::Reading,
             torn_tail,
@@ -90,22 +89,28 @@ impl Text {
         while self.state == State::Reading && self.window.len() <= goal {
             let chunk = unpack::take(&mut self.bytes, CHUNK)?;
             let last = chunk.is_empty();
-            self.window.reserve(
-                self.decoder
-                    .max_utf8_buffer_length_without_replacement(chunk.len())
-                    .unwrap_or(0),
-            );
-            let (result, _) =
-                self.decoder
-                    .decode_to_string_without_replacement(&chunk, &mut self.window, last);
-            self.state = match result {
-                DecoderResult::InputEmpty if last => State::Ended,
-                DecoderResult::InputEmpty => State::Reading,
-                _ if last && self.torn_tail => {
+            self.partial.extend(chunk);
+            let (valid, error) = match str::from_utf8(&self.partial) {
+                Ok(text) => (text, None),
+                Err(error) => (
+                    self.partial
+                        .utf8_chunks()
+                        .next()
+                        .map_or("", |chunk| chunk.valid()),
+                    Some(error),
+                ),
+            };
+            self.window.push_str(valid);
+            self.partial.drain(..valid.len());
+            self.state = match error {
+                Some(error) if error.error_len().is_some() => State::Malformed,
+                _ if !last => State::Reading,
+                None => State::Ended,
+                Some(_) if self.torn_tail => {
                     self.window.push(char::REPLACEMENT_CHARACTER);
                     State::Ended
                 }
-                _ => State::Malformed,
+                Some(_) => State::Malformed,
             };
         }
         Ok(())
@@ -124,19 +129,28 @@ pub fn read_text(path: &Path) -> Result<String, Error> {
         if bytes.len() as u64 > MAX {
             bail!("it is longer than the limit of 512 MiB");
         }
-        let found = encoding::detect(path, &bytes[..], &TableOptions::default());
-        let advice = "it is not plain text in one encoding; save it as UTF-8";
-        let mut text = Text::new(
-            Box::new(Cursor::new(bytes)),
-            found.map_err(|_| Cause::Content(advice.to_owned()))?,
-            false,
-        );
-        while !text.is_last() {
-            if text.extend().is_err() {
-                bail!("line {}: {advice}", 1 + line_breaks(text.rest().as_bytes()));
-            }
-        }
-        Ok(text.rest().replace("\r\n", "\n").replace('\r', "\n"))
+        decode(path, bytes)
     };
     read().map_err(|cause| cause.reading(path))
+}
+
+/// [`read_text`], for bytes that are already read. Messages call them `name`.
+pub fn decode_text(name: &Path, bytes: Vec<u8>) -> Result<String, Error> {
+    decode(name, bytes).map_err(|cause| cause.reading(name))
+}
+
+fn decode(name: &Path, bytes: Vec<u8>) -> Result<String> {
+    let found = encoding::detect(name, &bytes[..], &TableOptions::default())?;
+    let mut text = Text::new(Box::new(Cursor::new(bytes)), found, false);
+    let mut is_valid = true;
+    while is_valid && !text.is_last() {
+        is_valid = text.extend().is_ok();
+    }
+    let text = text.rest();
+    // Zeros are UTF-16 with no mark, or what PowerShell's `>>` has appended to UTF-8.
+    if let Some(fault) = text.find('\0').or((!is_valid).then_some(text.len())) {
+        let line = 1 + line_breaks(&text.as_bytes()[..fault]);
+        bail!("line {line}: it is not plain text in one encoding; save it as UTF-8");
+    }
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }

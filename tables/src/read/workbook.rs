@@ -98,7 +98,20 @@ pub fn open(mut book: Book, path: &Path, options: &TableOptions) -> Result<Opene
         }
         None => choose(&mut book, path)?,
     };
-    let at = header_of(&sheet);
+    let at = match options.header_line {
+        None => header_of(&sheet),
+        Some(line) => sheet
+            .rows
+            .binary_search_by_key(&line, Row::line)
+            .map_err(|_| {
+                Cause::Content(format!(
+                    "--header_line {line}: that row is blank, or past the end"
+                ))
+            })?,
+    };
+    if !sheet.rows.is_empty() {
+        sheet.fill_merged(&mut book, at + 1)?;
+    }
     let body = sheet.rows.split_off((at + 1).min(sheet.rows.len()));
     let mut top = sheet.rows.pop().unwrap_or_default();
     // A sheet has no separators to go astray, so a value under no name is simply one more column.

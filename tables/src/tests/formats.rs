@@ -205,7 +205,7 @@ fn json_as_python_and_pandas_write_it() {
         "text¦a¦b / NaN¦¦ / ž¦¦",
         "",
     );
-    refuses(r#"{"text":NaNa}"#, "invalid JSON");
+    reads(r#"{"text":NaNa}"#, "text¦label / a¦X / b¦Y", "");
     refuses(
         r#"{"text":{"0":"a","1":"b"},"label":{"0":"X","1":"Y"}}"#,
         "not a list of rows",

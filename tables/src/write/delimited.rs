@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use csv_core::{Terminator, WriterBuilder};
 
 use crate::Form;
-use crate::cell::needs_guard;
+use crate::cell::{needs_guard, unguard};
 
 /// Writes rows of delimited text into a buffer.
 #[derive(Clone, Copy, Debug)]
@@ -18,6 +18,11 @@ impl CellWriter {
     /// With `guard`, a cell that a spreadsheet would run gets a leading `'`.
     pub fn new(form: Form, guard: bool) -> Self {
         Self { form, guard }
+    }
+
+    /// A cell that this writer has written, as it was given.
+    pub fn unguarded<'a>(&self, cell: &'a str) -> &'a str {
+        if self.guard { unguard(cell) } else { cell }
     }
 
     /// Writes what goes before the header.
