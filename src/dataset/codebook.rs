@@ -103,7 +103,8 @@ pub fn read_codebook(path: &Path) -> Result<String> {
 
 /// A label on each line, with or without a definition, a bullet and a heading.
 fn read_plain(path: &Path, ending: &str) -> Result<String> {
-    let text = read_text(path)?;
+    // Text copied from a page has no-break spaces.
+    let text = read_text(path)?.replace(['\u{a0}', '\u{202f}'], " ");
     let is_entry = |line: &&str| !line.trim().is_empty() && !line.starts_with("```");
     let without_bullet = |line| {
         ["- ", "* ", "• "]

@@ -205,14 +205,16 @@ fn json_as_python_and_pandas_write_it() {
         "text¦a¦b / NaN¦¦ / ž¦¦",
         "",
     );
-    reads(r#"{"text":NaNa}"#, "text¦label / a¦X / b¦Y", "");
-    refuses(
+    refuses(r#"{"text":NaNa}"#, "invalid JSON");
+    reads(
         r#"{"text":{"0":"a","1":"b"},"label":{"0":"X","1":"Y"}}"#,
-        "not a list of rows",
+        "text¦label / a¦X / b¦Y",
+        "",
     );
-    refuses(
+    reads(
         r#"{"text":["a","b"],"label":["X","Y"]}"#,
-        "not a list of rows",
+        "text¦label / a¦X / b¦Y",
+        "",
     );
     reads(r#"[{"text":["a"]}]"#, "text / [\"a\"]", "");
 }
