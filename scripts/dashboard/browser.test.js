@@ -60,6 +60,18 @@ before(async () => {
   scored("close", 88);
   scored("worst", 60);
   labelmill("dashboard", "--output", "all.html");
+  for (const tone of ["politely", "briefly"]) {
+    const cwd = path.join(folder, "it's a study", tone);
+    fs.mkdirSync(cwd, { recursive: true });
+    const flags = ["--provider", "baseline", "--input", "../../markup.csv", "--output", "same.csv"];
+    execFileSync(binary, [...flags, "--system_prompt", `You label each of these texts ${tone}`], {
+      cwd,
+      env,
+      stdio: "pipe",
+    });
+  }
+  fs.rmSync(path.join(folder, "it's a study/briefly/same.csv"));
+  labelmill("dashboard", "it's a study", "--output", "study.html");
   labelmill("dashboard", "--output", "public.html", "--no_rows");
   browser = await chromium.launch({
     executablePath: process.env.CHROMIUM ?? installed("chromium", "chromium-browser", "google-chrome"),
@@ -74,7 +86,8 @@ after(async () => {
 /** Every test also fails on a console error, a request for anything but the page, or markup that ran. */
 function visit(name, file, steps, options = {}) {
   test(name, async () => {
-    const url = pathToFileURL(path.join(folder, file)).href;
+    const [base, hash = ""] = file.split(/(?=#)/);
+    const url = pathToFileURL(path.join(folder, base)).href;
     const page = await browser.newPage({ offline: true, ...options });
     const faults = [];
     page.on(
@@ -90,7 +103,7 @@ function visit(name, file, steps, options = {}) {
         faults.push(request.url()),
     );
     try {
-      await page.goto(url);
+      await page.goto(url + hash);
       await steps(page);
       assert.deepEqual(await page.evaluate(() => [window.ran, document.images.length]), [undefined, 0]);
     } finally {
@@ -194,7 +207,7 @@ for (const [name, options] of [
   visit(`every view draws and fits the screen: ${name}`, "all.html", steps, options);
 }
 
-const pwsh = installed("pwsh");
+const [pwsh, bash, zsh] = ["pwsh", "bash", "zsh"].map((name) => installed(name));
 const SHELLS = [
   ["macOS, Linux", (script) => execute("sh", script)],
   ["PowerShell 7", pwsh && ((script) => execute(pwsh, "-NoProfile", "-File", script))],
@@ -236,6 +249,68 @@ for (const [shell, run] of SHELLS) {
     assert.deepEqual(config, { ...config, ...typed, confusion_heatmap: false });
   });
 }
+
+for (const [name, shell, run] of [
+  ["bash", "macOS, Linux", bash && ((script) => execute(bash, script))],
+  ["zsh", "macOS, Linux", zsh && ((script) => execute(zsh, "-f", script))],
+  ["PowerShell", ...SHELLS[1]],
+]) {
+  const title = `a command made from a run in a subfolder works from anywhere: ${name}`;
+  if (!run) {
+    test(title, { skip: `${name} is not installed` });
+    continue;
+  }
+  visit(title, "study.html#view=builder&mode=resume", async (page) => {
+    const value = await page.locator("#earlier option", { hasText: "politely" }).getAttribute("value");
+    await page.locator("#earlier").selectOption(value);
+    await page.locator("#start").click();
+    await page.locator("#command", { hasText: "markup.csv" }).waitFor();
+    await page.getByText(shell, { exact: true }).click();
+    await page.locator("#flag-output").fill(`${name}.csv`);
+    const command = await page.locator("#command").textContent();
+    assert.doesNotMatch(command, /--resume/);
+    write("again.ps1", command);
+    run("again.ps1");
+    assert.ok(fs.existsSync(path.join(folder, "it's a study/politely", `${name}.csv`)));
+  });
+}
+
+visit(
+  "runs of one name are told apart, and a lost CSV or run is named",
+  "study.html#run=nowhere",
+  async (page) => {
+    assert.match(await page.locator("main .warning").first().textContent(), /“nowhere” is not in this page/);
+    await page.locator("main .run", { hasText: "…politely, politely/same.csv" }).first().waitFor();
+    await page.locator("main .run", { hasText: "…briefly, briefly/same.csv" }).first().locator("a").click();
+    await page.locator(".matrix button").first().click();
+    assert.match(await page.locator("dialog").textContent(), /CSV is gone/);
+  },
+);
+
+visit(
+  "a typed date is one step back, and clearing keeps the focus near",
+  "all.html#task=ties",
+  async (page) => {
+    await page.locator("input[type=date]").first().focus();
+    await page.keyboard.type("01012026", { delay: 30 });
+    assert.match(page.url(), /from=2026-01-01/);
+    await page.goBack();
+    assert.match(page.url(), /#task=ties$/);
+    await page.getByRole("button", { name: "Clear filters" }).press("Enter");
+    await page.getByRole("button", { name: "Clear filters" }).waitFor({ state: "hidden" });
+    assert.equal(await page.locator("search :focus").count(), 1);
+  },
+);
+
+visit(
+  "no figure of the labels table is cut on a phone",
+  "all.html#run=tickets",
+  async (page) => {
+    const table = page.locator(".tall-tables .scroll").first();
+    assert.ok(await table.evaluate((frame) => frame.scrollWidth <= frame.clientWidth));
+  },
+  { viewport: { width: 360, height: 740 } },
+);
 
 visit("the builder starts from an earlier run, and resumes an unfinished one", "all.html", async (page) => {
   const command = () => page.locator("#command").textContent();

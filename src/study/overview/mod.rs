@@ -225,7 +225,11 @@ fn places(run: &Run) -> (String, String) {
         .map(|folder| log.with_file_name("").join(folder))
         .filter(|folder| folder.is_dir() && !run.is_bundled());
     let folder = paths::resolved(&folder.unwrap_or_default());
-    let csv = paths::resolved(&run.artifacts.csv);
+    let csv = if run.artifacts.csv.is_file() {
+        paths::resolved(&run.artifacts.csv)
+    } else {
+        folder.join(plain(at(&run.metrics, "source_output_csv")))
+    };
     let output = if run.is_zipped() {
         run.place()
     } else {

@@ -1,6 +1,6 @@
 // A form that writes a labelmill command.
 
-import { SHELLS, commandLine, problems } from "./command.js";
+import { FOLDER, SHELLS, commandLine, problems } from "./command.js";
 import { card, fill, h, segmented } from "./dom.js";
 import { field, suggestions } from "./fields.js";
 import { data, departures, flagsByName, runName, runsById } from "./runs.js";
@@ -56,7 +56,7 @@ const forms = { run: recalledForm("run"), resume: recalledForm("resume"), score:
 function recalledForm(form) {
   const stored = Object.entries(recall(`form.${form}`) ?? {});
   return Object.fromEntries(
-    stored.filter(([name, value]) => flagsByName.has(name) && typeof value === "string"),
+    stored.filter(([name, value]) => (name === FOLDER || flagsByName.has(name)) && typeof value === "string"),
   );
 }
 
@@ -64,7 +64,7 @@ function recalledForm(form) {
 export function builderView() {
   const origin = runsById.get(address().get("start") ?? "");
   if (origin) {
-    startFrom(origin.config, origin.output);
+    startFrom(origin.config, origin.output, origin.folder);
     history.replaceState(null, "", link({ start: null }));
   }
   const key = chosen("mode", MODES);
@@ -105,14 +105,18 @@ export function builderView() {
 /**
  * @param {Config} config
  * @param {string} output
+ * @param {string} [folder] what the paths are relative to
  */
-function startFrom(config, output) {
+function startFrom(config, output, folder = "") {
   forms.run = departures(config);
   delete forms.run.load_params;
   // dhAIBench stores the name of the cache that a run made, which is gone by now.
   if (forms.run.create_gemini_cache) delete forms.run.gemini_cached_content;
   [forms.resume, forms.score] = [{ output }, { input: output }];
-  for (const [form, values] of Object.entries(forms)) remember(`form.${form}`, values);
+  for (const [form, values] of Object.entries(forms)) {
+    values[FOLDER] = folder;
+    remember(`form.${form}`, values);
+  }
 }
 
 /**
@@ -128,7 +132,14 @@ function origins(origin, redraw) {
   const earlier = h("select", { id: "earlier", "aria-label": "Earlier run" }, groups);
   const start = h(
     "button",
-    { id: "start", onclick: () => go({ start: earlier.value }) },
+    {
+      id: "start",
+      onclick: () =>
+        go({
+          start: earlier.value,
+          mode: runsById.get(earlier.value)?.finished ? "run" : chosen("mode", MODES),
+        }),
+    },
     "Start from this run",
   );
   const fault = h("span", { class: "problem", role: "alert" });
@@ -239,7 +250,7 @@ function commandPanel(current, required) {
     },
   );
   const hint =
-    "With --dry_run, the command shows the exact prompt, its tokens and the likely cost, and sends nothing. Keys go in the environment or in .env, never here.";
+    "Paths are relative to the folder in which you paste it, unless it starts by going to another. With --dry_run, the command shows the exact prompt, its tokens and the likely cost, and sends nothing. Keys go in the environment or in .env, never here.";
   const actions = h(
     "div",
     { class: "controls" },
@@ -248,7 +259,7 @@ function commandPanel(current, required) {
   );
   update();
   return {
-    element: card("Your command", null, picker, text, faults, actions, h("p", { class: "note" }, hint)),
+    element: card("Your command", null, picker, actions, text, faults, h("p", { class: "note" }, hint)),
     update,
   };
 }

@@ -8,6 +8,9 @@ import { flagsByName, isDefault } from "./runs.js";
 /** Words that mean nothing special to any of the shells. */
 const BARE = /^(--[\w-]+|[\w./][\w./:-]*)$/;
 
+/** Among the values, the folder that the paths are relative to. No flag has this name. */
+export const FOLDER = "@folder";
+
 export const SHELLS = {
   sh: { name: "macOS, Linux", quote: quoteForSh, continuation: "\\" },
   powershell: { name: "PowerShell 7", quote: quoteForPowerShell, continuation: "`" },
@@ -49,7 +52,12 @@ export function commandLine(values, shell) {
       .map((word) => (BARE.test(word) ? word : quote(word)))
       .join(" "),
   );
-  return ["labelmill run", ...options].join(` ${continuation}\n  `);
+  const command = ["labelmill run", ...options].join(` ${continuation}\n  `);
+  const folder = values[FOLDER];
+  if (!folder) return command;
+  return shell === "sh"
+    ? `cd ${quoteForSh(folder)} &&\n${command}`
+    : `Set-Location -ErrorAction Stop -LiteralPath ${quoteForPowerShell(folder)}; ${command}`;
 }
 
 /** @param {Values} values */

@@ -2,7 +2,7 @@
 
 import { fill, h } from "./dom.js";
 import { data } from "./runs.js";
-import { address, go } from "./state.js";
+import { address, go, link } from "./state.js";
 
 /** @import { Run } from "./types" */
 
@@ -26,9 +26,15 @@ export function filteredRuns() {
 /** Made once and then kept in step with the address, so that an open menu stays open. */
 export function filterBar() {
   const controls = [...Object.keys(FACETS).map(facetMenu), dayField("from", "From"), dayField("to", "To")];
-  const clear = h("button", { class: "quiet", onclick: () => go(NO_FILTERS) }, "Clear filters");
+  const onclick = () => {
+    // The button is about to be hidden.
+    element.querySelector("summary")?.focus();
+    go(NO_FILTERS);
+  };
+  const clear = h("button", { class: "quiet", onclick }, "Clear filters");
   const status = h("span", { class: "note", role: "status" });
   const elements = controls.map(({ element }) => element);
+  /** @type {HTMLElement} */
   const element = h("search", { class: "filters", "aria-label": "Filters" }, elements, clear, status);
   const update = () => {
     for (const control of controls) control.update();
@@ -89,7 +95,15 @@ function facetMenu(name) {
  * @param {string} caption
  */
 function dayField(name, caption) {
-  const input = h("input", { type: "date", onchange: () => go({ [name]: input.value || null }) });
+  // Each digit of a year is a change, but all that is typed at one go is one step of the history.
+  let typed = "";
+  const onchange = () => {
+    const next = link({ [name]: input.value || null });
+    if (location.hash === typed) location.replace(next);
+    else location.hash = next;
+    typed = location.hash || "#";
+  };
+  const input = h("input", { type: "date", onchange, onblur: () => (typed = "") });
   const update = () => {
     const day = address().get(name) ?? "";
     if (input.value !== day) input.value = day;

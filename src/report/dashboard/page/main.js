@@ -54,11 +54,18 @@ function drawPage() {
   else if (runs.length || view === "builder")
     fill(stage, h("h1", { class: "unseen" }, VIEWS[view].name), VIEWS[view].draw(runs));
   else fill(stage, empty("No run matches. ", h("a", { href: link(NO_FILTERS) }, "Clear the filters")));
+  if (!run && address().has("run")) {
+    const missing = `The run “${address().get("run")}” is not in this page. It may have been moved or deleted.`;
+    stage.prepend(h("p", { class: "warning", role: "status" }, missing));
+  }
   document.title = `${run ? runName(run) : VIEWS[view].name} · labelmill`;
 
   const page = run ? `run ${run.id}` : view;
   const moved = shownPage !== "" && page !== shownPage;
-  (document.getElementById(focused ?? "") ?? (moved ? stage : null))?.focus({ preventScroll: true });
+  (
+    document.getElementById(focused ?? "") ??
+    (moved || (shownPage && document.activeElement === document.body) ? stage : null)
+  )?.focus({ preventScroll: true });
   if (moved) scrollTo(0, 0);
   shownPage = page;
 }

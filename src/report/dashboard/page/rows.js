@@ -2,7 +2,8 @@
 
 import { empty, h } from "./dom.js";
 import { counted, percent, whole } from "./format.js";
-import { data } from "./runs.js";
+import { data, runsById } from "./runs.js";
+import { address } from "./state.js";
 
 /** @import { Row } from "./types" */
 
@@ -39,6 +40,8 @@ export function openRows(title, rows, total) {
 
 export function capNote() {
   if (!data.caps) return "This page was made with --no_rows, so it holds no text.";
+  if (runsById.get(address().get("run") ?? "")?.gone)
+    return "The run’s CSV is gone, so its rows cannot be shown. The figures are those that were stored.";
   const { cell, run, characters } = data.caps;
   return `The page holds at most ${cell} rows of a cell of the matrix and ${whole(run)} of a run, with texts cut at ${whole(characters)} characters. The run’s CSV has them all.`;
 }

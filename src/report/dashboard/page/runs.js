@@ -55,16 +55,54 @@ function tellApart(siblings) {
   const phrases = settings.map((own) =>
     differing
       .filter(({ name }) => name in own)
-      .map(({ name }) => (own[name] === "true" ? name : `${name} ${shortened(own[name], 20)}`))
+      .map(({ name }) =>
+        own[name] === "true"
+          ? name
+          : `${name} ${differingPart(
+              own[name],
+              settings.map((other) => other[name]),
+            )}`,
+      )
       .join(", "),
   );
   return siblings.map((run, place) => {
-    const twins = siblings.filter((_, other) => phrases[other] === phrases[place]);
-    twins.sort((a, b) => Date.parse(a.started ?? "") - Date.parse(b.started ?? "") || 0);
+    const alike = siblings.filter((_, other) => phrases[other] === phrases[place]);
+    alike.sort((a, b) => Date.parse(a.started ?? "") - Date.parse(b.started ?? "") || 0);
     // A stem without `__` is a name that the user chose.
-    const stamp = twins.length > 1 && (run.stem.includes("__") ? `run ${twins.indexOf(run) + 1}` : run.id);
+    const name = run.stem.includes("__") ? `run ${alike.indexOf(run) + 1}` : run.id;
+    const stamp = pathAmongNamesakes(run, siblings) || (alike.length > 1 && name);
     return [run, [phrases[place] || (differing.length > 0 && "defaults"), stamp].filter(Boolean).join(", ")];
   });
+}
+
+/**
+ * A value from the word in which it first differs from the others.
+ * @param {string} value
+ * @param {(string | undefined)[]} all
+ */
+function differingPart(value, all) {
+  const others = all.filter((other) => other !== undefined && other !== value);
+  const words = value.split(" ");
+  const first = words.findIndex((word, place) => others.some((other) => other?.split(" ")[place] !== word));
+  const from = value.length <= 20 || !others.length ? 0 : first < 0 ? words.length - 1 : first;
+  return (from > 0 ? "…" : "") + shortened(words.slice(from).join(" "), 20);
+}
+
+/**
+ * Where another run's file has the same name: the end of the path that tells them apart.
+ * @param {Run} run
+ * @param {Run[]} siblings
+ */
+function pathAmongNamesakes(run, siblings) {
+  const ending = (/** @type {Run} */ { folder, output }, /** @type {number} */ parts) =>
+    `${folder}/${output}`.split("/").slice(-parts).join("/");
+  const namesakes = siblings.filter(
+    (other) => other !== run && run.output && ending(other, 1) === ending(run, 1),
+  );
+  const parts = [2, 3, 4].find((parts) =>
+    namesakes.every((other) => ending(other, parts) !== ending(run, parts)),
+  );
+  return namesakes.length && parts ? ending(run, parts) : "";
 }
 
 /** @param {Run} run */

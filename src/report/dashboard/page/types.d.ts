@@ -28,6 +28,10 @@ export interface Run {
   finished: boolean;
   /** How many different settings answered its rows: more than one if it was resumed with changes. */
   configurations: number;
+  /** Its CSV has been deleted. */
+  gone: boolean;
+  /** Where it was started, which `output` and the paths in `config` are relative to. Empty under --no_rows. */
+  folder: string;
   output: string;
   files: { name: string; href: string }[];
   config: Config;
