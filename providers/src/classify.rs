@@ -34,7 +34,9 @@ const BAD_MODEL: [&str; 5] = [
     "DeploymentNotFound",
     "not_found_error",
 ];
-const FILTERED: [&str; 5] = [
+const FILTERED: [&str; 7] = [
+    "bio_policy",
+    "misalignment_policy_violation",
     "content_filter",
     "content_policy_violation",
     "ResponsibleAIPolicyViolation",
@@ -78,7 +80,7 @@ const REFUSALS: [&str; 19] = [
 
 /// An error as a provider reported it.
 #[derive(Debug, Default)]
-pub(crate) struct Complaint {
+pub(crate) struct ApiError {
     /// The HTTP status, or the code inside a 200.
     pub status: u16,
     http_status: u16,
@@ -91,7 +93,7 @@ pub(crate) struct Complaint {
     should_retry: Option<bool>,
 }
 
-impl Complaint {
+impl ApiError {
     pub fn read(http_status: u16, headers: &HeaderMap, body: &str) -> Self {
         let json: Value = serde_json::from_str(body).unwrap_or_default();
         let json = json.get(0).unwrap_or(&json);
@@ -205,6 +207,14 @@ impl Complaint {
                 .any(|sign| message.contains(sign))
     }
 
+    /// Whether this is Google's 400 that names nothing.
+    pub fn is_unexplained(&self) -> bool {
+        self.status == 400
+            && self
+                .message
+                .contains("Request contains an invalid argument")
+    }
+
     /// Whether a Gemini cache has lapsed.
     pub fn lost_cache(&self) -> bool {
         let message = self.message.to_lowercase().replace([' ', '_'], "");
@@ -213,7 +223,7 @@ impl Complaint {
     }
 
     /// Which of the fields that were sent is being refused. Each comes with its dotted wire names.
-    pub fn culprit<'a, T>(&self, sent: impl IntoIterator<Item = (T, &'a str)>) -> Option<T> {
+    pub fn refused_field<'a, T>(&self, sent: impl IntoIterator<Item = (T, &'a str)>) -> Option<T> {
         let message = self.message.to_lowercase();
         let about_the_row = self.has(&TOO_LONG)
             || self.has(&FILTERED)
@@ -273,13 +283,24 @@ impl Complaint {
             ]
             .iter()
             .any(|start| self.message.starts_with(start));
+        // Google reports one as a rate limit, and Groq a day's quota.
+        let said = |signs: [&str; 2]| {
+            self.status == 429 && signs.iter().any(|sign| self.message.contains(sign))
+        };
+        let no_credit = no_credit || said(["spending cap", "prepayment credits are depleted"]);
+        let daily_quota = self.daily_quota || said(["per day (TPD)", "per day (RPD)"]);
         // Together reports an overlong row as 403.
         let overflow = self.status == 403 && self.message.contains("max_new_tokens");
         let kind = match self.status {
             300..400 => {
                 return halt("redirects are not followed, so give the final address as --base_url");
             }
-            _ if self.daily_quota => {
+            // No wait helps a request that is larger than the whole allowance.
+            429 if self.message.starts_with("Request too large") => {
+                let advice = "send less in one request, lower --max_output_tokens, or raise the account's limit";
+                return (FaultKind::Rejected, Some(advice.to_owned()));
+            }
+            _ if daily_quota => {
                 return halt(
                     "the daily quota is used up, so continue with --resume after it resets",
                 );
@@ -320,6 +341,20 @@ impl Complaint {
         };
         (kind, None)
     }
+}
+
+/// The tokens allowed and requested, if a fault says that one request passes the whole rate limit.
+pub(crate) fn over_minute_limit(message: &str) -> Option<(u64, u64)> {
+    let (_, rest) = message.split_once("Request too large")?;
+    let number_after = |word| {
+        rest.split_once(word)?
+            .1
+            .split(|letter: char| !letter.is_ascii_digit())
+            .next()?
+            .parse()
+            .ok()
+    };
+    number_after("Limit ").zip(number_after("Requested "))
 }
 
 fn key_advice(endpoint: &Endpoint) -> String {

@@ -32,8 +32,12 @@ pub(crate) enum Control {
     RequestyAutoCache,
     /// Anthropic's marks on the shared prefix, which nobody has to ask for.
     CacheControl,
-    /// The Responses API's `store: false`, likewise.
+    /// OpenAI's `store: false`, likewise.
     Store,
+    /// OpenAI's mark on the shared prefix, for the models that cache nothing without it.
+    AutoCacheBreakpoint,
+    /// The standard tier by name, where a project's setting would otherwise choose.
+    DefaultTier,
 }
 
 impl Control {
@@ -58,12 +62,27 @@ impl Control {
             Self::RequestyAutoCache => "requesty_auto_cache",
             Self::CacheControl => "cache_control",
             Self::Store => "store",
+            Self::AutoCacheBreakpoint => "auto_cache_breakpoint",
+            Self::DefaultTier => "default_tier",
         }
     }
 
     /// Whether the user asked for it, so that losing it deserves a warning.
     pub fn is_chosen(self) -> bool {
-        !matches!(self, Self::CacheControl | Self::Store)
+        !matches!(
+            self,
+            Self::CacheControl | Self::Store | Self::AutoCacheBreakpoint | Self::DefaultTier
+        )
+    }
+
+    /// Whether a request's hash covers it. Those that cannot change an answer are left out, except where
+    /// stored caches are already keyed on them.
+    pub fn is_hashed(self, dialect: crate::Dialect) -> bool {
+        match self {
+            Self::AutoCacheBreakpoint | Self::DefaultTier => false,
+            Self::Store => dialect == crate::Dialect::Responses,
+            _ => true,
+        }
     }
 
     /// Whether the log records it when it is sent; the others appear only when dropped.
@@ -120,6 +139,16 @@ pub(crate) fn requested(controls: &Controls) -> Vec<(Control, Value)> {
         ),
         (Control::CacheControl, Some("ephemeral".into())),
         (Control::Store, Some(false.into())),
+        (
+            Control::AutoCacheBreakpoint,
+            (!controls.openai_cache_breakpoint && !controls.openrouter_cache_control)
+                .then(|| "explicit".into()),
+        ),
+        (
+            Control::DefaultTier,
+            matches!(controls.service_tier.as_deref(), None | Some("standard"))
+                .then(|| "default".into()),
+        ),
     ]
     .into_iter()
     .filter_map(|(control, value)| Some((control, value?)))

@@ -17,6 +17,11 @@ pub(crate) fn is_placeholder(value: &str) -> bool {
         || value.ends_with("...")
 }
 
+/// Whether a credential for Vertex is an API key, and not an access token.
+pub(crate) fn is_google_api_key(key: &str) -> bool {
+    key.starts_with("AIza") || key.starts_with("AQ.")
+}
+
 /// The key that the user gave: in the settings, in a file, or in the variable.
 pub(crate) fn find_key(endpoint: &Endpoint, env: &Env) -> Result<Option<String>, SetupError> {
     let settings = &endpoint.settings;
@@ -112,6 +117,7 @@ pub(crate) fn headers(
     }
     if let Some(key) = key {
         let usual = match endpoint.dialect {
+            _ if endpoint.is_vertex() && is_google_api_key(key) => "x-goog-api-key",
             Dialect::Anthropic => "x-api-key",
             Dialect::Gemini if !endpoint.is_vertex() => "x-goog-api-key",
             _ => AUTHORIZATION.as_str(),

@@ -196,7 +196,7 @@ impl Endpoint {
         }
     }
 
-    fn gemini_route(&self) -> String {
+    pub(crate) fn gemini_route(&self) -> String {
         match (self.is_vertex(), publisher_and_model(&self.model)) {
             (true, (publisher, model)) => format!("publishers/{publisher}/models/{model}"),
             (false, _) if self.model.starts_with("tunedModels/") => self.model.clone(),
@@ -228,6 +228,20 @@ impl Endpoint {
             return Err(SetupError::Invalid(
                 "Gemini takes either --reasoning_effort or --thinking_level, not both; leave one out".into(),
             ));
+        }
+        let samples = controls.temperature.is_some() || controls.top_p.is_some();
+        if self.preset.thinking_ignores_sampling
+            && samples
+            && controls.enable_thinking != Some(false)
+        {
+            let problem = format!(
+                "{} ignores --temperature and --top_p while it thinks; add --enable_thinking false",
+                self.preset.name
+            );
+            if self.settings.strict_controls {
+                return Err(SetupError::Invalid(problem));
+            }
+            tracing::warn!("{problem}");
         }
         if let Some(field) = &controls.max_output_field {
             if matches!(field.split('.').next(), Some("" | "model" | "messages")) {
@@ -333,10 +347,16 @@ fn base_text(
     if !preset.base_vars.iter().any(|usual| usual == base_var) {
         return None;
     }
-    let url = preset
-        .base_url
-        .clone()
-        .or_else(|| vertex_base(&settings.model, env).filter(|_| preset.layout == Layout::Vertex));
+    let url = preset.base_url.clone().or_else(|| {
+        let has_api_key = env
+            .get("VERTEX_API_KEY")
+            .is_some_and(crate::credential::is_google_api_key);
+        // An API key belongs to a project, so the address needs none.
+        let keyed = has_api_key.then(|| "https://aiplatform.googleapis.com/v1".to_owned());
+        vertex_base(&settings.model, env)
+            .or(keyed)
+            .filter(|_| preset.layout == Layout::Vertex)
+    });
     Some((url?, format!("the base URL of {}", preset.name)))
 }
 

@@ -7,6 +7,7 @@
 #![warn(clippy::exhaustive_enums, clippy::exhaustive_structs)]
 
 mod address;
+mod attachment;
 mod classify;
 mod client;
 mod control;
@@ -20,16 +21,19 @@ mod inventory;
 mod mask;
 mod message;
 mod model;
+mod network;
 mod plan;
 mod platform;
 mod preset;
 mod settings;
+mod template;
 mod token;
-mod transport;
 
 pub use address::is_loopback;
+pub use attachment::{Attachment, MediaProfile, MediaType};
 pub use client::{
-    BatchLimits, BatchResults, BatchStatus, BatchTrace, Client, Prepared, RequestSize, StagedBatch,
+    BatchLimits, BatchResults, BatchStatus, BatchTrace, Client, Embeddings, Prepared, RequestSize,
+    StagedBatch,
 };
 pub use dialect::Dialect;
 pub use endpoint::Endpoint;

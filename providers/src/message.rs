@@ -16,6 +16,8 @@ pub struct Request {
     pub prefix: Arc<str>,
     /// The rest of the user message.
     pub row: String,
+    /// Pictures and PDFs, which follow the text.
+    pub attachments: Vec<crate::Attachment>,
     /// What was wrong with an earlier answer. It ends the one user message, since many chat templates
     /// refuse two in a row.
     pub follow_up: Option<String>,
@@ -35,6 +37,7 @@ impl Request {
             system,
             prefix,
             row,
+            attachments: Vec::new(),
             follow_up: None,
             schema: None,
             sample: 0,

@@ -158,3 +158,17 @@ pub(crate) fn bare(name: &str) -> &str {
         .or(name.strip_prefix("models/"))
         .unwrap_or(name)
 }
+
+/// The first version in a model's name: (5, 6) for `gpt-5.6-luna`, (4, 5) for `claude-haiku-4-5`.
+pub(crate) fn version(name: &str) -> Option<(u8, u8)> {
+    let start = name.find(|letter: char| letter.is_ascii_digit())?;
+    let mut numbers = name[start..].split(|letter: char| !letter.is_ascii_digit());
+    let major = numbers.next()?.parse().ok()?;
+    Some((
+        major,
+        numbers
+            .next()
+            .and_then(|minor| minor.parse().ok())
+            .unwrap_or(0),
+    ))
+}

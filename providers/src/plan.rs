@@ -1,18 +1,13 @@
 //! What requests look like for now: the controls that are sent, and those that were dropped.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use http::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
-use sha2::{Digest, Sha256};
 
-use crate::client::LimitField;
 use crate::control::{self, Control};
-use crate::dialect::{Format, Prompt};
-use crate::preset::Json;
-use crate::transport::Target;
+use crate::preset::{Json, Layout};
 use crate::{Dialect, Endpoint, Request};
 
 const NOT_SUPPORTED: &str = "not_supported";
@@ -27,43 +22,38 @@ pub(crate) struct Plan {
     pub json: Json,
     /// The chat dialect's other name for the output cap, once the first has been refused.
     pub cap_field: Option<&'static str>,
+    /// Anthropic has refused adaptive thinking, so a budget for it is sent.
+    pub has_thinking_budget: bool,
+    /// Gemini has refused a schema, so its large enums are left out.
+    pub drops_enums: bool,
+    pub has_answered: bool,
     /// A Gemini cache made after connecting.
     pub cache: Option<String>,
     /// Names of refused controls, with the reason that the log gives.
     rejected: BTreeMap<&'static str, &'static str>,
 }
 
-/// The constant part of requests that differ only in their row.
-pub(crate) struct Template {
-    pub dialect: Dialect,
-    pub target: Target,
-    pub headers: HeaderMap,
-    /// The body before and after the row's text.
-    pub head: Vec<u8>,
-    pub tail: Vec<u8>,
-    /// The hash so far, over the URL and `head`.
-    pub hash: Sha256,
-    /// Optional fields in the body, with their paths.
-    pub sent: Vec<(Control, String)>,
-    pub json: Json,
-    pub record: Arc<RawValue>,
-    pub limit: OnceLock<LimitField>,
-}
-
 /// One control's fate: its path and wire value, or why it is left out.
-struct Placed {
-    control: Control,
+pub(crate) struct Placed {
+    pub control: Control,
     requested: Value,
-    place: Result<(String, Value), &'static str>,
+    pub place: Result<(String, Value), &'static str>,
 }
 
 impl Plan {
     pub fn new(endpoint: &Endpoint) -> Self {
-        let (dialect, json) = (endpoint.dialect, endpoint.preset.json);
+        let (dialect, preset) = (endpoint.dialect, &endpoint.preset);
+        let json = preset
+            .chat_json
+            .filter(|_| dialect == Dialect::Chat)
+            .unwrap_or(preset.json);
         Self {
             dialect,
             json,
             cap_field: None,
+            has_thinking_budget: false,
+            drops_enums: false,
+            has_answered: false,
             cache: None,
             rejected: BTreeMap::new(),
         }
@@ -99,110 +89,7 @@ impl Plan {
         fresh.map(|reason| *reason = REJECTED_EARLIER).count() > 0
     }
 
-    pub fn template(&self, endpoint: &Endpoint, request: &Request) -> Template {
-        let placed = self.place(endpoint, request);
-        let sent: Vec<_> = placed
-            .iter()
-            .filter_map(|item| Some((item.control, item.place.clone().ok()?.0)))
-            .collect();
-        let has = |control| sent.iter().any(|(sent, _)| *sent == control);
-        let mut headers =
-            HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
-        let samples = has(Control::Temperature) || has(Control::TopP) || has(Control::TopK);
-        headers.extend(self.dialect.version_header(samples));
-
-        let json = if request.schema.is_some() {
-            self.dialect.nearest(self.json)
-        } else {
-            Json::Prompt
-        };
-        let schema = request
-            .schema
-            .as_ref()
-            .and_then(|schema| serde_json::from_str(schema.get()).ok());
-        let format = match (json, schema) {
-            (Json::Schema, Some(schema)) => Format::Schema(schema),
-            (Json::Prompt, _) => Format::Free,
-            _ => Format::Object,
-        };
-        let mut fields = self.dialect.start(&endpoint.model, format);
-        let mut mark = None;
-        for Placed { control, place, .. } in &placed {
-            let Ok((path, value)) = place else { continue };
-            if let Some(name) = path.strip_prefix("header:") {
-                let value = HeaderValue::try_from(plain(value)).ok();
-                headers.extend(HeaderName::try_from(name).ok().zip(value));
-                continue;
-            }
-            match control {
-                Control::CacheControl | Control::OpenrouterCacheControl => {
-                    mark = Some((path.as_str(), json!({ "type": value })));
-                }
-                Control::OpenaiCacheBreakpoint => {
-                    mark = Some(("prompt_cache_breakpoint", json!({ "mode": value })));
-                    control::set(&mut fields, path, json!({ "mode": value, "ttl": "30m" }));
-                }
-                Control::Logprobs if endpoint.preset.logprobs_as_number => {
-                    control::set(&mut fields, path, 1.into())
-                }
-                _ => self.dialect.set(&mut fields, *control, path, value.clone()),
-            }
-        }
-        if let Some(path) = endpoint
-            .preset
-            .strict_field
-            .as_ref()
-            .filter(|_| endpoint.settings.strict_controls)
-        {
-            control::set(&mut fields, path, true.into());
-        }
-        control::merge(&mut fields, endpoint.extra_body.clone().into());
-
-        // A cache holds the system message, and Gemini refuses a request that has both.
-        let system = if has(Control::GeminiCachedContent) {
-            ""
-        } else {
-            &request.system
-        };
-        let body = |row| {
-            let mut body = fields.clone();
-            self.dialect.finish(
-                &mut body,
-                &Prompt {
-                    system,
-                    prefix: &request.prefix,
-                    row,
-                    mark: mark.as_ref(),
-                },
-            );
-            body.to_string().into_bytes()
-        };
-        // Two bodies whose rows are one letter each differ at the row alone, whatever else they hold.
-        let (mut head, other) = (body("a"), body("b"));
-        let at = head.iter().zip(&other).take_while(|(a, b)| a == b).count();
-        let tail = head.split_off(at).into_iter().skip(1).collect();
-
-        let url = endpoint.url(self.dialect);
-        let hash = Sha256::new()
-            .chain_update(crate::address::shown(&url, &endpoint.mask))
-            .chain_update([0])
-            .chain_update(&head);
-        let record = self.record(&placed, request.schema.as_ref().map(|_| json));
-        Template {
-            dialect: self.dialect,
-            target: (&url).into(),
-            headers,
-            head,
-            tail,
-            hash,
-            sent,
-            json,
-            record,
-            limit: OnceLock::new(),
-        }
-    }
-
-    fn place(&self, endpoint: &Endpoint, request: &Request) -> Vec<Placed> {
+    pub fn place(&self, endpoint: &Endpoint, request: &Request) -> Vec<Placed> {
         let mut controls = endpoint.settings.controls.clone();
         controls.seed = controls
             .seed
@@ -221,6 +108,7 @@ impl Plan {
             let mut value = Some(requested.clone());
             match control {
                 Control::MaxOutputTokens => path = cap_field.or(path),
+                Control::AutoCacheBreakpoint if !needs_breakpoint(endpoint) => continue,
                 Control::ServiceTier => {
                     value = self.tier(endpoint, &plain(&requested)).map(Value::from);
                     // The standard tier is what a request gets when it names none.
@@ -238,6 +126,7 @@ impl Plan {
             let marks = matches!(
                 control,
                 Control::OpenaiCacheBreakpoint
+                    | Control::AutoCacheBreakpoint
                     | Control::OpenrouterCacheControl
                     | Control::CacheControl
             );
@@ -269,7 +158,7 @@ impl Plan {
     }
 
     /// The log's `request_controls`. `json` is how a schema was sent, if there was one.
-    fn record(&self, placed: &[Placed], json: Option<Json>) -> Arc<RawValue> {
+    pub fn record(&self, placed: &[Placed], json: Option<Json>) -> Arc<RawValue> {
         let (mut requested, mut sent, mut rejected) = (Map::new(), Map::new(), Map::new());
         for item in placed.iter().filter(|item| item.control.is_chosen()) {
             let (name, value) = (item.control.name(), plain(&item.requested));
@@ -280,7 +169,7 @@ impl Plan {
             };
             requested.insert(name.into(), value.into());
         }
-        if json.is_some_and(|json| json != Json::Schema) {
+        if json.is_some_and(|json| json != Json::Schema || self.drops_enums) {
             requested.insert("schema".into(), "json_schema".into());
             rejected.insert(
                 "schema".into(),
@@ -294,8 +183,21 @@ impl Plan {
     }
 }
 
+/// From GPT-5.6 on, a prefix without a mark is written to the cache by every row and never read.
+fn needs_breakpoint(endpoint: &Endpoint) -> bool {
+    let model = endpoint.model.to_lowercase();
+    match model.split_once("gpt-") {
+        Some((_, rest)) => {
+            rest.starts_with(|first: char| first.is_ascii_digit())
+                && crate::model::version(rest) >= Some((5, 6))
+        }
+        // A deployment can have any name. An older model refuses the mark once.
+        None => endpoint.preset.layout == Layout::Azure,
+    }
+}
+
 /// A value as a flag would give it.
-fn plain(value: &Value) -> String {
+pub(crate) fn plain(value: &Value) -> String {
     value
         .as_str()
         .map_or_else(|| value.to_string(), str::to_owned)

@@ -1,9 +1,7 @@
 //! What differs between operating systems.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
-use hyper_util::client::legacy::connect::HttpConnector;
 use tokio::process::Command;
 
 /// A variable's name in the form in which the system compares it.
@@ -34,12 +32,4 @@ pub(crate) fn shell(line: &str) -> Command {
     #[cfg(not(windows))]
     command.args(["-c", line]);
     command
-}
-
-/// Has a connection given up when what was sent stays unacknowledged for this long. Only Linux would
-/// otherwise keep trying for a quarter of an hour.
-#[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
-pub(crate) fn limit_resending(tcp: &mut HttpConnector, limit: Duration) {
-    #[cfg(target_os = "linux")]
-    tcp.set_tcp_user_timeout(Some(limit));
 }

@@ -32,6 +32,13 @@ pub(crate) struct Preset {
     pub efforts: BTreeMap<String, Vec<String>>,
     pub metadata_path: Option<String>,
     pub json: Json,
+    /// In the chat dialect, where that differs.
+    pub chat_json: Option<Json>,
+    /// A second path for a control, where the provider's models differ in which they read.
+    pub also: Fields,
+    /// The models think unless told not to, and then ignore the temperature without an error.
+    pub thinking_ignores_sampling: bool,
+    pub media: crate::MediaProfile,
     pub logprobs_as_number: bool,
     /// Whether the service at `base_url` has OpenAI's or Anthropic's batch jobs.
     pub batch_api: bool,

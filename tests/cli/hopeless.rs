@@ -210,3 +210,33 @@ fn an_oversized_reply_ends_its_row_alone() {
     assert!(scratch.rows("out.csv")[1]["validatorReason"].contains("8 MiB"));
     assert_eq!(scratch.metrics()["answered_only"]["accuracy"], 1.0);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn many_endless_replies_at_once_take_bounded_memory() {
+    let gate = labelmill_endpoint::Gate::new();
+    let held = gate.clone();
+    let endpoint = Endpoint::start(move |call| match call.attempt {
+        1 => Response::endless().gate(&held),
+        _ => Response::label("NOUN"),
+    });
+    let scratch = with_rows(64);
+    let mut running = scratch.spawn_against(&endpoint, quickly("--threads 64"));
+    endpoint.wait_for_calls(64);
+    gate.open();
+    let mut peak_kb = 0;
+    while !running.has_ended() {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", running.id()));
+        let status = status.unwrap_or_default();
+        let peak = status
+            .split("VmHWM:")
+            .nth(1)
+            .and_then(|rest| rest.split_whitespace().next()?.parse().ok());
+        peak_kb = peak.unwrap_or(peak_kb);
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+    running.wait().success();
+
+    assert!((64_000..500_000).contains(&peak_kb), "{peak_kb} kB");
+    assert_eq!(labelled(&scratch), (64, 0));
+}

@@ -1,10 +1,10 @@
 //! Learning from a refusal: drop the field, weaken the schema or change dialect, once for the whole run.
 
 use super::{Client, State};
-use crate::classify::Complaint;
+use crate::classify::ApiError;
 use crate::control::Control;
-use crate::plan::Template;
 use crate::preset::Json;
+use crate::template::Template;
 use crate::{Dialect, FaultKind};
 
 /// How errors name a schema or JSON mode, in any dialect.
@@ -23,7 +23,7 @@ const FORMAT_NAMES: [&str; 11] = [
 ];
 
 #[derive(Clone, Copy)]
-enum Culprit {
+enum RefusedField {
     Control(Control),
     Format,
 }
@@ -35,16 +35,20 @@ impl Client {
     pub(super) fn adjust(
         &self,
         sent: &Template,
-        complaint: &Complaint,
+        api_error: &ApiError,
     ) -> Option<(FaultKind, String)> {
         let mut state = self.state();
-        let said = state.mask.line(complaint.message());
-        let outcome = if sent.dialect == Dialect::Chat && complaint.wants_responses() {
+        let said = state.mask.line(api_error.message());
+        let outcome = if sent.dialect == Dialect::Chat && api_error.wants_responses() {
             self.switch_to_responses(&mut state)
+        } else if sent.has_large_enum && !state.plan.has_answered && api_error.is_unexplained() {
+            Ok(self.drop_enums(&mut state))
         } else {
-            match culprit(sent, complaint)? {
-                Culprit::Format => Ok(self.weaken_format(&mut state, sent, &said)),
-                Culprit::Control(control) => self.drop_control(&mut state, sent, control, &said),
+            match refused_field(sent, api_error)? {
+                RefusedField::Format => Ok(self.weaken_format(&mut state, sent, &said)),
+                RefusedField::Control(control) => {
+                    self.drop_control(&mut state, sent, control, &said)
+                }
             }
         };
         state.templates.clear();
@@ -71,6 +75,20 @@ impl Client {
             state.plan = plan;
         }
         Ok(message)
+    }
+
+    /// Gemini may refuse a large label set without saying that the schema is at fault.
+    fn drop_enums(&self, state: &mut State) -> String {
+        let message = format!(
+            "{} refused the request without a reason, so the labels are left out of the reply's schema from here on; \
+             they are still checked",
+            self.endpoint.host()
+        );
+        if !std::mem::replace(&mut state.plan.drops_enums, true) {
+            state.plan.reject("schema");
+            tracing::warn!("{message}");
+        }
+        message
     }
 
     fn weaken_format(&self, state: &mut State, sent: &Template, said: &str) -> String {
@@ -130,6 +148,16 @@ impl Client {
                 ));
             }
         }
+        // Claude 4.5 has no adaptive thinking.
+        if (control, sent.dialect) == (Control::EnableThinking, Dialect::Anthropic)
+            && settings.controls.enable_thinking == Some(true)
+            && !sent.has_thinking_budget
+        {
+            state.plan.has_thinking_budget = true;
+            return Ok(format!(
+                "{host} refused adaptive thinking, so a budget is sent from here on: {said}"
+            ));
+        }
         let name = control.name();
         if !control.is_chosen() {
             state.plan.reject(name);
@@ -151,35 +179,38 @@ impl Client {
     }
 }
 
-fn culprit(sent: &Template, complaint: &Complaint) -> Option<Culprit> {
+fn refused_field(sent: &Template, api_error: &ApiError) -> Option<RefusedField> {
     let mut names = Vec::new();
     // Errors may name only the object around a field; these come last, and so lose a tie.
     let mut parents = Vec::new();
     for (control, path) in &sent.sent {
         let also: &[&str] = match control {
-            Control::GeminiCachedContent if complaint.lost_cache() => {
-                return Some(Culprit::Control(*control));
+            Control::GeminiCachedContent if api_error.lost_cache() => {
+                return Some(RefusedField::Control(*control));
             }
             // Anthropic requires a cap, and a request without ours would only carry a default one.
             Control::MaxOutputTokens if sent.dialect == Dialect::Anthropic => continue,
             Control::Logprobs => &["logprobs", "top_logprobs"],
-            Control::OpenaiCacheBreakpoint => &["prompt_cache_breakpoint"],
+            Control::OpenaiCacheBreakpoint | Control::AutoCacheBreakpoint => {
+                &["prompt_cache_breakpoint"]
+            }
+            Control::EnableThinking if sent.dialect == Dialect::Anthropic => &["thinking"],
             Control::ServiceTier => &["service_tier"],
             Control::ReasoningEffort => &["reasoning_effort"],
             _ => &[],
         };
-        let culprit = Culprit::Control(*control);
+        let refused_field = RefusedField::Control(*control);
         names.extend(
             also.iter()
                 .copied()
                 .chain([path.as_str()])
-                .map(|name| (culprit, name)),
+                .map(|name| (refused_field, name)),
         );
         let parent = path.rsplit_once('.').map(|(parent, _)| parent);
         parents.extend(
             parent
                 .filter(|parent| !matches!(*parent, "generationConfig" | "text"))
-                .map(|name| (culprit, name)),
+                .map(|name| (refused_field, name)),
         );
     }
     if sent.json != Json::Prompt {
@@ -189,13 +220,13 @@ fn culprit(sent: &Template, complaint: &Complaint) -> Option<Culprit> {
             FORMAT_NAMES
                 .iter()
                 .filter(|name| bare || **name != "format")
-                .map(|name| (Culprit::Format, *name)),
+                .map(|name| (RefusedField::Format, *name)),
         );
         parents.extend(
-            (sent.dialect == Dialect::Anthropic).then_some((Culprit::Format, "output_config")),
+            (sent.dialect == Dialect::Anthropic).then_some((RefusedField::Format, "output_config")),
         );
     }
-    complaint
-        .culprit(names)
-        .or_else(|| complaint.culprit(parents))
+    api_error
+        .refused_field(names)
+        .or_else(|| api_error.refused_field(parents))
 }

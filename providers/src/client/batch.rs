@@ -12,9 +12,9 @@ use serde_json::{Value, json};
 
 use super::call::{Call, required};
 use super::{BatchTrace, Client, Prepared};
-use crate::classify::Complaint;
-use crate::plan::Template;
-use crate::transport::{self, Answer, Response};
+use crate::classify::ApiError;
+use crate::network::{self, Answer, Response};
+use crate::template::Template;
 use crate::{Dialect, Endpoint, Fault, FaultKind, Reply};
 
 pub(super) const UPLOAD_TIME: Duration = Duration::from_secs(3600);
@@ -158,17 +158,17 @@ impl Client {
 
     /// Starts a job and returns its ID.
     ///
-    /// A fault in transport leaves it unknown whether the job was created: [`Self::find_batches`] looks for it.
+    /// A network fault leaves it unknown whether the job was created: [`Self::find_batches`] looks for it.
     pub async fn submit_batch(
         &self,
         StagedBatch { call, template, .. }: StagedBatch,
     ) -> Result<String, Fault> {
         let created = self.call(call).await.map_err(|fault| {
             // Anthropic may refuse a field as the job is submitted.
-            let complaint =
-                Complaint::read(fault.status.unwrap_or(0), &HeaderMap::new(), &fault.message);
+            let api_error =
+                ApiError::read(fault.status.unwrap_or(0), &HeaderMap::new(), &fault.message);
             let adjusted = (fault.kind == FaultKind::Rejected)
-                .then(|| self.adjust(&template, &complaint))
+                .then(|| self.adjust(&template, &api_error))
                 .flatten();
             let (kind, message) = adjusted.unwrap_or((fault.kind, fault.message));
             Fault {
@@ -360,13 +360,18 @@ fn write_items(out: &mut Vec<u8>, items: &[(String, Prepared)], fields: &str, en
         if item.template.dialect == Dialect::Anthropic {
             out.extend(with_hour_cache(&item.body).bytes());
         } else {
-            out.extend_from_slice(&item.body);
+            // A job has a tier of its own. The row cannot match, since its quotes are escaped.
+            out.extend(
+                String::from_utf8_lossy(&item.body)
+                    .replacen(r#","service_tier":"default""#, "", 1)
+                    .bytes(),
+            );
         }
         out.extend([b'}', end]);
     }
 }
 
-/// A job outlasts the five minutes of Anthropic's usual cache, and each miss is billed as a write.
+/// A job outlasts the five minutes of Anthropic's usual cache, and each no_reply is billed as a write.
 /// The row cannot match, since its quotes are escaped.
 fn with_hour_cache(body: &[u8]) -> String {
     String::from_utf8_lossy(body).replace(
@@ -420,7 +425,7 @@ impl BatchResults<'_> {
             }
             self.buffer.drain(..std::mem::take(&mut self.start));
             searched = self.buffer.len();
-            transport::check_length(searched)?;
+            network::check_length(searched)?;
             if !self.fill().await? {
                 return Ok(None);
             }
@@ -429,10 +434,10 @@ impl BatchResults<'_> {
 
     /// Adds to the buffer. False at the end of the last file.
     async fn fill(&mut self) -> Result<bool, Fault> {
-        let (client, transport) = (self.client, &self.client.transport);
+        let (client, network) = (self.client, &self.client.network);
         if let Some(download) = &mut self.download {
-            match transport
-                .within(DOWNLOAD_PAUSE, transport.chunk(download))
+            match network
+                .within(DOWNLOAD_PAUSE, network.chunk(download))
                 .await?
             {
                 Some(chunk) => self.buffer.extend_from_slice(&chunk),
@@ -448,15 +453,15 @@ impl BatchResults<'_> {
         };
         let request =
             client.request_for(&Call::new(Method::GET, client.endpoint.base.join(&route)));
-        let response = transport
-            .within(DOWNLOAD_PAUSE, transport.open(request))
+        let response = network
+            .within(DOWNLOAD_PAUSE, network.open(request))
             .await?;
         if response.status().is_success() {
             self.download = Some(response);
         } else {
             client.json_of(
-                &transport
-                    .within(DOWNLOAD_PAUSE, transport.read(response))
+                &network
+                    .within(DOWNLOAD_PAUSE, network.read(response))
                     .await?,
             )?;
         }

@@ -9,9 +9,9 @@ use serde_json::Value;
 use url::Url;
 
 use super::Client;
-use crate::classify::{self, Complaint};
+use crate::classify::{self, ApiError};
+use crate::network::{Answer, Network, Request};
 use crate::preset::Layout;
-use crate::transport::{Answer, Request, Transport};
 use crate::{Fault, FaultKind};
 
 /// One such request.
@@ -47,17 +47,13 @@ impl Call {
 impl Client {
     /// The JSON that the provider answers; null for an empty body.
     pub(super) async fn call(&self, call: Call) -> Result<Value, Fault> {
-        self.call_through(&self.transport, call).await
+        self.call_through(&self.network, call).await
     }
 
-    pub(super) async fn call_through(
-        &self,
-        transport: &Transport,
-        call: Call,
-    ) -> Result<Value, Fault> {
+    pub(super) async fn call_through(&self, network: &Network, call: Call) -> Result<Value, Fault> {
         loop {
             let token = self.fresh_token().await;
-            let answer = transport
+            let answer = network
                 .exchange(self.request_for(&call), Some(call.timeout))
                 .await?;
             match self.settle_token(token, self.json_of(&answer)).await {
@@ -99,7 +95,7 @@ impl Client {
         if !(200..300).contains(&answer.status)
             || json.as_ref().is_ok_and(|json| json["error"].is_object())
         {
-            return Err(Complaint::read(answer.status, &answer.headers, &text)
+            return Err(ApiError::read(answer.status, &answer.headers, &text)
                 .fault(&self.endpoint, &self.state().mask));
         }
         json.map_err(|_| {

@@ -5,8 +5,8 @@ use serde_json::Value;
 
 use super::{Client, Prepared};
 use crate::control::{self, Control};
-use crate::plan::Template;
-use crate::{Dialect, Fault, FaultKind};
+use crate::template::Template;
+use crate::{Dialect, Fault, FaultKind, classify};
 
 /// Where a body may have a limit already: from the user's settings, or as the dialect's default.
 const FIELDS: [&str; 4] = [
@@ -36,7 +36,7 @@ const TOO_HIGH: [&str; 9] = [
 pub struct RequestSize {
     /// The bytes of the body that other rows share.
     pub shared_bytes: u64,
-    /// The bytes of the row, as it is sent.
+    /// The bytes of the row's text as it is sent, plus the tokens of its attachments.
     pub row_bytes: u64,
     /// The lowest output limit that the provider takes with this body.
     pub min_output: u64,
@@ -114,7 +114,9 @@ impl Client {
         let field = self.limit_field(template);
         RequestSize {
             shared_bytes: (template.head.len() + template.tail.len()) as u64,
-            row_bytes: (prepared.body.len() - prepared.row_start - template.tail.len()) as u64,
+            row_bytes: prepared
+                .attachment_tokens
+                .saturating_add(prepared.row.len() as u64),
             min_output: field.min,
             max_output: field.max,
             choices: field.choices,
@@ -148,6 +150,13 @@ impl Client {
         let (Some(limit), FaultKind::Rejected) = (sent.output_limit, fault.kind) else {
             return;
         };
+        if let Some((allowed, requested)) = classify::over_minute_limit(&fault.message) {
+            // The rate limit counts the output limit too.
+            if requested.saturating_sub(limit) < allowed {
+                fault.kind = FaultKind::OutputLimit;
+            }
+            return;
+        }
         let path = &*self.limit_field(&sent.template).path;
         let said = fault.message.to_lowercase();
         let names_field = FIELDS

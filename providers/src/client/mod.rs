@@ -4,6 +4,7 @@ mod adjust;
 mod batch;
 mod cache;
 mod call;
+mod embed;
 mod limit;
 mod lost;
 mod models;
@@ -11,6 +12,7 @@ mod renewal;
 
 use std::borrow::Cow;
 use std::fmt;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
@@ -20,27 +22,29 @@ use serde_json::value::RawValue;
 use sha2::Digest;
 
 pub use self::batch::{BatchLimits, BatchResults, BatchStatus, StagedBatch};
+pub use self::embed::Embeddings;
 pub(crate) use self::limit::LimitField;
 pub use self::limit::RequestSize;
 pub use self::lost::BatchTrace;
 use self::renewal::Renewal;
-use crate::classify::{self, Complaint};
-use crate::dialect::Miss;
+use crate::classify::{self, ApiError};
+use crate::dialect::NoReply;
 use crate::mask::Mask;
-use crate::plan::{Plan, Template};
-use crate::transport::{self, Answer, Transport};
+use crate::network::{self, Answer, Network};
+use crate::plan::Plan;
+use crate::template::Template;
 use crate::{
-    Dialect, Endpoint, Env, Fault, FaultKind, RateHints, Reply, Request, SetupError, credential,
-    hints,
+    Attachment, Dialect, Endpoint, Env, Fault, FaultKind, RateHints, Reply, Request, SetupError,
+    credential, hints,
 };
 
 /// More than the prompts of one run: few-shot variants times seeded samples.
-const MOST_TEMPLATES: usize = 64;
+const MAX_TEMPLATES: usize = 64;
 
 /// A connection to one model, shared by all rows. What one request learns, such as a refused field, holds for all.
 pub struct Client {
     endpoint: Endpoint,
-    transport: Transport,
+    network: Network,
     /// For the few requests that go to another host.
     env: Env,
     state: Mutex<State>,
@@ -61,23 +65,25 @@ struct State {
 pub struct Prepared {
     template: Arc<Template>,
     body: Bytes,
-    /// Where the row starts in `body`.
-    row_start: usize,
+    /// Where the row's text is in `body`.
+    row: Range<usize>,
+    /// The digests of the attachments, and their tokens.
+    digests: Vec<[u8; 32]>,
+    attachment_tokens: u64,
     output_limit: Option<u64>,
     sample: u32,
 }
 
 impl Prepared {
-    /// SHA-256 over the endpoint, the body and the sample index.
+    /// SHA-256 over the endpoint, the body and the sample index. Attachments count by their digests, and
+    /// fields of our own choosing that cannot change the answer are left out.
     pub fn hash(&self) -> [u8; 32] {
-        let rest = &self.body[self.row_start..];
-        self.template
-            .hash
-            .clone()
-            .chain_update(rest)
-            .chain_update(self.sample.to_le_bytes())
-            .finalize()
-            .into()
+        let mut hash = self.template.hash.clone();
+        hash.update(&self.body[self.row.clone()]);
+        hash.update(&self.template.hashed_tail);
+        hash.update(self.digests.as_flattened());
+        hash.update(self.sample.to_le_bytes());
+        hash.finalize().into()
     }
 
     /// The log's `request_controls`: maps of strings named `requested`, `sent` and `rejected`.
@@ -96,7 +102,12 @@ impl Client {
     pub async fn connect(endpoint: Endpoint, env: &Env) -> Result<Self, SetupError> {
         let mut key = credential::find_key(&endpoint, env)?;
         let mut renewal = None;
-        if endpoint.is_vertex() && !endpoint.settings.no_auth && !endpoint.base.has_credential() {
+        let has_api_key = key.as_deref().is_some_and(credential::is_google_api_key);
+        if endpoint.is_vertex()
+            && !has_api_key
+            && !endpoint.settings.no_auth
+            && !endpoint.base.has_credential()
+        {
             renewal = Some(Renewal::start(&endpoint, env, &mut key).await?);
         } else if key.is_none() {
             credential::allow_none(&endpoint, env)?;
@@ -107,7 +118,7 @@ impl Client {
             headers.insert("x-goog-user-project", project);
         }
         Ok(Self {
-            transport: Transport::new(&endpoint.base, env)?,
+            network: Network::new(&endpoint.base, env)?,
             env: env.clone(),
             state: Mutex::new(State {
                 plan: Plan::new(&endpoint),
@@ -123,6 +134,11 @@ impl Client {
     /// Where requests go.
     pub fn endpoint(&self) -> &Endpoint {
         &self.endpoint
+    }
+
+    /// Whether the server is known to speak HTTP/2, so that a request in flight needs no open file of its own.
+    pub fn is_multiplexed(&self) -> bool {
+        self.network.is_http2()
     }
 
     /// `text` without any secret that this client knows.
@@ -149,9 +165,26 @@ impl Client {
         let _ = serde_json::to_writer(&mut body, &row);
         body[start..=start].copy_from_slice(&head[start..]);
         body.pop();
-        body.extend_from_slice(&template.tail);
+        let row = head.len()..body.len();
+        let mut tail = &template.tail[..];
+        if !request.attachments.is_empty() {
+            // The row is then a part of its own, which a quote and a brace close.
+            let (close, rest) = tail.split_at(2);
+            body.extend_from_slice(close);
+            tail = rest;
+        }
+        for attachment in &request.attachments {
+            body.push(b',');
+            attachment.write(template.dialect, &mut body);
+        }
+        body.extend_from_slice(tail);
+        let attachments = request.attachments.iter();
         Prepared {
-            row_start: head.len(),
+            row,
+            digests: attachments.clone().map(|file| *file.digest()).collect(),
+            attachment_tokens: attachments
+                .map(Attachment::tokens)
+                .fold(0, u64::saturating_add),
             output_limit: request.output_limit.filter(|_| limited.is_some()),
             template,
             body: body.into(),
@@ -163,18 +196,15 @@ impl Client {
     pub async fn send(&self, prepared: Prepared) -> (Result<Reply, Fault>, RateHints) {
         let Prepared { template, body, .. } = prepared;
         let token = self.fresh_token().await;
-        let (target, headers) = (
-            template.target.clone(),
-            self.with_credential(&template.headers),
-        );
-        let request = transport::Request {
+
+        let request = network::Request {
             method: Method::POST,
-            target,
-            headers,
+            url: template.url.clone(),
+            headers: self.with_credential(&template.headers),
             body,
         };
         let (result, hints) = match self
-            .transport
+            .network
             .exchange(request, self.endpoint.settings.timeout)
             .await
         {
@@ -204,6 +234,7 @@ impl Client {
         let fits = |known: &Request| {
             let schema = |request| Option::as_deref(request).map_or("", RawValue::get);
             (!seeded || known.sample == request.sample)
+                && known.attachments.is_empty() == request.attachments.is_empty()
                 && same(&known.prefix, &request.prefix)
                 && same(&known.system, &request.system)
                 && same(schema(&known.schema), schema(&request.schema))
@@ -215,7 +246,7 @@ impl Client {
         }
         let template = Arc::new(state.plan.template(&self.endpoint, request));
         if !state.plan.age() {
-            state.templates.truncate(MOST_TEMPLATES - 1);
+            state.templates.truncate(MAX_TEMPLATES - 1);
             state
                 .templates
                 .insert(0, (request.clone(), Arc::clone(&template)));
@@ -225,7 +256,7 @@ impl Client {
 
     fn with_credential(&self, own: &HeaderMap) -> HeaderMap {
         let shared = &self.state().headers;
-        // With room for those of the transport.
+        // With room for those of the network.
         let mut headers = HeaderMap::with_capacity(own.len() + shared.len() + 4);
         for (name, value) in own.iter().chain(shared) {
             headers.insert(name, value.clone());
@@ -246,20 +277,23 @@ impl Client {
             .state()
             .mask
             .apply_to_answer(text.trim_start_matches('\u{feff}'));
-        let miss = match answer.status {
+        let no_reply = match answer.status {
             200..300 => match dialect.read(&text) {
-                Ok(reply) => return Ok(reply),
-                Err(miss) => miss,
+                Ok(reply) => {
+                    self.state().plan.has_answered = true;
+                    return Ok(reply);
+                }
+                Err(no_reply) => no_reply,
             },
-            _ => Miss::Error(crate::Usage::default()),
+            _ => NoReply::Error(crate::Usage::default()),
         };
-        let (kind, why, usage) = match miss {
-            Miss::Error(usage) => {
-                let complaint = Complaint::read(answer.status, &answer.headers, &text);
-                let fault = complaint.fault(&self.endpoint, &self.state().mask);
+        let (kind, why, usage) = match no_reply {
+            NoReply::Error(usage) => {
+                let api_error = ApiError::read(answer.status, &answer.headers, &text);
+                let fault = api_error.fault(&self.endpoint, &self.state().mask);
                 let adjusted = sent
                     .filter(|_| matches!(fault.kind, FaultKind::Rejected | FaultKind::Fatal))
-                    .and_then(|sent| self.adjust(sent, &complaint));
+                    .and_then(|sent| self.adjust(sent, &api_error));
                 let (kind, message) = adjusted.unwrap_or((fault.kind, fault.message));
                 return Err(Fault {
                     kind,
@@ -268,14 +302,14 @@ impl Client {
                     ..fault
                 });
             }
-            Miss::Unreadable => {
+            NoReply::Unreadable => {
                 let why = format!(
                     "the body is not a reply in the {dialect} dialect: {}",
                     classify::without_tags(&text)
                 );
                 (FaultKind::BadResponse, why, crate::Usage::default())
             }
-            Miss::Unusable(kind, why, usage) => (kind, why, usage),
+            NoReply::Unusable(kind, why, usage) => (kind, why, usage),
         };
         let message = format!(
             "HTTP {}, but {}",

@@ -10,11 +10,11 @@ use url::Url;
 use super::Client;
 use super::call::Call;
 use crate::address::{self, Address};
-use crate::transport::{Request, Transport};
+use crate::network::{Network, Request};
 use crate::{Dialect, Fault, FaultKind, Model, model, preset};
 
 /// Far more than any provider has; it ends a list that never would.
-const MOST_PAGES: usize = 500;
+const MAX_PAGES: usize = 500;
 
 /// Metadata is not worth a longer delay at the start of a run.
 const METADATA_TIME: Duration = Duration::from_secs(5);
@@ -23,8 +23,8 @@ impl Client {
     /// Every model that the provider lists, over all pages, sorted by name.
     pub async fn models(&self) -> Result<Vec<Model>, Fault> {
         let base = self.models_base()?;
-        let transport = self.transport_to(&base)?;
-        let list = |url| self.list(transport.as_ref().unwrap_or(&self.transport), url);
+        let network = self.network_to(&base)?;
+        let list = |url| self.list(network.as_ref().unwrap_or(&self.network), url);
         let publishers = || base.with_path("/v1beta1").join("publishers/google/models");
         if !self.endpoint.is_vertex() {
             return list(base.join("models")).await;
@@ -75,18 +75,18 @@ impl Client {
         };
         let url = address.url().clone();
         let models = async {
-            let Some(transport) = self.transport_to(&address)? else {
-                return self.list(&self.transport, url).await;
+            let Some(network) = self.network_to(&address)? else {
+                return self.list(&self.network, url).await;
             };
             // Another host gets no key.
             let page = self.json_of(
-                &transport
+                &network
                     .exchange(Request::new(Method::GET, &url), None)
                     .await?,
             )?;
             Ok(Model::on_page(&page).into_iter().flatten().collect())
         };
-        let models = self.transport.within(Some(METADATA_TIME), models).await;
+        let models = self.network.within(Some(METADATA_TIME), models).await;
         Some((address::shown(address.url(), &self.state().mask), models))
     }
 
@@ -106,11 +106,11 @@ impl Client {
             .unwrap_or_default()
     }
 
-    async fn list(&self, transport: &Transport, first: Url) -> Result<Vec<Model>, Fault> {
+    async fn list(&self, network: &Network, first: Url) -> Result<Vec<Model>, Fault> {
         let mut models = BTreeMap::new();
         let mut cursors = HashSet::new();
         let mut cursor: Option<(&str, String)> = None;
-        for _ in 0..MOST_PAGES {
+        for _ in 0..MAX_PAGES {
             let mut url = first.clone();
             if self.endpoint.dialect == Dialect::Anthropic {
                 url.query_pairs_mut().append_pair("limit", "1000");
@@ -119,7 +119,7 @@ impl Client {
                 url.query_pairs_mut().append_pair(name, value);
             }
             let page = self
-                .call_through(transport, Call::new(Method::GET, url))
+                .call_through(network, Call::new(Method::GET, url))
                 .await?;
             match Model::on_page(&page) {
                 Some(found) => models.extend(found.map(|model| (model.id.clone(), model))),
@@ -151,7 +151,7 @@ impl Client {
         }
         Err(Fault::new(
             FaultKind::BadResponse,
-            format!("the list of models has more than {MOST_PAGES} pages"),
+            format!("the list of models has more than {MAX_PAGES} pages"),
         ))
     }
 
@@ -196,11 +196,11 @@ impl Client {
     }
 
     /// Connections to `address`, if it is not on the provider's own host.
-    fn transport_to(&self, address: &Address) -> Result<Option<Transport>, Fault> {
+    fn network_to(&self, address: &Address) -> Result<Option<Network>, Fault> {
         let elsewhere = address.url().origin() != self.endpoint.base.url().origin();
-        let transport = elsewhere
-            .then(|| Transport::new(address, &self.env))
+        let network = elsewhere
+            .then(|| Network::new(address, &self.env))
             .transpose();
-        transport.map_err(|error| Fault::new(FaultKind::Fatal, error.to_string()))
+        network.map_err(|error| Fault::new(FaultKind::Fatal, error.to_string()))
     }
 }

@@ -4,11 +4,11 @@ use http::header::{HeaderName, HeaderValue};
 use serde_json::{Value, json};
 
 use super::lenient::{self, count, fields, text, word};
-use super::{Format, Miss, Prompt};
+use super::{Format, NoReply, Prompt};
 use crate::control::Control;
-use crate::{Finish, Reply, Tier, Usage};
+use crate::{Controls, Finish, Reply, Tier, Usage};
 
-/// The API requires a cap. This one leaves room for thinking, and every current model allows it.
+/// The API requires a cap. This one is for a model that does not think, and every model allows it.
 const DEFAULT_CAP: u64 = 8192;
 
 /// The current version refuses every sampling field.
@@ -33,36 +33,25 @@ pub(super) fn field(control: Control) -> &'static str {
 
 pub(super) fn start(model: &str, format: Format) -> Value {
     let mut body = json!({ "model": model, "max_tokens": DEFAULT_CAP });
-    if let Format::Schema(mut schema) = format {
-        drop_bounds(&mut schema);
+    if let Format::Schema(schema) = format {
         body["output_config"] = json!({ "format": { "type": "json_schema", "schema": schema } });
     }
     body
 }
 
-/// Takes out the keywords that Anthropic's schemas lack.
-fn drop_bounds(schema: &mut Value) {
-    const BOUNDS: [&str; 8] = [
-        "minimum",
-        "maximum",
-        "exclusiveMinimum",
-        "exclusiveMaximum",
-        "multipleOf",
-        "minLength",
-        "maxLength",
-        "maxItems",
-    ];
-    match schema {
-        Value::Object(fields) => {
-            // A property of one of these names has an object as its value, not a number.
-            fields.retain(|key, value| {
-                !(value.is_number() && BOUNDS.contains(&key.as_str())
-                    || key == "minItems" && value.as_u64() > Some(1))
-            });
-            fields.values_mut().for_each(drop_bounds);
-        }
-        Value::Array(items) => items.iter_mut().for_each(drop_bounds),
-        _ => {}
+/// The limit for a request whose user set none. Thinking counts towards it.
+pub(crate) fn output_limit_for(model: &str, controls: &Controls) -> u64 {
+    let effort = controls
+        .effort
+        .as_deref()
+        .or(controls.reasoning_effort.as_deref());
+    let thinks_by_default = model.contains("claude")
+        && crate::model::version(model).is_some_and(|(major, _)| major >= 5);
+    match effort {
+        Some("xhigh" | "max") => 64_000,
+        Some("high") => 32_000,
+        _ if controls.enable_thinking.unwrap_or(thinks_by_default) => 32_000,
+        _ => DEFAULT_CAP,
     }
 }
 
@@ -96,14 +85,14 @@ fields!(Counts {
 });
 fields!(Details { thinking_tokens });
 
-pub(super) fn read(body: &str) -> Result<Reply, Miss> {
+pub(super) fn read(body: &str) -> Result<Reply, NoReply> {
     let body: Body = lenient::body(body)?;
     let counts: Counts = lenient::read(body.usage);
     let tier = Tier::from_name(word(counts.service_tier));
     let usage = usage(counts);
     let mut cost_usd = None;
     if lenient::is_error(body.error) {
-        return Err(Miss::Error(usage));
+        return Err(NoReply::Error(usage));
     }
     let blocks = lenient::read::<Vec<Block>>(body.content)
         .into_iter()
@@ -113,7 +102,7 @@ pub(super) fn read(body: &str) -> Result<Reply, Miss> {
         .chain(blocks.filter_map(|block| text(block.text)))
         .collect();
     let finish = match word(body.stop_reason) {
-        "" if body.content.is_none() => return Err(Miss::Unreadable),
+        "" if body.content.is_none() => return Err(NoReply::Unreadable),
         "max_tokens" | "model_context_window_exceeded" => Finish::Length,
         "refusal" => {
             // A refusal that comes before any output is not billed.
@@ -137,7 +126,10 @@ pub(super) fn read(body: &str) -> Result<Reply, Miss> {
             }
         }
         reason @ ("schema_enforcement_failed" | "pause_turn") => {
-            return Err(Miss::bad(format!("the model stopped with {reason}"), usage));
+            return Err(NoReply::bad(
+                format!("the model stopped with {reason}"),
+                usage,
+            ));
         }
         _ => Finish::Stop,
     };

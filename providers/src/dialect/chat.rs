@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::lenient::{self, Container, Nested, Raw, body_with_extra, count, fields, text, word};
-use super::{Format, Miss};
+use super::{Format, NoReply};
 use crate::control::Control;
 use crate::{FaultKind, Finish, Reply, Tier, TokenLogprob, Usage};
 
@@ -90,7 +90,7 @@ fields!(CostDetails {
     upstream_inference_cost
 });
 
-pub(super) fn read(body: &str) -> Result<Reply, Miss> {
+pub(super) fn read(body: &str) -> Result<Reply, NoReply> {
     let body: Body = lenient::body(body)?;
     let (usage, cost_usd) = usage(body.usage);
     let recognised = body.choices.0.is_some() || body.usage.is_some();
@@ -103,27 +103,27 @@ pub(super) fn read(body: &str) -> Result<Reply, Miss> {
             .as_ref()
             .is_some_and(|choice| lenient::is_error(choice.error))
     {
-        return Err(Miss::Error(usage));
+        return Err(NoReply::Error(usage));
     }
     let Some(choice) = choice else {
         return Err(if recognised {
-            Miss::bad("the reply has no choices", usage)
+            NoReply::bad("the reply has no choices", usage)
         } else {
-            Miss::Unreadable
+            NoReply::Unreadable
         });
     };
     let message = choice.message.0.unwrap_or_default();
     let (content, refusal) = content(&message);
     let finish = match word(choice.finish_reason) {
         "error" | "insufficient_system_resource" => {
-            return Err(Miss::Unusable(
+            return Err(NoReply::Unusable(
                 FaultKind::Server,
                 "the model failed while answering".into(),
                 usage,
             ));
         }
         "cancelled" | "abort" => {
-            return Err(Miss::Unusable(
+            return Err(NoReply::Unusable(
                 FaultKind::Cancelled,
                 "the reply was cancelled".into(),
                 usage,

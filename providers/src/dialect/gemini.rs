@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::lenient::{self, count, fields, text, word};
-use super::{Format, Miss, Prompt};
+use super::{Format, NoReply, Prompt};
 use crate::control::Control;
 use crate::{FaultKind, Finish, Reply, Tier, Usage};
 
@@ -90,13 +90,13 @@ fields!(
     }
 );
 
-pub(super) fn read(body: &str) -> Result<Reply, Miss> {
+pub(super) fn read(body: &str) -> Result<Reply, NoReply> {
     let body: Body = lenient::body(body)?;
     let counts: Counts = lenient::read(body.usage_metadata);
     let tier = Tier::from_name(word(counts.traffic_type.or(counts.service_tier)));
     let usage = usage(counts);
     if lenient::is_error(body.error) {
-        return Err(Miss::Error(usage));
+        return Err(NoReply::Error(usage));
     }
     let mut reply = Reply {
         usage,
@@ -110,8 +110,8 @@ pub(super) fn read(body: &str) -> Result<Reply, Miss> {
         .next()
     else {
         return match word(lenient::read::<Feedback>(body.prompt_feedback).block_reason) {
-            "" if body.candidates.or(body.usage_metadata).is_none() => Err(Miss::Unreadable),
-            "" => Err(Miss::bad("the reply has no candidates", usage)),
+            "" if body.candidates.or(body.usage_metadata).is_none() => Err(NoReply::Unreadable),
+            "" => Err(NoReply::bad("the reply has no candidates", usage)),
             reason => Ok(Reply {
                 text: reason.to_owned(),
                 finish: Finish::Filtered,
@@ -130,14 +130,14 @@ pub(super) fn read(body: &str) -> Result<Reply, Miss> {
         "SAFETY" | "RECITATION" | "LANGUAGE" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII"
         | "MODEL_ARMOR" | "ESCALATION" => Finish::Filtered,
         "MALFORMED_RESPONSE" => {
-            return Err(Miss::bad(
+            return Err(NoReply::bad(
                 "the model stopped with MALFORMED_RESPONSE",
                 usage,
             ));
         }
         "PUP_LIMITED_DISABLED" => {
             let why = "Google has restricted this account (PUP_LIMITED_DISABLED); see its console";
-            return Err(Miss::Unusable(FaultKind::Fatal, why.into(), usage));
+            return Err(NoReply::Unusable(FaultKind::Fatal, why.into(), usage));
         }
         _ => Finish::Stop,
     };

@@ -7,7 +7,7 @@ use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::Miss;
+use super::NoReply;
 use crate::TokenLogprob;
 
 /// A field of any type that has not been read yet. Null is `None`.
@@ -154,16 +154,16 @@ impl<'a> Extra<'a> {
     }
 }
 
-pub(super) fn body<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Miss> {
+pub(super) fn body<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, NoReply> {
     if text.trim_start().starts_with('[') {
         // Google wraps some errors in an array.
         return Err(if text.contains("\"error\"") {
-            Miss::Error(Default::default())
+            NoReply::Error(Default::default())
         } else {
-            Miss::Unreadable
+            NoReply::Unreadable
         });
     }
-    serde_json::from_str(text).map_err(|_| Miss::Unreadable)
+    serde_json::from_str(text).map_err(|_| NoReply::Unreadable)
 }
 
 /// The field as a `T`, or an empty `T`.

@@ -5,6 +5,7 @@ mod chat;
 mod gemini;
 mod lenient;
 mod responses;
+pub(crate) mod schema;
 
 use std::fmt;
 use std::str::FromStr;
@@ -13,6 +14,7 @@ use http::header::{HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+pub(crate) use self::anthropic::output_limit_for as anthropic_output_limit;
 use crate::control::{self, Control};
 use crate::preset::Json;
 use crate::{FaultKind, Finish, Reply, SetupError, Usage};
@@ -45,12 +47,14 @@ pub(crate) struct Prompt<'a> {
     pub prefix: &'a str,
     pub row: &'a str,
 
+    /// The row is the last of a list of parts, so that attachments can follow it.
+    pub in_parts: bool,
     /// A field that asks for a text part to be cached.
     pub mark: Option<&'a (&'a str, Value)>,
 }
 
 /// Why a successful response holds no reply.
-pub(crate) enum Miss {
+pub(crate) enum NoReply {
     /// It is not this dialect's JSON.
     Unreadable,
     /// It reports an error.
@@ -109,9 +113,16 @@ impl Dialect {
                     "disabled"
                 })
             }
+            (Self::Chat, Control::EnableThinking) if path.ends_with(".type") => {
+                json!(if value == true { "enabled" } else { "disabled" })
+            }
             (Self::Gemini, Control::EnableThinking) => json!(if value == true { -1 } else { 0 }),
             (Self::Gemini, Control::ThinkingLevel | Control::ReasoningEffort) => {
-                json!(value.as_str().map(str::to_uppercase))
+                match value.as_str() {
+                    Some("none") => json!("MINIMAL"),
+                    Some("max") => json!("XHIGH"),
+                    level => json!(level.map(str::to_uppercase)),
+                }
             }
             _ => value,
         };
@@ -133,7 +144,7 @@ impl Dialect {
     }
 
     /// Reads the body of a successful response.
-    pub(crate) fn read(self, body: &str) -> Result<Reply, Miss> {
+    pub(crate) fn read(self, body: &str) -> Result<Reply, NoReply> {
         let reply = match self {
             Self::Chat => chat::read(body),
             Self::Responses => responses::read(body),
@@ -141,7 +152,7 @@ impl Dialect {
             Self::Gemini => gemini::read(body),
         }?;
         if reply.finish == Finish::Stop && reply.text.trim().is_empty() {
-            return Err(Miss::bad("the reply has no content", reply.usage));
+            return Err(NoReply::bad("the reply has no content", reply.usage));
         }
         Ok(reply)
     }
@@ -175,6 +186,9 @@ impl Prompt<'_> {
     fn messages(&self, kind: &str, with_system: bool) -> Value {
         let user = match self.marked(self.prefix, kind) {
             Some(prefix) => json!([prefix, { "type": kind, "text": self.row }]),
+            None if self.in_parts => {
+                json!([{ "type": kind, "text": ([self.prefix, self.row].concat()) }])
+            }
             None => [self.prefix, self.row].concat().into(),
         };
         let system =
@@ -197,7 +211,7 @@ impl Prompt<'_> {
     }
 }
 
-impl Miss {
+impl NoReply {
     fn bad(why: impl Into<String>, usage: Usage) -> Self {
         Self::Unusable(FaultKind::BadResponse, why.into(), usage)
     }

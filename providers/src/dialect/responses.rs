@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::lenient::{self, body_with_extra, fields, text, word};
-use super::{Format, Miss, chat};
+use super::{Format, NoReply, chat};
 use crate::control::Control;
 use crate::{FaultKind, Finish, Reply, Tier};
 
@@ -51,33 +51,33 @@ fields!(Part {
 });
 fields!(Incomplete { reason });
 
-pub(super) fn read(body: &str) -> Result<Reply, Miss> {
+pub(super) fn read(body: &str) -> Result<Reply, NoReply> {
     let body: Body = lenient::body(body)?;
     let (usage, cost_usd) = chat::usage(body.usage);
     if lenient::is_error(body.error) {
-        return Err(Miss::Error(usage));
+        return Err(NoReply::Error(usage));
     }
     let finish = match (
         word(body.status),
         word(lenient::read::<Incomplete>(body.incomplete_details).reason),
     ) {
-        ("", _) if body.output.is_none() => return Err(Miss::Unreadable),
+        ("", _) if body.output.is_none() => return Err(NoReply::Unreadable),
         ("failed", _) => {
-            return Err(Miss::Unusable(
+            return Err(NoReply::Unusable(
                 FaultKind::Server,
                 "the response failed".into(),
                 usage,
             ));
         }
         ("cancelled", _) => {
-            return Err(Miss::Unusable(
+            return Err(NoReply::Unusable(
                 FaultKind::Cancelled,
                 "the response was cancelled".into(),
                 usage,
             ));
         }
         ("queued" | "in_progress", _) => {
-            return Err(Miss::bad("the response is not finished", usage));
+            return Err(NoReply::bad("the response is not finished", usage));
         }
         (_, "content_filter") => Finish::Filtered,
         ("incomplete", _) => Finish::Length,

@@ -1,4 +1,6 @@
 //! Google's exchange of a stored credential for an access token.
+//!
+//! The gcp_auth crate is not used, since it contacts the metadata server unasked.
 
 use std::path::Path;
 use std::time::Duration;
@@ -15,7 +17,7 @@ use super::Token;
 use crate::Env;
 use crate::address::Address;
 use crate::mask::Mask;
-use crate::transport::{Request, Transport};
+use crate::network::{Network, Request};
 
 const TOKEN_URL: &str = "https://oauth2.googleapis.com/token";
 const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
@@ -138,8 +140,8 @@ async fn exchange(
     env: &Env,
     mask: &Mask,
 ) -> Result<Token, String> {
-    let transport = Transport::new(address, env).map_err(|error| error.to_string())?;
-    let answer = transport
+    let network = Network::new(address, env).map_err(|error| error.to_string())?;
+    let answer = network
         .exchange(request, Some(TIME_LIMIT))
         .await
         .map_err(|fault| fault.message)?;

@@ -26,7 +26,7 @@ async fn each_provider_gets_its_own_fields() {
         (
             DIALECTS[0],
             json!({ "model": "m", "temperature": 0.5, "seed": 9, "max_completion_tokens": 99, "logprobs": true,
-                "top_logprobs": 1, "reasoning_effort": "low", "verbosity": "high", "service_tier": "priority" }),
+                "top_logprobs": 1, "reasoning_effort": "low", "verbosity": "high", "service_tier": "priority", "store": false }),
             "top_k",
         ),
         (

@@ -3,11 +3,14 @@
 
 mod controls;
 mod faults;
+mod http2;
 mod jobs;
 mod limits;
+mod media;
 mod network;
 mod replies;
 mod setup;
+mod vendors;
 mod vertex;
 
 use labelmill_endpoint::Endpoint as Server;

@@ -18,13 +18,17 @@ use crate::{DIALECTS, ask, connect, request, settings, with};
 const LOGIN: &str = "Basic bWU6cHc=";
 
 /// An organisation's own CA, with a certificate for `provider.invalid` and 127.0.0.1.
-struct Authority {
+pub struct Authority {
     folder: tempfile::TempDir,
-    acceptor: TlsAcceptor,
+    pub acceptor: TlsAcceptor,
 }
 
 impl Authority {
     fn new() -> Self {
+        Self::offering(&[])
+    }
+
+    pub fn offering(protocols: &[&str]) -> Self {
         let mut root = CertificateParams::default();
         root.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         root.distinguished_name
@@ -47,19 +51,20 @@ impl Authority {
         let config = ServerConfig::builder_with_provider(
             rustls::crypto::aws_lc_rs::default_provider().into(),
         );
-        let config = config
+        let mut config = config
             .with_safe_default_protocol_versions()
             .unwrap()
             .with_no_client_auth()
             .with_single_cert(chain, key)
             .unwrap();
+        config.alpn_protocols = protocols.iter().map(|&name| name.into()).collect();
         Self {
             folder,
             acceptor: Arc::new(config).into(),
         }
     }
 
-    fn variable(&self) -> (&'static str, String) {
+    pub fn variable(&self) -> (&'static str, String) {
         (
             "SSL_CERT_FILE",
             self.folder.path().join("ca.pem").display().to_string(),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use axum::http::HeaderMap;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use serde_json::{Deserializer, Value};
 
@@ -186,6 +187,20 @@ impl Call {
         self.rows.first().map_or("", |row| &row.text)
     }
 
+    /// The pictures and PDFs of its messages, in order. A part in another dialect's form is not seen.
+    pub fn attachments(&self) -> Vec<Attachment> {
+        let (turns, content) = match self.dialect {
+            Dialect::Chat | Dialect::Anthropic => ("messages", "content"),
+            Dialect::Responses => ("input", "content"),
+            Dialect::Gemini => ("contents", "parts"),
+        };
+        let turns = self.body[turns].as_array().into_iter().flatten();
+        let parts = turns.filter_map(|turn| turn[content].as_array()).flatten();
+        parts
+            .filter_map(|part| Attachment::read(self.dialect, part))
+            .collect()
+    }
+
     /// The most output tokens that it allows.
     pub fn output_limit(&self) -> Option<u64> {
         let body = &self.body;
@@ -202,6 +217,37 @@ impl Call {
     /// The first HTTP header of this name.
     pub fn header(&self, name: &str) -> Option<&str> {
         self.request.header(name)
+    }
+}
+
+/// A file that came with a call.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Attachment {
+    /// Its MIME type.
+    pub media_type: String,
+    /// Its content, decoded.
+    pub bytes: Vec<u8>,
+}
+
+impl Attachment {
+    fn read(dialect: Dialect, part: &Value) -> Option<Self> {
+        let text = |pointer| part.pointer(pointer)?.as_str();
+        let data_url = |pointer| text(pointer)?.strip_prefix("data:")?.split_once(";base64,");
+        let (media_type, data) = match (dialect, part["type"].as_str()) {
+            (Dialect::Chat, Some("image_url")) => data_url("/image_url/url")?,
+            (Dialect::Chat, Some("file")) => data_url("/file/file_data")?,
+            (Dialect::Responses, Some("input_image")) => data_url("/image_url")?,
+            (Dialect::Responses, Some("input_file")) => data_url("/file_data")?,
+            (Dialect::Anthropic, Some("image" | "document")) => {
+                (text("/source/media_type")?, text("/source/data")?)
+            }
+            (Dialect::Gemini, _) => (text("/inlineData/mimeType")?, text("/inlineData/data")?),
+            _ => return None,
+        };
+        Some(Self {
+            media_type: media_type.to_owned(),
+            bytes: BASE64_STANDARD.decode(data).ok()?,
+        })
     }
 }
 

@@ -13,6 +13,7 @@
 mod bucket;
 mod caches;
 mod call;
+mod embeddings;
 mod gate;
 mod jobs;
 mod models;
@@ -27,7 +28,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 pub use bucket::Bucket;
-pub use call::{Call, Dialect, Request, Row};
+pub use call::{Attachment, Call, Dialect, Request, Row};
+pub use embeddings::embedding;
 pub use gate::Gate;
 pub use jobs::Fate;
 pub use response::{Finish, Response};

@@ -59,6 +59,7 @@ impl State {
     fn route(&self, request: &Arc<Request>) -> Response {
         let ask = |dialect, body| self.ask(dialect, request, body);
         models::route(&lock(&self.models), request)
+            .or_else(|| crate::embeddings::route(request))
             .or_else(|| lock(&self.caches).route(request))
             .or_else(|| lock(&self.jobs).route(request, &ask))
             .unwrap_or_else(|| {

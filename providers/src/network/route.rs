@@ -67,8 +67,8 @@ pub(super) fn proxy(target: &Uri, env: &Env) -> Result<Option<Intercept>, SetupE
     }
 }
 
-/// Trusts the system's authorities, and those in the files that the variables name.
-pub(super) fn tls(env: &Env) -> Result<Arc<ClientConfig>, SetupError> {
+/// One configuration for all connections, since loading certificates is slow. It trusts the system's authorities, and those in the files that the variables name.
+pub(super) fn tls(env: &Env) -> Result<ClientConfig, SetupError> {
     let (private, crypto) = (
         private_certificates(env)?,
         Arc::new(rustls::crypto::aws_lc_rs::default_provider()),
@@ -91,9 +91,9 @@ pub(super) fn tls(env: &Env) -> Result<Arc<ClientConfig>, SetupError> {
             "cannot set up HTTPS: {error}; install the system's CA certificates, or name a PEM file in SSL_CERT_FILE"
         ))
     })?;
-    // HTTP/2 would queue every request beyond one connection's stream limit.
-    config.alpn_protocols = vec![b"http/1.1".into()];
-    Ok(config.into())
+
+    config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+    Ok(config)
 }
 
 fn private_certificates(env: &Env) -> Result<Vec<CertificateDer<'static>>, SetupError> {
