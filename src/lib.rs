@@ -8,6 +8,7 @@ mod baseline;
 mod bundle;
 mod catalogue;
 mod cli;
+mod compat;
 mod console;
 mod control;
 mod dataset;
@@ -17,11 +18,11 @@ mod experiment;
 mod figures;
 #[cfg(any(test, fuzzing))]
 mod fuzz;
-mod inference;
+
 pub mod job;
 mod journal;
 mod json;
-mod metrics;
+
 mod output;
 mod paths;
 mod platform;
@@ -32,7 +33,7 @@ mod report;
 mod run;
 mod scorer;
 mod spelling;
-mod study;
+pub mod study;
 
 pub use error::{Error, ErrorKind, Mention, OrKind, Result, respell};
 pub use job::Job;

@@ -52,6 +52,7 @@ impl Bundle {
             &target,
             !self.no_artifacts,
             &Env::load(Path::new(".env"))?,
+            crate::report::methods,
         )?;
         info!("Wrote {} with {}", target.display(), contents(&manifest));
         if target.is_file() {

@@ -45,18 +45,11 @@ impl Compare {
                 "--confidence_from plays no part in a comparison; labelmill report shows calibration"
             ));
         }
-        let mut runs = self.reading.runs(&self.paths)?;
-        let [first, _, ..] = &runs[..] else {
+        let runs = self.reading.runs(&self.paths)?;
+        if runs.len() < 2 {
             bail!(usage(
                 "compare needs two or more runs; labelmill report shows one"
             ));
-        };
-        // One design for all, or their intervals could not be set side by side.
-        let cluster_by = runs.iter().find_map(|run| run.options.cluster_by.clone());
-        let seed = first.options.random_seed;
-        for options in runs.iter_mut().map(|run| &mut run.options) {
-            (options.cluster_by, options.random_seed, options.group_by) =
-                (cluster_by.clone(), seed, None);
         }
         self.destination.claim("compare", files_of(&runs))?;
         let mut disagreements = None;
@@ -79,8 +72,7 @@ impl Compare {
                 file.path().display()
             );
         }
-        self.destination
-            .write("compare", &comparison(found.figures()))?;
+self.destination.write("compare", &comparison(&found.figures()))?;
         Ok(ExitCode::SUCCESS)
     }
 }

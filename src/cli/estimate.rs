@@ -12,7 +12,7 @@ use crate::dataset::number;
 use crate::job::usage;
 use crate::paths::expand_home;
 use crate::report::{charts, estimates};
-use crate::study::{Question, estimate};
+use crate::study::{EstimateOptions, estimate};
 
 const EXAMPLES: &str = "Examples:
   labelmill estimate out.csv --labels sheet.xlsx
@@ -22,7 +22,6 @@ const EXAMPLES: &str = "Examples:
 #[derive(Args)]
 #[command(rename_all = "snake_case", after_help = EXAMPLES)]
 #[command(mut_arg("labels", |arg| arg.help("A filled review sheet [default: the table's own gold labels]")))]
-#[command(mut_arg("cluster_by", |arg| arg.hide(true)))]
 #[command(mut_arg("confidence_from", |arg| arg.hide(true)))]
 #[command(mut_arg("random_seed", |arg| arg.hide(true)))]
 pub struct Estimate {
@@ -47,23 +46,22 @@ pub struct Estimate {
 impl Estimate {
     pub fn run(self) -> Result<ExitCode> {
         let Reading {
-            cluster_by,
             confidence_from,
             random_seed,
             ..
         } = &self.reading;
-        if cluster_by.is_some() || confidence_from.is_some() || random_seed.is_some() {
+        if confidence_from.is_some() || random_seed.is_some() {
             bail!(usage(
-                "--cluster_by, --confidence_from and --random_seed play no part in an estimate"
+                "--confidence_from and --random_seed play no part in an estimate"
             ));
         }
         let runs = self.reading.runs(&self.paths)?;
-        self.destination.claim("estimate", files_of(&runs))?;
-        let question = Question {
+self.destination.claim("estimate", files_of(&runs))?;
+let options = EstimateOptions {
             group_by: self.group_by,
             width: self.width,
         };
-        let document = estimates(estimate(&runs[0], &runs[1..], &question)?);
+        let document = estimates(&estimate(&runs[0], &runs[1..], &options)?);
         if let Some(png) = &self.chart {
             let claim =
                 |path| crate::ResultFile::claim(path, Some("shares"), self.destination.overwrite);

@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::Args;
 
 use crate::dataset::parse_delimiter;
 use crate::paths::expand_home;
-use crate::record::ConfidenceFrom;
-use crate::study::{Run, find_runs};
+
+use crate::study::{self, ConfidenceFrom, ReadOptions, Run, UnknownGold};
 
 #[derive(Args, Clone, Debug, Default)]
 #[command(rename_all = "snake_case", next_help_heading = "Reading the rows")]
@@ -16,6 +16,12 @@ pub struct Reading {
     /// Gold labels by ID, which win over the table's own
     #[arg(long, value_name = "FILE")]
     pub labels: Option<PathBuf>,
+    /// The labels that gold cells are matched to [default: the run's]
+    #[arg(long, value_name = "A,B,C", value_delimiter = ',')]
+    pub label_set: Option<Vec<String>>,
+    /// What a gold label that the label set lacks means [default: the run's, else stop]
+    #[arg(long, value_name = "HOW", value_parser = super::flags::one_of::<UnknownGold>())]
+    pub unknown_gold: Option<UnknownGold>,
     /// The column to score, where it is not called prediction
     #[arg(long, value_name = "COLUMN")]
     pub prediction_column: Option<String>,
@@ -66,19 +72,11 @@ impl Reading {
 
     /// The run at `path`, or all those in it if it is a folder or a bundle.
     pub fn runs_at(&self, path: &Path) -> Result<Vec<Run>> {
-        let path = expand_home(path);
-        let mut runs = if path.is_dir() || crate::bundle::is_bundle(&path) {
-            find_runs(&path)?
-        } else {
-            vec![Run::open(&path, self.data_root.as_deref())?]
-        };
-        ensure!(
-            !runs.is_empty(),
-            "no run was found in {}; name an output CSV, or the folder that holds the outputs",
-            path.display()
-        );
-        runs.iter_mut().for_each(|run| self.apply(run));
-        Ok(runs)
+        Ok(study::open(
+            &expand_home(path),
+            self.data_root.as_deref(),
+            &self.options(),
+        )?)
     }
 
     /// Whether a flag is given that can change a score.
@@ -91,48 +89,36 @@ impl Reading {
         ];
         columns.iter().any(|column| column.is_some())
             || self.labels.is_some()
+            || self.label_set.is_some()
+            || self.unknown_gold.is_some()
             || self.confidence_from.is_some()
             || self.random_seed.is_some()
     }
 
-    fn apply(&self, run: &mut Run) {
-        let options = &mut run.options;
-        if self.text_column.is_some() {
-            options.columns.template = None;
+    fn options(&self) -> ReadOptions {
+        let given = self.clone();
+        ReadOptions {
+            labels: given.labels.map(|path| expand_home(&path).into()),
+            label_set: given
+                .label_set
+                .map(|labels| labels.iter().map(|label| label.trim().to_owned()).collect()),
+            group_by: None,
+            unknown_gold: given.unknown_gold,
+            prediction_column: given.prediction_column,
+            truth_column: given.truth_column,
+            id_column: given.id_column,
+            text_column: given.text_column,
+            cluster_by: given.cluster_by,
+            confidence_from: given.confidence_from,
+            random_seed: given.random_seed,
+            encoding: given.encoding,
+            delimiter: given.delimiter,
+            sheet: given.sheet, header_line: given.header_line,
         }
-        if self.truth_column.is_some() {
-            options.labels = None;
-        }
-        for (stored, given) in [
-            (&mut options.prediction_column, &self.prediction_column),
-            (&mut options.columns.truth_column, &self.truth_column),
-            (&mut options.columns.id_column, &self.id_column),
-            (&mut options.columns.text_column, &self.text_column),
-            (&mut options.cluster_by, &self.cluster_by),
-            (&mut options.table.encoding, &self.encoding),
-            (&mut options.table.sheet, &self.sheet),
-        ] {
-            *stored = given.clone().or(stored.take());
-        }
-        options.labels = self
-            .labels
-            .as_deref()
-            .map(expand_home)
-            .or(options.labels.take());
-        options.table.delimiter = self.delimiter;
-        options.table.header_line = self.header_line;
-        options.confidence_from = self.confidence_from.unwrap_or(options.confidence_from);
-        options.random_seed = self.random_seed.unwrap_or(options.random_seed);
     }
 }
 
 /// The files that reading these runs opens.
 pub fn files_of(runs: &[Run]) -> impl Iterator<Item = &Path> {
-    runs.iter().flat_map(|run| {
-        let files = &run.artifacts;
-        [&files.csv, &files.metrics, &files.log]
-            .into_iter()
-            .chain(&run.options.labels)
-            .map(PathBuf::as_path)
-    })
+    runs.iter().flat_map(Run::files)
 }

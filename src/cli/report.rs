@@ -41,10 +41,12 @@ impl Report {
             self.paths
                 .push(paths::data_root(self.reading.data_root.as_deref()));
         }
-        let mut runs = self.reading.runs(&self.paths)?;
-        for options in runs.iter_mut().map(|run| &mut run.options) {
-            options.group_by = self.group_by.clone().or(options.group_by.take());
-        }
+        let grouped = study::ReadOptions {
+            group_by: self.group_by.clone(),
+            ..Default::default()
+        };
+        let runs = self.reading.runs(&self.paths)?.into_iter();
+        let runs: Vec<Run> = runs.map(|run| run.read_as(&grouped)).collect();
         self.destination.claim("report", files_of(&runs))?;
         match (&self.paths[..], &runs[..]) {
             ([path], [run]) if is_whole(&paths::expand_home(path)) => self.one(run)?,
@@ -74,16 +76,24 @@ impl Report {
                 .for_each(|runs| document.json["runs"] = runs.into());
             return self.destination.write("report", &document);
         };
-        file.write_by(|path| study::export(run, &metrics_grid(&metrics), path))?;
-        info!("Wrote {}", file.path().display());
+let grid = metrics_grid(&metrics);
+file.write_by(|path| study::export(run, &grid.header, &grid.rows, path))?;
+info!("Wrote {}", file.path().display());
         Ok(())
     }
 
     fn many(&self, runs: Vec<Run>) -> Result<()> {
         let mut listed = Vec::new();
-        for run in runs {
-            match self.metrics(&run) {
-                Ok(metrics) => listed.push(run.listed(metrics)),
+        for run in &runs {
+            match self.metrics(run) {
+                Ok(metrics) => {
+                    let mut entry = run.listed(metrics);
+                    let stem = |run: &Run| run.output().file_stem().map(ToOwned::to_owned);
+                    if runs.iter().filter(|other| stem(other) == stem(run)).count() > 1 {
+                        entry.insert("name".into(), run.place().into());
+                    }
+                    listed.push(entry);
+                }
                 Err(error) => warn!("{error:#}; skipped"),
             }
         }
@@ -93,12 +103,12 @@ impl Report {
 
     fn metrics(&self, run: &Run) -> Result<Object> {
         let unchanged = !self.reading.changes_scores() && self.group_by.is_none();
-        if run.artifacts.csv.exists() || !unchanged {
-            return run.rescore();
+        if run.output().exists() || !unchanged {
+            return Ok(run.rescore()?);
         }
         warn!(
             "{} is gone; showing its scores as they were stored",
-            run.artifacts.csv.display()
+            run.output().display()
         );
         Ok(run.metrics.clone())
     }

@@ -12,10 +12,9 @@ use super::reading::{Reading, files_of};
 use crate::ResultFile;
 use crate::figures::{count, counted};
 use crate::job::usage;
-use crate::metrics::stored::is_stopped;
 use crate::paths::{self, expand_home};
 use crate::platform::shell_word;
-use crate::study::{Applied, Run, Sheet, Strategy, apply};
+use crate::study::{Applied, Run, SheetOptions, Strategy, apply, draw_sheet};
 
 const EXAMPLES: &str = "Examples:
   labelmill review out.csv --rows 300 --output sheet.xlsx
@@ -65,16 +64,16 @@ impl Review {
                 "review draws single rows, so it takes no --cluster_by"
             ));
         }
-        let mut runs = self.reading.runs(&self.paths)?;
-        // Only a sheet that is named here counts, never the one that a run was scored with.
-        let sheet = self.apply.as_ref().or(self.reading.labels.as_ref());
-        runs.iter_mut()
-            .for_each(|run| run.options.labels = sheet.map(|sheet| expand_home(sheet)));
+        let reading = Reading {
+            labels: self.apply.clone().or(self.reading.labels.clone()),
+            ..self.reading.clone()
+        };
+        let runs = reading.runs(&self.paths)?;
         let output = expand_home(&self.output);
         spare(&output, files_of(&runs))?;
         ResultFile::check_format(&output, &["csv", "tsv", "xlsx"])?;
         ResultFile::claim(&output, None, self.overwrite)?;
-        if runs.iter().any(|run| is_stopped(&run.metrics)) {
+        if runs.iter().any(|run| run.is_stopped()) {
             warn!("the run is not finished, so only the rows labelled so far are used");
         }
         match (&runs[..], self.rows) {
@@ -100,15 +99,18 @@ impl Review {
                 "The rows are drawn from the first run; the others matter only with --strategy uncertain"
             );
         }
-        let rows = Sheet {
-            rows,
-            strategy,
-            show_predictions,
-            guard: !self.raw_cells,
-        }
-        .write(run, others, output)?;
-        let [csv, sheet] =
-            [&run.artifacts.csv, output].map(|path| shell_word(&paths::stored(path)));
+        let sheet = draw_sheet(
+            run,
+            others,
+            &SheetOptions {
+                rows,
+                strategy,
+                show_predictions,
+            },
+        )?;
+        sheet.write(output, !self.raw_cells)?;
+        let rows = sheet.rows.len();
+        let [csv, sheet] = [run.output(), output].map(|path| shell_word(&paths::stored(path)));
         info!(
             "Wrote {} to {}. Fill in its truth column from the top, then run:",
             counted(rows as u64, "row"),

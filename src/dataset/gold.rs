@@ -2,17 +2,30 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::path::{Path, PathBuf};
+
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::gold_cell::is_missing_mark;
 use super::notice::{self, list, quote};
-use super::{ColumnChoice, Row, Table, TableOptions, names, number};
+use super::{ColumnChoice, Layout, Row, Source, Table, TableOptions, names, number};
+use crate::figures::counted;
+use crate::record::nfc;
 
 /// In a review sheet, the chance that each row had of being drawn.
 pub const PROBABILITY_COLUMN: &str = "samplingProbability";
+
+/// In a final dataset, each row's label and whose it is.
+pub const FINAL_COLUMNS: [&str; 2] = ["finalLabel", "labelSource"];
+
+/// The column that says whose a label is, if `truth` is a final dataset's. Only a person's is gold.
+pub fn source_column(table: &Table, truth: Option<usize>) -> Option<usize> {
+    let [label, source] = FINAL_COLUMNS.map(|name| table.column(name));
+    source.filter(|_| truth.is_some() && label == truth)
+}
 
 /// Each distinct label once, so that a row needs only a number. Number 0 is the blank label.
 #[derive(Default)]
@@ -51,6 +64,12 @@ pub struct Gold {
     /// The name of the column that holds the labels.
     column: String,
     pub is_workbook: bool,
+    /// Labels whose rows the table is known to lack.
+    absent: usize,
+    /// It is a review sheet, and so a sample with known chances.
+    pub is_sheet: bool,
+    /// The columns that hold its texts, by the keys of their names.
+    text_columns: Vec<String>,
     labels: Labels,
     /// By the hash of the ID.
     rows: HashMap<u64, Labelled>,
@@ -59,12 +78,20 @@ pub struct Gold {
 struct Labelled {
     label: u32,
     line: u64,
+    /// See [`text_key`].
+    text: Option<u64>,
     probability: Option<f64>,
 }
 
 impl Gold {
     /// Reads the file. `choice` and the sheet are meant for the input first, so they count only where they fit.
-    pub fn open(path: &Path, options: &TableOptions, choice: &ColumnChoice) -> Result<Self> {
+    pub fn open(
+        source: impl Into<Source>,
+        options: &TableOptions,
+        choice: &ColumnChoice,
+    ) -> Result<Self> {
+        let source = &source.into();
+        let path = source.name();
         let mut options = TableOptions {
             header_line: None,
             torn_tail: false,
@@ -72,14 +99,18 @@ impl Gold {
             ..options.clone()
         };
         let mut table =
-            Table::open(path, &options).or_else(|error| match options.sheet.take() {
-                Some(_) => Table::open(path, &options),
+            Table::open(source, &options).or_else(|error| match options.sheet.take() {
+                Some(_) => Table::open(source, &options),
                 None => Err(error),
             })?;
         let probability = table.column(PROBABILITY_COLUMN);
-        if probability.or(table.column("validatorStatus")).is_some() {
+        if probability
+            .or(table.column("validatorStatus"))
+            .or(table.column(FINAL_COLUMNS[1]))
+            .is_some()
+        {
             table = Table::open(
-                path,
+                source,
                 &TableOptions {
                     ours: true,
                     ..options
@@ -89,19 +120,42 @@ impl Gold {
         let [id, truth] =
             columns(table.header(), choice).with_context(|| path.display().to_string())?;
         let column = table.header()[truth].clone();
+        let whose = source_column(&table, Some(truth));
+        let find_texts = |text_column| {
+            let columns = ColumnChoice {
+                id_column: Some(table.header()[id].clone()),
+                truth_column: Some(column.clone()),
+                text_column,
+                template: None,
+            };
+            Layout::detect(table.header(), &columns).ok()
+        };
+        let layout = find_texts(choice.text_column.clone()).or_else(|| find_texts(None));
         let mut gold = Self {
+            is_sheet: probability.is_some(),
+            text_columns: layout
+                .as_ref()
+                .map(|layout| text_columns(layout, table.header()))
+                .unwrap_or_default(),
             path: path.to_owned(),
             column,
             is_workbook: table.is_workbook(),
+            absent: 0,
             labels: Labels::default(),
             rows: HashMap::new(),
         };
         let mut row = Row::default();
+        let mut scratch = String::new();
         while table.read(&mut row)? {
+            let is_gold = whose.is_none_or(|column| row.get(column) == "person");
+            let text = layout
+                .as_ref()
+                .and_then(|layout| text_key(layout.parts(&row, &mut scratch)));
             gold.add(
                 &row,
                 row.get(id),
-                row.get(truth),
+                text,
+                if is_gold { row.get(truth) } else { "" },
                 probability.map_or("", |column| row.get(column)),
             )
             .with_context(|| path.display().to_string())?;
@@ -109,8 +163,20 @@ impl Gold {
         Ok(gold)
     }
 
-    fn add(&mut self, row: &Row, id: &str, label: &str, probability: &str) -> Result<()> {
+    fn add(
+        &mut self,
+        row: &Row,
+        id: &str,
+        text: Option<u64>,
+        label: &str,
+        probability: &str,
+    ) -> Result<()> {
         let line = row.line();
+        let probability = if is_missing_mark(probability) {
+            ""
+        } else {
+            probability
+        };
         ensure!(
             !id.is_empty() || label.is_empty(),
             "line {line} has a label but no ID; fill the ID in"
@@ -124,6 +190,7 @@ impl Gold {
         let new = Labelled {
             label: self.labels.number(label),
             line,
+            text,
             probability: chance,
         };
         match self.rows.entry(xxh3_64(id.as_bytes())) {
@@ -139,6 +206,93 @@ impl Gold {
             ),
         }
         Ok(())
+    }
+
+    /// Whether its texts can be compared with those of a table.
+    pub fn has_texts_of(&self, layout: &Layout, header: &[String]) -> bool {
+        !self.text_columns.is_empty()
+            && (self.is_sheet || self.text_columns == text_columns(layout, header))
+    }
+
+    /// Checks each label's text against the table, whose IDs and texts `each_row` visits. A label whose ID now
+    /// belongs to another text moves to the only row with its own. Returns how many rows were found.
+    pub fn join(
+        &mut self,
+        each_row: impl FnOnce(&mut dyn FnMut(&str, [&str; 4])) -> Result<()>,
+    ) -> Result<usize> {
+        // For each text here, the table's rows that have it; for each ID here, its text in the table.
+        let mut holders: HashMap<u64, Vec<u64>> = self
+            .rows
+            .values()
+            .filter_map(|row| Some((row.text?, Vec::new())))
+            .collect();
+        let mut texts = HashMap::new();
+        each_row(&mut |id, parts| {
+            let (id, text) = (xxh3_64(id.as_bytes()), text_key(parts));
+            if self.rows.contains_key(&id) {
+                texts.insert(id, text);
+            }
+            if let Some(ids) = text.and_then(|text| holders.get_mut(&text))
+                && ids.len() < 2
+                && !ids.contains(&id)
+            {
+                ids.push(id);
+            }
+        })?;
+        let is_astray =
+            |id: &u64, row: &mut Labelled| row.text.is_some() && texts.get(id) != Some(&row.text);
+        let mut astray: Vec<_> = self.rows.extract_if(is_astray).collect();
+        astray.sort_unstable_by_key(|(_, row)| row.line);
+        let in_place = self.rows.keys().filter(|id| texts.contains_key(id)).count();
+        let (mut moved, mut conflicts, mut has_doubt) = (0, Vec::new(), false);
+        for (id, row) in astray {
+            match row.text.map_or(&[][..], |text| &holders[&text]) {
+                [only] if !self.rows.contains_key(only) => {
+                    moved += 1;
+                    self.rows.insert(*only, row);
+                }
+                others if texts.contains_key(&id) => {
+                    has_doubt |= row.label != 0 && !others.is_empty();
+                    conflicts.extend((row.label != 0).then_some(row.line));
+                }
+                _ => self.absent += usize::from(row.label != 0),
+            }
+        }
+        // Where most IDs have shifted, a text that is nowhere is a deleted row.
+        if let Some(line) = conflicts
+            .first()
+            .filter(|_| has_doubt || moved <= conflicts.len())
+        {
+            bail!(
+                "{}: the table has another text under the same ID for {}, first on line {line}, so these labels \
+                 are for another table or an earlier version of it. Use the table that they were made for; if only \
+                 the wording was edited, delete this file's text column to match by ID alone",
+                self.path.display(),
+                counted(conflicts.len() as u64, "labelled row")
+            );
+        }
+        self.absent += conflicts.len();
+        if moved > 0 {
+            notice::warn(
+                &self.path,
+                format_args!(
+                    "matched by text, since the table has other IDs for them: {}",
+                    counted(moved as u64, "row")
+                ),
+            );
+        }
+        Ok(in_place + moved)
+    }
+
+    /// Its distinct cells of gold.
+    pub fn cells(&self) -> impl Iterator<Item = &str> {
+        self.labels.names()
+    }
+
+    /// For an ID, its line and its chance of being drawn, if the file has one.
+    pub fn draw_of(&self, id: &str) -> Option<(u64, f64)> {
+        let row = self.rows.get(&xxh3_64(id.as_bytes()))?;
+        Some((row.line, row.probability?))
     }
 
     pub(super) fn is_from(&self, column: &str) -> bool {
@@ -179,7 +333,7 @@ impl Gold {
 
     /// Warns of the labels whose IDs the labelled table lacks, given how many were found in it.
     pub fn warn_of_unused(&self, used: usize) {
-        let given = self.rows.values().filter(|row| row.label != 0).count();
+        let given = self.absent + self.rows.values().filter(|row| row.label != 0).count();
         if used < given {
             let message = format!(
                 "{} of its {given} labels are for IDs that the table does not have, and are not used \
@@ -191,13 +345,47 @@ impl Gold {
     }
 }
 
+fn text_columns(layout: &Layout, header: &[String]) -> Vec<String> {
+    let columns = layout.shown_columns().into_iter();
+    columns.map(|column| names::key(&header[column])).collect()
+}
+
+/// A hash of what a spreadsheet leaves of a text: its first letters and digits. `None` if it has left nothing.
+fn text_key([left, node, right, _]: [&str; 4]) -> Option<u64> {
+    const MAX_CHARS: usize = 10_000;
+    let parts = [left, node, right];
+    if node.is_empty()
+        || parts
+            .iter()
+            .any(|part| part.starts_with('#') && is_missing_mark(part))
+    {
+        return None;
+    }
+    let kept = parts.map(|part| {
+        let letters: String = nfc(part)
+            .chars()
+            .filter(|c| c.is_alphanumeric())
+            .take(MAX_CHARS)
+            .collect();
+        match letters.trim_start_matches('0') {
+            "" => part.trim_start_matches('\'').to_owned(),
+            rest => rest.to_lowercase(),
+        }
+    });
+    Some(xxh3_64(kept.join("\n").as_bytes()))
+}
+
 fn columns(header: &[String], choice: &ColumnChoice) -> Result<[usize; 2]> {
     let present = |name: &Option<String>| {
         name.clone()
             .filter(|name| !names::matches(header, name).is_empty())
     };
     // A review sheet's `truth` is the column to read, whatever else it carries along.
-    let truth_column = present(&choice.truth_column).or_else(|| present(&Some("truth".to_owned())));
+    let truth_column = present(&choice.truth_column).or_else(|| {
+        [FINAL_COLUMNS[0], "truth"]
+            .into_iter()
+            .find_map(|name| present(&Some(name.to_owned())))
+    });
     let choice = ColumnChoice {
         id_column: present(&choice.id_column),
         truth_column,

@@ -77,6 +77,13 @@ pub fn is_missing_mark(cell: &str) -> bool {
         || MISSING_MARKS.split('|').any(|mark| mark == cell)
 }
 
+/// Whether a cell is a mark that is hardly ever a label, unlike `None` or `na`. Where no label set says
+/// what the labels are, only these can be taken for missing values.
+pub fn is_program_mark(cell: &str) -> bool {
+    let is_symbol = cell.starts_with(['#', '.', '<', '[', '\\']);
+    ["NA", "N/A", "NaN", "nan", "NULL"].contains(&cell) || is_symbol && is_missing_mark(cell)
+}
+
 /// Without case, letter width, invisible characters or runs of space.
 fn folded(text: &str) -> String {
     let is_visible = |c: &char| !matches!(c, '\u{ad}' | '\u{200b}' | '\u{200e}' | '\u{feff}');

@@ -80,7 +80,7 @@ pub struct Layout {
     pub truth: Option<usize>,
     pub(super) shown: Shown,
     /// The text column, if it was taken only because no other was left.
-    pub(super) guessed_text: Option<usize>,
+    pub guessed_text: Option<usize>,
 }
 
 /// What the model sees of a row.
@@ -174,7 +174,7 @@ impl Layout {
     }
 
     /// Whether the row has nothing to label.
-    pub(super) fn lacks_text(&self, row: &Row) -> bool {
+    pub fn lacks_text(&self, row: &Row) -> bool {
         match &self.shown {
             Shown::Span([_, node, ..]) => node.is_none_or(|node| row.get(node).is_empty()),
             Shown::Column(column) => row.get(*column).is_empty(),

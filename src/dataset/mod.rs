@@ -2,8 +2,8 @@
 
 mod codebook;
 mod gold;
-#[allow(dead_code)]
 pub mod gold_cell;
+mod gold_labels;
 mod ids;
 mod layout;
 mod leading;
@@ -18,13 +18,14 @@ mod write;
 use labelmill_tables::{names, notice};
 
 pub use codebook::read_codebook;
-pub use gold::{Gold, PROBABILITY_COLUMN};
+pub use gold::{FINAL_COLUMNS, Gold, PROBABILITY_COLUMN, source_column};
+pub use gold_labels::{GoldLabels, GoldRules};
 pub use labelmill_tables::{
     CellWriter, Form, Row, Source, Table, TableOptions, Workbook, XlsxCell, number,
     parse_delimiter, read_text,
 };
 pub use layout::{ColumnChoice, Layout};
 pub use problems::Problems;
-pub use scan::{Dataset, DatasetOptions};
+pub use scan::{Dataset, DatasetOptions, MAX_GROUPS, too_many_groups};
 pub use stdin::save_stdin;
 pub use write::{save_workbook, write_delimited, write_table, write_table_with};

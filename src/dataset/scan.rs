@@ -5,12 +5,14 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::gold::Labels;
+use super::gold::{Labels, source_column};
+use super::gold_cell::is_program_mark;
 use super::ids::Ids;
 use super::layout::{NO_COLUMN, Shown};
 use super::leading::Leading;
 use super::notice::{Lines, quote};
 use super::{ColumnChoice, Gold, Layout, Problems, Row, Source, Table, TableOptions, names};
+use super::{GoldLabels, GoldRules};
 use crate::record::{Example, TaskKind, text_hash};
 
 /// How to read an input.
@@ -20,7 +22,13 @@ pub struct DatasetOptions {
     pub columns: ColumnChoice,
     pub labels: Option<PathBuf>,
     pub problems: Problems,
+    pub gold: GoldRules,
+    /// A column that must not have more than [`MAX_GROUPS`] values.
+    pub group_by: Option<String>,
 }
+
+/// More groups than this make no table that anyone could read.
+pub const MAX_GROUPS: usize = 1000;
 
 /// An input that has been read once and found sound. It keeps 26 bytes a row, and is cheap to clone.
 #[derive(Clone)]
@@ -44,6 +52,10 @@ struct Rows {
     text_hashes: Vec<u64>,
     golds: Vec<u32>,
     labels: Labels,
+    /// With no label set, the labels that are marks for a missing value. The output keeps them as typed.
+    marks: Vec<u32>,
+    /// Sorted.
+    without_text: Vec<u32>,
     text_chars: u64,
 }
 
@@ -57,7 +69,7 @@ impl Dataset {
             .labels
             .as_ref()
             .map(|labels| Gold::open(labels, &options.table, &options.columns));
-        let gold = gold.transpose()?;
+        let mut gold = gold.transpose()?;
         table.warn_of_idle_sheet(
             &options.table,
             gold.as_ref().is_some_and(|gold| gold.is_workbook),
@@ -76,12 +88,32 @@ impl Dataset {
         } else {
             layout.kind()
         };
-        let mut rows = Rows::scan(path, &mut table, &layout, gold.as_ref())?;
-        if let (Some(id), Err(twins)) = (layout.id, rows.ids.index()) {
+        if let Some(gold) = gold
+            .as_mut()
+            .filter(|gold| gold.has_texts_of(&layout, &input_header))
+        {
+            gold.join(|visit| {
+                let mut table = Table::open(&source, &options.table)?;
+                let (mut row, mut scratch, mut number) = (Row::default(), String::new(), 0_u64);
+                while table.read(&mut row)? {
+                    number += 1;
+                    let id = layout
+                        .id
+                        .map_or_else(|| number.to_string(), |id| row.get(id).to_owned());
+                    visit(&id, layout.parts(&row, &mut scratch));
+                }
+                Ok(())
+            })?;
+        }
+        let mut rows = Rows::scan(path, &mut table, &layout, gold.as_ref(), options)?;
+        if kind != TaskKind::Problem {
+            rows.find_marks(&options.gold);
+        }
+        if let (Some(id), Err(duplicates)) = (layout.id, rows.ids.index()) {
             bail!(
                 "{}: {}",
                 path.display(),
-                describe_twins(Table::open(&source, &options.table)?, id, twins)?
+                describe_duplicate(Table::open(&source, &options.table)?, id, duplicates)?
             );
         }
         let leading = Leading::new(path, &input_header, &layout, gold.is_some());
@@ -193,19 +225,44 @@ impl Dataset {
 
     /// A row's gold label; empty if it has none.
     pub fn gold(&self, index: usize) -> &str {
-        self.0.rows.labels.name(self.0.rows.golds[index])
+        self.0.rows.label(self.0.rows.golds[index])
+    }
+
+    /// Whether a row has anything to label.
+    pub fn has_text(&self, index: usize) -> bool {
+        self.0
+            .rows
+            .without_text
+            .binary_search(&(index as u32))
+            .is_err()
+    }
+
+    /// How many rows have nothing to label.
+    pub fn rows_without_text(&self) -> usize {
+        self.0.rows.without_text.len()
+    }
+
+    /// What its gold cells were matched to.
+    pub fn gold_rules(&self) -> &GoldRules {
+        &self.0.options.gold
     }
 
     /// The distinct gold labels, sorted.
     pub fn gold_labels(&self) -> Vec<&str> {
-        let mut labels: Vec<_> = self.0.rows.labels.names().collect();
+        let rows = &self.0.rows;
+        let named = (1..)
+            .zip(rows.labels.names())
+            .map(|(number, _)| rows.label(number));
+        let mut labels: Vec<_> = named.filter(|label| !label.is_empty()).collect();
         labels.sort_unstable();
         labels
     }
 
     /// How many rows have a gold label.
     pub fn gold_count(&self) -> usize {
-        self.0.rows.golds.iter().filter(|&&gold| gold != 0).count()
+        (0..self.len())
+            .filter(|&row| !self.gold(row).is_empty())
+            .count()
     }
 
     /// The characters that the model is shown, over all rows.
@@ -249,7 +306,43 @@ impl Dataset {
 }
 
 impl Rows {
-    fn scan(path: &Path, table: &mut Table, layout: &Layout, gold: Option<&Gold>) -> Result<Self> {
+    fn label(&self, number: u32) -> &str {
+        if self.marks.contains(&number) {
+            ""
+        } else {
+            self.labels.name(number)
+        }
+    }
+
+    fn find_marks(&mut self, rules: &GoldRules) {
+        // Where a comma is a label, as among part-of-speech tags, so is a full stop.
+        let has_punctuation = self.labels.names().any(|label| label == ",");
+        let is_mark = |label: &str| {
+            rules.label_set.is_none()
+                && is_program_mark(label)
+                && !(has_punctuation && label == ".")
+        };
+        let numbered = (1..).zip(self.labels.names());
+        self.marks = numbered
+            .filter(|(_, label)| is_mark(label))
+            .map(|(number, _)| number)
+            .collect();
+    }
+
+    fn scan(
+        path: &Path,
+        table: &mut Table,
+        layout: &Layout,
+        gold: Option<&Gold>,
+        options: &DatasetOptions,
+    ) -> Result<Self> {
+        let mut closed = GoldLabels::closed(&options.gold);
+        let whose = source_column(table, layout.truth);
+        let group = options
+            .group_by
+            .as_ref()
+            .and_then(|name| table.column(name));
+        let mut groups = std::collections::HashSet::new();
         let mut rows = Self::default();
         let (mut row, mut scratch) = (Row::default(), String::new());
         let (mut blank_ids, mut empty_texts) = (Lines::default(), Lines::default());
@@ -266,11 +359,29 @@ impl Rows {
                 None => gold.get(&(rows.golds.len() + 1).to_string()),
             });
             from_file += usize::from(given.is_some());
-            let label = given.or(layout.truth.map(|column| row.get(column)));
-            rows.golds
-                .push(rows.labels.number(label.unwrap_or_default()));
+            let own = layout
+                .truth
+                .filter(|_| whose.is_none_or(|column| row.get(column) == "person"));
+            let own = own.map_or("", |column| row.get(column));
+            let label = match &mut closed {
+                Some(closed) => {
+                    // A missing value in the labels file is no label, so the input's own stands.
+                    let given = given.filter(|cell| !closed.read(cell, 1).is_empty());
+                    closed.read(given.unwrap_or(own), given.is_none().into())
+                }
+                None => given.unwrap_or(own),
+            };
             if layout.lacks_text(&row) {
                 empty_texts.add(row.line());
+                rows.without_text.push(rows.golds.len() as u32);
+            }
+            rows.golds.push(rows.labels.number(label));
+            if let Some(column) = group {
+                groups.insert(xxhash_rust::xxh3::xxh3_64(row.get(column).as_bytes()));
+                ensure!(
+                    groups.len() <= MAX_GROUPS,
+                    too_many_groups(&table.header()[column])
+                );
             }
             let parts = layout.parts(&row, &mut scratch);
             has_prose = has_prose || parts[1].contains(|c: char| c == ' ' || !c.is_ascii());
@@ -300,10 +411,14 @@ impl Rows {
                 "{file}: no column is called text or node; if {name} is the one to label, pass --text_column {name}"
             );
         }
-        empty_texts.warn(
-            path,
-            "the text is empty; such a row is labelled like any other",
-        );
+        empty_texts.warn(path, "the text is empty; such a row is not labelled");
+        if let Some(closed) = closed {
+            closed.check(options.labels.as_deref().unwrap_or(path))?;
+            closed
+                .notes()
+                .iter()
+                .for_each(|note| super::notice::warn(path, note));
+        }
         if let Some(gold) = gold {
             gold.warn_if_empty();
             gold.warn_of_unused(from_file);
@@ -314,8 +429,16 @@ impl Rows {
     }
 }
 
+/// The refusal of a `--group_by` column with more than [`MAX_GROUPS`] values.
+pub fn too_many_groups(column: &str) -> String {
+    format!(
+        "--group_by: the column {} has more than 1,000 values; choose one with fewer, such as a genre or a year",
+        quote(column)
+    )
+}
+
 /// Only hashes of the IDs were kept, so this reads the table again.
-fn describe_twins(mut table: Table, id: usize, [first, second]: [usize; 2]) -> Result<String> {
+fn describe_duplicate(mut table: Table, id: usize, [first, second]: [usize; 2]) -> Result<String> {
     let (mut row, mut first_line) = (Row::default(), 0);
     for index in 0..=second {
         table.read(&mut row)?;
@@ -378,7 +501,7 @@ impl Examples {
         let truth = dataset.gold(index);
         let cell = |(at, source): (usize, &Option<usize>)| match source {
             _ if at == 0 => id.as_str(),
-            _ if Some(at) == leading.truth => truth,
+            _ if Some(at) == leading.truth => rows.labels.name(rows.golds[index]),
             Some(column) => row.get(*column),
             None => "",
         };

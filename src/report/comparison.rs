@@ -3,12 +3,13 @@
 use serde_json::Value;
 
 use super::{Document, Grid};
+use crate::compat::metrics::is_graded;
 use crate::figures::{count, counted, dollars, interval, p_value, score, whole};
-use crate::json::{Object, at, items, plain};
-use crate::metrics::stored::is_graded;
+use crate::json::{at, items, object, plain};
 
 /// The report on what `study::compare` found.
-pub fn comparison(found: Object) -> Document {
+pub fn comparison(found: &crate::study::ComparisonFigures) -> Document {
+    let found = object(serde_json::json!(found));
     let (runs, pairs) = (items(at(&found, "runs")), items(at(&found, "pairs")));
     let rows = at(&found, "rows").as_u64().unwrap_or(0);
     let mut document = Document::default();

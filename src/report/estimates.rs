@@ -4,11 +4,11 @@ use serde_json::Value;
 
 use super::{Document, Grid};
 use crate::figures::{count, group_name, p_value, whole};
-use crate::json::{Object, items, members, plain};
+use crate::json::{items, members, plain};
 
 /// The report on what `study::estimate` found.
-pub fn estimates(found: Object) -> Document {
-    let found = Value::Object(found);
+pub fn estimates(found: &crate::study::Estimates) -> Document {
+    let found = serde_json::json!(found);
     let mut document = Document::default();
     let rows = ["labelled", "unlabelled"]
         .iter()

@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::summary::overview;
 use super::{Document, Grid};
+use crate::compat::metrics::{is_graded, is_stopped, models};
 use crate::figures::{counted, dollars, group_name, interval, score, whole};
 use crate::json::{Object, at, items, members, plain};
-use crate::metrics::stored::{is_graded, is_stopped, models};
 
 /// Longer tables show their largest rows; JSON and CSV hold all.
 const LONGEST_TABLE: usize = 100;

@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use super::{Document, Grid};
+use crate::compat::metrics::{answers, is_graded, is_stopped};
 use crate::figures::{count, counted, dollars, interval, percent, score, shortened, whole};
 use crate::json::{Object, at, items, members, plain};
-use crate::metrics::stored::{answers, is_graded, is_stopped};
 use crate::platform::shell_word;
 use crate::record::Status;
 
@@ -299,6 +299,12 @@ fn facts(metrics: &Object) -> Grid {
         grid.row([
             "Truncation",
             "replies hit the token limit, which --max_output_tokens raises",
+        ]);
+    }
+    if let rows @ 1.. = number(metrics, "rows_without_text") {
+        grid.row([
+            "No text".into(),
+            format!("{}, not sent and not in the output", counted(rows, "row")),
         ]);
     }
     let blank = number(metrics, "confidence.blank_count");

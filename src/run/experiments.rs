@@ -278,7 +278,7 @@ fn compare(matrix: &[Experiment]) -> Result<()> {
         .map(|experiment| output(&experiment.spec))
         .filter(|csv| csv.exists());
     let mut runs = outputs
-        .map(|csv| Run::open(csv, None))
+        .map(|csv| Ok(Run::open(csv, None)?))
         .collect::<Result<Vec<_>>>()?;
     runs.retain(|run| {
         run.metrics
@@ -297,7 +297,7 @@ fn compare(matrix: &[Experiment]) -> Result<()> {
         .inspect_err(|why| info!("The runs are listed, not paired: {why:#}"))
     {
         Ok(comparison) if runs.iter().all(|run| run.task() == runs[0].task()) => {
-            report::comparison(comparison.figures())
+            report::comparison(&comparison.figures())
         }
         _ => report::runs_report(
             runs.iter()

@@ -20,7 +20,9 @@ pub fn of_plan(plan: &Plan) -> (&'static str, Value) {
     let facts = json!({
         "columns": {"id": columns.id_column, "text": columns.text_column, "truth": columns.truth_column, "template": columns.template},
         "rows_total": plan.slots().count(),
-        "isolation_mode": "none",
+        "rows_without_text": plan.dataset.rows_without_text(),
+    "label_set": plan.dataset.gold_rules().label_set,
+    "isolation_mode": "none",
         "cache_padding": {
             "enabled": target > 0,
             "target_shared_prefix_tokens": target,

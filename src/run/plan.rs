@@ -53,6 +53,8 @@ impl Plan {
                 columns,
                 labels,
                 problems: spec.problems(),
+                gold: prompting::gold_rules(spec)?,
+                group_by: spec.scoring.group_by.clone(),
             },
         )?;
         let spec = &for_kind(spec, dataset.kind())?;
@@ -290,7 +292,9 @@ fn stored_config(spec: &Job, input: &Path, model: &Model) -> Map<String, Value> 
 }
 
 fn choose(rows: &Rows, dataset: &Dataset) -> Vec<bool> {
-    let mut chosen = vec![rows.sample.is_none(); dataset.len()];
+    let mut chosen: Vec<bool> = (0..dataset.len())
+        .map(|row| rows.sample.is_none() && dataset.has_text(row))
+        .collect();
     if let Some(size) = rows.sample {
         draw(dataset, rows.random_seed)
             .take(size)
@@ -312,6 +316,7 @@ fn choose(rows: &Rows, dataset: &Dataset) -> Vec<bool> {
 /// smaller one, and adding rows to the input moves no other.
 pub fn draw(dataset: &Dataset, seed: u64) -> impl Iterator<Item = usize> + use<> {
     let mut rows: Vec<(u64, usize)> = (0..dataset.len())
+        .filter(|&row| dataset.has_text(row))
         .map(|row| (dataset.text_hash(row), row))
         .collect();
     rows.sort_unstable();

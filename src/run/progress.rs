@@ -67,7 +67,7 @@ impl Progress {
         self.errors += u64::from(outcome.status.is_some_and(Status::is_plumbing));
         let by_label = || {
             (!example.truth.is_empty())
-                .then(|| crate::metrics::same_label(&outcome.prediction.label, &example.truth))
+                .then(|| labelmill_stats::same_label(&outcome.prediction.label, &example.truth))
         };
         if let Some(correct) = outcome.grade.map(|grade| grade.correct).or_else(by_label) {
             self.scored += 1;

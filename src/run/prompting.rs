@@ -140,6 +140,23 @@ fn check_label_list(list: &str) -> Result<()> {
     Ok(())
 }
 
+/// What gold cells are matched to. A scorer reads them its own way.
+pub fn gold_rules(job: &Job) -> Result<dataset::GoldRules> {
+    let named = job.prompting.label_set.as_deref();
+    let set = match named.filter(|set| *set != "truth" && job.grading.scorer.is_none()) {
+        None => None,
+        Some(set) => Some(match set.strip_prefix('@') {
+            Some(file) => LabelSet::from_codebook(&dataset::read_codebook(Path::new(file))?)
+                .context(file.to_owned())?,
+            None => LabelSet::from_list(set)?,
+        }),
+    };
+    Ok(dataset::GoldRules {
+        label_set: set.map(|set| set.entries().map(|(label, _)| label.to_owned()).collect()),
+        unknown: job.scoring.unknown_gold,
+    })
+}
+
 /// How many examples are shown, and those with their spares.
 fn demonstrations(spec: &Job, input: &Dataset) -> Result<(usize, Vec<Example>)> {
     let prompting = &spec.prompting;
@@ -194,6 +211,11 @@ fn few_shot_table(file: &Path, spec: &Job, input: &Dataset) -> Result<Dataset> {
                 table,
                 columns,
                 labels: None,
+                gold: dataset::GoldRules {
+                    unknown: input.gold_rules().unknown,
+                    label_set: input.gold_rules().label_set.clone(),
+                },
+                group_by: None,
                 problems: spec.problems(),
             },
         )

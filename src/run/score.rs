@@ -10,7 +10,7 @@ use crate::json::Object;
 use crate::paths::{self, Artifacts};
 use crate::prices::{self, Prices};
 use crate::report;
-use crate::study::{self, Charts, Run};
+use crate::study::{self, Run};
 
 /// The settings that `--metrics_only` may change in a stored `run_config`.
 const RENAMED: [&str; 3] = ["task_name", "task_description", "tags"];
@@ -20,7 +20,7 @@ pub(super) fn score_run(plan: &Plan, files: &Artifacts, history: &History) -> Re
     study::add_history(&mut metrics, files, history);
     let mut run = Run::new(files.clone(), metrics);
     let (options, spec) = (&mut run.options, &plan.spec);
-    options.labels = spec.files.labels.clone();
+    options.labels = spec.files.labels.as_ref().map(Into::into);
     (options.group_by, options.cluster_by) = (
         spec.scoring.group_by.clone(),
         spec.scoring.cluster_by.clone(),
@@ -164,7 +164,12 @@ fn apply(options: &mut study::ScoreOptions, spec: &Job, given: &Settings) {
     ] {
         *stored = flag.clone().or(stored.take());
     }
-    options.labels = files.labels.clone().or(options.labels.take());
+    options.labels = files
+        .labels
+        .as_ref()
+        .map(Into::into)
+        .or(options.labels.take());
+    options.gold.unknown = scoring.unknown_gold.or(options.gold.unknown);
     options.table = crate::dataset::TableOptions {
         ours: options.table.ours && !files.raw_cells,
         ..files.table_options()
@@ -180,11 +185,23 @@ fn apply(options: &mut study::ScoreOptions, spec: &Job, given: &Settings) {
 fn publish(run: &Run, history: &History, spec: &Job) -> Result<Object> {
     let mut metrics = run.rescore()?;
     facts::add_extent(&mut metrics, &run.artifacts, history)?;
-    let charts = Charts {
-        heatmap: spec.scoring.confusion_heatmap,
-        calibration: spec.scoring.calibration,
+    run.note_files(&mut metrics);
+    study::publish(&run.artifacts, &metrics)?;
+    // A chart can be drawn again, so its failure does not fail the run.
+    let chart = |name: &str, draw: fn(&Object, &std::path::Path) -> Result<()>| {
+        if let Err(error) = draw(
+            &metrics,
+            &run.artifacts.beside_metrics(&format!("{name}.png")),
+        ) {
+            tracing::warn!("the {name} chart could not be written: {error:#}");
+        }
     };
-    study::publish(&run.artifacts, &metrics, charts)?;
+    if spec.scoring.confusion_heatmap {
+        chart("heatmap", report::charts::heatmap);
+    }
+    if spec.scoring.calibration {
+        chart("calibration", report::charts::reliability);
+    }
     tracing::info!("The metrics are in {}", run.artifacts.metrics.display());
     Ok(metrics)
 }

@@ -7,10 +7,10 @@ use serde::Serialize;
 
 use super::Plan;
 use crate::engine::NOT_SCORED;
+use crate::output;
 use crate::paths::{self, Artifacts};
 use crate::record::{Grade, Outcome, Status, UNCLASSIFIED, in_context};
 use crate::study::{Rows, ScoreOptions};
-use crate::{metrics, output};
 
 #[derive(Serialize)]
 struct Line<'a> {
@@ -108,7 +108,10 @@ pub fn write(plan: &Plan, files: &Artifacts, run_id: &str) -> Result<()> {
         ..ScoreOptions::default()
     };
     options.table.ours = guarded;
-    let (mut rows, mut scratch) = (Rows::with_repeats(&files.csv, &options)?, String::new());
+    let (mut rows, mut scratch) = (
+        Rows::with_repeats(&(&files.csv).into(), &options)?,
+        String::new(),
+    );
     let replaced = output::replaced(&files.log)?;
     paths::replace(&files.csv.with_extension("jsonl"), |out| {
         for stored in output::Answers::open(&files.csv, &plan.dataset, guarded)? {
@@ -121,7 +124,9 @@ pub fn write(plan: &Plan, files: &Artifacts, run_id: &str) -> Result<()> {
             });
             let by_label = |outcome: &Outcome| {
                 let applies = plan.grader.is_none() && !row.truth().is_empty();
-                applies.then(|| metrics::same_label(row.truth(), &outcome.prediction.label).into())
+                applies.then(|| {
+                    labelmill_stats::same_label(row.truth(), &outcome.prediction.label).into()
+                })
             };
             let earlier = replaced
                 .get(&(stored.id, stored.sample))

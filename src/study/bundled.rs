@@ -51,7 +51,7 @@ pub(super) fn run(bundle: &Arc<Bundle>, member: &Member) -> Result<Run> {
     );
     let mut stored = read_metrics(&metrics)?;
     // The stored paths are those of the author's machine.
-    let aside = ["source_labels_csv", "weighting"]
+    let aside = ["source_labels_csv", "weighting", "files"]
         .map(|key| (key, stored.get_mut(key).map(std::mem::take)));
     let mut run = Run::new(
         Artifacts {
@@ -71,7 +71,8 @@ pub(super) fn run(bundle: &Arc<Bundle>, member: &Member) -> Result<Run> {
         .labels
         .as_ref()
         .map(|labels| bundle.checked(labels))
-        .transpose()?;
+        .transpose()?
+        .map(Into::into);
     run.bundle = Some((Arc::clone(bundle), member.clone()));
     Ok(run)
 }

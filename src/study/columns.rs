@@ -21,6 +21,10 @@ const PREDICTION_NAMES: [&str; 5] = [
 pub struct Columns {
     pub id: Option<usize>,
     pub truth: Option<usize>,
+    /// Says whose each gold label is, in a final dataset.
+    pub whose: Option<usize>,
+    /// A run wrote the table, or it was made from a run's.
+    pub is_ours: bool,
     /// In one of our outputs, the input's columns are those before this one.
     pub prediction: usize,
     pub explanation: Option<usize>,
@@ -112,6 +116,10 @@ impl Columns {
         };
         Ok(Self {
             id: options.columns.id_in(&input)?,
+            whose: crate::dataset::source_column(table, truth),
+            is_ours: ["validatorStatus", super::vote::VOTES_COLUMN]
+                .iter()
+                .any(|name| table.column(name).is_some()),
             truth,
             prediction,
             explanation: result("explanation"),

@@ -6,7 +6,6 @@ use anyhow::Result;
 
 use super::{Rows, Run};
 use crate::dataset::{Workbook, XlsxCell, number, save_workbook};
-use crate::report::Grid;
 
 /// The result columns that hold numbers. All others stay text, so that the ID 007 keeps its zeros.
 const NUMERIC: [&str; 10] = [
@@ -22,9 +21,18 @@ const NUMERIC: [&str; 10] = [
     "sampleCount",
 ];
 
-/// `metrics` has its figures from its fourth column on.
-pub fn export(run: &Run, metrics: &Grid, path: &Path) -> Result<()> {
-    let mut rows = Rows::with_repeats(&run.artifacts.csv, &run.options)?;
+/// Writes the rows of a run, and on a second sheet a table whose figures start in its fourth column.
+pub fn export(
+    run: &Run,
+    names: &[String],
+    figures: &[Vec<String>],
+    path: &Path,
+) -> crate::Result<()> {
+    Ok(write(run, names, figures, path)?)
+}
+
+fn write(run: &Run, names: &[String], figures: &[Vec<String>], path: &Path) -> Result<()> {
+    let mut rows = Rows::with_repeats(&run.source, &run.options)?;
     let header = rows.table().header().to_vec();
     let (prediction, truth) = (rows.columns.prediction, rows.columns.truth);
     let numeric: Vec<bool> = (0..)
@@ -48,8 +56,8 @@ pub fn export(run: &Run, metrics: &Grid, path: &Path) -> Result<()> {
                 .map(|(column, &numeric)| cell(text(column), numeric)),
         )?;
     }
-    book.sheet("Metrics", &metrics.header)?;
-    for row in &metrics.rows {
+    book.sheet("Metrics", names)?;
+    for row in figures {
         book.row(
             row.iter()
                 .enumerate()

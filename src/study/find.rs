@@ -7,14 +7,14 @@ use anyhow::{Context, Result};
 use tracing::warn;
 
 use super::Run;
-use super::review::SOURCE_COLUMN;
+
 use super::run::is_metrics_file;
 use super::vote::VOTES_COLUMN;
 use crate::bundle;
-use crate::dataset::PROBABILITY_COLUMN;
+use crate::dataset::{FINAL_COLUMNS, PROBABILITY_COLUMN};
 
 /// How far below a folder [`find_runs`] looks.
-const DEEPEST: usize = 4;
+const MAX_DEPTH: usize = 4;
 
 /// The runs whose metrics are in or below `folder`, and the outputs there that have none. A file that
 /// cannot be read is skipped with a warning.
@@ -24,7 +24,7 @@ pub fn find_runs(folder: &Path) -> Result<Vec<Run>> {
         return super::bundled::runs(folder);
     }
     let mut files = Vec::new();
-    walk(folder, DEEPEST, &mut files)
+    walk(folder, MAX_DEPTH, &mut files)
         .with_context(|| format!("cannot read the folder {}", folder.display()))?;
     files.sort();
     let skip = |error: &anyhow::Error| warn!("{error:#}; skipped");
@@ -41,7 +41,7 @@ pub fn find_runs(folder: &Path) -> Result<Vec<Run>> {
         .filter(|file| file.extension().is_some_and(|extension| extension == "csv"))
     {
         if file.canonicalize().is_ok_and(|file| !known.contains(&file)) && has_predictions(file) {
-            runs.extend(Run::open(file, None).inspect_err(skip));
+            runs.extend(Run::open(file, None).map_err(Into::into).inspect_err(skip));
         }
     }
     for path in files.iter().filter(|path| bundle::is_bundle(path)) {
@@ -84,7 +84,7 @@ fn has_predictions(path: &Path) -> bool {
     let has = |wanted| columns.iter().any(|name| name == wanted);
     has("prediction")
         && (has("validatorStatus")
-            || ![VOTES_COLUMN, PROBABILITY_COLUMN, SOURCE_COLUMN]
+            || ![VOTES_COLUMN, PROBABILITY_COLUMN, FINAL_COLUMNS[1]]
                 .into_iter()
                 .any(has))
 }

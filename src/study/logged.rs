@@ -49,7 +49,7 @@ pub fn add_history(metrics: &mut Object, files: &Artifacts, history: &History) {
 
 impl Run {
     /// A run that was killed, is still going or had `--no_metrics` has stored none. Its log has all but the scores.
-    pub fn fill_from_log(&mut self) -> Result<()> {
+    pub(crate) fn fill_from_log(&mut self) -> Result<()> {
         if self.metrics.is_empty() && self.artifacts.log.is_file() {
             let mut metrics = Object::new();
             add_history(

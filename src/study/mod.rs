@@ -1,4 +1,6 @@
-//! Finished runs: finding them, scoring their rows, comparing them, and writing what is derived from them.
+//! Finished runs and people's labels: open, score, compare, draw a review sheet, apply it, estimate.
+//!
+//! Start from [`Run::open`] or [`Run::from_table`], and give gold labels through [`Run::read_as`].
 
 mod agreement;
 mod bundled;
@@ -7,8 +9,10 @@ mod compare;
 mod estimate;
 mod evidence;
 mod export;
+mod files;
 mod find;
 mod logged;
+mod options;
 mod overview;
 mod publish;
 mod review;
@@ -17,16 +21,25 @@ mod run;
 mod score;
 mod vote;
 
-pub use agreement::{agreement_of, refresh_agreement};
-pub use compare::Comparison;
-pub use estimate::{Question, estimate};
-pub use evidence::{gather, verify};
+pub use compare::{ComparedPair, ComparedRun, Comparison, ComparisonFigures};
+pub use estimate::{
+    AcrossRuns, Difference, Dispute, EstimateOptions, Estimates, GroupShares, LabelShare, estimate,
+};
 pub use export::export;
-pub use find::{find_runs, is_output};
-pub use logged::{METRICS_NOTE, add_history};
-pub use overview::Overview;
-pub use publish::{Charts, publish};
-pub use review::{Applied, Sheet, Strategy, apply};
-pub use rows::{Record, Rows};
+pub use labelmill_stats as stats;
+pub use labelmill_tables::Source;
+pub use options::{ReadOptions, open};
+pub use review::{Applied, DrawnSheet, SheetOptions, Strategy, apply, draw_sheet};
 pub use run::Run;
-pub use score::ScoreOptions;
+pub use score::{Outcomes, Scores, TruthSource};
+
+pub use crate::record::{ConfidenceFrom, UnknownGold};
+
+pub(crate) use agreement::{agreement_of, refresh_agreement};
+pub(crate) use evidence::{gather, verify};
+pub(crate) use find::{find_runs, is_output};
+pub(crate) use logged::{METRICS_NOTE, add_history};
+pub(crate) use overview::Overview;
+pub(crate) use publish::publish;
+pub(crate) use rows::{Record, Rows};
+pub(crate) use score::ScoreOptions;

@@ -1,25 +1,37 @@
 //! The rows of any table of truths and predictions.
 
 use std::fmt::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::ScoreOptions;
 use super::columns::{Columns, named};
 use super::vote::VOTES_COLUMN;
-use crate::dataset::{self, Gold, Row, Table, TableOptions};
-use crate::metrics::{FastMap, same_label};
+use crate::dataset::gold_cell::is_program_mark;
+use crate::dataset::{self, Gold, GoldLabels, Row, Source, Table, TableOptions};
 use crate::record::{Status, UNCLASSIFIED, confidence_of};
+use labelmill_stats::{FastMap, same_label};
 
 /// A stream of the rows of a result, with the gold labels of `--labels` in place.
 pub struct Rows {
-    path: PathBuf,
+    name: PathBuf,
+    /// Where gold labels come from first.
+    gold_name: PathBuf,
     table: Table,
     pub columns: Columns,
     pub gold: Option<Gold>,
-    /// The labels sheet was drawn with unequal chances, so only its rows are scored, each by its weight.
+    /// The file that the run was scored with, where `gold` is another.
+    earlier: Option<Gold>,
+    /// `None` leaves cells as they are.
+    pub labels: Option<GoldLabels>,
+    /// With no label set: the table, whose predictions are read once a cell needs them.
+    unread: Option<(Source, ScoreOptions)>,
+    is_closed: bool,
+    /// The row's label from `gold`, its own, and its prediction.
+    cells: [String; 3],
+    /// The labels sheet was drawn with unequal chances, so each of its rows has a weight.
     weighted: bool,
     row: Row,
     number: u64,
@@ -30,8 +42,8 @@ pub struct Rows {
 
 impl Rows {
     /// Of rows that share an ID and sample, gives only the last. It reads the file twice to know.
-    pub fn open(csv: &Path, options: &ScoreOptions) -> Result<Self> {
-        let (mut rows, mut keys) = (Self::with_repeats(csv, options)?, Vec::new());
+    pub fn open(csv: &Source, options: &ScoreOptions) -> Result<Self> {
+        let (mut rows, mut keys) = (Self::raw(csv, options)?, Vec::new());
         while let Some(record) = rows.next()? {
             keys.push(record.key());
         }
@@ -39,7 +51,7 @@ impl Rows {
     }
 
     pub(super) fn without(
-        csv: &Path,
+        csv: &Source,
         options: &ScoreOptions,
         repeats: FastMap<u64, u32>,
     ) -> Result<Self> {
@@ -50,7 +62,94 @@ impl Rows {
     }
 
     /// Every row, also those that a later one with the same ID replaces.
-    pub fn with_repeats(csv: &Path, options: &ScoreOptions) -> Result<Self> {
+    pub fn with_repeats(csv: &Source, options: &ScoreOptions) -> Result<Self> {
+        let mut rows = Self::raw(csv, options)?;
+        let open = |source: &Source, must_match: bool| -> Result<Gold> {
+            let mut gold = Gold::open(source, &options.table, &options.columns)?;
+            let layout = rows.columns.layout.as_ref();
+            if layout.is_some_and(|layout| gold.has_texts_of(layout, rows.table.header())) {
+                let found = gold.join(|visit| {
+                    let (mut rows, mut scratch) = (Self::raw(csv, options)?, String::new());
+                    while let Some(record) = rows.next()? {
+                        visit(record.id(), record.text(&mut scratch));
+                    }
+                    Ok(())
+                })?;
+                ensure!(
+                    found > 0 || !must_match,
+                    "{} has none of the rows of {}; give the labels that were made for this table",
+                    source.name().display(),
+                    csv.name().display()
+                );
+            }
+            Ok(gold)
+        };
+        let gold = options
+            .labels
+            .as_ref()
+            .map(|source| open(source, options.must_match))
+            .transpose()?;
+        rows.earlier = options
+            .earlier_labels
+            .as_ref()
+            .map(|source| open(source, false))
+            .transpose()?;
+        rows.table.warn_of_idle_sheet(
+            &options.table,
+            gold.as_ref().is_some_and(|gold| gold.is_workbook),
+        );
+        rows.weighted = gold.as_ref().is_some_and(Gold::is_uneven);
+        rows.gold = gold;
+        if !options.is_verbatim && rows.columns.correct.is_none() {
+            rows.labels = GoldLabels::closed(&options.gold);
+            rows.is_closed = rows.labels.is_some();
+            rows.unread = (!rows.is_closed).then(|| (csv.clone(), options.clone()));
+        }
+        let is_typed = options.ignores_case || rows.is_sheet();
+        if is_typed
+            || rows
+                .gold
+                .iter()
+                .chain(&rows.earlier)
+                .flat_map(Gold::cells)
+                .any(may_be_respelt)
+        {
+            rows.read_predictions()?;
+        }
+        Ok(rows)
+    }
+
+    /// With no label set, the model's labels stand in for one.
+    fn read_predictions(&mut self) -> Result<()> {
+        let Some((source, options)) = self.unread.take() else {
+            return Ok(());
+        };
+        let (mut rows, mut seen) = (
+            Self::raw(&source, &options)?,
+            std::collections::HashSet::new(),
+        );
+        // A model that answers NA means it. In another program's table it is a gap.
+        let is_ours = rows.columns.is_ours;
+        while let Some(record) = rows.next()? {
+            let label = record.prediction();
+            if !seen.contains(label) && (is_ours || !is_program_mark(label) || label == ".") {
+                seen.insert(label.to_owned());
+            }
+        }
+        self.labels = Some(GoldLabels::open(
+            seen,
+            options.ignores_case || self.is_sheet(),
+        ));
+        Ok(())
+    }
+
+    /// Whether the gold labels are a review sheet's, whose rows alone are scored.
+    pub fn is_sheet(&self) -> bool {
+        self.gold.as_ref().is_some_and(|gold| gold.is_sheet)
+    }
+
+    /// The rows as they stand in the table.
+    fn raw(csv: &Source, options: &ScoreOptions) -> Result<Self> {
         let mut table = Table::open(csv, &options.table)?;
         if options.table.ours
             && table
@@ -67,22 +166,19 @@ impl Rows {
             )?;
         }
         let columns =
-            Columns::detect(&table, options).with_context(|| csv.display().to_string())?;
-        let gold = options
-            .labels
-            .as_ref()
-            .map(|path| Gold::open(path, &options.table, &options.columns))
-            .transpose()?;
-        table.warn_of_idle_sheet(
-            &options.table,
-            gold.as_ref().is_some_and(|gold| gold.is_workbook),
-        );
+            Columns::detect(&table, options).with_context(|| csv.name().display().to_string())?;
         Ok(Self {
-            path: csv.to_owned(),
+            gold_name: options.labels.as_ref().unwrap_or(csv).name().to_owned(),
+            name: csv.name().to_owned(),
             table,
             columns,
-            weighted: gold.as_ref().is_some_and(Gold::is_uneven),
-            gold,
+            weighted: false,
+            gold: None,
+            earlier: None,
+            labels: None,
+            unread: None,
+            is_closed: false,
+            cells: Default::default(),
             row: Row::default(),
             number: 0,
             numbered_id: String::new(),
@@ -97,7 +193,7 @@ impl Rows {
     /// The column that `flag` names, if it names one.
     pub fn named(&self, name: Option<&str>, flag: &str) -> Result<Option<usize>> {
         name.map(|name| {
-            named(&self.table, name, flag).with_context(|| self.path.display().to_string())
+            named(&self.table, name, flag).with_context(|| self.name.display().to_string())
         })
         .transpose()
     }
@@ -106,6 +202,9 @@ impl Rows {
     pub fn next(&mut self) -> Result<Option<Record<'_>>> {
         let (task, key, id_cell) = loop {
             if !self.table.read(&mut self.row)? || self.row.is_torn() {
+                self.labels
+                    .as_ref()
+                    .map_or(Ok(()), |labels| labels.check(&self.gold_name))?;
                 return Ok(None);
             }
             self.number += 1;
@@ -136,18 +235,63 @@ impl Rows {
                 _ => break (task, key, id_cell),
             }
         };
+        let own = self.columns.truth.filter(|_| {
+            self.columns
+                .whose
+                .is_none_or(|column| self.row.get(column) == "person")
+        });
+        if self.unread.is_some() {
+            let [truth, prediction] = [own, Some(self.columns.prediction)]
+                .map(|column| column.map_or("", |column| self.row.get(column)));
+            if is_program_mark(truth)
+                || is_program_mark(prediction)
+                || truth != prediction && may_be_respelt(truth)
+            {
+                self.read_predictions()?;
+            }
+        }
+        let is_sheet = self.is_sheet();
         let id = id_cell.map_or(&*self.numbered_id, |column| self.row.get(column));
         let grade = match self.columns.correct.map(|column| self.row.get(column)) {
             None | Some("") => None,
             Some(cell) => Some(truth_value(cell).with_context(|| {
-                let (path, line) = (self.path.display(), self.row.line());
+                let (path, line) = (self.name.display(), self.row.line());
                 format!("{path}: line {line}: the column correct must hold true, false or nothing; if it is no scorer's, rename it")
             })?),
         };
-        let given = self.gold.as_ref().and_then(|gold| gold.get(id));
+        let [given, earlier] =
+            [&self.gold, &self.earlier].map(|gold| gold.as_ref().and_then(|gold| gold.get(id)));
+        let mut cells = [
+            given.unwrap_or(""),
+            earlier
+                .or(own.map(|column| self.row.get(column)))
+                .unwrap_or(""),
+            self.row.get(self.columns.prediction),
+        ];
+        if let Some(labels) = &mut self.labels {
+            let [given, own, prediction] = &mut self.cells;
+            labels.read(cells[0], 1).clone_into(given);
+            labels
+                .read(cells[1], (given.is_empty() && !is_sheet).into())
+                .clone_into(own);
+            // A spreadsheet respells predictions too, but what a model said is never dropped.
+            let read = labels.read(cells[2], 0);
+            let is_gap = !self.columns.is_ours && is_program_mark(cells[2]);
+            (if read.is_empty() && !is_gap {
+                cells[2]
+            } else {
+                read
+            })
+            .clone_into(prediction);
+            cells = [given, own, prediction];
+        }
+        let [given, own, prediction] = cells;
+        let given = Some(given).filter(|label| !label.is_empty());
+        let draw = self.gold.as_ref().and_then(|gold| gold.draw_of(id));
         let chance = given.and_then(|_| self.gold.as_ref()?.probability(id));
-        let weight = match &self.gold {
-            Some(_) if self.weighted => given.map(|_| chance.map_or(1.0, f64::recip)),
+        let weight = match given {
+            None if is_sheet => None,
+            Some(_) if self.weighted => Some(chance.map_or(1.0, f64::recip)),
             _ => Some(1.0),
         };
         Ok(Some(Record {
@@ -157,8 +301,10 @@ impl Rows {
             task,
             key,
             given,
+            own,
+            prediction,
+            draw,
             grade,
-            chance,
             weight,
         }))
     }
@@ -181,6 +327,11 @@ pub(super) fn repeats(mut keys: Vec<u64>) -> FastMap<u64, u32> {
         .filter(|alike| alike.len() > 1)
         .map(|alike| (alike[0], alike.len() as u32))
         .collect()
+}
+
+/// Whether a cell may be a program's spelling of a label, or its mark for none.
+fn may_be_respelt(cell: &str) -> bool {
+    is_program_mark(cell) || cell.starts_with(|first: char| !first.is_alphabetic())
 }
 
 fn truth_value(cell: &str) -> Option<bool> {
@@ -208,7 +359,9 @@ pub struct Record<'a> {
     key: u64,
     given: Option<&'a str>,
     grade: Option<bool>,
-    chance: Option<f64>,
+    own: &'a str,
+    prediction: &'a str,
+    draw: Option<(u64, f64)>,
     weight: Option<f64>,
 }
 
@@ -250,7 +403,7 @@ impl<'a> Record<'a> {
     }
 
     pub fn own_truth(&self) -> &'a str {
-        self.optional(self.columns.truth)
+        self.own
     }
 
     /// Whether `--labels` has a label for this row.
@@ -259,7 +412,7 @@ impl<'a> Record<'a> {
     }
 
     pub fn prediction(&self) -> &'a str {
-        self.cell(self.columns.prediction)
+        self.prediction
     }
 
     pub fn explanation(&self) -> &'a str {
@@ -309,9 +462,15 @@ impl<'a> Record<'a> {
         dataset::number(self.cell(self.columns.score?))
     }
 
-    /// For a row that `--labels` labels, the chance that it had of being drawn, if the sheet says.
-    pub fn chance(&self) -> Option<f64> {
-        self.chance
+    /// For a row of a review sheet, filled or not, its line there and its chance of being drawn.
+    pub fn draw(&self) -> Option<(u64, f64)> {
+        self.draw
+    }
+
+    /// Whether there was nothing to label.
+    pub fn lacks_text(&self) -> bool {
+        let layout = self.columns.layout.as_ref();
+        layout.is_some_and(|layout| layout.guessed_text.is_none() && layout.lacks_text(self.row))
     }
 
     /// How many rows this one stands for: 1, unless the labels sheet is an uneven sample.

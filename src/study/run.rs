@@ -8,34 +8,111 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use tracing::warn;
 
-use super::score::{rescored, score};
+use super::files::{Files, NamedFile, locate_output, log_of, places};
+use super::score::{Scores, score};
 use super::{Rows, ScoreOptions};
 use crate::bundle::{Bundle, Member};
-use crate::dataset::{ColumnChoice, TableOptions};
+use crate::compat::metrics::rescored;
+use crate::dataset::{ColumnChoice, GoldRules, Source, TableOptions};
 use crate::json::{Object, at, plain};
 use crate::paths::{self, Artifacts};
-use crate::record::{ConfidenceFrom, DEFAULT_SEED};
+use crate::record::{ConfidenceFrom, DEFAULT_SEED, UnknownGold};
+use crate::{ErrorKind, OrKind};
 
 /// How the name of every metrics file ends. Ours have another `_` before it.
 pub(super) const METRICS_SUFFIX: &str = "_metrics.json";
 /// How many regradings of a regrading are followed back.
-const MOST_REGRADES: usize = 4;
+const MAX_REGRADES: usize = 4;
 
 /// An output of labelmill or dhAIBench, or any other table of predictions.
 #[derive(Clone, Debug)]
 pub struct Run {
-    pub artifacts: Artifacts,
+    /// Its rows.
+    pub(crate) source: Source,
+    pub(crate) artifacts: Artifacts,
     /// As stored; empty if there are none.
     pub metrics: Object,
     /// As the run was scored. Change them to read it otherwise.
-    pub options: ScoreOptions,
+    pub(crate) options: ScoreOptions,
     /// The bundle that it is read from, and its files there.
     pub(super) bundle: Option<(Arc<Bundle>, Member)>,
 }
 
 impl Run {
     /// Opens an output by its table, or by its metrics file.
-    pub fn open(path: &Path, root_flag: Option<&Path>) -> Result<Self> {
+    pub fn open(path: &Path, data_root: Option<&Path>) -> crate::Result<Self> {
+        Self::read(path, data_root).or_kind(ErrorKind::Input)
+    }
+
+    /// Any table of predictions, from a file or from memory, with nothing known of how it was made.
+    pub fn from_table(source: impl Into<Source>) -> Self {
+        let source = source.into();
+        let artifacts = Artifacts::beside(source.name());
+        Self {
+            source,
+            ..Self::new(artifacts, Object::new())
+        }
+    }
+
+    /// The file that holds its rows, or what messages call rows in memory.
+    pub fn output(&self) -> &Path {
+        self.source.name()
+    }
+
+    /// The file of gold labels that it is scored with.
+    pub fn labels_path(&self) -> Option<&Path> {
+        self.options.labels.as_ref()?.path()
+    }
+
+    /// The files that reading it opens.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        let own = [
+            &self.artifacts.csv,
+            &self.artifacts.metrics,
+            &self.artifacts.log,
+        ];
+        own.into_iter()
+            .map(PathBuf::as_path)
+            .chain(self.labels_path())
+    }
+
+    /// Whether it has rows left to do.
+    pub fn is_stopped(&self) -> bool {
+        crate::compat::metrics::is_stopped(&self.metrics)
+    }
+
+    /// Tells it from other runs of the same name, and stays when it is resumed, copied or bundled.
+    pub fn id(&self) -> String {
+        let [started, output] = ["first_prompt_timestamp", "source_output_csv"]
+            .map(|key| plain(at(&self.metrics, key)));
+        let output = if output.is_empty() {
+            self.place()
+        } else {
+            output
+        };
+        format!(
+            "{:016x}",
+            xxhash_rust::xxh3::xxh3_64(format!("{started} {output}").as_bytes())
+        )
+    }
+
+    /// Scores its rows.
+    pub fn score(&self) -> crate::Result<Scores> {
+        score(&self.source, &self.options).or_kind(ErrorKind::Input)
+    }
+
+    /// Records in `metrics` which files it was scored from.
+    pub(crate) fn note_files(&self, metrics: &mut Object) {
+        let named = |file: &Path| NamedFile::new(&self.artifacts, file);
+        let files = Files {
+            output: named(&self.artifacts.csv),
+            input: self.input().as_deref().and_then(named),
+            labels: self.labels_path().and_then(named),
+        };
+        metrics.insert("files".into(), serde_json::json!(files));
+    }
+
+    fn read(path: &Path, root_flag: Option<&Path>) -> Result<Self> {
         let kind = fs::metadata(path).with_context(|| format!("cannot read {}", path.display()))?;
         ensure!(
             !kind.is_dir(),
@@ -57,6 +134,15 @@ impl Run {
             metrics = read_metrics(&stored)
                 .inspect_err(|error| warn!("{error:#}; going by the rows alone"))
                 .unwrap_or_default();
+            let described = Files::of(&metrics)
+                .and_then(|files| files.output)
+                .map(|file| file.place(&stored));
+            if described.is_some_and(|other| {
+                other.is_file() && paths::resolved(&other) != paths::resolved(path)
+            }) {
+                // These are the metrics of another output of the same name.
+                return Ok(Self::from_table(path));
+            }
             artifacts.metrics = stored;
         }
         Ok(Self::new(artifacts, metrics))
@@ -65,16 +151,12 @@ impl Run {
     /// The run that a metrics file describes. Its CSV may be gone.
     pub(super) fn from_metrics(path: &Path) -> Result<Self> {
         let metrics = read_metrics(path)?;
-        let csv = locate_output(path, &plain(at(&metrics, "source_output_csv")));
-        let stem = stem_of(path);
-        let folder = path.parent().unwrap_or(Path::new(""));
-        let logs = [sibling(folder, "logs"), folder.to_owned()]
-            .map(|folder| folder.join(format!("{stem}.log")));
-        let log = logs
-            .iter()
-            .find(|log| log.is_file())
-            .unwrap_or(&logs[1])
-            .clone();
+        let csv = locate_output(
+            path,
+            &plain(at(&metrics, "source_output_csv")),
+            Files::of(&metrics).as_ref(),
+        );
+        let (stem, log) = (stem_of(path), log_of(path));
         Ok(Self::new(
             Artifacts {
                 csv,
@@ -87,7 +169,7 @@ impl Run {
     }
 
     /// A run whose metrics are at hand.
-    pub fn new(artifacts: Artifacts, mut metrics: Object) -> Self {
+    pub(crate) fn new(artifacts: Artifacts, mut metrics: Object) -> Self {
         // dhAIBench measures only to the start of the last call.
         for (ours, theirs) in [
             ("elapsed_seconds", "overall_time_seconds"),
@@ -99,6 +181,7 @@ impl Run {
             }
         }
         Self {
+            source: (&artifacts.csv).into(),
             options: stored_options(&artifacts, &metrics),
             artifacts,
             metrics,
@@ -106,6 +189,7 @@ impl Run {
         }
     }
 
+    /// Whether it is read from a bundle.
     pub fn is_bundled(&self) -> bool {
         self.bundle.is_some()
     }
@@ -129,7 +213,7 @@ impl Run {
     /// Where its harness worked; for a regraded result, where that of its source did.
     pub fn workspaces(&self) -> Option<PathBuf> {
         let mut run = self.clone();
-        for _ in 0..MOST_REGRADES {
+        for _ in 0..MAX_REGRADES {
             let folder = paths::names::workspaces(&run.artifacts.csv);
             if folder.is_dir() {
                 return Some(folder);
@@ -137,13 +221,21 @@ impl Run {
             let source = at(&run.metrics, "run_config.regraded_from")
                 .as_str()
                 .filter(|_| run.bundle.is_none())?;
-            run = Self::open(&locate(&run.artifacts.metrics, source, "output")?, None).ok()?;
+            run = Self::open(
+                &places(&run.artifacts.metrics, source, None, "output").next()?,
+                None,
+            )
+            .ok()?;
         }
         None
     }
 
     /// A file that its settings name, if that can still be found. A bundle's runs name none outside it.
-    pub(super) fn source(&self, stored: &str) -> Option<PathBuf> {
+    pub(super) fn named_file(&self, stored: &str) -> Option<PathBuf> {
+        self.find(stored, None)
+    }
+
+    fn find(&self, stored: &str, named: Option<&NamedFile>) -> Option<PathBuf> {
         let is_inside = |path: &PathBuf| {
             self.bundle.as_ref().is_none_or(|(bundle, _)| {
                 paths::resolved(path).starts_with(paths::resolved(&bundle.folder))
@@ -153,9 +245,7 @@ impl Run {
         let is_fit = |path: &PathBuf| {
             is_inside(path) && paths::resolved(path) != paths::resolved(&self.artifacts.csv)
         };
-        places(&self.artifacts.metrics, stored, "input")
-            .filter(|path| path.is_file())
-            .find(is_fit)
+        places(&self.artifacts.metrics, stored, named, "input").find(is_fit)
     }
 
     /// Its task's name: as given, else what its stem starts with.
@@ -178,7 +268,11 @@ impl Run {
 
     /// `metrics` as an entry in a list of runs, after its `name` and `task`.
     pub fn listed(&self, metrics: Object) -> Object {
-        let names = [("name", self.artifacts.stem.clone()), ("task", self.task())];
+        let names = [
+            ("name", self.artifacts.stem.clone()),
+            ("task", self.task()),
+            ("id", self.id()),
+        ];
         names
             .into_iter()
             .map(|(key, name)| (key.to_owned(), name.into()))
@@ -203,29 +297,29 @@ impl Run {
             "run_config.input",
         )[0]
         .as_str())?;
-        self.source(stored)
+        self.find(
+            stored,
+            Files::of(&self.metrics)
+                .and_then(|files| files.input)
+                .as_ref(),
+        )
     }
 
     /// Its rows; of those that share an ID and sample, the last.
-    pub fn rows(&self) -> Result<Rows> {
-        Rows::open(&self.artifacts.csv, &self.options)
+    pub(crate) fn rows(&self) -> Result<Rows> {
+        Rows::open(&self.source, &self.options)
     }
 
     /// The whole metrics object: what the log gave as stored, and the scores anew from the rows.
-    pub fn rescore(&self) -> Result<Object> {
-        let mut metrics = rescored(
-            self.metrics.clone(),
-            score(&self.artifacts.csv, &self.options)?,
-        );
+    pub fn rescore(&self) -> crate::Result<Object> {
+        let mut metrics = rescored(self.metrics.clone(), self.score()?);
         metrics
             .entry("source_output_csv")
             .or_insert_with(|| paths::stored(&self.artifacts.csv).into());
         let stored_labels = || stored_options(&self.artifacts, &self.metrics).labels;
         if let Some(labels) = self
-            .options
-            .labels
-            .as_ref()
-            .filter(|&labels| stored_labels().as_ref() != Some(labels))
+            .labels_path()
+            .filter(|&labels| stored_labels().is_none_or(|stored| stored.path() != Some(labels)))
         {
             metrics.insert("source_labels_csv".into(), paths::stored(labels).into());
         }
@@ -241,13 +335,35 @@ pub(super) fn stored_options(artifacts: &Artifacts, metrics: &Object) -> ScoreOp
             .map(str::to_owned)
     };
     let labels = text("source_labels_csv").or_else(|| text("run_config.labels")).and_then(|stored| {
-        let found = locate(&artifacts.metrics, &stored, "input");
+        let named = Files::of(metrics).and_then(|files| files.labels);
+let found = places(&artifacts.metrics, &stored, named.as_ref(), "input").next().map(Source::from);
         if found.is_none() && at(metrics, "weighting").is_object() {
             warn!("the labels sheet {stored} is gone, and its weights with it; name it with --labels");
         }
         found
     });
+    // Runs from before label sets were recorded counted unknown gold as wrong.
+    let listed = text("run_config.label_set").filter(|set| set != "truth" && !set.starts_with('@'));
+    let gold = match metrics.get("label_set") {
+        Some(labels) => GoldRules {
+            label_set: Deserialize::deserialize(labels).ok(),
+            unknown: Deserialize::deserialize(at(metrics, "run_config.unknown_gold")).ok(),
+        },
+        None => GoldRules {
+            unknown: listed.as_ref().map(|_| UnknownGold::Wrong),
+            label_set: listed.map(|set| {
+                set.split(',')
+                    .map(|label| label.trim().to_owned())
+                    .collect()
+            }),
+        },
+    };
     ScoreOptions {
+        gold,
+        earlier_labels: None,
+        must_match: false,
+        is_verbatim: false,
+        ignores_case: false,
         table: TableOptions {
             ours: at(metrics, "run_config.raw_cells") != true,
             ..TableOptions::default()
@@ -300,42 +416,4 @@ pub(super) fn read_metrics(path: &Path) -> Result<Object> {
         Ok(metrics)
     };
     read().with_context(|| format!("cannot read {}", path.display()))
-}
-
-/// Where the output that a metrics file names is now, or else where it was.
-pub(super) fn locate_output(metrics: &Path, stored: &str) -> PathBuf {
-    let named = format!("{}.csv", stem_of(metrics));
-    let stored = if stored.is_empty() { &named } else { stored };
-    // Under a stem that is not its own, an output is not the file of its name in the data root.
-    let elsewhere = !stored.ends_with(&named) && Path::new(stored).is_file();
-    locate(metrics, stored, "output")
-        .filter(|_| !elsewhere)
-        .unwrap_or_else(|| stored.into())
-}
-
-/// Stored paths are relative to a working folder that may have moved: nearby files go first.
-fn locate(metrics: &Path, stored: &str, home: &str) -> Option<PathBuf> {
-    places(metrics, stored, home).find(|path| path.is_file())
-}
-
-fn places(metrics: &Path, stored: &str, home: &str) -> impl Iterator<Item = PathBuf> {
-    let folder = metrics.parent().unwrap_or(Path::new(""));
-    let name = stored.rsplit(['/', '\\']).next().unwrap_or_default();
-    let project = sibling(&sibling(folder, ""), stored);
-    let places = [
-        folder.join(name),
-        sibling(folder, home).join(name),
-        project,
-        stored.into(),
-        sibling(folder, stored),
-    ];
-    places.into_iter()
-}
-
-fn sibling(folder: &Path, name: &str) -> PathBuf {
-    if folder.file_name().is_some() {
-        folder.with_file_name(name)
-    } else {
-        folder.join("..").join(name)
-    }
 }

@@ -1,74 +1,35 @@
 //! From a table to the metrics that its rows give.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
 
-use anyhow::Result;
-use serde_json::Value;
+use anyhow::{Result, ensure};
+use labelmill_stats::{ChoiceScores, Ordered};
+use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::rows::{Record, Rows, repeats};
 use super::vote::VOTES_COLUMN;
-use crate::dataset::{ColumnChoice, TableOptions};
+use crate::dataset::{ColumnChoice, GoldRules, MAX_GROUPS, Source, TableOptions, too_many_groups};
 use crate::figures::counted;
-use crate::json::{Object, at};
-use crate::metrics::{Design, Names, Observation, Tally, Unit};
-use crate::record::{ConfidenceFrom, Status, UNCLASSIFIED};
 
-/// Every key that [`score`] can give, in the order of the metrics file.
-const KEYS: [&str; 44] = [
-    "truth_label_count",
-    "prediction_count",
-    "evaluated_example_count",
-    "label_metrics_available",
-    "label_metrics_reason",
-    "truth_source",
-    "scored_by",
-    "accuracy",
-    "cohen_kappa",
-    "mcc",
-    "macro_precision",
-    "macro_recall",
-    "macro_f1",
-    "macro_f1_gold_labels",
-    "weighted_f1",
-    "balanced_accuracy",
-    "avg_at_k",
-    "mean_score",
-    "pass_at_k",
-    "pass_hat_k",
-    "samples",
-    "intervals",
-    "interval_method",
-    "weighting",
-    "warnings",
-    "outcomes",
-    "answered_only",
-    "prediction_counts",
-    "group_by",
-    "by_group",
-    "by_category",
-    "confidence",
-    "calibration_metrics",
-    "calibration_bins",
-    "risk_coverage",
-    "top_confusions",
-    "per_label",
-    "labels",
-    "label_count",
-    "total_examples",
-    "confusion_matrix",
-    "confusion_matrix_format",
-    "confusion_matrix_nonzero_cells",
-    "confusion_matrix_sparse",
-];
+use crate::record::{ConfidenceFrom, Status, UNCLASSIFIED};
+use labelmill_stats::{Design, Names, Observation, Tally, Unit};
 
 /// How to read and score a table.
 #[derive(Clone, Debug, Default)]
 pub struct ScoreOptions {
     pub table: TableOptions,
     pub columns: ColumnChoice,
-    pub labels: Option<PathBuf>,
+    pub labels: Option<Source>,
+    /// The labels that the run was scored with, where `labels` are others.
+    pub earlier_labels: Option<Source>,
+    /// `labels` are refused if they have none of the rows.
+    pub must_match: bool,
+    pub gold: GoldRules,
+    /// Cells are not matched to any labels.
+    pub is_verbatim: bool,
+    /// With no label set, gold that differs from a prediction only in case is that label.
+    pub ignores_case: bool,
     pub prediction_column: Option<String>,
     pub group_by: Option<String>,
     pub cluster_by: Option<String>,
@@ -76,8 +37,53 @@ pub struct ScoreOptions {
     pub random_seed: u64,
 }
 
-/// Every key of the metrics file that comes from the rows.
-pub fn score(csv: &Path, options: &ScoreOptions) -> Result<Object> {
+/// What the rows of a run say.
+#[derive(Clone, Debug, Serialize)]
+pub struct Scores {
+    /// The scores of its one question.
+    pub label: ChoiceScores,
+    /// How its rows ended.
+    pub outcomes: Outcomes,
+    /// Where its gold labels came from.
+    pub truth_source: TruthSource,
+    /// The column of its groups.
+    pub group_by: Option<String>,
+    /// Which confidence was used.
+    pub confidence_from: ConfidenceFrom,
+    /// The column that held it.
+    pub confidence_column: Option<String>,
+}
+
+/// How the rows of a run ended.
+#[derive(Clone, Debug, Serialize)]
+pub struct Outcomes {
+    /// All rows.
+    pub total: u64,
+    /// Those without an infrastructure error.
+    pub answered: u64,
+    /// Infrastructure errors, by status.
+    pub errors: Ordered<u64>,
+    /// The model's own failures, by status.
+    pub unusable: Ordered<u64>,
+    /// Rows with no usable label.
+    pub unclassified: u64,
+}
+
+/// Where gold labels came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TruthSource {
+    /// There are none.
+    None,
+    /// The table's own column.
+    Table,
+    /// A file of labels.
+    Labels,
+    /// A file of labels, and the table for the other rows.
+    Both,
+}
+
+pub fn score(csv: &Source, options: &ScoreOptions) -> Result<Scores> {
     // Repeated IDs are rare, so the first pass counts as if there were none.
     let mut keys = Vec::new();
     let mut pass = Pass::over(Rows::with_repeats(csv, options)?, options, |key| {
@@ -88,23 +94,7 @@ pub fn score(csv: &Path, options: &ScoreOptions) -> Result<Object> {
     if replaced > 0 {
         pass = Pass::over(Rows::without(csv, options, repeats)?, options, drop)?;
     }
-    let mut metrics = pass.finish(options, replaced);
-    Ok(KEYS
-        .iter()
-        .filter_map(|key| metrics.remove_entry(*key))
-        .collect())
-}
-
-/// Stored metrics with fresh scores in place of theirs. If the rows have lost their gold labels, the
-/// stored scores stay.
-pub fn rescored(mut stored: Object, fresh: Object) -> Object {
-    if at(&fresh, "label_metrics_available") == false && at(&stored, "accuracy").is_number() {
-        stored.insert("truth_source".into(), "existing_metrics_artifact".into());
-        return stored;
-    }
-    stored.retain(|key, _| !KEYS.contains(&key.as_str()));
-    stored.extend(fresh);
-    stored
+    Ok(pass.finish(options, replaced))
 }
 
 pub(super) fn replaced_note(rows: u64) -> String {
@@ -201,24 +191,24 @@ impl OutcomeCounts {
         }
     }
 
-    fn finish(self) -> Value {
-        let (mut errors, mut unusable) = (Object::new(), Object::new());
+    fn finish(self) -> Outcomes {
+        let (mut errors, mut unusable) = (Ordered::default(), Ordered::default());
         let mut answered = self.total;
         for (status, rows) in self.failures {
             if status.is_plumbing() {
                 answered -= rows;
-                errors.insert(status.as_str().into(), rows.into());
+                errors.0.push((status.as_str().into(), rows));
             } else {
-                unusable.insert(status.as_str().into(), rows.into());
+                unusable.0.push((status.as_str().into(), rows));
             }
         }
-        serde_json::json!({
-            "total": self.total,
-            "answered": answered,
-            "errors": errors,
-            "unusable": unusable,
-            "unclassified": self.unclassified,
-        })
+        Outcomes {
+            total: self.total,
+            answered,
+            errors,
+            unusable,
+            unclassified: self.unclassified,
+        }
     }
 }
 
@@ -233,7 +223,7 @@ struct Pass {
     from_labels: u64,
     /// Rows whose own gold label `--labels` replaces by another.
     overruled: u64,
-    /// Rows with a gold label that are not scored: without a prediction or grade, or outside an uneven sheet.
+    /// Rows with a gold label that are not scored: without a prediction or grade, or outside a review sheet.
     unscored: u64,
 }
 
@@ -246,6 +236,9 @@ impl Pass {
         while let Some(record) = rows.next()? {
             seen(record.key());
             let row = observer.observe(&record, &mut labels);
+            if let Some(column) = &options.group_by {
+                ensure!(row.group as usize <= MAX_GROUPS, too_many_groups(column));
+            }
             tally.add(&row);
             outcomes.add(&record);
             own_truths += u64::from(!record.own_truth().is_empty());
@@ -266,33 +259,29 @@ impl Pass {
         })
     }
 
-    fn finish(self, options: &ScoreOptions, replaced: u64) -> Object {
-        let mut metrics = self.tally.finish(&self.labels, &self.observer.groups);
-        metrics.insert("outcomes".into(), self.outcomes.finish());
+    fn finish(self, options: &ScoreOptions, replaced: u64) -> Scores {
+        let mut scores = self.tally.finish(&self.labels, &self.observer.groups);
         let truth_source = match (&self.rows.gold, self.own_truths) {
-            (None, 0) => "none",
-            (None, _) => "output_csv_truth_column",
-            (Some(_), 0) => "labels_csv",
-            (Some(_), _) => "labels_csv_override_with_output_fallback",
+            (None, 0) => TruthSource::None,
+            (None, _) => TruthSource::Table,
+            (Some(gold), 1..) if !gold.is_sheet => TruthSource::Both,
+            (Some(_), _) => TruthSource::Labels,
         };
-        metrics.insert("truth_source".into(), truth_source.into());
-        if let Some(column) = &options.group_by {
-            metrics.insert("group_by".into(), column.as_str().into());
+        if let Some(method) = &mut scores.interval_method {
+            method.cluster_by.clone_from(&options.cluster_by);
         }
-        if let Some(Value::Object(method)) = metrics.get_mut("interval_method") {
-            method.insert("cluster_by".into(), options.cluster_by.as_deref().into());
-        }
-        let column = self
+        let confidence_column = self
             .rows
             .columns
             .confidence
-            .map(|column| self.rows.table().header()[column].as_str());
-        if let Some(Value::Object(confidence)) = metrics.get_mut("confidence") {
-            confidence.insert("source".into(), serde_json::json!(options.confidence_from));
-            confidence.insert("column".into(), column.into());
-        }
+            .map(|column| self.rows.table().header()[column].clone());
 
-        let mut notes = Vec::new();
+        let mut notes = self
+            .rows
+            .labels
+            .as_ref()
+            .map(|labels| labels.notes())
+            .unwrap_or_default();
         if replaced > 0 {
             notes.push(replaced_note(replaced));
         }
@@ -315,7 +304,10 @@ impl Pass {
                 counted(self.overruled, "row")
             ));
         }
-        let weighted = at(&metrics, "weighting.effective_rows").as_f64();
+        let weighted = scores
+            .weighting
+            .as_ref()
+            .map(|weighting| weighting.effective_rows);
         if let Some(worth) = weighted {
             notes.push(format!(
                 "The gold labels are an uneven sample, so scores are weighted by samplingProbability; \
@@ -324,10 +316,12 @@ impl Pass {
             ));
         }
         if self.unscored > 0 {
-            let reason = match weighted {
-                _ if self.observer.design.graded => "no verdict from the scorer",
-                Some(_) => "no prediction, or no place in the sample",
-                None => "no prediction",
+            let reason = if self.rows.is_sheet() {
+                "no prediction, or no place in the sample"
+            } else if self.observer.design.graded {
+                "no verdict from the scorer"
+            } else {
+                "no prediction"
             };
             notes.push(format!(
                 "Not scored: {} with a gold label but {reason}.",
@@ -335,20 +329,25 @@ impl Pass {
             ));
         }
         if options.confidence_from == ConfidenceFrom::Logprobs
-            && at(&metrics, "calibration_metrics.available") == false
-            && at(&metrics, "label_metrics_available") == true
+            && !scores.calibration.available
+            && scores.overall.is_some()
         {
             notes.push(
                 "No row has a labelProbability, which --confidence_from logprobs needs; run with --logprobs."
                     .into(),
             );
         }
-        if let Some(Value::Array(warnings)) = metrics.get_mut("warnings") {
-            warnings.extend(notes.into_iter().map(Value::from));
-        }
+        scores.warnings.extend(notes);
         if let Some(gold) = &self.rows.gold {
             gold.warn_of_unused(self.from_labels as usize);
         }
-        metrics
+        Scores {
+            label: scores,
+            outcomes: self.outcomes.finish(),
+            truth_source,
+            group_by: options.group_by.clone(),
+            confidence_from: options.confidence_from,
+            confidence_column,
+        }
     }
 }

@@ -7,9 +7,9 @@ use anyhow::Result;
 
 use super::{Rows, ScoreOptions};
 use crate::dataset::{CellWriter, Form};
-use crate::metrics::{FastMap, Names};
 use crate::paths;
 use crate::record::{GRADE_COLUMNS, Status, UNCLASSIFIED};
+use labelmill_stats::{FastMap, Names};
 
 pub const VOTES_COLUMN: &str = "voteCount";
 
@@ -37,11 +37,15 @@ pub fn path(csv: &Path) -> PathBuf {
 
 /// Writes the vote of an output that has samples. A tie goes to the earliest sample.
 pub fn write(csv: &Path, options: &ScoreOptions) -> Result<()> {
-    if Rows::with_repeats(csv, options)?.columns.sample.is_none() {
+    if Rows::with_repeats(&csv.into(), options)?
+        .columns
+        .sample
+        .is_none()
+    {
         return Ok(());
     }
     let (mut labels, mut ballots) = (Names::default(), FastMap::<u64, Ballot>::default());
-    let mut rows = Rows::open(csv, options)?;
+    let mut rows = Rows::open(&csv.into(), options)?;
     while let Some(record) = rows.next()? {
         let ballot = ballots.entry(record.task()).or_default();
         ballot.answered += u32::from(!record.status().is_some_and(Status::is_plumbing));
@@ -68,7 +72,7 @@ pub fn write(csv: &Path, options: &ScoreOptions) -> Result<()> {
         }
     }
 
-    let mut rows = Rows::with_repeats(csv, options)?;
+    let mut rows = Rows::with_repeats(&csv.into(), options)?;
     let leading: Vec<usize> = (0..rows.columns.prediction)
         .filter(|&column| Some(column) != rows.columns.sample)
         .collect();

@@ -3,9 +3,7 @@
 use std::num::NonZero;
 
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
-use crate::json::{Object, object};
 use crate::{FastMap, ratio};
 
 /// With fewer shared items, alpha is marked as resting on too little.
@@ -15,25 +13,48 @@ const FEW_ITEMS: u64 = 20;
 pub type Rating = Option<NonZero<u64>>;
 
 /// The agreement among some runs.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Agreement {
-    /// `None` if no item has two ratings.
-    pub alpha_nominal: Option<f64>,
-    pub pairable_item_count: u64,
-    pub rated_item_count: u64,
-    pub fully_shared_item_count: u64,
-    pub category_count: usize,
+    /// Among all of them.
+    pub alpha: Alpha,
+    /// Between each two.
     pub pairwise: Vec<Overlap>,
 }
 
+/// Krippendorff's alpha, and the counts behind it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Alpha {
+    /// `None` if no item has two ratings.
+    pub alpha_nominal: Option<f64>,
+    /// Items with two ratings or more.
+    pub pairable_item_count: u64,
+    /// Items with any rating.
+    pub rated_item_count: u64,
+    /// Items that every run rated.
+    pub fully_shared_item_count: u64,
+    /// The labels of the pairable items.
+    pub category_count: usize,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    /// Alpha rests on a few items, or on one label.
+    pub too_little_data: bool,
+}
+
 /// Two runs on the items that both rated.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Overlap {
+    /// The place of one run.
     pub a: usize,
+    /// The place of the other.
     pub b: usize,
+    /// The share of items on which they differ.
     pub distance: Option<f64>,
+    /// The items that both rated.
     pub overlap_count: u64,
+    /// Those with equal ratings.
     pub agreement_count: u64,
+    /// The others.
     pub disagreement_count: u64,
 }
 
@@ -64,12 +85,12 @@ impl Agreement {
                 item.extend(rating.map(|label| (run, label)));
                 more = true;
             }
-            found.rated_item_count += u64::from(!item.is_empty());
-            found.fully_shared_item_count += u64::from(item.len() == n);
+            found.alpha.rated_item_count += u64::from(!item.is_empty());
+            found.alpha.fully_shared_item_count += u64::from(item.len() == n);
             if item.len() < 2 {
                 continue;
             }
-            found.pairable_item_count += 1;
+            found.alpha.pairable_item_count += 1;
             let mut unequal = 0_u32;
             for (place, &(a, label)) in item.iter().enumerate() {
                 *totals.entry(label).or_default() += 1;
@@ -93,25 +114,12 @@ impl Agreement {
                 .map(|&total| u128::from(total).pow(2))
                 .sum::<u128>();
         let expected = ratio(unequal as f64, all as f64 - 1.0);
-        found.alpha_nominal =
+        found.alpha.alpha_nominal =
             expected.map(|expected| 1.0 - ratio(observed, expected).unwrap_or(0.0));
-        found.category_count = totals.len();
+        found.alpha.category_count = totals.len();
+        found.alpha.too_little_data =
+            found.alpha.pairable_item_count < FEW_ITEMS || totals.len() < 2;
         found
-    }
-
-    /// Alpha and the counts behind it.
-    pub fn figures(&self) -> Object {
-        let mut figures = object(json!({
-            "alpha_nominal": self.alpha_nominal,
-            "pairable_item_count": self.pairable_item_count,
-            "rated_item_count": self.rated_item_count,
-            "fully_shared_item_count": self.fully_shared_item_count,
-            "category_count": self.category_count,
-        }));
-        if self.pairable_item_count < FEW_ITEMS || self.category_count < 2 {
-            figures.insert("too_little_data".into(), true.into());
-        }
-        figures
     }
 
     /// Average linkage over `leaves` runs: the two clusters joined, their distance and their size.

@@ -12,8 +12,8 @@ use crate::interval::{Z, normal_quantile, student};
 use crate::scores::{Margin, count, headline};
 use crate::units::Units;
 
-const MOST_RESAMPLES: usize = 2000;
-const FEWEST_RESAMPLES: usize = 200;
+const MAX_RESAMPLES: usize = 2000;
+const MIN_RESAMPLES: usize = 200;
 /// Fewer resamples than this show the spread well, but not the tails.
 const ENOUGH_FOR_TAILS: usize = 1000;
 /// Cells and labels visited in all resamples together, unless the fewest need more.
@@ -124,8 +124,7 @@ impl<'a> Resampler<'a> {
 
 /// How many resamples these units get.
 pub fn resamples(units: &Units) -> usize {
-    (BUDGET / (1 + units.cells.len() + 2 * units.labels.len()))
-        .clamp(FEWEST_RESAMPLES, MOST_RESAMPLES)
+    (BUDGET / (1 + units.cells.len() + 2 * units.labels.len())).clamp(MIN_RESAMPLES, MAX_RESAMPLES)
 }
 
 /// Intervals for the scores of [`headline`].
@@ -156,7 +155,14 @@ pub fn intervals(units: &Units, seed: u64) -> [Interval; 3] {
         }
     }
     let (points, stretch) = (headline(&margins), student(accuracy.units() - 1.0) / Z);
+    // Where either side never varies, kappa is 0 whatever the other says, so it measures nothing.
+    let varies =
+        |side: fn(&Margin) -> f64| margins.iter().filter(|margin| side(margin) > 0.0).count() > 1;
+    let both_vary = varies(|margin| margin.truth) && varies(|margin| margin.predicted);
     std::array::from_fn(|score| {
+        if score > 0 && !both_vary {
+            return None;
+        }
         let centre = mean(&plain[score])?;
         let mut ends = tails(&mut plain[score])?;
         if let Some([low, high]) = tails(&mut padded[score]) {

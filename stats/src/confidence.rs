@@ -1,10 +1,8 @@
 //! What a model's confidence is worth: calibration, and accuracy against coverage.
 
-use serde_json::{Value, json};
-
 use crate::interval::wilson;
-use crate::json::{Object, object};
-use crate::{FastMap, Interval, ratio};
+
+use crate::{Bin, Calibration, Cut, FastMap, Interval, RiskCoverage, ratio};
 
 const BINS: usize = 10;
 /// The curve keeps the first cut past each of this many equal steps of coverage.
@@ -56,8 +54,7 @@ impl Confidences {
             .or_default()[usize::from(correct)] += 1;
     }
 
-    /// `calibration_metrics`, `calibration_bins` and `risk_coverage`.
-    pub fn finish(self) -> Object {
+    pub fn finish(self) -> (Calibration, Vec<Bin>, Option<RiskCoverage>) {
         let mut entries: Vec<_> = self.0.into_iter().collect();
         entries.sort_unstable_by_key(|entry| std::cmp::Reverse(entry.0));
         let levels = || {
@@ -88,36 +85,40 @@ impl Confidences {
                 + (pool.weight - pool.right) * confidence.powi(2);
         }
         let gap = |bin: &Pool| (bin.right - bin.stated).abs();
-        let described = bins.iter().zip(0..).map(|(bin, place): (_, u32)| {
-            json!({
-                "low": f64::from(place) / BINS as f64,
-                "high": f64::from(place + 1) / BINS as f64,
-                "count": bin.rows,
-                "confidence": ratio(bin.stated, bin.weight),
-                "accuracy": bin.accuracy(),
-                "interval": bin.interval(),
-            })
+        let described = bins.iter().zip(0..).map(|(bin, place): (_, u32)| Bin {
+            low: f64::from(place) / BINS as f64,
+            high: f64::from(place + 1) / BINS as f64,
+            count: bin.rows,
+            confidence: ratio(bin.stated, bin.weight),
+            accuracy: bin.accuracy(),
+            interval: bin.interval(),
         });
-        object(json!({
-            "calibration_metrics": {
-                "available": all.rows > 0,
-                "sample_count": all.rows,
-                "bin_count": BINS,
-                "ece": ratio(bins.iter().map(gap).sum(), all.weight),
-                "mce": bins.iter().filter_map(|bin| ratio(gap(bin), bin.weight)).reduce(f64::max),
-                "brier_score": ratio(squared_error, all.weight),
-            },
-            "calibration_bins": described.collect::<Vec<_>>(),
-            "risk_coverage": (all.rows > 0).then(|| risk_coverage(levels(), &all)),
-        }))
+        let calibration = Calibration {
+            available: all.rows > 0,
+            sample_count: all.rows,
+            bin_count: BINS,
+            ece: ratio(bins.iter().map(gap).sum(), all.weight),
+            mce: bins
+                .iter()
+                .filter_map(|bin| ratio(gap(bin), bin.weight))
+                .reduce(f64::max),
+            brier_score: ratio(squared_error, all.weight),
+        };
+        let risk = (all.rows > 0).then(|| risk_coverage(levels(), &all));
+        (calibration, described.collect(), risk)
     }
 }
 
 /// `levels` are the distinct confidences, falling, so tied rows are never parted.
-fn risk_coverage(levels: impl Iterator<Item = (f64, Pool)>, all: &Pool) -> Value {
+fn risk_coverage(levels: impl Iterator<Item = (f64, Pool)>, all: &Pool) -> RiskCoverage {
     let cut = |(threshold, kept): (f64, Pool)| {
         let coverage = kept.weight / all.weight;
-        json!({ "threshold": threshold, "coverage": coverage, "accuracy": kept.accuracy(), "count": kept.rows })
+        Cut {
+            threshold,
+            coverage,
+            accuracy: kept.accuracy(),
+            count: kept.rows,
+        }
     };
     let (mut kept, mut ordered_pairs, mut risk_area) = (Pool::default(), 0.0, 0.0);
     let (mut curve, mut last_step, mut reliable) = (Vec::new(), -1.0, None);
@@ -134,11 +135,11 @@ fn risk_coverage(levels: impl Iterator<Item = (f64, Pool)>, all: &Pool) -> Value
             reliable = Some((threshold, kept));
         }
     }
-    json!({
-        "auroc": ratio(ordered_pairs, all.right * (all.weight - all.right)),
-        "aurc": risk_area / all.weight,
-        "sample_count": all.rows,
-        "reliable": reliable.map(cut),
-        "curve": curve,
-    })
+    RiskCoverage {
+        auroc: ratio(ordered_pairs, all.right * (all.weight - all.right)),
+        aurc: risk_area / all.weight,
+        sample_count: all.rows,
+        reliable: reliable.map(cut),
+        curve,
+    }
 }

@@ -11,7 +11,9 @@ const EVEN_PART: f64 = 0.5;
 /// A drawn row.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Drawn {
+    /// Its place among the rows.
     pub row: usize,
+    /// The chance that it had.
     pub chance: f64,
 }
 

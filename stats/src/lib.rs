@@ -1,7 +1,6 @@
 //! Scores, intervals, agreement and corrected estimates.
 //!
 //! Nothing here reads a file, draws or asks a model. `docs/metrics.md` and `docs/estimates.md` give the formulas.
-#![allow(missing_docs)]
 
 pub mod agreement;
 mod bootstrap;
@@ -9,9 +8,11 @@ pub mod certify;
 mod confidence;
 pub mod draw;
 mod interval;
-mod json;
+
 mod names;
 pub mod paired;
+pub mod randomness;
+mod results;
 mod samples;
 mod scores;
 pub mod shares;
@@ -23,6 +24,7 @@ mod warnings;
 
 pub use interval::Z;
 pub use names::{Names, same_label};
+pub use results::*;
 pub use tally::{Design, Observation, Tally, Unit};
 
 /// A map with a hash that is quick on short keys. Its order is random, so sort what comes out of it.

@@ -23,6 +23,7 @@ impl Names {
     /// The number of the empty text.
     pub const BLANK: u32 = 0;
 
+    /// The number of a text, which is given one if it is new.
     pub fn number(&mut self, text: &str) -> u32 {
         if text.is_empty() {
             return Self::BLANK;

@@ -1,5 +1,7 @@
 //! Whether one run beats another on the same rows.
 
+use std::iter::Peekable;
+
 use serde::Serialize;
 use statrs::distribution::{Binomial, ContinuousCDF, DiscreteCDF, StudentsT};
 
@@ -12,23 +14,34 @@ const LEVEL: f64 = 0.05;
 const POWER: f64 = 0.8;
 
 /// Two runs compared. Differences are b minus a.
-#[derive(Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Pair {
     #[serde(skip)]
+    /// The places of a and b among the runs.
     pub runs: [usize; 2],
+    /// The mean of the differences by task.
     pub accuracy_difference: Option<f64>,
+    /// For that mean.
     pub interval: Interval,
+    /// On the same rows.
     pub macro_f1_difference: Option<f64>,
+    /// From shared resamples.
     pub macro_f1_interval: Interval,
+    /// On the same rows.
     pub cohen_kappa_difference: Option<f64>,
+    /// From shared resamples.
     pub cohen_kappa_interval: Interval,
-    /// With several samples, the tasks on which that run is right more often.
+    /// With several samples, the tasks on which a is right more often.
     pub only_a_correct: u64,
+    /// The same for b.
     pub only_b_correct: u64,
+    /// `None` with several samples.
     pub mcnemar_p: Option<f64>,
     /// Where `p_value` comes from.
     pub test: &'static str,
+    /// Two-sided, for equal accuracy.
     pub p_value: Option<f64>,
+    /// Corrected for all the pairs.
     pub holm_p: Option<f64>,
     /// In all, to settle a question that is still open.
     pub gold_rows_needed: Option<u64>,
@@ -42,16 +55,21 @@ impl Pair {
     }
 }
 
-/// Compares every two runs. Each holds scored rows of the same tasks, sorted by cluster and task.
-/// Without a seed there is no bootstrap, and only accuracy is compared.
-pub fn all_pairs(runs: &[Vec<Observation>], labels: &super::Names, seed: Option<u64>) -> Vec<Pair> {
+/// Compares every two of `runs` runs. `rows_of` gives a run's scored rows: of the same tasks as every other's,
+/// sorted by cluster and task. Without a seed there is no bootstrap, and only accuracy is compared.
+pub fn all_pairs<I: Iterator<Item = Observation>>(
+    runs: usize,
+    rows_of: impl Fn(usize) -> I,
+    labels: &super::Names,
+    seed: Option<u64>,
+) -> Vec<Pair> {
     let places = labels.sorted().1;
-    let chosen: Vec<[usize; 2]> = (0..runs.len())
-        .flat_map(|a| (a + 1..runs.len()).map(move |b| [a, b]))
+    let chosen: Vec<[usize; 2]> = (0..runs)
+        .flat_map(|a| (a + 1..runs).map(move |b| [a, b]))
         .collect();
     let mut pairs: Vec<Pair> = chosen
         .iter()
-        .map(|&two| pair(runs, two, &places, chosen.len(), seed))
+        .map(|&two| pair(two.map(&rows_of), two, &places, chosen.len(), seed))
         .collect();
     let adjusted = holm(
         &pairs
@@ -84,20 +102,36 @@ pub fn holm(p_values: &[f64]) -> Vec<f64> {
     adjusted
 }
 
+/// Fills `rows` with the next cluster's.
+fn next_cluster(
+    from: &mut Peekable<impl Iterator<Item = Observation>>,
+    rows: &mut Vec<Observation>,
+) -> bool {
+    rows.clear();
+    while let Some(row) = from.next_if(|row| {
+        rows.first()
+            .is_none_or(|first| first.cluster == row.cluster)
+    }) {
+        rows.push(row);
+    }
+    !rows.is_empty()
+}
+
 fn pair(
-    runs: &[Vec<Observation>],
+    runs: [impl Iterator<Item = Observation>; 2],
     two: [usize; 2],
     places: &[u32],
     pairs: usize,
     seed: Option<u64>,
 ) -> Pair {
-    let [a, b] = two.map(|run| runs[run].chunk_by(|x, y| x.cluster == y.cluster));
+    let [mut rows_a, mut rows_b] = runs.map(Iterator::peekable);
+    let (mut a, mut b) = (Vec::new(), Vec::new());
     let share = |task: &[Observation]| {
         task.iter().filter(|row| row.correct == Some(true)).count() as f64 / task.len() as f64
     };
     let (mut gap, mut units) = (Mean::default(), UnitsBuilder::default());
     let (mut only, mut tasks, mut sampled) = ([0; 2], 0.0, false);
-    for (a, b) in a.zip(b) {
+    while next_cluster(&mut rows_a, &mut a) && next_cluster(&mut rows_b, &mut b) {
         let mut sums = Sums::default();
         for (a, b) in a
             .chunk_by(|x, y| x.task == y.task)

@@ -1,9 +1,7 @@
 //! Scores over repeated samples of each task.
 
-use serde_json::json;
-
 use crate::interval::{Mean, Sums};
-use crate::json::{Object, object};
+use crate::{Intervals, Ordered, SampleCounts, SampleScores};
 
 /// The samples of one task.
 #[derive(Clone, Copy, Default)]
@@ -18,9 +16,8 @@ pub struct Task {
     pub score_sum: f64,
 }
 
-/// `avg_at_k`, `mean_score`, `pass_at_k`, `pass_hat_k`, their `intervals`, and `samples`.
-/// `tasks` are sorted by unit.
-pub fn scores(tasks: &[Task], most: u32) -> Object {
+/// The scores for up to `most` samples, and their intervals. `tasks` are sorted by unit.
+pub fn scores(tasks: &[Task], most: u32) -> (SampleScores, Intervals) {
     let share = |task: &Task, sum: f64| (task.scored > 0).then(|| sum / f64::from(task.scored));
     let average = mean(tasks, 1, |_, task| share(task, task.right.into()));
     let score = mean(tasks, 1, |_, task| share(task, task.score_sum));
@@ -30,13 +27,9 @@ pub fn scores(tasks: &[Task], most: u32) -> Object {
 
     // For each task, the chances that k of its samples are all wrong, and all right.
     let mut chances = vec![[1.0; 2]; tasks.len()];
-    let [
-        mut pass_at,
-        mut pass_hat,
-        mut at_intervals,
-        mut hat_intervals,
-        mut counts,
-    ]: [Object; 5] = Default::default();
+    let [mut pass_at_k, mut pass_hat_k] = [Ordered::default(), Ordered::default()];
+    let [mut at_intervals, mut hat_intervals] = [Ordered::default(), Ordered::default()];
+    let mut tasks_at_k = Ordered::default();
     for k in 1..=most {
         for (task, chances) in tasks
             .iter()
@@ -56,28 +49,36 @@ pub fn scores(tasks: &[Task], most: u32) -> Object {
         let all = mean(tasks, k, |place, task| {
             (task.scored >= k).then(|| chances[place][1])
         });
-        pass_at.insert(k.to_string(), any.value().into());
-        pass_hat.insert(k.to_string(), all.value().into());
-        at_intervals.insert(k.to_string(), json!(any.share_interval()));
-        hat_intervals.insert(k.to_string(), json!(all.share_interval()));
-        counts.insert(
-            k.to_string(),
-            tasks.iter().filter(|task| task.scored >= k).count().into(),
-        );
+        pass_at_k.0.push((k.to_string(), any.value()));
+        pass_hat_k.0.push((k.to_string(), all.value()));
+        at_intervals.0.push((k.to_string(), any.share_interval()));
+        hat_intervals.0.push((k.to_string(), all.share_interval()));
+        let enough = tasks.iter().filter(|task| task.scored >= k).count();
+        tasks_at_k.0.push((k.to_string(), enough as u64));
     }
-    object(json!({
-        "avg_at_k": average.value(),
-        "mean_score": score.value(),
-        "pass_at_k": pass_at,
-        "pass_hat_k": pass_hat,
-        "samples": { "k": most, "tasks": counts.get("1"), "tasks_at_k": counts },
-        "intervals": {
-            "avg_at_k": average.share_interval(),
-            "mean_score": if bounded { score.share_interval() } else { score.student_interval() },
-            "pass_at_k": at_intervals,
-            "pass_hat_k": hat_intervals,
+    let scores = SampleScores {
+        avg_at_k: average.value(),
+        mean_score: score.value(),
+        pass_at_k,
+        pass_hat_k,
+        samples: SampleCounts {
+            k: most,
+            tasks: tasks_at_k.get("1").unwrap_or(0),
+            tasks_at_k,
         },
-    }))
+    };
+    let intervals = Intervals {
+        avg_at_k: Some(average.share_interval()),
+        mean_score: Some(if bounded {
+            score.share_interval()
+        } else {
+            score.student_interval()
+        }),
+        pass_at_k: Some(at_intervals),
+        pass_hat_k: Some(hat_intervals),
+        ..Intervals::default()
+    };
+    (scores, intervals)
 }
 
 /// The mean of a value that takes `k` samples to observe once.
@@ -117,7 +118,7 @@ mod tests {
                 right: samples.iter().filter(|right| **right).count() as u32,
                 ..Task::default()
             }).collect();
-            let found = scores(&tasks, 7);
+            let found = scores(&tasks, 7).0;
             for k in 1..=7 {
                 let (mut any, mut all, mut counted) = (0.0, 0.0, 0.0);
                 for samples in results.iter().filter(|samples| samples.len() >= k as usize) {
@@ -127,8 +128,8 @@ mod tests {
                     all += subsets.iter().filter(|set| *set & !right == 0).count() as f64 / subsets.len() as f64;
                     counted += 1.0;
                 }
-                for (key, sum) in [("pass_at_k", any), ("pass_hat_k", all)] {
-                    match found[key][k.to_string()].as_f64() {
+                for (rates, sum) in [(&found.pass_at_k, any), (&found.pass_hat_k, all)] {
+                    match rates.get(&k.to_string()).flatten() {
                         Some(value) => prop_assert!((value - sum / counted).abs() < 1e-12),
                         None => prop_assert_eq!(counted, 0.0),
                     }

@@ -1,31 +1,36 @@
-//! Counts a stream of rows, and turns the counts into the keys of the metrics file.
+//! Counts a stream of rows, and turns the counts into scores.
 
-use serde::Serialize;
-use serde_json::{Value, json};
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
 
 use crate::confidence::Confidences;
-use crate::json::{Object, object};
 use crate::samples::{self, Task};
 use crate::units::{Cell, Units, UnitsBuilder};
-use crate::{FastMap, Names, bootstrap, warnings};
+use crate::{
+    CategoryScores, ChoiceScores, Confusion, FastMap, IntervalMethod, Intervals, LabelScores,
+    Names, Ordered, Overall, Weighting, bootstrap, warnings,
+};
 
-/// Past this many labels the confusion matrix is stored sparsely.
-const DENSE_LABELS: usize = 15;
 const TOP_CONFUSIONS: usize = 20;
 
 /// What was sampled independently.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Unit {
+    /// Each row.
     #[default]
     Row,
+    /// The samples of one ID together.
     Task,
+    /// The rows of one document together.
     Cluster,
 }
 
 /// How a table's rows are to be read.
 #[derive(Clone, Copy, Default)]
 pub struct Design {
+    /// What is independent.
     pub unit: Unit,
     /// Rows are samples of tasks, and get pass@k and its kin.
     pub tasks: bool,
@@ -33,6 +38,7 @@ pub struct Design {
     pub graded: bool,
     /// Each group gets its own scores.
     pub grouped: bool,
+    /// Of the bootstrap.
     pub seed: u64,
 }
 
@@ -43,14 +49,19 @@ pub struct Observation {
     pub task: u64,
     /// A hash of the document, else of the ID.
     pub cluster: u64,
+    /// For scores by group.
     pub group: u32,
+    /// The gold label.
     pub truth: u32,
+    /// The label to score.
     pub prediction: u32,
     /// `None` if the row cannot be scored.
     pub correct: Option<bool>,
     /// The row ended in an infrastructure error, which is no answer of the model's.
     pub failed: bool,
+    /// The scorer's score, else 1 for a right row.
     pub score: f64,
+    /// In 0..=1.
     pub confidence: Option<f64>,
     /// How many rows this one stands for.
     pub weight: f64,
@@ -80,6 +91,7 @@ pub struct Tally {
 }
 
 impl Tally {
+    /// No rows yet.
     pub fn new(design: Design) -> Self {
         Self {
             design,
@@ -87,6 +99,7 @@ impl Tally {
         }
     }
 
+    /// Counts a row.
     #[inline]
     pub fn add(&mut self, row: &Observation) {
         if self.predicted.len() <= row.prediction as usize {
@@ -134,11 +147,11 @@ impl Tally {
     }
 
     /// The overall scores alone, with their intervals.
-    pub fn scores(mut self, labels: &Names) -> Object {
+    pub fn scores(mut self, labels: &Names) -> Overall {
         let cells = self.take_cells(&labels.sorted().1);
-        let mut scores = self.units(&cells).scores(Some(self.design.seed));
-        self.add_task_scores(&mut scores, &Names::default());
-        scores
+        let mut overall = self.units(&cells).scores(Some(self.design.seed));
+        self.add_task_scores(&mut overall, &Names::default());
+        overall
     }
 
     /// In label order, so that nothing which follows depends on the order of the rows.
@@ -152,53 +165,54 @@ impl Tally {
         cells
     }
 
-    /// Every key of the metrics file that the counts give.
-    pub fn finish(mut self, labels: &Names, groups: &Names) -> Object {
+    /// All that the counts give.
+    pub fn finish(mut self, labels: &Names, groups: &Names) -> ChoiceScores {
         let (texts, places) = labels.sorted();
         let cells = self.take_cells(&places);
         let all = self.units(&cells);
-        let rows = all.rows();
-        let mut metrics = object(json!({
-            "truth_label_count": rows,
-            "prediction_count": self.predicted.iter().skip(1).sum::<u64>(),
-            "evaluated_example_count": rows,
-            "label_metrics_available": rows > 0,
-            "confidence": { "blank_count": self.blank_confidences },
-            "scored_by": if self.design.graded { "scorer" } else { "label" },
-        }));
-        let mut notes = Vec::new();
-        if rows == 0 {
-            metrics.insert(
-                "label_metrics_reason".into(),
-                "no_ground_truth_labels".into(),
-            );
-            metrics.insert(
-                "prediction_counts".into(),
-                self.prediction_counts(labels).into(),
-            );
-        } else {
-            let names: Vec<&str> = all
-                .labels
-                .iter()
-                .map(|&place| texts[place as usize])
-                .collect();
-            let scores = all.scores(Some(self.design.seed));
-            metrics.extend(scores.clone());
-            metrics.insert(
-                "answered_only".into(),
-                self.answered_only(&cells, scores).into(),
-            );
-            metrics.extend(self.method(&all, &cells));
-            metrics.extend(by_label(&all, &names));
-            if self.design.grouped {
-                metrics.insert("by_group".into(), self.by_group(cells, groups).into());
-            }
-            self.add_task_scores(&mut metrics, groups);
-            notes = warnings::about(&all, &names, self.design);
+        let (calibration, calibration_bins, risk_coverage) =
+            std::mem::take(&mut self.confidences).finish();
+        let mut found = ChoiceScores {
+            is_graded: self.design.graded,
+            predictions: self.predicted.iter().skip(1).sum(),
+            blank_confidences: self.blank_confidences,
+            calibration,
+            calibration_bins,
+            risk_coverage,
+            ..ChoiceScores::default()
+        };
+        if all.rows() == 0 {
+            found.prediction_counts = self.prediction_counts(labels);
+            return found;
         }
-        metrics.extend(self.confidences.finish());
-        metrics.insert("warnings".into(), notes.into());
-        metrics
+        let names: Vec<&str> = all
+            .labels
+            .iter()
+            .map(|&place| texts[place as usize])
+            .collect();
+        let accuracy = all.accuracy();
+        let mut overall = all.scores(Some(self.design.seed));
+        found.answered_only = self.answered_only(&cells, &overall);
+        found.interval_method = Some(IntervalMethod {
+            level: 0.95,
+            unit: self.design.unit,
+            units: accuracy.units() as u64,
+            resamples: bootstrap::resamples(&all),
+            random_seed: self.design.seed,
+            cluster_by: None,
+        });
+        let is_weighted = cells
+            .iter()
+            .any(|(key, _)| f64::from_bits(key.weight) != 1.0);
+        found.weighting = is_weighted.then(|| Weighting {
+            effective_rows: accuracy.effective_rows(),
+        });
+        add_label_scores(&mut found, &all, &names);
+        found.by_group = self.design.grouped.then(|| self.by_group(cells, groups));
+        found.by_category = self.add_task_scores(&mut overall, groups);
+        found.overall = Some(overall);
+        found.warnings = warnings::about(&all, &names, self.design);
+        found
     }
 
     /// `cells` are sorted by unit.
@@ -225,7 +239,7 @@ impl Tally {
     }
 
     /// The commonest predictions, which is all there is to say of a run without gold labels.
-    fn prediction_counts(&self, labels: &Names) -> Object {
+    fn prediction_counts(&self, labels: &Names) -> Ordered<u64> {
         let counted = (0..)
             .zip(&self.predicted)
             .skip(1)
@@ -234,16 +248,18 @@ impl Tally {
             .map(|(label, &rows)| (labels.text(label), rows))
             .collect();
         counts.sort_unstable_by_key(|&(label, rows)| (std::cmp::Reverse(rows), label));
-        counts
-            .into_iter()
-            .take(100)
-            .map(|(label, rows)| (label.into(), rows.into()))
-            .collect()
+        counts.truncate(100);
+        Ordered(
+            counts
+                .into_iter()
+                .map(|(label, rows)| (label.into(), rows))
+                .collect(),
+        )
     }
 
-    fn answered_only(&self, cells: &[(Key, u32)], of_all: Object) -> Option<Object> {
+    fn answered_only(&self, cells: &[(Key, u32)], of_all: &Overall) -> Option<Overall> {
         if !cells.iter().any(|(key, _)| key.failed) {
-            return Some(of_all);
+            return Some(of_all.clone());
         }
         let answered: Vec<_> = cells
             .iter()
@@ -253,33 +269,12 @@ impl Tally {
         (!answered.is_empty()).then(|| self.units(&answered).scores(Some(self.design.seed)))
     }
 
-    fn method(&self, all: &Units, cells: &[(Key, u32)]) -> Object {
-        let accuracy = all.accuracy();
-        let mut keys = object(json!({ "interval_method": {
-            "level": 0.95,
-            "unit": self.design.unit,
-            "units": accuracy.units() as u64,
-            "resamples": bootstrap::resamples(all),
-            "random_seed": self.design.seed,
-        }}));
-        if cells
-            .iter()
-            .any(|(key, _)| f64::from_bits(key.weight) != 1.0)
-        {
-            keys.insert(
-                "weighting".into(),
-                json!({ "effective_rows": accuracy.effective_rows() }),
-            );
-        }
-        keys
-    }
-
-    fn by_group(&self, mut cells: Vec<(Key, u32)>, groups: &Names) -> Object {
+    fn by_group(&self, mut cells: Vec<(Key, u32)>, groups: &Names) -> BTreeMap<String, Overall> {
         cells.sort_by_key(|(key, _)| groups.text(key.group));
         let scored = |group: &[(Key, u32)]| {
             (
                 groups.text(group[0].0.group).into(),
-                self.units(group).scores(None).into(),
+                self.units(group).scores(None),
             )
         };
         cells
@@ -288,38 +283,60 @@ impl Tally {
             .collect()
     }
 
-    fn add_task_scores(&mut self, metrics: &mut Object, groups: &Names) {
+    /// Adds the scores of repeated samples, and returns those of each category.
+    fn add_task_scores(
+        &mut self,
+        overall: &mut Overall,
+        groups: &Names,
+    ) -> Option<BTreeMap<String, CategoryScores>> {
         let mut tasks: Vec<(u64, Task)> = std::mem::take(&mut self.tasks).into_iter().collect();
         tasks.sort_unstable_by_key(|(id, task)| (task.unit, *id));
         let mut tasks: Vec<Task> = tasks.into_iter().map(|(_, task)| task).collect();
-        let Some(most) = tasks.iter().map(|task| task.asked).max() else {
-            return;
-        };
+        let most = tasks.iter().map(|task| task.asked).max()?;
         tasks.retain(|task| task.scored > 0);
-        for (key, value) in samples::scores(&tasks, most) {
-            match (metrics.get_mut(&key), value) {
-                (Some(Value::Object(known)), Value::Object(more)) => known.extend(more),
-                (_, value) => drop(metrics.insert(key, value)),
-            }
+        let (scores, intervals) = samples::scores(&tasks, most);
+        let Intervals {
+            accuracy,
+            macro_f1,
+            cohen_kappa,
+            mcc,
+            ..
+        } = overall.intervals;
+        overall.intervals = Intervals {
+            accuracy,
+            macro_f1,
+            cohen_kappa,
+            mcc,
+            ..intervals
+        };
+        overall.repeated = Some(scores);
+        if tasks.iter().all(|task| task.category == Names::BLANK) {
+            return None;
         }
-        if tasks.iter().any(|task| task.category != Names::BLANK) {
-            tasks.sort_by_key(|task| groups.text(task.category));
-            let scored = |category: &[Task]| {
-                let mut scores = samples::scores(category, most);
-                scores.insert("tasks".into(), category.len().into());
-                (groups.text(category[0].category).into(), scores.into())
-            };
-            let categories: Object = tasks
+        tasks.sort_by_key(|task| task.category);
+        let scored = |category: &[Task]| {
+            let (scores, intervals) = samples::scores(category, most);
+            let name = groups.text(category[0].category).to_owned();
+            (
+                name,
+                CategoryScores {
+                    scores,
+                    intervals,
+                    tasks: category.len() as u64,
+                },
+            )
+        };
+        Some(
+            tasks
                 .chunk_by(|a, b| a.category == b.category)
                 .map(scored)
-                .collect();
-            metrics.insert("by_category".into(), categories.into());
-        }
+                .collect(),
+        )
     }
 }
 
 /// The per-label table and the confusion matrix. Counts are of rows, even where scores are weighted.
-fn by_label(units: &Units, names: &[&str]) -> Object {
+fn add_label_scores(found: &mut ChoiceScores, units: &Units, names: &[&str]) {
     let counted = units.counted().map(|(cell, copies)| {
         (
             cell.truth as usize,
@@ -338,43 +355,35 @@ fn by_label(units: &Units, names: &[&str]) -> Object {
     matrix
         .iter()
         .for_each(|&(truth, _, rows)| support[truth] += rows);
-    let per_label = names.iter().zip(units.margins(0)).zip(support).map(
-        |((name, margin), support)| {
-            let (precision, recall, f1) = (margin.precision(), margin.recall(), margin.f1());
-            (
-                name.to_string(),
-                json!({ "precision": precision, "recall": recall, "f1": f1, "support": support }),
-            )
-        },
-    );
+    let per_label =
+        names
+            .iter()
+            .zip(units.margins(0))
+            .zip(support)
+            .map(|((name, margin), support)| {
+                let (precision, recall, f1) = (margin.precision(), margin.recall(), margin.f1());
+                (
+                    name.to_string(),
+                    LabelScores {
+                        precision,
+                        recall,
+                        f1,
+                        support,
+                    },
+                )
+            });
 
     let mut wrong: Vec<_> = matrix.iter().filter(|cell| cell.0 != cell.1).collect();
     wrong.sort_by_key(|cell| std::cmp::Reverse(cell.2));
-    let top = wrong.iter().take(TOP_CONFUSIONS).map(|&&(truth, prediction, rows)| {
-        json!({ "truth": names[truth], "prediction": names[prediction], "count": rows })
-    });
-    let mut keys = object(json!({ "labels": names, "label_count": names.len() }));
-    keys.insert("top_confusions".into(), top.collect());
-    keys.insert("per_label".into(), per_label.collect());
-    if names.len() <= DENSE_LABELS {
-        let mut dense = vec![vec![0; names.len()]; names.len()];
-        matrix
-            .iter()
-            .for_each(|&(truth, prediction, rows)| dense[truth][prediction] = rows);
-        let rows = dense
-            .into_iter()
-            .map(|row| names.iter().copied().zip(row).collect::<Value>());
-        keys.insert(
-            "confusion_matrix".into(),
-            names.iter().copied().zip(rows).collect(),
-        );
-    } else {
-        keys.insert("confusion_matrix_format".into(), "sparse_triplets".into());
-        keys.insert("confusion_matrix_nonzero_cells".into(), matrix.len().into());
-        keys.insert(
-            "confusion_matrix_sparse".into(),
-            matrix.iter().map(|cell| json!(cell)).collect(),
-        );
-    }
-    keys
+    let top = wrong
+        .iter()
+        .take(TOP_CONFUSIONS)
+        .map(|&&(truth, prediction, count)| Confusion {
+            truth: names[truth].into(),
+            prediction: names[prediction].into(),
+            count,
+        });
+    found.top_confusions = top.collect();
+    found.per_label = per_label.collect();
+    found.confusion = matrix;
 }

@@ -1,13 +1,9 @@
 //! Confusion counts, arranged by the units that were sampled independently: rows, tasks or documents.
 
-use std::cmp::Ordering;
-
-use serde_json::json;
-
 use crate::interval::{Mean, Sums};
-use crate::json::{Object, object};
+
 use crate::scores::{self, Margin, average};
-use crate::{bootstrap, ratio};
+use crate::{FastMap, Intervals, Overall, bootstrap, ratio};
 
 /// Rows of one unit that are alike.
 #[derive(Clone, Copy)]
@@ -22,53 +18,56 @@ pub struct Cell {
     pub weight: f64,
 }
 
-impl Cell {
-    fn key(&self) -> impl Ord + use<> {
-        (
-            self.side,
-            self.truth,
-            self.prediction,
-            self.correct,
-            self.rows,
-            self.weight.to_bits(),
-        )
-    }
-}
+/// A [`Cell`] that can be sorted and hashed: side, truth, prediction, correct, rows and the weight's bits.
+type CellKey = (u8, u32, u32, bool, u32, u64);
 
-/// Collects units in any order.
+/// Collects units in any order. Equal ones are merged, so that memory and the cost of resampling follow
+/// their variety and not their number.
 #[derive(Default)]
 pub struct UnitsBuilder {
-    cells: Vec<Cell>,
-    /// Start and end in `cells`, and the number of copies.
-    spans: Vec<(usize, usize, u32)>,
+    copies: FastMap<Box<[CellKey]>, u32>,
+    scratch: Vec<CellKey>,
 }
 
 impl UnitsBuilder {
     pub fn add(&mut self, cells: impl IntoIterator<Item = Cell>, copies: u32) {
-        let start = self.cells.len();
-        self.cells.extend(cells);
-        self.cells[start..].sort_unstable_by_key(Cell::key);
-        if self.cells.len() > start {
-            self.spans.push((start, self.cells.len(), copies));
+        let key = |cell: Cell| {
+            (
+                cell.side,
+                cell.truth,
+                cell.prediction,
+                cell.correct,
+                cell.rows,
+                cell.weight.to_bits(),
+            )
+        };
+        self.scratch.clear();
+        self.scratch.extend(cells.into_iter().map(key));
+        self.scratch.sort_unstable();
+        if let Some(known) = self.copies.get_mut(&self.scratch[..]) {
+            *known += copies;
+        } else if !self.scratch.is_empty() {
+            self.copies.insert(self.scratch[..].into(), copies);
         }
     }
 
-    /// Merges equal units, so that the cost of resampling follows their variety and not their number.
     pub fn finish(self) -> Units {
-        let Self { cells, mut spans } = self;
-        let order = |a: &(usize, usize, u32), b: &(usize, usize, u32)| {
-            cells[a.0..a.1]
-                .iter()
-                .map(Cell::key)
-                .cmp(cells[b.0..b.1].iter().map(Cell::key))
-        };
-        spans.sort_unstable_by(order);
+        let mut distinct: Vec<_> = self.copies.into_iter().collect();
+        distinct.sort_unstable();
         let mut units = Units::default();
-        for alike in spans.chunk_by(|a, b| order(a, b) == Ordering::Equal) {
-            units.cells.extend(&cells[alike[0].0..alike[0].1]);
-            units
-                .spans
-                .push((units.cells.len(), alike.iter().map(|span| span.2).sum()));
+        for (keys, copies) in distinct {
+            for (side, truth, prediction, correct, rows, weight) in keys {
+                let weight = f64::from_bits(weight);
+                units.cells.push(Cell {
+                    truth,
+                    prediction,
+                    side,
+                    correct,
+                    rows,
+                    weight,
+                });
+            }
+            units.spans.push((units.cells.len(), copies));
         }
         units.labels = units
             .cells
@@ -142,31 +141,39 @@ impl Units {
     }
 
     /// The overall scores of one run. Without a seed, only accuracy gets an interval.
-    pub fn scores(&self, seed: Option<u64>) -> Object {
+    pub fn scores(&self, seed: Option<u64>) -> Overall {
         let (accuracy, margins) = (self.accuracy(), self.margins(0));
         let [macro_f1, kappa, mcc] = scores::headline(&margins);
         let gold = |margin: &Margin| margin.truth > 0.0;
         let weight = margins.iter().map(|margin| margin.truth).sum();
-        let mut intervals = object(json!({ "accuracy": accuracy.share_interval() }));
+        let mut intervals = Intervals {
+            accuracy: Some(accuracy.share_interval()),
+            ..Intervals::default()
+        };
         if let Some(seed) = seed {
-            let [macro_f1, kappa, mcc] = bootstrap::intervals(self, seed);
-            intervals.extend(object(
-                json!({ "macro_f1": macro_f1, "cohen_kappa": kappa, "mcc": mcc }),
-            ));
+            [intervals.macro_f1, intervals.cohen_kappa, intervals.mcc] =
+                bootstrap::intervals(self, seed).map(Some);
         }
-        object(json!({
-            "total_examples": self.rows(),
-            "accuracy": accuracy.value(),
+        Overall {
+            total_examples: self.rows(),
+            accuracy: accuracy.value(),
             // Kappa is 0/0 with a single label, and then 1 by dhAIBench's convention.
-            "cohen_kappa": kappa.or((margins.len() == 1).then_some(1.0)),
-            "mcc": mcc,
-            "macro_precision": average(&margins, Margin::occurs, Margin::precision),
-            "macro_recall": average(&margins, Margin::occurs, Margin::recall),
-            "macro_f1": macro_f1,
-            "macro_f1_gold_labels": average(&margins, gold, Margin::f1),
-            "weighted_f1": ratio(margins.iter().map(|margin| margin.truth * margin.f1()).sum(), weight),
-            "balanced_accuracy": average(&margins, gold, Margin::recall),
-            "intervals": intervals,
-        }))
+            cohen_kappa: kappa.or((margins.len() == 1).then_some(1.0)),
+            mcc,
+            macro_precision: average(&margins, Margin::occurs, Margin::precision),
+            macro_recall: average(&margins, Margin::occurs, Margin::recall),
+            macro_f1,
+            macro_f1_gold_labels: average(&margins, gold, Margin::f1),
+            weighted_f1: ratio(
+                margins
+                    .iter()
+                    .map(|margin| margin.truth * margin.f1())
+                    .sum(),
+                weight,
+            ),
+            balanced_accuracy: average(&margins, gold, Margin::recall),
+            intervals,
+            repeated: None,
+        }
     }
 }

@@ -51,19 +51,19 @@ pub fn about(units: &Units, names: &[&str], design: Design) -> Vec<String> {
             "No prediction is among the gold labels: check that both use the same names.".into(),
         );
     }
-    let (by_case, by_typing): (Vec<_>, _) = twins(names)
+    let (by_case, by_typing): (Vec<_>, _) = lookalikes(names)
         .into_iter()
         .partition(|[a, b]| a.to_lowercase() == b.to_lowercase());
-    for (twins, how) in [
+    for (lookalikes, how) in [
         (by_case, "case"),
         (
             by_typing,
             "a full stop, a decimal zero, letter width or an invisible character",
         ),
     ] {
-        if let Some([a, b]) = twins.first() {
-            let more = if twins.len() > 1 {
-                format!(", and {} more", twins.len() - 1)
+        if let Some([a, b]) = lookalikes.first() {
+            let more = if lookalikes.len() > 1 {
+                format!(", and {} more", lookalikes.len() - 1)
             } else {
                 String::new()
             };
@@ -86,7 +86,7 @@ pub fn about(units: &Units, names: &[&str], design: Design) -> Vec<String> {
 }
 
 /// Pairs of labels that a person would take for one.
-fn twins<'a>(names: &[&'a str]) -> Vec<[&'a str; 2]> {
+fn lookalikes<'a>(names: &[&'a str]) -> Vec<[&'a str; 2]> {
     let shows = |c: &char| !c.is_control() && !matches!(c, '\u{ad}' | '\u{200b}' | '\u{feff}');
     let key = |name: &str| {
         let word = name

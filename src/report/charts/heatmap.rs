@@ -11,9 +11,9 @@ use super::canvas::{
     BELOW_HEADING, BLUE, Canvas, GRID, INK, MARGIN, MUTED, ORANGE, Point, Type, WHITE, tint,
 };
 use super::{font, run_name};
+use crate::compat::metrics as stored;
 use crate::figures;
 use crate::json::Object;
-use crate::metrics::stored;
 
 /// More names than this cannot be read on a page.
 const MOST_NAMED: usize = 100;

@@ -11,8 +11,8 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::Value;
 
+use crate::compat::metrics::models;
 use crate::json::Object;
-use crate::metrics::stored::models;
 
 /// Draws the confusion matrix, unless no row had a gold label.
 pub fn heatmap(metrics: &Object, png: &Path) -> Result<()> {

@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 use super::Cascade;
 use super::ledger::Row;
 use crate::figures::{count, counted};
-use crate::inference::certify::{RISK, Test};
 use crate::job::Configuration;
 use crate::output::SlotState;
 use crate::record::Slot;
 use crate::run::Plan;
+use labelmill_stats::certify::{RISK, Test};
 
 /// The note that becomes `cascade` in the metrics.
 pub const FIGURES: &str = "metrics_cascade";

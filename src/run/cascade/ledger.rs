@@ -1,8 +1,8 @@
 //! What each tier of a cascade has said of each row.
 
-use crate::metrics::Names;
 use crate::output::SlotState;
 use crate::record::{Outcome, Slot, Status};
+use labelmill_stats::Names;
 
 /// The answers so far, by input row.
 pub struct Ledger {

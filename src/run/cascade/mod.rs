@@ -21,10 +21,10 @@ use super::{Model, Plan, Selection, Session, plan};
 use crate::baseline::{MOST_ROWS, Trainer};
 use crate::engine::{Answerer, Policy, Tier};
 use crate::figures::{count, counted};
-use crate::inference::certify::{Curriculum, Test};
 use crate::job::Escalation;
 use crate::output::Spent;
 use crate::record::{ConfidenceFrom, Outcome, Slot};
+use labelmill_stats::certify::{Curriculum, Test};
 
 /// Keeps the cascade's samples apart from that of `--sample`, which has the same seed.
 const OWN_STREAM: u64 = 0xCA5C_ADE0;

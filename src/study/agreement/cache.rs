@@ -14,12 +14,12 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::digest::{digest, unpack};
 use super::facts::Facts;
-use crate::metrics::agreement::Agreement;
 use crate::paths;
+use labelmill_stats::agreement::Agreement;
 
 const FOLDER: &str = ".labelmill-cache";
 /// Also the lock, so it is written in place; a torn one is just an empty cache.
-const INDEX: &str = "agreement-1.json";
+const INDEX: &str = "agreement-2.json";
 const RATINGS: &str = "ratings";
 
 #[derive(Default, Serialize, Deserialize)]
@@ -179,7 +179,7 @@ fn stamp(path: &Path, reading: &str) -> String {
                 .and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok()),
         )
     });
-    hash(&format!("{:?} {state:?} {reading}", path.file_name()))
+    hash(&format!("{:?} {state:?} {reading}", paths::resolved(path)))
 }
 
 fn hash(text: &str) -> String {

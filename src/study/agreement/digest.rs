@@ -14,9 +14,9 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::facts::Facts;
 use crate::figures::hex;
-use crate::metrics::agreement::Rating;
 use crate::record::{UNCLASSIFIED, nfc};
 use crate::study::Rows;
+use labelmill_stats::agreement::Rating;
 
 /// Row lines are sorted in memory up to this many bytes, and through temporary files past it.
 const SORT_BYTES: usize = 16 << 20;
@@ -40,7 +40,7 @@ struct Line<'a> {
 }
 
 pub fn digest(run: &Facts) -> Result<Digest> {
-    let mut rows = Rows::with_repeats(&run.csv, &run.options())?;
+    let mut rows = Rows::with_repeats(&(&run.csv).into(), &run.options())?;
     let (mut sorter, mut ratings, mut scratch) =
         (Sorter::new(SORT_BYTES), Vec::new(), String::new());
     while let Some(record) = rows.next()? {

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::compat::metrics::{answers, models, tags};
 use crate::dataset::{ColumnChoice, TableOptions};
 use crate::json::{Object, at, plain};
-use crate::metrics::stored::{answers, models, tags};
 use crate::paths::Artifacts;
 use crate::study::ScoreOptions;
+use crate::study::files::Files;
 
 /// Says who made the model, not what the task is.
 const IGNORED_TAG: &str = "open source";
@@ -23,6 +24,7 @@ pub struct Facts {
     /// The rows of the output when it was scored.
     pub rows: Option<u64>,
     pub stored_csv: String,
+    pub files: Option<Files>,
     /// Text column, truth column and template.
     pub columns: [Option<String>; 3],
     pub raw_cells: bool,
@@ -92,6 +94,7 @@ impl Facts {
                 .filter(|tag| seen.insert(fold(tag)))
                 .collect(),
             rows: answers(metrics),
+            files: Files::of(metrics),
             stored_csv: plain(at(metrics, "source_output_csv")),
             columns: ["columns.text", "columns.truth", "columns.template"].map(|path| {
                 at(metrics, path)
@@ -128,6 +131,7 @@ impl Facts {
                 truth_column,
                 template,
             },
+            is_verbatim: true,
             ..ScoreOptions::default()
         }
     }

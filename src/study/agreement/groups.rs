@@ -11,7 +11,7 @@ use super::cache::Cache;
 use super::facts::{Facts, fold};
 use crate::figures::hex;
 use crate::json::{Object, object};
-use crate::metrics::agreement::Agreement;
+use labelmill_stats::agreement::Agreement;
 
 const POLICIES: [&str; 2] = ["latest", "best_accuracy"];
 
@@ -38,7 +38,7 @@ pub fn describe(mut runs: Vec<Facts>, cache: &mut Cache) -> [Value; 2] {
             .filter(|(_, members)| members.len() > 1)
         {
             match cache.agreement(&members) {
-                Ok(found) if found.alpha_nominal.is_some() => groups.push(Group {
+                Ok(found) if found.alpha.alpha_nominal.is_some() => groups.push(Group {
                     task,
                     policy,
                     members,
@@ -82,8 +82,9 @@ pub fn describe(mut runs: Vec<Facts>, cache: &mut Cache) -> [Value; 2] {
     let clusters = file(&groups, cluster_entry);
     groups.sort_by(|a, b| {
         b.found
+            .alpha
             .alpha_nominal
-            .partial_cmp(&a.found.alpha_nominal)
+            .partial_cmp(&a.found.alpha.alpha_nominal)
             .unwrap_or(Ordering::Equal)
     });
     [file(&groups, summary_entry), clusters]
@@ -216,7 +217,7 @@ impl Group<'_> {
 
 fn summary_entry(group: &Group<'_>) -> Object {
     let mut entry = group.identity();
-    entry.extend(group.found.figures());
+    entry.extend(object(json!(group.found.alpha)));
     if group.policy.is_none() {
         entry.insert(
             "metrics_files".into(),

@@ -13,8 +13,9 @@ use serde_json::Value;
 use tracing::warn;
 
 use self::cache::Cache;
+use super::files::locate_output;
 use super::publish::write_json;
-use super::run::{Run, is_metrics_file, locate_output};
+use super::run::{Run, is_metrics_file};
 use crate::json::Object;
 use crate::paths::Artifacts;
 
@@ -50,7 +51,7 @@ pub(super) fn refresh_after(folder: &Path, fresh: Option<(&Artifacts, &Object)>)
         };
         match facts {
             Ok(mut facts) => {
-                facts.csv = locate_output(&file, &facts.stored_csv);
+                facts.csv = locate_output(&file, &facts.stored_csv, facts.files.as_ref());
                 cache.remember(&file, &facts);
                 runs.push(facts);
             }

@@ -8,7 +8,7 @@ use labelmill_providers::{Env, is_credential};
 use serde_json::{Value, json};
 use tracing::warn;
 
-use super::{methods, verify};
+use super::verify;
 use crate::bundle::{self, Content, Manifest, Member, Secret};
 use crate::figures::counted;
 use crate::json::{at, items};
@@ -29,7 +29,13 @@ const CHARTS: [&str; 4] = [
 ];
 
 /// Writes `runs` into a new bundle at `target`.
-pub fn gather(runs: &[Run], target: &Path, with_artifacts: bool, env: &Env) -> Result<Manifest> {
+pub fn gather(
+    runs: &[Run],
+    target: &Path,
+    with_artifacts: bool,
+    env: &Env,
+    describe: impl FnOnce(&[(String, Run)]) -> Result<Vec<u8>>,
+) -> Result<Manifest> {
     let (mut layout, mut members, mut described) = (Layout::new(), Vec::new(), Vec::new());
     let mut seen = HashSet::new();
     for run in runs
@@ -43,10 +49,7 @@ pub fn gather(runs: &[Run], target: &Path, with_artifacts: bool, env: &Env) -> R
     }
     layout.files.insert(
         0,
-        (
-            METHODS.to_owned(),
-            Content::Made(methods::markdown(&described)?),
-        ),
+        (METHODS.to_owned(), Content::Made(describe(&described)?)),
     );
     bundle::write(
         target,
@@ -205,12 +208,15 @@ impl Layout {
         };
         let text = |key| at(&run.metrics, key).as_str();
         let input = source(text("source_input_csv"), run.input())?;
-        let labels = source(text("source_labels_csv"), run.options.labels.clone())?;
+        let labels = source(
+            text("source_labels_csv"),
+            run.labels_path().map(Path::to_owned),
+        )?;
         for stored in [
             text("run_config.few_shot_file"),
             text("run_config.label_set").and_then(|set| set.strip_prefix('@')),
         ] {
-            source(stored, stored.and_then(|stored| run.source(stored)))?;
+            source(stored, stored.and_then(|stored| run.named_file(stored)))?;
         }
         let name = |index: usize| placed.get(index).cloned().unwrap_or_default();
         Ok(Member {

@@ -1,7 +1,7 @@
 //! Runs as evidence: gathered into a bundle, described, and checked.
 
 mod gather;
-mod methods;
+
 mod verify;
 
 pub use self::gather::gather;

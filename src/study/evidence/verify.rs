@@ -10,7 +10,8 @@ use crate::bundle::{Bundle, Manifest};
 use crate::study::{Run, bundled};
 
 /// Keys that hold words or paths, which differ between releases and machines.
-const NOT_FIGURES: [&str; 4] = [
+const NOT_FIGURES: [&str; 5] = [
+    "files",
     "warnings",
     "truth_source",
     "label_metrics_reason",

@@ -7,10 +7,10 @@ use serde_json::Value;
 use tracing::warn;
 
 use super::Entry;
+use crate::compat::metrics::is_graded;
 use crate::json::{at, members};
-use crate::metrics::paired::{Pair, holm, mcnemar};
-use crate::metrics::stored::is_graded;
 use crate::study::Comparison;
+use labelmill_stats::paired::{Pair, holm, mcnemar};
 
 const WORST_CASE: &str =
     "McNemar’s exact test on the least favourable pairing, where rows cannot be matched";

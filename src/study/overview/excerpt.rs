@@ -6,11 +6,11 @@ use anyhow::Result;
 use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use crate::compat::metrics::is_graded;
 use crate::json::{at, items, plain};
-use crate::metrics::FastMap;
-use crate::metrics::stored::is_graded;
 use crate::record::{Status, nfc};
 use crate::study::{Record, Run};
+use labelmill_stats::FastMap;
 
 /// The waffle's bounds: a browser is slow with many more squares.
 const MOST_TASKS: usize = 2000;

@@ -19,7 +19,7 @@ use super::agreement::Facts;
 use super::{Run, agreement_of};
 use crate::journal::History;
 use crate::json::{Object, at, items, object, plain};
-use crate::metrics::stored::{is_graded, tags};
+use crate::compat::metrics::{is_graded, tags};
 use crate::paths;
 use crate::platform::with_slashes;
 
@@ -136,6 +136,9 @@ impl Overview {
             entry.id = names
                 .find(|name| taken.insert(name.clone()))
                 .unwrap_or_default();
+            // The agreement views know a run by its stem.
+            entry.stem.clone_from(&entry.id);
+            entry.run.artifacts.stem.clone_from(&entry.id);
         }
         let complete = entries
             .iter()

@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use anyhow::Result;
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::compat::metrics::{answers, confusions};
 use crate::dataset::{Row, Table, TableOptions};
 use crate::json::at;
-use crate::metrics::stored::{answers, confusions};
-use crate::metrics::{Design, Names, Observation, Tally};
 use crate::study::Run;
+use labelmill_stats::{Design, Names, Observation, Tally};
 
 /// A stored count beyond this is no run's, and would take too long to replay.
 const MOST_ROWS: u64 = 100_000_000;
@@ -46,7 +46,7 @@ pub fn add_intervals(run: &mut Run) {
         };
         (0..count).for_each(|_| tally.add(&row));
     }
-    let mut scores = tally.scores(&labels);
+    let mut scores = crate::json::object(serde_json::json!(tally.scores(&labels)));
     run.metrics.extend(
         ["intervals", "mcc"]
             .into_iter()

@@ -6,24 +6,31 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use tracing::warn;
 
-use super::{SOURCE_COLUMN, tell_of_guard, unknown_labels};
-use crate::dataset::write_table_with;
-use crate::metrics::same_label;
+use super::{tell_of_guard, unknown_labels};
+use crate::dataset::{FINAL_COLUMNS, write_table_with};
 use crate::record::nfc;
 use crate::study::Run;
+use labelmill_stats::same_label;
 
 /// What went into a final dataset.
-#[derive(Default)]
+#[derive(Clone, Copy, Debug, Default, serde::Serialize)]
 pub struct Applied {
+    /// All rows.
     pub rows: usize,
+    /// Those with a gold label, from the sheet or from before.
     pub by_person: usize,
     /// Of those, the rows where the model had said otherwise.
     pub changed: usize,
 }
 
 /// Writes the input's columns, the model's answer, the final label and whose it is.
-/// The person's labels are those of the run's `--labels`.
-pub fn apply(run: &Run, path: &Path, guard: bool) -> Result<Applied> {
+/// The person's labels are those of the run's `labels`, and any gold that it had before.
+pub fn apply(run: &Run, path: &Path, guard: bool) -> crate::Result<Applied> {
+    crate::OrKind::or_kind(write(run, path, guard), crate::ErrorKind::Input)
+}
+
+fn write(run: &Run, path: &Path, guard: bool) -> Result<Applied> {
+    let mut from_sheet = 0;
     let (mut rows, mut applied) = (run.rows()?, Applied::default());
     let (mut given, mut predicted) = (BTreeSet::new(), BTreeSet::new());
     rows.each_first_sample(|record| {
@@ -32,7 +39,8 @@ pub fn apply(run: &Run, path: &Path, guard: bool) -> Result<Applied> {
         if !predicted.contains(&*prediction) {
             predicted.insert(prediction.into_owned());
         }
-        if record.is_in_labels() {
+        from_sheet += usize::from(record.is_in_labels());
+        if !record.truth().is_empty() {
             applied.by_person += 1;
             applied.changed += usize::from(!same_label(record.truth(), record.prediction()));
             given.insert(nfc(record.truth()).into_owned());
@@ -40,9 +48,9 @@ pub fn apply(run: &Run, path: &Path, guard: bool) -> Result<Applied> {
     })?;
     rows.gold
         .iter()
-        .for_each(|gold| gold.warn_of_unused(applied.by_person));
+        .for_each(|gold| gold.warn_of_unused(from_sheet));
     ensure!(
-        applied.by_person > 0,
+        from_sheet > 0,
         "the sheet labels none of the rows; fill in its truth column and save it"
     );
     if let Some(warning) = unknown_labels(given.difference(&predicted).map(String::as_str)) {
@@ -56,7 +64,7 @@ pub fn apply(run: &Run, path: &Path, guard: bool) -> Result<Applied> {
     let kept = |&column: &usize| {
         !ours || column <= rows.columns.prediction || Some(column) == rows.columns.confidence
     };
-    let added = ["finalLabel", SOURCE_COLUMN];
+    let added = FINAL_COLUMNS;
     let columns: Vec<usize> = (0..names.len())
         .filter(kept)
         .filter(|&c| !added.contains(&&*names[c]))
@@ -70,7 +78,7 @@ pub fn apply(run: &Run, path: &Path, guard: bool) -> Result<Applied> {
     let lines = std::iter::from_fn(|| {
         loop {
             let record = rows.next().map_err(|error| failure = Some(error)).ok()??;
-            let last = match record.is_in_labels() {
+            let last = match !record.truth().is_empty() {
                 true => [record.truth(), "person"],
                 false => [record.prediction(), "model"],
             };

@@ -6,11 +6,8 @@ mod sheet;
 use tracing::info;
 
 pub use self::apply::{Applied, apply};
-pub use self::sheet::{Sheet, Strategy};
+pub use self::sheet::{DrawnSheet, SheetOptions, Strategy, draw_sheet};
 use crate::figures::some_of;
-
-/// The column of a final dataset that says whose each label is.
-pub const SOURCE_COLUMN: &str = "labelSource";
 
 /// A warning about gold labels that the model never gave, which are often slips of the keyboard.
 pub fn unknown_labels<'a>(labels: impl Iterator<Item = &'a str>) -> Option<String> {

@@ -6,12 +6,12 @@ use anyhow::{Result, ensure};
 use tracing::{info, warn};
 
 use super::tell_of_guard;
-use crate::dataset::{PROBABILITY_COLUMN, write_table};
+use crate::dataset::{PROBABILITY_COLUMN, write_table_with};
 use crate::figures::{count, counted};
-use crate::inference::draw::{self, Drawn};
-use crate::metrics::{FastMap, same_label};
 use crate::record::UNCLASSIFIED;
-use crate::study::Run;
+use crate::study::{Record, Run};
+use labelmill_stats::draw::{self, Drawn};
+use labelmill_stats::{FastMap, same_label};
 
 /// How the rows of a sheet are drawn.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize, schemars::JsonSchema)]
@@ -25,18 +25,61 @@ pub enum Strategy {
 }
 
 /// A sheet to draw.
-pub struct Sheet {
+#[derive(Clone, Debug, Default)]
+pub struct SheetOptions {
+    /// How many rows to draw.
     pub rows: usize,
+    /// How to draw them.
     pub strategy: Strategy,
+    /// Adds the model's answers, which may sway the person.
     pub show_predictions: bool,
-    /// Whether cells that a spreadsheet would run get a `'`.
-    pub guard: bool,
 }
 
-impl Sheet {
-    /// Draws from the rows of `run`; `others` only add to the doubt. Returns the number of rows written.
-    pub fn write(&self, run: &Run, others: &[Run], path: &Path) -> Result<usize> {
-        let name = run.artifacts.csv.display();
+/// Rows for a person to label, in random order.
+#[derive(Clone, Debug, serde::Serialize)]
+pub struct DrawnSheet {
+    /// The names of its columns.
+    pub header: Vec<&'static str>,
+    /// Its cells.
+    pub rows: Vec<Vec<String>>,
+    #[serde(skip)]
+    /// The separator of the run's table.
+    pub delimiter: Option<u8>,
+}
+
+impl DrawnSheet {
+    /// Writes a CSV, TSV or workbook. With `guard`, cells that a spreadsheet would run get a `'`.
+    pub fn write(&self, path: &Path, guard: bool) -> crate::Result<()> {
+        let rows = self.rows.iter().cloned();
+        tell_of_guard(write_table_with(
+            self.delimiter,
+            path,
+            &self.header,
+            rows,
+            guard,
+        )?);
+        Ok(())
+    }
+}
+
+/// Draws from the rows of `run` that have a text and no gold label; `others` only add to the doubt.
+pub fn draw_sheet(run: &Run, others: &[Run], options: &SheetOptions) -> crate::Result<DrawnSheet> {
+    let mut run = run.clone();
+    if !run.options.must_match {
+        // Only a sheet that was named is carried over. The run's own labels are gold like any other.
+        run.options.earlier_labels = run.options.labels.take();
+    }
+    crate::OrKind::or_kind(options.fill(&run, others), crate::ErrorKind::Input)
+}
+
+/// The rows of an earlier sheet stay among these, so that a larger one starts with them.
+fn can_be_drawn(record: &Record<'_>) -> bool {
+    !record.lacks_text() && (record.truth().is_empty() || record.draw().is_some())
+}
+
+impl SheetOptions {
+    fn fill(&self, run: &Run, others: &[Run]) -> Result<DrawnSheet> {
+        let name = run.output().display();
         let mut rows = run.rows()?;
         ensure!(
             rows.columns.layout.is_some(),
@@ -44,10 +87,13 @@ impl Sheet {
         );
         let (text_names, shown) = rows.columns.texts();
         let (total, drawn) = self.draw(run, others)?;
-        ensure!(total > 0, "{name} has no rows to draw from");
+        ensure!(
+            total > 0,
+            "{name} has no rows to draw from: each has a gold label already, or no text. To draw all the same, add --truth_column none"
+        );
         if self.rows > total {
             warn!(
-                "{name} has only {}, so the sheet holds them all",
+                "{name} has only {} without a gold label, so the sheet holds them all",
                 counted(total as u64, "row")
             );
         }
@@ -60,6 +106,9 @@ impl Sheet {
         let (mut lines, mut kept, mut scratch) = (vec![Vec::new(); drawn.len()], 0, String::new());
         let mut position = 0;
         rows.each_first_sample(|record| {
+            if !can_be_drawn(record) {
+                return;
+            }
             if let Some(&place) = places.get(&position) {
                 let text = record.text(&mut scratch);
                 let confidence = record
@@ -92,11 +141,15 @@ impl Sheet {
             header.extend(["prediction", "confidence", "explanation"]);
         }
         header.extend(["truth", PROBABILITY_COLUMN]);
-        tell_of_guard(write_table(path, &header, lines, self.guard)?);
+
         if rows.gold.is_some() {
             info!("Labels carried over from --labels: {}", count(kept as u64));
         }
-        Ok(drawn.len())
+        Ok(DrawnSheet {
+            header,
+            rows: lines,
+            delimiter: rows.table().delimiter(),
+        })
     }
 
     /// The number of rows, and those drawn.
@@ -104,7 +157,8 @@ impl Sheet {
         let seed = run.options.random_seed;
         if self.strategy == Strategy::Random {
             let mut total = 0;
-            run.rows()?.each_first_sample(|_| total += 1)?;
+            run.rows()?
+                .each_first_sample(|record| total += usize::from(can_be_drawn(record)))?;
             return Ok((total, draw::evenly(total, self.rows, seed)));
         }
         let doubts = doubts(run, others)?;
@@ -132,6 +186,9 @@ fn doubts(run: &Run, others: &[Run]) -> Result<Vec<f64>> {
     let (mut rows, mut places) = (Vec::new(), FastMap::default());
     let (mut labels, mut numbers) = (Vec::new(), FastMap::default());
     run.rows()?.each_first_sample(|record| {
+        if !can_be_drawn(record) {
+            return;
+        }
         let key = xxhash_rust::xxh3::xxh3_64(record.prediction().as_bytes());
         let label = *numbers.entry(key).or_insert_with(|| {
             labels.push(record.prediction().to_owned());

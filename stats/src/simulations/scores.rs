@@ -1,4 +1,4 @@
-//! Shows by simulation that the intervals cover. `LABELMILL_TRIALS=2000` gives the figures in the docs.
+//! Shows by simulation that the intervals cover. `LABELMILL_TRIALS=1000` gives the figures in the docs.
 
 use rand::rngs::Xoshiro256PlusPlus as Generator;
 use rand::{RngExt, SeedableRng};
@@ -63,7 +63,7 @@ impl World {
                 tally.add(&self.row(truth, slip, self.share(truth) * chance));
             }
         }
-        tally.scores(&self.names()).into()
+        json!(tally.scores(&self.names()))
     }
 
     /// Two calls with one `layout` give the same gold labels and documents, and independent answers.
@@ -106,7 +106,7 @@ fn trials() -> u64 {
     std::env::var("LABELMILL_TRIALS")
         .ok()
         .and_then(|trials| trials.parse().ok())
-        .unwrap_or(60)
+        .unwrap_or(600)
 }
 
 fn covers(interval: &Value, truth: f64) -> bool {
@@ -116,7 +116,7 @@ fn covers(interval: &Value, truth: f64) -> bool {
         .is_some_and(|(low, high)| (low..=high).contains(&truth))
 }
 
-/// Fails if a coverage is more than three standard errors below `least`.
+/// Fails if a coverage is more than two standard errors below `least`, which is above 90% at 600 trials.
 fn check<const N: usize>(
     name: &str,
     least: f64,
@@ -130,7 +130,7 @@ fn check<const N: usize>(
     }
     let coverage = hits.map(|hits| f64::from(hits) / trials() as f64);
     println!("{name}: {coverage:.3?}");
-    let floor = least - 3.0 * (least * (1.0 - least) / trials() as f64).sqrt();
+    let floor = least - 2.0 * (least * (1.0 - least) / trials() as f64).sqrt();
     assert!(
         coverage.iter().all(|coverage| *coverage >= floor),
         "{name}: {coverage:?}"
@@ -154,7 +154,7 @@ fn check_scores(name: &str, least: f64, world: World) {
             .sample(seed, generator)
             .iter()
             .for_each(|row| tally.add(row));
-        let found = tally.scores(&names);
+        let found = json!(tally.scores(&names));
         SCORES.map(|score| covers(&found["intervals"][score], truth[score].as_f64().unwrap()))
     });
 }
@@ -241,7 +241,8 @@ fn paired_intervals_cover_and_equal_runs_rarely_get_a_winner() {
         let f1_gap = f1(b) - f1(a);
         check(name, 0.94, |seed, generator| {
             let runs = [a.sample(seed, generator), b.sample(seed, generator)];
-            let pair = &paired::all_pairs(&runs, &a.names(), Some(seed))[0];
+            let pair =
+                &paired::all_pairs(2, |run| runs[run].iter().copied(), &a.names(), Some(seed))[0];
             let no_false_winner = pair.winner().is_none_or(|winner| gap > 0.0 && winner == 1);
             [
                 covers(&json!(pair.interval), gap),
@@ -273,7 +274,7 @@ fn intervals_cover_for_repeated_samples() {
                 });
             }
         }
-        let found = &tally.scores(&world.names())["intervals"];
+        let found = &json!(tally.scores(&world.names()))["intervals"];
         [
             covers(&found["avg_at_k"], 0.5),
             covers(&found["pass_at_k"]["4"], 0.8),

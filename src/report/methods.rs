@@ -3,15 +3,16 @@
 use anyhow::Result;
 use serde_json::Value;
 
+use super::summary::guarantee;
+use super::{Document, Format};
+use crate::compat::metrics::answers;
 use crate::figures::{count, counted, interval, score};
 use crate::job::CONTROLS;
 use crate::json::{Object, at, items, members, plain};
-use crate::metrics::stored::answers;
-use crate::report::{Document, Format, guarantee};
 use crate::study::Run;
 
 /// Each run comes with the name of its output in the bundle.
-pub fn markdown(runs: &[(String, Run)]) -> Result<Vec<u8>> {
+pub fn methods(runs: &[(String, Run)]) -> Result<Vec<u8>> {
     let mut document = Document::default();
     for (name, Run { metrics, .. }) in runs {
         document.heading(name);

@@ -1,0 +1,220 @@
+//! The metrics file, which has dhAIBench's keys: scores written to it, and what it says of a run.
+
+use labelmill_stats::ChoiceScores;
+use serde_json::{Value, json};
+
+use crate::json::{Object, at, items, plain};
+use crate::study::{Scores, TruthSource};
+
+/// Past this many labels the confusion matrix is stored sparsely.
+const MAX_DENSE_LABELS: usize = 15;
+
+/// Stored metrics with fresh scores in place of theirs. If the rows have lost their gold labels, the
+/// stored scores stay.
+pub fn rescored(mut stored: Object, fresh: Scores) -> Object {
+    if fresh.label.overall.is_none() && at(&stored, "accuracy").is_number() {
+        stored.insert("truth_source".into(), "existing_metrics_artifact".into());
+        return stored;
+    }
+    for (key, value) in entries(&fresh) {
+        stored.shift_remove(key);
+        stored.extend(value.map(|value| (key.to_owned(), value)));
+    }
+    stored
+}
+
+/// Each key that comes from the rows, in the file's order, with its value if these scores have one.
+fn entries(scores: &Scores) -> Vec<(&'static str, Option<Value>)> {
+    let label = &scores.label;
+    let overall = label.overall.as_ref();
+    let repeated = overall.and_then(|overall| overall.repeated.as_ref());
+    let rows = overall.map_or(0, |overall| overall.total_examples);
+    let is_dense = label.per_label.len() <= MAX_DENSE_LABELS;
+    let sparse = overall.filter(|_| !is_dense);
+    let always = |value: Value| Some(value);
+    let truth_source = match scores.truth_source {
+        TruthSource::None => "none",
+        TruthSource::Table => "output_csv_truth_column",
+        TruthSource::Labels => "labels_csv",
+        TruthSource::Both => "labels_csv_override_with_output_fallback",
+    };
+    let confidence = json!({"blank_count": label.blank_confidences, "source": scores.confidence_from, "column": scores.confidence_column});
+    vec![
+        ("truth_label_count", always(json!(rows))),
+        ("prediction_count", always(json!(label.predictions))),
+        ("evaluated_example_count", always(json!(rows))),
+        ("label_metrics_available", always(json!(rows > 0))),
+        (
+            "label_metrics_reason",
+            (rows == 0).then(|| json!("no_ground_truth_labels")),
+        ),
+        ("truth_source", always(json!(truth_source))),
+        (
+            "scored_by",
+            always(json!(if label.is_graded { "scorer" } else { "label" })),
+        ),
+        ("accuracy", overall.map(|of| json!(of.accuracy))),
+        ("cohen_kappa", overall.map(|of| json!(of.cohen_kappa))),
+        ("mcc", overall.map(|of| json!(of.mcc))),
+        (
+            "macro_precision",
+            overall.map(|of| json!(of.macro_precision)),
+        ),
+        ("macro_recall", overall.map(|of| json!(of.macro_recall))),
+        ("macro_f1", overall.map(|of| json!(of.macro_f1))),
+        (
+            "macro_f1_gold_labels",
+            overall.map(|of| json!(of.macro_f1_gold_labels)),
+        ),
+        ("weighted_f1", overall.map(|of| json!(of.weighted_f1))),
+        (
+            "balanced_accuracy",
+            overall.map(|of| json!(of.balanced_accuracy)),
+        ),
+        ("avg_at_k", repeated.map(|of| json!(of.avg_at_k))),
+        ("mean_score", repeated.map(|of| json!(of.mean_score))),
+        ("pass_at_k", repeated.map(|of| json!(of.pass_at_k))),
+        ("pass_hat_k", repeated.map(|of| json!(of.pass_hat_k))),
+        ("samples", repeated.map(|of| json!(of.samples))),
+        ("intervals", overall.map(|of| json!(of.intervals))),
+        (
+            "interval_method",
+            label.interval_method.as_ref().map(|of| json!(of)),
+        ),
+        ("weighting", label.weighting.as_ref().map(|of| json!(of))),
+        ("warnings", always(json!(label.warnings))),
+        ("outcomes", always(json!(scores.outcomes))),
+        ("answered_only", overall.map(|_| json!(label.answered_only))),
+        (
+            "prediction_counts",
+            (rows == 0).then(|| json!(label.prediction_counts)),
+        ),
+        ("group_by", scores.group_by.as_ref().map(|of| json!(of))),
+        ("by_group", label.by_group.as_ref().map(|of| json!(of))),
+        (
+            "by_category",
+            label.by_category.as_ref().map(|of| json!(of)),
+        ),
+        ("confidence", always(confidence)),
+        ("calibration_metrics", always(json!(label.calibration))),
+        ("calibration_bins", always(json!(label.calibration_bins))),
+        ("risk_coverage", always(json!(label.risk_coverage))),
+        (
+            "top_confusions",
+            overall.map(|_| json!(label.top_confusions)),
+        ),
+        ("per_label", overall.map(|_| json!(label.per_label))),
+        (
+            "labels",
+            overall.map(|_| label.per_label.keys().cloned().collect()),
+        ),
+        ("label_count", overall.map(|_| json!(label.per_label.len()))),
+        ("total_examples", overall.map(|_| json!(rows))),
+        (
+            "confusion_matrix",
+            overall.filter(|_| is_dense).map(|_| dense_matrix(label)),
+        ),
+        (
+            "confusion_matrix_format",
+            sparse.map(|_| json!("sparse_triplets")),
+        ),
+        (
+            "confusion_matrix_nonzero_cells",
+            sparse.map(|_| json!(label.confusion.len())),
+        ),
+        (
+            "confusion_matrix_sparse",
+            sparse.map(|_| json!(label.confusion)),
+        ),
+    ]
+}
+
+fn dense_matrix(scores: &ChoiceScores) -> Value {
+    let names = || scores.per_label.keys().cloned();
+    let mut rows = vec![vec![0; scores.per_label.len()]; scores.per_label.len()];
+    for &(truth, prediction, count) in &scores.confusion {
+        rows[truth][prediction] = count;
+    }
+    names()
+        .zip(
+            rows.into_iter()
+                .map(|row| names().zip(row).collect::<Value>()),
+        )
+        .collect()
+}
+
+/// The model that was asked, and after it a cascade's stronger one.
+pub fn models(metrics: &Object) -> Vec<&str> {
+    let names = ["model_details.model_requested", "run_config.escalate_model"];
+    names
+        .into_iter()
+        .filter_map(|path| at(metrics, path).as_str())
+        .filter(|name| !name.is_empty())
+        .collect()
+}
+
+/// The rows of its output, each sample counted.
+pub fn answers(metrics: &Object) -> Option<u64> {
+    at(metrics, "outcomes.total")
+        .as_u64()
+        .or(at(metrics, "prediction_count").as_u64())
+}
+
+/// Whether a scorer judged the answers, which are then no classes.
+pub fn is_graded(metrics: &Object) -> bool {
+    at(metrics, "scored_by") == "scorer"
+}
+
+/// Whether the run has rows left to do.
+pub fn is_stopped(metrics: &Object) -> bool {
+    at(metrics, "state") == "stopped"
+}
+
+/// Its tags as they were typed, from a list or from a text with `;` between them.
+pub fn tags(metrics: &Object) -> Vec<String> {
+    let read = |path| {
+        let stored = at(metrics, path);
+        let texts = stored
+            .as_array()
+            .map_or(std::slice::from_ref(stored), Vec::as_slice);
+        let text = texts.iter().map(plain).collect::<Vec<_>>().join(";");
+        text.split(';')
+            .map(str::trim)
+            .filter(|tag| !tag.is_empty())
+            .map(str::to_owned)
+            .collect::<Vec<_>>()
+    };
+    ["run_config.tags", "tags"]
+        .into_iter()
+        .map(read)
+        .find(|tags| !tags.is_empty())
+        .unwrap_or_default()
+}
+
+/// Its labels, and the cells of its confusion matrix from either form: truth and prediction as places among
+/// the labels, and rows.
+pub fn confusions(metrics: &Object) -> (Vec<&str>, Vec<(usize, usize, u64)>) {
+    let labels: Vec<&str> = items(at(metrics, "labels"))
+        .iter()
+        .filter_map(Value::as_str)
+        .collect();
+    let place = |stored: &Value| {
+        usize::try_from(stored.as_u64()?)
+            .ok()
+            .filter(|place| *place < labels.len())
+    };
+    let mut cells = Vec::new();
+    if let Some(triplets) = at(metrics, "confusion_matrix_sparse").as_array() {
+        cells.extend(
+            triplets
+                .iter()
+                .filter_map(|cell| Some((place(&cell[0])?, place(&cell[1])?, cell[2].as_u64()?))),
+        );
+    } else if let Some(dense) = metrics.get("confusion_matrix") {
+        for (truth, row) in labels.iter().map(|label| &dense[label]).enumerate() {
+            let counts = labels.iter().map(|label| row[label].as_u64()).enumerate();
+            cells.extend(counts.filter_map(|(prediction, rows)| Some((truth, prediction, rows?))));
+        }
+    }
+    (labels, cells)
+}

@@ -1,0 +1,3 @@
+//! dhAIBench's formats.
+
+pub mod metrics;

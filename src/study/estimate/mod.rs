@@ -1,0 +1,302 @@
+//! The corrected share of each label in one or more runs.
+
+mod corpus;
+mod results;
+
+use std::collections::BTreeMap;
+
+use labelmill_stats::Names;
+use labelmill_stats::paired::holm;
+use labelmill_stats::shares::{MIN_GOLD, Share, ShareTally};
+
+use self::corpus::Corpus;
+pub use self::results::{AcrossRuns, Difference, Dispute, Estimates, GroupShares, LabelShare};
+use super::Run;
+use super::review::unknown_labels;
+use crate::dataset::PROBABILITY_COLUMN;
+use crate::figures::{counted, percent, some_of};
+use crate::record::UNCLASSIFIED;
+use crate::{ErrorKind, OrKind, Result, paths};
+
+/// Labels times pairs of groups: more differences than anyone could read.
+const MAX_DIFFERENCES: usize = 200_000;
+
+/// What to estimate, beyond each label's share.
+#[derive(Clone, Debug)]
+pub struct EstimateOptions {
+    /// Also estimates within each value of this column.
+    pub group_by: Option<String>,
+    /// The wanted distance between an interval's ends.
+    pub width: f64,
+}
+
+impl Default for EstimateOptions {
+    fn default() -> Self {
+        Self {
+            group_by: None,
+            width: 0.05,
+        }
+    }
+}
+
+/// The labels to estimate, by name, with their numbers.
+type Labels<'a> = BTreeMap<&'a str, u32>;
+
+/// The estimates from the first run, and with `others`, how far each of them leads to the same.
+pub fn estimate(first: &Run, others: &[Run], options: &EstimateOptions) -> Result<Estimates> {
+    let mut names = Names::default();
+    let corpora = [first]
+        .into_iter()
+        .chain(others)
+        .map(|run| Corpus::read(run, options, &mut names));
+    let corpora = corpora
+        .collect::<anyhow::Result<Vec<_>>>()
+        .or_kind(ErrorKind::Input)?;
+    let labels: Labels = corpora
+        .iter()
+        .flat_map(|corpus| corpus.all.labels())
+        .filter(|&(label, is_gold)| is_gold || !["", UNCLASSIFIED].contains(&names.text(label)))
+        .map(|(label, _)| (names.text(label), label))
+        .collect();
+    let groups = corpora
+        .iter()
+        .map(|corpus| corpus.groups.len())
+        .max()
+        .unwrap_or(0);
+    if labels.len() * groups * groups.saturating_sub(1) / 2 > MAX_DIFFERENCES {
+        return Err(ErrorKind::Input.error(format!("{} labels in {groups} groups are too many to compare; group by a column with fewer values", labels.len())));
+    }
+    let runs: Vec<Estimates> = corpora
+        .iter()
+        .map(|corpus| corpus.estimates(&labels, options))
+        .collect();
+    let mut found = runs[0].clone();
+    if !others.is_empty() {
+        found.across_runs = Some(across_runs(&runs));
+        found.runs = runs;
+    }
+    Ok(found)
+}
+
+fn shares_of(tally: &ShareTally, labels: &Labels) -> Option<Vec<Share>> {
+    tally.shares(&labels.values().copied().collect::<Vec<_>>())
+}
+
+impl Corpus<'_> {
+    fn estimates(&self, labels: &Labels, options: &EstimateOptions) -> Estimates {
+        let describe = |tally| group_shares(tally, labels, options.width);
+        let grouped = options.group_by.as_ref();
+        Estimates {
+            all: describe(&self.all),
+            without_text: self.without_text,
+            source_output_csv: paths::stored(self.run.output()),
+            source_labels_csv: self.run.labels_path().map(paths::stored),
+            method: if self.all.is_uneven() {
+                "weighted PPI++"
+            } else {
+                "PPI++"
+            },
+            level: 0.95,
+            wanted_width: options.width,
+            cluster_by: self.run.options.cluster_by.clone(),
+            assumptions: self.assumption().into_iter().collect(),
+            warnings: self.warnings(labels),
+            group_by: grouped.cloned(),
+            by_group: grouped.map(|_| {
+                self.groups
+                    .iter()
+                    .map(|(name, tally)| (name.clone(), describe(tally)))
+                    .collect()
+            }),
+            differences: grouped.map(|_| self.differences(labels)),
+            across_runs: None,
+            runs: Vec::new(),
+        }
+    }
+
+    fn differences(&self, labels: &Labels) -> Vec<Difference> {
+        let groups: Vec<_> = self
+            .groups
+            .iter()
+            .filter_map(|(name, tally)| Some((name, tally, shares_of(tally, labels)?)))
+            .collect();
+        let mut found = Vec::new();
+        for (place, (name, &label)) in labels.iter().enumerate() {
+            for (next, (a, tally_a, shares_a)) in (1..).zip(&groups) {
+                for (b, tally_b, shares_b) in &groups[next..] {
+                    let (share_a, share_b) = (shares_a[place], shares_b[place]);
+                    let gap = share_a.corrected.minus(share_b.corrected);
+                    found.push(Difference {
+                        label: name.to_string(),
+                        a: a.to_string(),
+                        b: b.to_string(),
+                        naive: tally_a.naive(label) - tally_b.naive(label),
+                        estimate: gap.value,
+                        interval: gap.interval(-1.0),
+                        gold_only_interval: share_a
+                            .gold_only
+                            .minus(share_b.gold_only)
+                            .interval(-1.0),
+                        p_value: gap.p_value(),
+                        holm_p: 1.0,
+                    });
+                }
+            }
+        }
+        // Of two labels, one's difference is the other's reversed: one test, not two.
+        let tests = if labels.len() == 2 {
+            found.len() / 2
+        } else {
+            found.len()
+        };
+        let p_values: Vec<f64> = found[..tests].iter().map(|gap| gap.p_value).collect();
+        for (gap, adjusted) in found.iter_mut().zip(holm(&p_values).into_iter().cycle()) {
+            gap.holm_p = gap.p_value.max(adjusted);
+        }
+        found
+    }
+
+    fn assumption(&self) -> Option<String> {
+        let source = match &self.run.options.labels {
+            _ if self.is_drawn || self.all.labelled() == self.all.rows() => return None,
+            Some(sheet) => format!(
+                "{}, which has no {PROBABILITY_COLUMN} column",
+                paths::stored(sheet.name())
+            ),
+            None => "the input's own column".to_owned(),
+        };
+        Some(format!(
+            "The gold labels come from {source}, and are assumed to be a random sample of the rows. If they \
+             were chosen in any other way, the estimates are biased: draw a sample with labelmill review."
+        ))
+    }
+
+    fn warnings(&self, labels: &Labels) -> Vec<String> {
+        let mut warnings = self.notes.clone();
+        let rows = |count: usize| counted(count as u64, "row");
+        if self.all.skipped() > 0 {
+            warnings.push(format!("Skipped in the sheet: {}. The intervals cover whatever they would have been; fill them in to narrow the intervals.", rows(self.all.skipped())));
+        }
+        if self.all.known() > 0 {
+            warnings.push(format!(
+                "Counted by the gold label that they had before the sheet: {}.",
+                rows(self.all.known())
+            ));
+        }
+        if self.without_text > 0 {
+            warnings.push(format!(
+                "Not counted, for want of a text: {}.",
+                rows(self.without_text)
+            ));
+        }
+        let shares = shares_of(&self.all, labels).unwrap_or_default();
+        let ratios = shares
+            .iter()
+            .map(|share| share.variance_ratio * share.gold_rows as f64);
+        let widening = (ratios.sum::<f64>() / self.all.labelled() as f64).sqrt() - 1.0;
+        if self.all.is_uneven() && widening > 0.01 {
+            warnings.push(format!("This sheet did worse than a random one of its size would have: its intervals are about {} wider. Next time use --strategy random.", percent(widening)));
+        }
+        let thin = self
+            .groups
+            .iter()
+            .filter(|(_, tally)| tally.share(Names::BLANK).is_none());
+        let thin: Vec<&str> = thin.map(|(name, _)| name.as_str()).collect();
+        if !thin.is_empty() {
+            warnings.push(format!("Groups with under {MIN_GOLD} gold rows or with one cluster, which get no estimate: {}.", some_of(&thin)));
+        }
+        let only_gold = labels
+            .iter()
+            .zip(&shares)
+            .filter(|((_, label), share)| share.gold_rows > 0 && self.all.predicted(**label) == 0);
+        warnings.extend(unknown_labels(only_gold.map(|((name, _), _)| *name)));
+        let answered: usize = labels
+            .iter()
+            .filter(|(name, _)| **name != UNCLASSIFIED)
+            .map(|(_, &label)| self.all.predicted(label))
+            .sum();
+        if answered < self.all.rows() {
+            warnings.push(format!(
+                "The model gave no label to {}. The estimates allow for that; the counts do not.",
+                rows(self.all.rows() - answered)
+            ));
+        }
+        if self.run.is_stopped() {
+            warnings.push(
+                "The run is not finished, so this describes only the rows labelled so far.".into(),
+            );
+        }
+        warnings
+    }
+}
+
+fn group_shares(tally: &ShareTally, labels: &Labels, width: f64) -> GroupShares {
+    let shares = shares_of(tally, labels).unwrap_or_default();
+    let entry = |(place, (name, &label)): (usize, (&&str, &u32))| {
+        let share = shares.get(place);
+        let figures = LabelShare {
+            naive: tally.naive(label),
+            estimate: share.map(|share| share.corrected.value),
+            interval: share.map(|share| share.corrected.interval(0.0)),
+            gold_only_estimate: share.map(|share| share.gold_only.value),
+            gold_only_interval: share.map(|share| share.gold_only.interval(0.0)),
+            lambda: share.map(|share| share.reliance),
+            gold_rows: share.map(|share| share.gold_rows),
+            model_worth_gold_rows: share.map(|share| share.model_worth().round() as u64),
+            more_gold_rows_needed: share.and_then(|share| share.more_gold_for(width)),
+        };
+        (name.to_string(), figures)
+    };
+    GroupShares {
+        labelled: tally.labelled(),
+        unlabelled: tally.rows() - tally.labelled(),
+        skipped: tally.skipped(),
+        known: tally.known(),
+        shares: labels.iter().enumerate().map(entry).collect(),
+    }
+}
+
+fn across_runs(runs: &[Estimates]) -> AcrossRuns {
+    let is_disputed = |label: &&String| {
+        let intervals = runs
+            .iter()
+            .filter_map(|run| run.all.shares[*label].interval);
+        let [low, high] = intervals.fold([0.0_f64, 1.0], |[low, high], [a, b]| {
+            [low.max(a), high.min(b)]
+        });
+        low > high
+    };
+    let disputed_shares: Vec<String> = runs[0]
+        .all
+        .shares
+        .keys()
+        .filter(is_disputed)
+        .cloned()
+        .collect();
+    let mut verdicts: BTreeMap<_, Vec<&str>> = BTreeMap::new();
+    for gap in runs.iter().flat_map(|run| run.differences.iter().flatten()) {
+        let verdict = match gap.interval {
+            [low, _] if low > 0.0 => "higher",
+            [_, high] if high < 0.0 => "lower",
+            _ => "unclear",
+        };
+        verdicts
+            .entry([&gap.label, &gap.a, &gap.b].map(String::clone))
+            .or_default()
+            .push(verdict);
+    }
+    verdicts.retain(|_, verdicts| verdicts.iter().any(|verdict| *verdict != verdicts[0]));
+    AcrossRuns {
+        holds: disputed_shares.is_empty() && verdicts.is_empty(),
+        disputed_shares,
+        disputed_differences: verdicts
+            .into_iter()
+            .map(|([label, a, b], verdicts)| Dispute {
+                label,
+                a,
+                b,
+                verdicts,
+            })
+            .collect(),
+    }
+}

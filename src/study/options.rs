@@ -1,0 +1,102 @@
+//! Opens runs, and reads them otherwise than they were scored.
+
+use std::path::Path;
+
+use super::{ConfidenceFrom, Run, Source, UnknownGold, find_runs};
+use crate::{ErrorKind, OrKind, Result};
+
+/// How to read a run. Each option that is given overrides what the run has stored.
+#[derive(Clone, Debug, Default)]
+pub struct ReadOptions {
+    /// Gold labels by ID. Of a review sheet, only its rows are scored.
+    pub labels: Option<Source>,
+    /// The labels that gold cells are matched to.
+    pub label_set: Option<Vec<String>>,
+    /// What a gold label outside that set means; by default it is an error.
+    pub unknown_gold: Option<UnknownGold>,
+    /// The column to score.
+    pub prediction_column: Option<String>,
+    /// The column of gold labels.
+    pub truth_column: Option<String>,
+    /// The column of IDs, or `none`.
+    pub id_column: Option<String>,
+    /// The column of texts.
+    pub text_column: Option<String>,
+    /// Also scores each value of this column.
+    pub group_by: Option<String>,
+    /// Rows that share this column's value are one document.
+    pub cluster_by: Option<String>,
+    /// Which confidence to use.
+    pub confidence_from: Option<ConfidenceFrom>,
+    /// Seeds the bootstrap and the draw of a sheet.
+    pub random_seed: Option<u64>,
+    /// The table's encoding.
+    pub encoding: Option<String>,
+    /// The table's separator.
+    pub delimiter: Option<u8>,
+    /// A workbook's sheet, by name or number.
+    pub sheet: Option<String>,
+/// The line that holds the names of the columns.
+pub header_line: Option<u64>,
+}
+
+/// The run at `path`, or all those in it if it is a folder or a bundle; one at least.
+pub fn open(path: &Path, data_root: Option<&Path>, options: &ReadOptions) -> Result<Vec<Run>> {
+    let runs = if path.is_dir() || crate::bundle::is_bundle(path) {
+        find_runs(path).or_kind(ErrorKind::Input)?
+    } else {
+        vec![Run::open(path, data_root)?]
+    };
+    if runs.is_empty() {
+        return Err(ErrorKind::Input.error(format!(
+            "no run was found in {}; name an output CSV, or the folder that holds the outputs",
+            path.display()
+        )));
+    }
+    Ok(runs.into_iter().map(|run| run.read_as(options)).collect())
+}
+
+impl Run {
+    /// This run, read as `given` says.
+    pub fn read_as(mut self, given: &ReadOptions) -> Self {
+        let options = &mut self.options;
+        if given.text_column.is_some() {
+            options.columns.template = None;
+        }
+        if given.truth_column.is_some() {
+            options.labels = None;
+        }
+        for (stored, given) in [
+            (&mut options.prediction_column, &given.prediction_column),
+            (&mut options.columns.truth_column, &given.truth_column),
+            (&mut options.columns.id_column, &given.id_column),
+            (&mut options.columns.text_column, &given.text_column),
+            (&mut options.group_by, &given.group_by),
+            (&mut options.cluster_by, &given.cluster_by),
+            (&mut options.table.encoding, &given.encoding),
+            (&mut options.table.sheet, &given.sheet),
+        ] {
+            *stored = given.clone().or(stored.take());
+        }
+        if let Some(labels) = &given.labels {
+            // The run's own labels stay gold beside a new sheet.
+            let is_other = |own: &Source| {
+                crate::paths::resolved(own.name()) != crate::paths::resolved(labels.name())
+            };
+            options.earlier_labels = options.labels.replace(labels.clone()).filter(is_other);
+            options.must_match = true;
+        }
+        if given.label_set.is_some() {
+            options.gold = crate::dataset::GoldRules {
+                label_set: given.label_set.clone(),
+                unknown: None,
+            };
+        }
+        options.gold.unknown = given.unknown_gold.or(options.gold.unknown);
+        options.table.delimiter = given.delimiter.or(options.table.delimiter);
+        options.table.header_line = given.header_line.or(options.table.header_line);
+options.confidence_from = given.confidence_from.unwrap_or(options.confidence_from);
+        options.random_seed = given.random_seed.unwrap_or(options.random_seed);
+        self
+    }
+}
