@@ -148,7 +148,7 @@ pub fn gold_rules(job: &Job) -> Result<dataset::GoldRules> {
         Some(set) => Some(match set.strip_prefix('@') {
             Some(file) => LabelSet::from_codebook(&dataset::read_codebook(Path::new(file))?)
                 .context(file.to_owned())?,
-            None => LabelSet::from_list(set)?,
+            None => { check_label_list(set)?; LabelSet::from_list(set)? }
         }),
     };
     Ok(dataset::GoldRules {
@@ -211,10 +211,7 @@ fn few_shot_table(file: &Path, spec: &Job, input: &Dataset) -> Result<Dataset> {
                 table,
                 columns,
                 labels: None,
-                gold: dataset::GoldRules {
-                    unknown: input.gold_rules().unknown,
-                    label_set: input.gold_rules().label_set.clone(),
-                },
+                gold: input.gold_rules().clone(),
                 group_by: None,
                 problems: spec.problems(),
             },

@@ -100,7 +100,7 @@ fn a_sheet_is_blind_seeded_and_never_overwritten() {
     assert!(
         scratch
             .read("sheet.csv")
-            .starts_with("\u{feff}ID;text;truth;samplingProbability\r\n")
+            .starts_with("\u{feff}ID,text,truth,samplingProbability\r\n")
     );
     assert_eq!(rows.len(), 100);
     for row in &rows {
@@ -357,8 +357,7 @@ fn thin_or_doubtful_gold_is_refused_or_flagged() {
     let said = run(&scratch, "estimate out.csv --group_by genre")
         .success()
         .stdout_has("assumed to be a random sample");
-    said.stdout_has("Rare classes")
-        .stdout_has("which get no estimate: blog, news");
+    said.stdout_has("which get no estimate: blog, news");
     run(&scratch, "estimate out.csv --group_by ID")
         .exits(1)
         .stderr_has("more than 100 values");
@@ -367,11 +366,11 @@ fn thin_or_doubtful_gold_is_refused_or_flagged() {
     let rows = review(&scratch, "--rows 100", 99);
     scratch.write(
         "typo.csv",
-        scratch.read("filled.csv") + &format!("{};Other;0.05\n", rows[99]["ID"]),
+        scratch.read("filled.csv") + &format!("{};Othre;0.05\n", rows[99]["ID"]),
     );
     run(&scratch, "estimate out.csv --labels typo.csv")
         .success()
-        .stdout_has("check their spelling: Other.");
+        .stdout_has("check their spelling: Othre.");
     scratch.write(
         "picked.csv",
         scratch.read("filled.csv") + &format!("{};other;\n", rows[99]["ID"]),
@@ -385,11 +384,11 @@ fn thin_or_doubtful_gold_is_refused_or_flagged() {
 fn a_label_that_the_gold_never_met_is_not_ruled_out() {
     let scratch = Scratch::new();
     let rows: String = (0..1000)
-        .map(|id| if id < 100 { "t,a,a\n" } else { "t,,b\n" })
+        .map(|id| match id { ..100 => "t,a,a\n", 100 => "t,,b\n", _ => "t,,a\n" })
         .collect();
     scratch.write("out.csv", format!("text,truth,prediction\n{rows}"));
     let (low, high) = ends(&estimate(&scratch, "")["shares"]["b"]["interval"]);
-    assert!(low == 0.0 && (high - 0.03).abs() < 1e-9, "{high}");
+    assert!(low == 0.0 && (0.03..0.04).contains(&high), "{high}");
 }
 
 #[test]

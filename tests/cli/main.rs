@@ -24,6 +24,7 @@ mod faults;
 mod files;
 mod flags;
 mod formats;
+mod gold;
 mod guide;
 mod harness;
 mod hopeless;
