@@ -4,25 +4,52 @@ use serde_json::Value;
 
 const UNDEFINED: &str = "n/a";
 
+/// A number that may be undefined.
+pub trait Figure {
+    fn number(self) -> Option<f64>;
+}
+
+impl Figure for Option<f64> {
+    fn number(self) -> Option<f64> {
+        self
+    }
+}
+
+impl Figure for &Value {
+    fn number(self) -> Option<f64> {
+        self.as_f64()
+    }
+}
+
+/// A number unrounded, as JSON writes it; nothing if it is undefined.
+pub fn unrounded(number: Option<impl Into<Value>>) -> String {
+    number
+        .map(|number| number.into().to_string())
+        .unwrap_or_default()
+}
+
 /// `0.762`
-pub fn score(value: &Value) -> String {
+pub fn score(value: impl Figure) -> String {
     value
-        .as_f64()
+        .number()
         .map_or(UNDEFINED.into(), |value| format!("{value:.3}"))
 }
 
 /// `0.549 to 0.894`
+pub fn range(ends: Option<[f64; 2]>) -> String {
+    ends.map_or(UNDEFINED.into(), |[low, high]| {
+        format!("{low:.3} to {high:.3}")
+    })
+}
+
+/// [`range`] of a stored interval.
 pub fn interval(value: &Value) -> String {
-    if value.is_array() {
-        format!("{} to {}", score(&value[0]), score(&value[1]))
-    } else {
-        UNDEFINED.into()
-    }
+    range(serde::Deserialize::deserialize(value).ok())
 }
 
 /// `0.042`, or `<0.001`
-pub fn p_value(p: &Value) -> String {
-    if p.as_f64().is_some_and(|p| p < 0.001) {
+pub fn p_value(p: Option<f64>) -> String {
+    if p.is_some_and(|p| p < 0.001) {
         "<0.001".into()
     } else {
         score(p)

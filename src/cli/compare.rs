@@ -72,7 +72,8 @@ impl Compare {
                 file.path().display()
             );
         }
-self.destination.write("compare", &comparison(&found.figures()))?;
+        self.destination
+            .write("compare", &comparison(&found.figures()))?;
         Ok(ExitCode::SUCCESS)
     }
 }

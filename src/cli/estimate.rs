@@ -56,17 +56,18 @@ impl Estimate {
             ));
         }
         let runs = self.reading.runs(&self.paths)?;
-self.destination.claim("estimate", files_of(&runs))?;
-let options = EstimateOptions {
+        self.destination.claim("estimate", files_of(&runs))?;
+        let options = EstimateOptions {
             group_by: self.group_by,
             width: self.width,
         };
-        let document = estimates(&estimate(&runs[0], &runs[1..], &options)?);
+        let found = estimate(&runs[0], &runs[1..], &options)?;
+        let document = estimates(&found);
         if let Some(png) = &self.chart {
             let claim =
                 |path| crate::ResultFile::claim(path, Some("shares"), self.destination.overwrite);
             let (picture, drawing) = (claim(png.clone())?, claim(png.with_extension("svg"))?);
-            drawing.write_by(|_| picture.write_by(|png| charts::shares(&document.json, png)))?;
+            drawing.write_by(|_| picture.write_by(|png| charts::shares(&found, png)))?;
             tracing::info!(
                 "Wrote {} and {}",
                 png.display(),

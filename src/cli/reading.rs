@@ -113,7 +113,8 @@ impl Reading {
             random_seed: given.random_seed,
             encoding: given.encoding,
             delimiter: given.delimiter,
-            sheet: given.sheet, header_line: given.header_line,
+            sheet: given.sheet,
+            header_line: given.header_line,
         }
     }
 }

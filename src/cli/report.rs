@@ -76,9 +76,9 @@ impl Report {
                 .for_each(|runs| document.json["runs"] = runs.into());
             return self.destination.write("report", &document);
         };
-let grid = metrics_grid(&metrics);
-file.write_by(|path| study::export(run, &grid.header, &grid.rows, path))?;
-info!("Wrote {}", file.path().display());
+        let grid = metrics_grid(&metrics);
+        file.write_by(|path| study::export(run, &grid.header, &grid.rows, path))?;
+        info!("Wrote {}", file.path().display());
         Ok(())
     }
 

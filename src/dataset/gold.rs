@@ -128,7 +128,8 @@ impl Gold {
                 text_column,
                 template: None,
             };
-            Layout::detect(table.header(), &columns).ok()
+            let layout = Layout::detect(table.header(), &columns).ok();
+            layout.filter(|layout| layout.guessed_text.is_none())
         };
         let layout = find_texts(choice.text_column.clone()).or_else(|| find_texts(None));
         let mut gold = Self {

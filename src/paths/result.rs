@@ -92,7 +92,9 @@ impl ResultFile {
     }
 
     /// For a writer that takes a path, and itself goes through [`super::replace`].
-    pub(crate) fn write_by<T, E: Into<anyhow::Error>>(&self, write: impl FnOnce(&Path) -> Result<T, E>,
+    pub(crate) fn write_by<T, E: Into<anyhow::Error>>(
+        &self,
+        write: impl FnOnce(&Path) -> Result<T, E>,
     ) -> anyhow::Result<T> {
         let made = write(&self.path).map_err(Into::into)?;
         if let Some(receipt) = self.receipt().filter(|receipt| !self.has(receipt)) {

@@ -1,19 +1,15 @@
 //! Runs set side by side, with a verdict for each two.
 
-use serde_json::Value;
-
 use super::{Document, Grid};
-use crate::compat::metrics::is_graded;
-use crate::figures::{count, counted, dollars, interval, p_value, score, whole};
-use crate::json::{at, items, object, plain};
+use crate::figures::{count, counted, dollars, p_value, range, score, unrounded};
+use crate::json::{at, plain};
+use crate::study::{ComparedPair, ComparedRun, ComparisonFigures};
 
-/// The report on what `study::compare` found.
-pub fn comparison(found: &crate::study::ComparisonFigures) -> Document {
-    let found = object(serde_json::json!(found));
-    let (runs, pairs) = (items(at(&found, "runs")), items(at(&found, "pairs")));
-    let rows = at(&found, "rows").as_u64().unwrap_or(0);
+/// The report on a comparison.
+pub fn comparison(found: &ComparisonFigures) -> Document {
+    let (runs, pairs) = (&found.runs, &found.pairs);
     let mut document = Document::default();
-    let common = if at(&found, "matched_subset") == true {
+    let common = if found.matched_subset {
         " that all of them hold (a subset)"
     } else {
         ""
@@ -21,128 +17,120 @@ pub fn comparison(found: &crate::study::ComparisonFigures) -> Document {
     document.heading(format!(
         "{} runs compared on {}{common}",
         runs.len(),
-        counted(rows, "scored row")
+        counted(found.rows, "scored row")
     ));
 
     // Long names go by number in the table of pairs, which would otherwise not fit a screen.
-    let numbered = runs
-        .iter()
-        .any(|run| plain(&run["name"]).chars().count() > 12);
-    let number = |name: &Value| {
-        runs.iter()
-            .position(|run| run["name"] == *name)
-            .filter(|_| numbered)
+    let numbered = runs.iter().any(|run| run.name.chars().count() > 12);
+    let brief = |name: &String| match runs.iter().position(|run| run.name == *name) {
+        Some(place) if numbered => format!("({})", place + 1),
+        _ => name.clone(),
     };
-    let brief =
-        |name: &Value| number(name).map_or_else(|| plain(name), |place| format!("({})", place + 1));
-    let full = |name: &Value| {
+    let full = |name: &String| {
         if numbered {
-            format!("{} {}", brief(name), plain(name))
+            format!("{} {name}", brief(name))
         } else {
-            plain(name)
+            name.clone()
         }
     };
     // A scorer's right answers need not equal the gold text, which F1 and kappa go by.
-    let by_label = !is_graded(&found);
-    let any = |holds: fn(&Value) -> bool| runs.iter().any(holds);
-    if rows > 0 {
+    let by_label = found.scored_by == "label";
+    let any = |holds: fn(&ComparedRun) -> bool| runs.iter().any(holds);
+    if found.rows > 0 {
+        let has_samples = any(|run| {
+            run.scores
+                .repeated
+                .as_ref()
+                .is_some_and(|of| of.samples.k > 1)
+        });
+        let has_cost = any(|run| at(&run.usage, "cost.usd").is_number());
+        let has_time = any(|run| at(&run.usage, "elapsed_human").is_string());
         document.table(grid(
             runs,
             &[
-                (true, "Run", "/name", &full),
-                (true, "Accuracy", "/accuracy", &score),
-                (true, "95% interval", "/intervals/accuracy", &interval),
-                (by_label, "Macro-F1", "/macro_f1", &score),
-                (by_label, "Kappa", "/cohen_kappa", &score),
-                (
-                    any(|run| run["samples"]["k"].as_u64() > Some(1)),
-                    "avg@k",
-                    "/avg_at_k",
-                    &score,
-                ),
-                (any(|run| run["failed"] != 0), "Failed", "/failed", &whole),
-                (
-                    any(|run| run["cost"]["usd"].is_number()),
-                    "Cost",
-                    "/cost/usd",
-                    &dollars,
-                ),
-                (
-                    any(|run| run["elapsed_human"].is_string()),
-                    "Time",
-                    "/elapsed_human",
-                    &plain,
-                ),
+                (true, "Run", &|run| full(&run.name)),
+                (true, "Accuracy", &|run| score(run.scores.accuracy)),
+                (true, "95% interval", &|run| {
+                    range(run.scores.intervals.accuracy.flatten())
+                }),
+                (by_label, "Macro-F1", &|run| score(run.scores.macro_f1)),
+                (by_label, "Kappa", &|run| score(run.scores.cohen_kappa)),
+                (has_samples, "avg@k", &|run| {
+                    score(run.scores.repeated.as_ref().and_then(|of| of.avg_at_k))
+                }),
+                (any(|run| run.failed > 0), "Failed", &|run| {
+                    count(run.failed)
+                }),
+                (has_cost, "Cost", &|run| dollars(at(&run.usage, "cost.usd"))),
+                (has_time, "Time", &|run| {
+                    plain(at(&run.usage, "elapsed_human"))
+                }),
             ],
         ));
     }
+    let p_name = if pairs.len() > 1 { "Holm p" } else { "p" };
     document.table(grid(
         pairs,
         &[
-            (true, "A", "/a", &brief),
-            (true, "B", "/b", &brief),
-            (true, "B minus A", "/accuracy_difference", &score),
-            (true, "95% interval", "/interval", &interval),
-            (true, "Only A right", "/only_a_correct", &whole),
-            (true, "Only B right", "/only_b_correct", &whole),
-            (
-                true,
-                if pairs.len() > 1 { "Holm p" } else { "p" },
-                "/holm_p",
-                &p_value,
-            ),
-            (by_label, "Macro-F1 gap", "/macro_f1_difference", &score),
-            (by_label, "95% interval", "/macro_f1_interval", &interval),
+            (true, "A", &|pair| brief(&pair.a)),
+            (true, "B", &|pair| brief(&pair.b)),
+            (true, "B minus A", &|pair| {
+                score(pair.figures.accuracy_difference)
+            }),
+            (true, "95% interval", &|pair| range(pair.figures.interval)),
+            (true, "Only A right", &|pair| {
+                count(pair.figures.only_a_correct)
+            }),
+            (true, "Only B right", &|pair| {
+                count(pair.figures.only_b_correct)
+            }),
+            (true, p_name, &|pair| p_value(pair.figures.holm_p)),
+            (by_label, "Macro-F1 gap", &|pair| {
+                score(pair.figures.macro_f1_difference)
+            }),
+            (by_label, "95% interval", &|pair| {
+                range(pair.figures.macro_f1_interval)
+            }),
         ],
     ));
     pairs
         .iter()
         .for_each(|pair| document.paragraph(verdict(pair)));
-    if at(&found, "agreement.alpha_nominal").is_number() {
-        let shared = counted(
-            at(&found, "agreement.pairable_item_count")
-                .as_u64()
-                .unwrap_or(0),
-            "shared row",
-        );
-        let alpha = score(at(&found, "agreement.alpha_nominal"));
-        let thin = if at(&found, "agreement.too_little_data") == true {
+    if let Some(alpha) = found.agreement.alpha_nominal {
+        let shared = counted(found.agreement.pairable_item_count, "shared row");
+        let thin = if found.agreement.too_little_data {
             ", which is too little to go by"
         } else {
             ""
         };
         document.paragraph(format!(
-            "Agreement between the runs: Krippendorff's alpha {alpha} on {shared}{thin}."
+            "Agreement between the runs: Krippendorff's alpha {alpha:.3} on {shared}{thin}."
         ));
     }
-    items(at(&found, "warnings"))
-        .iter()
-        .for_each(|warning| document.paragraph(format!("Note: {}", plain(warning))));
+    for warning in &found.warnings {
+        document.paragraph(format!("Note: {warning}"));
+    }
     document.csv = pairs_grid(pairs);
-    document.json = found.into();
+    document.json = serde_json::json!(found);
     document
 }
 
-/// Whether it is shown, its heading, a JSON pointer to its value, and how to write that.
-type Column<'a> = (bool, &'a str, &'a str, &'a dyn Fn(&Value) -> String);
+/// Whether it is shown, its heading, and its cell for an entry.
+type Column<'a, T> = (bool, &'a str, &'a dyn Fn(&T) -> String);
 
-fn grid(entries: &[Value], columns: &[Column<'_>]) -> Grid {
+fn grid<T>(entries: &[T], columns: &[Column<'_, T>]) -> Grid {
     let shown = || columns.iter().filter(|column| column.0);
     let mut grid = Grid::new(shown().map(|column| column.1));
     for entry in entries {
-        grid.row(
-            shown().map(|(_, _, pointer, write)| {
-                write(entry.pointer(pointer).unwrap_or(&Value::Null))
-            }),
-        );
+        grid.row(shown().map(|(_, _, cell)| cell(entry)));
     }
     grid
 }
 
-fn verdict(pair: &Value) -> String {
-    let (a, b) = (plain(&pair["a"]), plain(&pair["b"]));
-    let points = pair["accuracy_difference"].as_f64().unwrap_or(0.0) * 100.0;
-    if pair["winner"].is_string() {
+fn verdict(pair: &ComparedPair) -> String {
+    let (a, b) = (&pair.a, &pair.b);
+    let points = pair.figures.accuracy_difference.unwrap_or(0.0) * 100.0;
+    if pair.winner.is_some() {
         let (winner, loser) = if points > 0.0 { (b, a) } else { (a, b) };
         return format!(
             "Winner: {winner} beats {loser} by {:.1} points of accuracy.",
@@ -150,7 +138,7 @@ fn verdict(pair: &Value) -> String {
         );
     }
     let open = format!("The data cannot tell whether {a} or {b} is better");
-    match pair["gold_rows_needed"].as_u64() {
+    match pair.figures.gold_rows_needed {
         Some(_) if points.abs() < 0.1 => format!("{open}: their accuracy is all but the same."),
         Some(rows) => format!(
             "{open}; a gap of {:.1} points would take about {} gold rows to show.",
@@ -162,31 +150,42 @@ fn verdict(pair: &Value) -> String {
     }
 }
 
-fn pairs_grid(pairs: &[Value]) -> Grid {
-    let single = [
-        "a",
-        "b",
-        "accuracy_difference",
-        "macro_f1_difference",
-        "only_a_correct",
-        "only_b_correct",
-        "mcnemar_p",
-        "p_value",
-        "holm_p",
-        "winner",
-        "gold_rows_needed",
-    ];
-    let mut grid =
-        Grid::new(
-            single
-                .into_iter()
-                .chain(["low", "high", "macro_f1_low", "macro_f1_high"]),
-        );
-    for pair in pairs {
-        let ends = ["interval", "macro_f1_interval"]
-            .into_iter()
-            .flat_map(|key| [&pair[key][0], &pair[key][1]]);
-        grid.row(single.iter().map(|key| &pair[key]).chain(ends).map(plain));
-    }
-    grid
+fn pairs_grid(pairs: &[ComparedPair]) -> Grid {
+    let end = |ends: Option<[f64; 2]>, end: usize| unrounded(ends.map(|ends| ends[end]));
+    grid(
+        pairs,
+        &[
+            (true, "a", &|pair| pair.a.clone()),
+            (true, "b", &|pair| pair.b.clone()),
+            (true, "accuracy_difference", &|pair| {
+                unrounded(pair.figures.accuracy_difference)
+            }),
+            (true, "macro_f1_difference", &|pair| {
+                unrounded(pair.figures.macro_f1_difference)
+            }),
+            (true, "only_a_correct", &|pair| {
+                pair.figures.only_a_correct.to_string()
+            }),
+            (true, "only_b_correct", &|pair| {
+                pair.figures.only_b_correct.to_string()
+            }),
+            (true, "mcnemar_p", &|pair| unrounded(pair.figures.mcnemar_p)),
+            (true, "p_value", &|pair| unrounded(pair.figures.p_value)),
+            (true, "holm_p", &|pair| unrounded(pair.figures.holm_p)),
+            (true, "winner", &|pair| {
+                pair.winner.clone().unwrap_or_default()
+            }),
+            (true, "gold_rows_needed", &|pair| {
+                unrounded(pair.figures.gold_rows_needed)
+            }),
+            (true, "low", &|pair| end(pair.figures.interval, 0)),
+            (true, "high", &|pair| end(pair.figures.interval, 1)),
+            (true, "macro_f1_low", &|pair| {
+                end(pair.figures.macro_f1_interval, 0)
+            }),
+            (true, "macro_f1_high", &|pair| {
+                end(pair.figures.macro_f1_interval, 1)
+            }),
+        ],
+    )
 }

@@ -148,7 +148,10 @@ pub fn gold_rules(job: &Job) -> Result<dataset::GoldRules> {
         Some(set) => Some(match set.strip_prefix('@') {
             Some(file) => LabelSet::from_codebook(&dataset::read_codebook(Path::new(file))?)
                 .context(file.to_owned())?,
-            None => { check_label_list(set)?; LabelSet::from_list(set)? }
+            None => {
+                check_label_list(set)?;
+                LabelSet::from_list(set)?
+            }
         }),
     };
     Ok(dataset::GoldRules {

@@ -193,7 +193,7 @@ fn publish(run: &Run, history: &History, spec: &Job) -> Result<Object> {
             &metrics,
             &run.artifacts.beside_metrics(&format!("{name}.png")),
         ) {
-            tracing::warn!("the {name} chart could not be written: {error:#}");
+            tracing::warn!("the {name} could not be written: {error:#}");
         }
     };
     if spec.scoring.confusion_heatmap {

@@ -36,8 +36,8 @@ pub struct ReadOptions {
     pub delimiter: Option<u8>,
     /// A workbook's sheet, by name or number.
     pub sheet: Option<String>,
-/// The line that holds the names of the columns.
-pub header_line: Option<u64>,
+    /// The line that holds the names of the columns.
+    pub header_line: Option<u64>,
 }
 
 /// The run at `path`, or all those in it if it is a folder or a bundle; one at least.
@@ -95,7 +95,7 @@ impl Run {
         options.gold.unknown = given.unknown_gold.or(options.gold.unknown);
         options.table.delimiter = given.delimiter.or(options.table.delimiter);
         options.table.header_line = given.header_line.or(options.table.header_line);
-options.confidence_from = given.confidence_from.unwrap_or(options.confidence_from);
+        options.confidence_from = given.confidence_from.unwrap_or(options.confidence_from);
         options.random_seed = given.random_seed.unwrap_or(options.random_seed);
         self
     }

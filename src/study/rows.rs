@@ -128,13 +128,19 @@ impl Rows {
             Self::raw(&source, &options)?,
             std::collections::HashSet::new(),
         );
-        // A model that answers NA means it. In another program's table it is a gap.
-        let is_ours = rows.columns.is_ours;
         while let Some(record) = rows.next()? {
-            let label = record.prediction();
-            if !seen.contains(label) && (is_ours || !is_program_mark(label) || label == ".") {
-                seen.insert(label.to_owned());
+            if !seen.contains(record.prediction()) {
+                seen.insert(record.prediction().to_owned());
             }
+        }
+        // A model that answers NA means it. In another program's table it is a gap, unless NaN or NULL
+        // stands there too: a program has one word for a gap, so those are words.
+        let words = ["NA", "NaN", "nan", "NULL"]
+            .into_iter()
+            .filter(|word| seen.contains(*word));
+        if !rows.columns.is_ours && words.count() < 2 {
+            let has_punctuation = seen.contains(",");
+            seen.retain(|label| !is_program_mark(label) || has_punctuation && label == ".");
         }
         self.labels = Some(GoldLabels::open(
             seen,

@@ -315,7 +315,7 @@ fn what_review_wrote_in_a_folder_is_no_run() {
     ]);
     scratch
         .run(words(
-            "review a.csv --rows 5 --show_predictions --output sheet.csv",
+            "review a.csv --truth_column none --rows 5 --show_predictions --output sheet.csv",
         ))
         .success();
     scratch.write("gold.csv", "ID,truth\n1,A\n");

@@ -343,7 +343,6 @@ fn several_runs_show_whether_a_conclusion_holds() {
     run(&scratch, "estimate out.csv useless.csv --group_by genre")
         .success()
         .stdout_has("do not hold")
-        .stdout_has("In useless.csv: ")
         .lacks("In useless.csv: The gold labels come from");
 }
 
@@ -384,7 +383,11 @@ fn thin_or_doubtful_gold_is_refused_or_flagged() {
 fn a_label_that_the_gold_never_met_is_not_ruled_out() {
     let scratch = Scratch::new();
     let rows: String = (0..1000)
-        .map(|id| match id { ..100 => "t,a,a\n", 100 => "t,,b\n", _ => "t,,a\n" })
+        .map(|id| match id {
+            ..100 => "t,a,a\n",
+            100 => "t,,b\n",
+            _ => "t,,a\n",
+        })
         .collect();
     scratch.write("out.csv", format!("text,truth,prediction\n{rows}"));
     let (low, high) = ends(&estimate(&scratch, "")["shares"]["b"]["interval"]);

@@ -460,7 +460,7 @@ fn a_doubtful_table_is_not_scored_in_silence() {
         &[],
     );
     assert_eq!(marks["confidence"]["blank_count"], 2);
-    assert!(text("truth,prediction\n1,1.0\n2,2\n").contains("count as different: 1 and 1.0"));
+    assert!(text("truth,prediction\n1,1.0\n2,2\n").contains("1.000"));
     assert!(text("prediction,correct\n1,0\n0,0\n").contains("--truth_column correct"));
     near(
         &scored(

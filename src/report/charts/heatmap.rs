@@ -1,4 +1,4 @@
-//! The confusion matrix. Up to [`MOST_NAMED`] labels are all named; past that, an overview of the whole
+//! The confusion matrix. Up to [`MAX_NAMED`] labels are all named; past that, an overview of the whole
 //! matrix stands beside the commonest confusions.
 
 use std::cmp::Reverse;
@@ -16,14 +16,14 @@ use crate::figures;
 use crate::json::Object;
 
 /// More names than this cannot be read on a page.
-const MOST_NAMED: usize = 100;
+const MAX_NAMED: usize = 100;
 /// The height of the colour key.
 const KEY: i32 = 130;
 
 /// Nothing, if no row had a gold label.
 pub fn draw(metrics: &Object) -> Option<Canvas> {
     let matrix = Matrix::read(metrics)?;
-    let mut canvas = if matrix.labels.len() <= MOST_NAMED {
+    let mut canvas = if matrix.labels.len() <= MAX_NAMED {
         named(&matrix)
     } else {
         overview(&matrix)

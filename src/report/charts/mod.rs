@@ -9,7 +9,6 @@ mod shares;
 use std::path::Path;
 
 use anyhow::Result;
-use serde_json::Value;
 
 use crate::compat::metrics::models;
 use crate::json::Object;
@@ -29,7 +28,7 @@ pub fn reliability(metrics: &Object, png: &Path) -> Result<()> {
 }
 
 /// Draws the corrected label shares that `study::estimate` found.
-pub fn shares(found: &Value, png: &Path) -> Result<()> {
+pub fn shares(found: &crate::study::Estimates, png: &Path) -> Result<()> {
     shares::draw(found).save(png)
 }
 
@@ -54,7 +53,7 @@ fn run_name(metrics: &Object) -> Option<String> {
 mod tests {
     use std::fs;
 
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 

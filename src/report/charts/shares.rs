@@ -1,29 +1,27 @@
 //! Each label's corrected share and interval, beside the model's count and gold alone.
 
-use serde_json::Value;
-
 use super::canvas::{
     BELOW_HEADING, BLUE, Canvas, GRID, INK, MARGIN, MUTED, ORANGE, Point, Type, WHITE, tint,
 };
 use super::font;
 use crate::figures::{count, group_name};
-use crate::json::{items, members, plain};
+use crate::study::{Estimates, LabelShare};
 
 const PLOT: i32 = 900;
 const ROW: i32 = 52;
 const TOP: i32 = BELOW_HEADING + 60;
 const TEXT: i32 = 26;
 /// Rows that fit a page; past them, the commonest labels are shown.
-const MOST_ROWS: usize = 40;
+const MAX_ROWS: usize = 40;
 
 /// A line of the chart: a label over all rows, or under it a group or another run.
 struct Row<'a> {
     name: String,
-    share: &'a Value,
+    share: &'a LabelShare,
     is_label: bool,
 }
 
-pub fn draw(found: &Value) -> Canvas {
+pub fn draw(found: &Estimates) -> Canvas {
     let rows = rows(found);
     let widest = rows
         .iter()
@@ -32,16 +30,16 @@ pub fn draw(found: &Value) -> Canvas {
         .unwrap_or(0);
     let (left, floor) = (MARGIN + widest + 24, TOP + ROW * rows.len() as i32);
     let mut canvas = Canvas::new(left + PLOT + 130 + MARGIN, floor + 100 + MARGIN);
-    let [gold, other] = ["labelled", "unlabelled"].map(|key| found[key].as_u64().unwrap_or(0));
+    let [gold, other] = [found.all.labelled as u64, found.all.unlabelled as u64];
     let mut details = format!(
         "{} rows, {} gold labels, {}",
         count(gold + other),
         count(gold),
-        plain(&found["method"])
+        found.method
     );
     let (shown, labels) = (
         rows.iter().filter(|row| row.is_label).count(),
-        members(&found["shares"]).count(),
+        found.all.shares.len(),
     );
     if shown < labels {
         details += &format!("; the {shown} commonest of {labels} labels");
@@ -50,12 +48,12 @@ pub fn draw(found: &Value) -> Canvas {
 
     let ends = rows.iter().flat_map(|row| {
         [
-            &row.share["naive"],
-            &row.share["interval"][1],
-            &row.share["gold_only_interval"][1],
+            Some([row.share.naive; 2]),
+            row.share.interval,
+            row.share.gold_only_interval,
         ]
     });
-    let most = ends.filter_map(Value::as_f64).fold(0.01, f64::max) * 100.0;
+    let most = ends.flatten().map(|[_, high]| high).fold(0.01, f64::max) * 100.0;
     let step = [1, 2, 5, 10]
         .into_iter()
         .find(|&step| most <= f64::from(7 * step))
@@ -96,11 +94,11 @@ pub fn draw(found: &Value) -> Canvas {
             );
         }
         canvas.text(name, (left - 24, y), Type::new(TEXT, ink).ending());
-        let span = |key: &str| Some([x(share[key][0].as_f64()?), x(share[key][1].as_f64()?)]);
+        let span = |ends: Option<[f64; 2]>| Some(ends?.map(x));
         if let (Some(gold), Some(interval), Some(value)) = (
-            span("gold_only_interval"),
-            span("interval"),
-            share["estimate"].as_f64(),
+            span(share.gold_only_interval),
+            span(share.interval),
+            share.estimate,
         ) {
             gold_alone(&mut canvas, gold, y);
             estimate(&mut canvas, interval, (x(value), y));
@@ -110,21 +108,26 @@ pub fn draw(found: &Value) -> Canvas {
                 Type::new(TEXT, ink).ending(),
             );
         }
-        model_count(&mut canvas, (x(share["naive"].as_f64().unwrap_or(0.0)), y));
+        model_count(&mut canvas, (x(share.naive), y));
     }
     legend(&mut canvas);
     canvas
 }
 
-fn rows(found: &Value) -> Vec<Row<'_>> {
-    let groups = members(&found["by_group"]).map(|(name, group)| (group_name(name), group));
-    let runs = items(&found["runs"])
+fn rows(found: &Estimates) -> Vec<Row<'_>> {
+    let groups = found
+        .by_group
+        .iter()
+        .flatten()
+        .map(|(name, group)| (group_name(name), group));
+    let runs = found
+        .runs
         .iter()
         .skip(1)
-        .map(|run| (plain(&run["source_output_csv"]), run));
+        .map(|run| (run.source_output_csv.clone(), &run.all));
     let parts: Vec<_> = groups.chain(runs).collect();
-    let mut labels: Vec<_> = members(&found["shares"]).collect();
-    let size = |share: &Value| share["estimate"].as_f64().unwrap_or(0.0);
+    let mut labels: Vec<_> = found.all.shares.iter().collect();
+    let size = |share: &LabelShare| share.estimate.unwrap_or(0.0);
     labels.sort_by(|a, b| size(b.1).total_cmp(&size(a.1)));
     let row = |name: &str, share, is_label| Row {
         name: font::fit(name, TEXT, 480),
@@ -134,13 +137,13 @@ fn rows(found: &Value) -> Vec<Row<'_>> {
     let mut rows = Vec::new();
     for (label, share) in labels
         .into_iter()
-        .take((MOST_ROWS / (1 + parts.len())).max(1))
+        .take((MAX_ROWS / (1 + parts.len())).max(1))
     {
         rows.push(row(label, share, true));
         rows.extend(
             parts
                 .iter()
-                .map(|(name, part)| row(name, &part["shares"][label], false)),
+                .map(|(name, part)| row(name, &part.shares[label], false)),
         );
     }
     rows

@@ -17,9 +17,9 @@ use self::boards::Board;
 use self::excerpt::{Caps, Excerpt};
 use super::agreement::Facts;
 use super::{Run, agreement_of};
+use crate::compat::metrics::{is_graded, tags};
 use crate::journal::History;
 use crate::json::{Object, at, items, object, plain};
-use crate::compat::metrics::{is_graded, tags};
 use crate::paths;
 use crate::platform::with_slashes;
 
