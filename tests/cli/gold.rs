@@ -189,7 +189,12 @@ fn later_commands_read_the_very_files_of_the_run() {
             format!("{row},{}", truth(row + usize::from(row < 3)))
         }),
     );
-    label(&scratch, &echo(), "--labels round2/gold.csv --output out.csv").success();
+    label(
+        &scratch,
+        &echo(),
+        "--labels round2/gold.csv --output out.csv",
+    )
+    .success();
     assert_eq!(score(&scratch, "out.csv"), (30, 0.9));
     assert_eq!(
         json(&scratch, "compare out.csv out.csv")["runs"][0]["accuracy"],
@@ -214,9 +219,19 @@ fn outputs_of_one_name_are_two_runs() {
         "t.csv",
         table("text,label", 10, |row| format!("{0} {row},{0}", truth(row))),
     );
-    label(&scratch, &echo(), "--model A --output data/output/monday/out.csv").success();
+    label(
+        &scratch,
+        &echo(),
+        "--model A --output data/output/monday/out.csv",
+    )
+    .success();
     let constant = Endpoint::start(|_: &Call| Response::label("yes"));
-    label(&scratch, &constant, "--model B --output data/output/out.csv").success();
+    label(
+        &scratch,
+        &constant,
+        "--model B --output data/output/out.csv",
+    )
+    .success();
     let found = json(&scratch, "report data");
     let runs = found["runs"].as_array().unwrap();
     let shown: Vec<_> = runs
@@ -230,6 +245,10 @@ fn outputs_of_one_name_are_two_runs() {
         .collect();
     assert_eq!(shown, [("A", 1.0), ("B", 0.5)]);
     assert_ne!(runs[0]["id"], runs[1]["id"]);
+    label(&scratch, &echo(), "--model A --output two/x/out.csv").success();
+    label(&scratch, &constant, "--model B --output two/y/out.csv").success();
+    let page = scratch.run(words("dashboard two --output -")).success();
+    page.stdout_has(r#""representative_run_stems":["out","out (2)"]"#);
     assert_eq!(runs[1]["intervals"]["cohen_kappa"], Value::Null);
 }
 
@@ -322,7 +341,8 @@ fn a_sheet_may_be_typed_loosely_or_have_gaps() {
 
 #[test]
 fn gold_that_is_no_sample_is_refused_with_the_evidence() {
-    let picks: [(fn(usize) -> bool, &str); 2] = [
+    type Pick = fn(usize) -> bool;
+    let picks: [(Pick, &str); 2] = [
         (|row| row >= 1600, "mean confidence"),
         (|row| row % 10 == 0, "the model said"),
     ];
@@ -343,8 +363,8 @@ fn clusters_widen_an_estimate_and_shares_add_up() {
         format!(
             "{},{},{}",
             row / 100,
-            if row % 11 == 0 { truth } else { "" },
-            if row % 7 == 0 { "a" } else { truth }
+            if row.is_multiple_of(11) { truth } else { "" },
+            if row.is_multiple_of(7) { "a" } else { truth }
         )
     };
     scratch.write("t.csv", table("doc,truth,prediction", 3000, line));
@@ -367,7 +387,7 @@ fn an_uncertain_sheet_says_when_it_did_worse() {
         format!(
             "text {row},{},{}",
             truth(row + usize::from(row % 7 == 1)),
-            if row % 7 == 0 { 0.3 } else { 0.99 }
+            if row.is_multiple_of(7) { 0.3 } else { 0.99 }
         )
     };
     scratch.write("t.csv", table("text,prediction,confidence", 4000, line));

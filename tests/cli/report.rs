@@ -322,11 +322,7 @@ fn labels_override_and_an_uneven_sheet_is_weighted() {
     };
     let expected =
         json!({"accuracy": 0.75, "truth_source": "labels_csv_override_with_output_fallback"});
-    assert_holds(
-        &with("ID,truth,samplingProbability\n1,A,0.5\n2,A,0.5\n3,B,0.5\n"),
-        &expected,
-        "",
-    );
+    assert_holds(&with("ID,truth\n1,A\n2,A\n3,B\n"), &expected, "");
     let expected = json!({"accuracy": 20.0 / 21.0, "total_examples": 3, "weighting": {"effective_rows": 441.0 / 201.0}});
     assert_holds(
         &with("ID,truth,samplingProbability\n1,A,0.1\n2,A,0.1\n3,B,1\n"),
