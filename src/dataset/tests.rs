@@ -110,7 +110,7 @@ fn a_span_task_has_fixed_columns() {
     );
     assert_eq!(
         [&rows[0].left, &rows[0].node, &rows[0].right, &rows[0].truth],
-        ["l", "-ing", "r", "NA"]
+        ["l", "-ing", "r", ""]
     );
     leads(
         "node,gold\na,X\n",
