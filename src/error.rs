@@ -26,6 +26,8 @@ pub enum ErrorKind {
     Halted,
     /// The likely cost was not approved. Set `max_cost` or `yes`.
     CostNotApproved,
+    /// The run was cancelled before it had started.
+    Cancelled,
     /// The operating system refused to read or write.
     Io,
     /// Anything else; the message says what to do.

@@ -146,3 +146,12 @@ pub fn shortened(text: &str, most: usize) -> String {
         None => text.into(),
     }
 }
+/// Text without the control codes that a terminal would obey; line breaks and tabs stay.
+pub fn printable(text: &str) -> std::borrow::Cow<'_, str> {
+    let harmful = |c: char| c.is_control() && c != '\n' && c != '\t';
+    if text.contains(harmful) {
+        text.replace(harmful, "").into()
+    } else {
+        text.into()
+    }
+}

@@ -8,21 +8,22 @@ mod baseline;
 mod bundle;
 mod catalogue;
 mod cli;
-mod compat;
-mod console;
+pub mod commands;
 mod control;
 mod dataset;
 mod engine;
 mod error;
+mod events;
 mod experiment;
 mod figures;
 #[cfg(any(test, fuzzing))]
 mod fuzz;
 
+mod compat;
 pub mod job;
 mod journal;
 mod json;
-
+mod notices;
 mod output;
 mod paths;
 mod platform;
@@ -34,10 +35,18 @@ mod run;
 mod scorer;
 mod spelling;
 pub mod study;
+mod sync;
 
+pub use engine::Reason;
 pub use error::{Error, ErrorKind, Mention, OrKind, Result, respell};
+pub use events::{Event, Progress, Question};
 pub use job::Job;
+pub use labelmill_providers::Env;
+pub use labelmill_tables::Source;
+pub use notices::{Level, Notice, with_notices};
 pub use paths::ResultFile;
+pub use run::handle::Plan;
+pub use run::{Canceller, Engine, Environment, Estimate, Finished, Preview, Running, Storage};
 
 #[cfg(not(fuzzing))]
 pub use cli::main;

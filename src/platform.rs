@@ -45,14 +45,6 @@ pub fn with_slashes(path: &Path) -> String {
         .replace(std::path::MAIN_SEPARATOR, "/")
 }
 
-/// Whether the terminal on standard error obeys colour codes. Asking makes Windows' own console do so.
-pub fn obeys_colour_codes() -> bool {
-    #[cfg(windows)]
-    return ::console::Term::stderr().features().colors_supported();
-    #[cfg(unix)]
-    true
-}
-
 /// Hands a local page to the user's browser, without a shell and without waiting.
 pub fn show_in_browser(page: &Path) -> io::Result<()> {
     use std::process::Stdio;
@@ -112,55 +104,6 @@ fn quoted(word: &str, on_windows: bool) -> String {
         )
     } else {
         format!("\"{word}\"")
-    }
-}
-
-/// Ctrl-C, and the system's polite request to end. Listening starts when this is made.
-pub struct Interrupts {
-    #[cfg(unix)]
-    signals: [tokio::signal::unix::Signal; 2],
-    #[cfg(windows)]
-    signals: (
-        tokio::signal::windows::CtrlC,
-        tokio::signal::windows::CtrlBreak,
-    ),
-}
-
-impl Interrupts {
-    #[cfg(unix)]
-    pub fn listen() -> io::Result<Self> {
-        use tokio::signal::unix::{SignalKind, signal};
-        // Once caught, passing a limit on file size is a failed write like a full disk, and no longer fatal.
-        drop(signal(SignalKind::from_raw(
-            rustix::process::Signal::XFSZ.as_raw(),
-        ))?);
-        Ok(Self {
-            signals: [
-                signal(SignalKind::interrupt())?,
-                signal(SignalKind::terminate())?,
-            ],
-        })
-    }
-
-    #[cfg(windows)]
-    pub fn listen() -> io::Result<Self> {
-        Ok(Self {
-            signals: (
-                tokio::signal::windows::ctrl_c()?,
-                tokio::signal::windows::ctrl_break()?,
-            ),
-        })
-    }
-
-    pub async fn next(&mut self) {
-        #[cfg(unix)]
-        let [first, second] = &mut self.signals;
-        #[cfg(windows)]
-        let (first, second) = &mut self.signals;
-        tokio::select! {
-            _ = first.recv() => {}
-            _ = second.recv() => {}
-        }
     }
 }
 

@@ -15,11 +15,16 @@ pub struct Env {
 }
 
 impl Env {
+    /// The process's variables.
+    pub fn of_process() -> Self {
+        std::env::vars_os()
+            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+            .collect()
+    }
+
     /// The process's variables, and those of `dotenv` that the process lacks. The file need not exist.
     pub fn load(dotenv: &Path) -> Result<Self, SetupError> {
-        let mut env: Self = std::env::vars_os()
-            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
-            .collect();
+        let mut env = Self::of_process();
         // Python users often have a virtual environment in a folder of this name.
         if dotenv.exists() && !dotenv.is_dir() {
             let bytes = fs::read(dotenv).map_err(|error| {

@@ -7,6 +7,7 @@ use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context as _, Result, ensure};
@@ -35,7 +36,7 @@ pub struct Harness {
     /// The placeholders that are the same for every task.
     constants: [(&'static str, String); 3],
     secrets: Vec<String>,
-    pacer: Rc<Pacer>,
+    pacer: Arc<Pacer>,
 }
 
 impl Harness {
@@ -121,13 +122,13 @@ impl Harness {
 
     /// The answerer that works in folders under `workspaces`. `has_answered` is true if the run has answers already.
     pub fn answerer(
-        self: &Rc<Self>,
+        self: &Arc<Self>,
         workspaces: PathBuf,
         stop: Stop,
         has_answered: bool,
     ) -> Rc<dyn Answerer> {
         Rc::new(HarnessAnswerer {
-            harness: Rc::clone(self),
+            harness: Arc::clone(self),
             workspaces,
             stop,
             crashed: (!has_answered).then(HashSet::new).into(),
@@ -283,7 +284,7 @@ fn warn_of_unused(job: &Job) {
 
 /// A harness at work on one output.
 struct HarnessAnswerer {
-    harness: Rc<Harness>,
+    harness: Arc<Harness>,
     workspaces: PathBuf,
     stop: Stop,
     /// The slots that have crashed; `None` once anything has been answered.

@@ -1,6 +1,7 @@
 //! `--response_cache`: answers a request that has been answered before, and sends identical ones once.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use dashmap::{DashMap, Entry};
 use labelmill_providers::{Client, Reply};
@@ -15,11 +16,24 @@ type Key = [u8; 32];
 
 pub struct Cached {
     pub inner: Rc<dyn Answerer>,
-    pub client: Rc<Client>,
-    pub prompt: Rc<Prompt>,
+    pub client: Arc<Client>,
+    pub prompt: Arc<Prompt>,
     pub cache: ResponseCache,
     /// The requests under way; each channel closes when its reply is in the cache, or will not be.
     pub in_flight: DashMap<Key, watch::Receiver<()>>,
+}
+
+/// Keeps identical requests waiting until it is dropped.
+struct Turn<'a> {
+    in_flight: &'a DashMap<Key, watch::Receiver<()>>,
+    key: Key,
+    _open: watch::Sender<()>,
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        self.in_flight.remove(&self.key);
+    }
 }
 
 impl Cached {
@@ -30,42 +44,42 @@ impl Cached {
         let key = self.client.prepare(&call.request).hash();
         let request_hash = short_hash(&key);
         if call.replaces || call.rejected.contains(&request_hash) {
-            return self.buy(call, &key).await;
+            return self.buy(call, key).await;
         }
-        loop {
-            // What was usable for another run may not be under this one's label set.
-            if let Some(reply) = self
-                .cache
-                .get(&key)
-                .filter(|reply| self.is_usable(call, reply))
-            {
-                let request_hash = Some(request_hash);
-                return Some(Answer {
-                    request_hash,
-                    cache_hit: true,
-                    ..Answer::immediate(Ok(reply))
-                });
-            }
-            let turn = match self.in_flight.entry(key) {
-                Entry::Occupied(first) => Err(first.get().clone()),
-                Entry::Vacant(free) => {
-                    let (open, watched) = watch::channel(());
-                    free.insert(watched);
-                    Ok(open)
-                }
-            };
-            match turn {
-                Err(mut first) => _ = first.changed().await,
-                Ok(_open) => {
-                    let answer = self.buy(call, &key).await;
-                    self.in_flight.remove(&key);
-                    return answer;
-                }
-            }
+        let _turn = self.take_turn(key).await;
+        // What was usable for another run may not be under this one's label set.
+        let cached = self.cache.get(key).await;
+        match cached.filter(|reply| self.is_usable(call, reply)) {
+            Some(reply) => Some(Answer {
+                request_hash: Some(request_hash),
+                cache_hit: true,
+                ..Answer::immediate(Ok(reply))
+            }),
+            None => self.buy(call, key).await,
         }
     }
 
-    async fn buy(&self, call: &Call, key: &Key) -> Option<Answer> {
+    /// Waits until no identical request is under way.
+    async fn take_turn(&self, key: Key) -> Turn<'_> {
+        loop {
+            let mut first = match self.in_flight.entry(key) {
+                Entry::Occupied(first) => first.get().clone(),
+                Entry::Vacant(free) => {
+                    let (_open, watched) = watch::channel(());
+                    free.insert(watched);
+                    let in_flight = &self.in_flight;
+                    return Turn {
+                        in_flight,
+                        key,
+                        _open,
+                    };
+                }
+            };
+            let _ = first.changed().await;
+        }
+    }
+
+    async fn buy(&self, call: &Call, key: Key) -> Option<Answer> {
         let answer = self.inner.answer(call).await?;
         if let Some(reply) = answer
             .result
@@ -73,7 +87,7 @@ impl Cached {
             .ok()
             .filter(|reply| self.is_usable(call, reply))
         {
-            self.cache.put(key, reply);
+            self.cache.put(key, reply).await;
         }
         Some(answer)
     }

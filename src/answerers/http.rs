@@ -1,6 +1,6 @@
 //! The answerer that sends each call to a provider as one paced request.
 
-use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Instant;
 
 use labelmill_providers::{Client, FaultKind};
@@ -12,8 +12,8 @@ use crate::journal::Stamp;
 use crate::prices::Price;
 
 pub struct Http {
-    pub client: Rc<Client>,
-    pub pacer: Rc<Pacer>,
+    pub client: Arc<Client>,
+    pub pacer: Arc<Pacer>,
     pub price: Option<Price>,
     pub stop: Stop,
 }
@@ -29,7 +29,11 @@ impl Http {
             let request_hash = Some(short_hash(&prepared.hash()));
             let controls = Some(prepared.controls());
             let (sent, started) = (Stamp::now(), Instant::now());
-            let (result, hints) = self.client.send(prepared).await;
+            let limited = prepared.output_limit().map(|_| prepared.clone());
+            let (mut result, hints) = self.client.send(prepared).await;
+            if let (Some(sent), Err(fault)) = (&limited, &mut result) {
+                self.client.blame_limit(sent, fault);
+            }
             let feedback = match &result {
                 Ok(reply) => Feedback::Answered {
                     tokens: reply.usage.total,

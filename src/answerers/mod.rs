@@ -5,13 +5,15 @@ mod budget;
 mod cached;
 mod http;
 mod packer;
+mod projection;
 mod response_cache;
 mod warmup;
 
 pub use self::batch_jobs::{BatchJobs, JobSettings, Ledger};
-pub use self::budget::{Budget, Budgeted};
+pub use self::budget::{Account, Budget, Budgeted};
 pub use self::cached::Cached;
 pub use self::http::Http;
 pub use self::packer::Packer;
+pub use self::projection::{Expected, Projected};
 pub use self::response_cache::ResponseCache;
 pub use self::warmup::Warmup;

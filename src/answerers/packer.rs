@@ -6,6 +6,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use labelmill_providers::{FaultKind, Finish, Reply};
 use sha1::{Digest, Sha1};
@@ -26,7 +27,7 @@ const MAX_CREDIT: i32 = 20;
 
 pub struct Packer {
     pub inner: Rc<dyn Answerer>,
-    pub prompt: Rc<Prompt>,
+    pub prompt: Arc<Prompt>,
     pub store: Rc<Store>,
     pub policy: Policy,
     pub stop: Stop,

@@ -1,13 +1,15 @@
 //! Replies by the hash of their request, in a SQLite file that any number of runs may share.
 
-use std::cell::Cell;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, Once};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use labelmill_providers::{Finish, Reply, TokenLogprob, Usage};
 use rusqlite::{Connection, OptionalExtension};
 use serde::{Deserialize, Serialize};
+
+use crate::sync::{lock, unblock};
 
 /// "LMRC", in the file's header.
 const APPLICATION_ID: i32 = 0x4C4D_5243;
@@ -16,8 +18,8 @@ const BUSY: Duration = Duration::from_secs(5);
 
 pub struct ResponseCache {
     path: PathBuf,
-    database: Connection,
-    has_warned: Cell<bool>,
+    database: Arc<Mutex<Connection>>,
+    warning: Once,
 }
 
 /// Stored data: fields may be added, never changed.
@@ -63,21 +65,19 @@ impl ResponseCache {
         })?;
         Ok(Self {
             path: path.to_owned(),
-            database,
-            has_warned: false.into(),
+            database: Arc::new(database.into()),
+            warning: Once::new(),
         })
     }
 
-    pub fn get(&self, request: &[u8]) -> Option<Reply> {
-        let found = self
-            .database
-            .prepare_cached("SELECT reply FROM replies WHERE request = ?1")
-            .and_then(|mut query| {
-                query
-                    .query_row([request], |row| row.get::<_, String>(0))
-                    .optional()
-            });
-        let stored: Stored = serde_json::from_str(&self.tolerate(found)??).ok()?;
+    pub async fn get(&self, request: [u8; 32]) -> Option<Reply> {
+        let found = self.query(move |database| {
+            let mut query =
+                database.prepare_cached("SELECT reply FROM replies WHERE request = ?1")?;
+            let reply = query.query_row([request], |row| row.get::<_, String>(0));
+            reply.optional()
+        });
+        let stored: Stored = serde_json::from_str(&found.await??).ok()?;
         let (mut reply, [input, output, total]) = (Reply::new(stored.text), stored.tokens);
         (reply.finish, reply.served_model) = (stored.finish, stored.served_model);
         reply.usage = Usage::new(input, output);
@@ -91,7 +91,7 @@ impl ResponseCache {
         Some(reply)
     }
 
-    pub fn put(&self, request: &[u8], reply: &Reply) {
+    pub async fn put(&self, request: [u8; 32], reply: &Reply) {
         let stored = Stored {
             text: reply.text.clone(),
             finish: reply.finish,
@@ -106,21 +106,26 @@ impl ResponseCache {
         let Ok(json) = serde_json::to_string(&stored) else {
             return;
         };
-        let insert = self
-            .database
-            .prepare_cached("INSERT OR REPLACE INTO replies VALUES (?1, ?2)");
-        self.tolerate(insert.and_then(|mut insert| insert.execute((request, json))));
+        let insert = self.query(move |database| {
+            let mut insert =
+                database.prepare_cached("INSERT OR REPLACE INTO replies VALUES (?1, ?2)")?;
+            insert.execute((request, json))
+        });
+        insert.await;
     }
 
     /// The log has every reply, so a cache that fails is no reason to stop.
-    fn tolerate<T>(&self, result: rusqlite::Result<T>) -> Option<T> {
-        if let Err(error) = &result
-            && !self.has_warned.replace(true)
-        {
-            tracing::warn!(
-                "the response cache {} fails ({error}); the run goes on",
-                self.path.display()
-            );
+    async fn query<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Option<T> {
+        let database = Arc::clone(&self.database);
+        let result = unblock(move || query(&lock(&database))).await;
+        if let Err(error) = &result {
+            self.warning.call_once(|| {
+                let path = self.path.display();
+                tracing::warn!("the response cache {path} fails ({error}); the run goes on");
+            });
         }
         result.ok()
     }

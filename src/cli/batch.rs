@@ -7,7 +7,9 @@ use anyhow::Result;
 use clap::Args;
 
 use super::configs::{self, Overrides};
-use super::run::{EXAMPLES, MORE_HELP, RunFlags, exit_code};
+use super::run::{EXAMPLES, MORE_HELP, RunFlags, piped_input};
+use crate::commands::save_piped_table;
+use crate::report::Format;
 
 #[derive(Args)]
 #[command(after_help = MORE_HELP, after_long_help = EXAMPLES)]
@@ -22,16 +24,21 @@ pub struct Batch {
     overrides: Overrides,
     #[command(flatten)]
     flags: RunFlags,
+    /// The form of each result on standard output
+    #[arg(long, value_parser = super::flags::one_of::<Format>(), hide_short_help = true)]
+    format: Option<Format>,
 }
 
 impl Batch {
     pub fn run(self) -> Result<ExitCode> {
+        let mut given = self.flags.given;
+        let _scratch = save_piped_table(&mut given, piped_input)?;
         configs::run(
             &self.configs,
             &self.overrides,
-            &self.flags.given,
+            &given,
             self.parallel,
+            self.format,
         )
-        .map(exit_code)
     }
 }

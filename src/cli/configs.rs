@@ -1,18 +1,18 @@
 //! Configs on the command line: `-o`, running them, and `labelmill validate`.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
-use std::rc::Rc;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use clap::Args;
-use tracing::Level;
 
-use crate::experiment::{self, Override};
+use super::console;
+use super::terminal::{Terminal, exit_code};
+use crate::Level;
+use crate::commands::{Configs, Override};
 use crate::job::Settings;
-use crate::paths::expand_home;
-use crate::run::{self, Context, Ending};
+use crate::report::Format;
 
 #[derive(Args)]
 pub struct Overrides {
@@ -32,52 +32,30 @@ pub struct Validate {
 
 impl Validate {
     pub fn run(self) -> Result<ExitCode> {
-        crate::console::start(Level::WARN);
-        let context = Context::new()?;
-        for path in &self.configs {
-            let overrides = &self.overrides.overrides;
-            for experiment in experiment::load(
-                &expand_home(path),
-                overrides,
-                &Settings::default(),
-                &context.env,
-            )? {
-                run::block_on(run::validate(&experiment, &context))
-                    .with_context(|| path.display().to_string())?;
-            }
-        }
+        console::set_level(Level::WARN);
+        let engine = &Terminal::new(None)?.engine;
+        let (overrides, flags) = (&self.overrides.overrides, Settings::default());
+        Configs::load(engine, &self.configs, overrides, &flags).validate(engine)?;
         writeln!(std::io::stdout(), "Config is valid.")?;
         Ok(ExitCode::SUCCESS)
     }
 }
 
 pub fn run(
-    paths: &[impl AsRef<Path>],
+    paths: &[PathBuf],
     overrides: &Overrides,
     flags: &Settings,
     parallel: bool,
-) -> Result<Ending> {
+    format: Option<Format>,
+) -> Result<ExitCode> {
     if flags.has("quiet") {
-        crate::console::start(Level::WARN);
+        console::set_level(Level::WARN);
     }
-    let context = Context::new()?;
-    let load = |path| {
-        experiment::load(
-            &expand_home(path),
-            &overrides.overrides,
-            flags,
-            &context.env,
-        )
-    };
-    let configs: Vec<_> = paths.iter().map(AsRef::as_ref).map(load).collect();
-    if let Some(level) = configs
-        .iter()
-        .flatten()
-        .flatten()
-        .map(|run| run.spec.notice_level())
-        .max()
-    {
-        crate::console::start(level);
+    let terminal = Terminal::new(format)?;
+    let configs = Configs::load(&terminal.engine, paths, &overrides.overrides, flags);
+    if let Some(level) = configs.notice_level() {
+        console::set_level(level);
     }
-    run::block_on(run::run_configs(configs, parallel, Rc::new(context)))
+    let ending = configs.run(&terminal.engine, parallel, &terminal)?;
+    Ok(exit_code(ending))
 }

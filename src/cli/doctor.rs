@@ -49,7 +49,7 @@ fn for_check(arg: Arg) -> Arg {
 impl Doctor {
     pub fn run(self) -> Result<ExitCode> {
         let connection = self.connection.given.resolve()?.connection;
-        let env = Env::load(Path::new(".env"))?.with_login(crate::console::login());
+        let env = super::console::variables()?;
         let mut findings = Findings::default();
         findings.system();
         findings.providers(&connection, &env)?;

@@ -6,6 +6,7 @@ mod bundle;
 mod compare;
 mod completions;
 mod configs;
+mod console;
 mod dashboard;
 mod destination;
 mod doctor;
@@ -21,6 +22,8 @@ mod review;
 mod run;
 mod spelling;
 mod status;
+mod system;
+mod terminal;
 mod validator;
 
 use std::ffi::OsString;
@@ -185,11 +188,16 @@ fn one_screen(command: clap::Command) -> clap::Command {
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
-    crate::console::start(Level::INFO);
-    let result = parse(std::env::args_os().collect())
-        .map_err(Into::into)
-        .and_then(|cli| cli.command.run());
-    result.unwrap_or_else(fail)
+    crate::with_notices(Level::DEBUG, console::show_notice, || {
+        let parsed = parse(std::env::args_os().collect());
+        let result = parsed.map_err(Into::into).and_then(|cli| cli.command.run());
+        result.unwrap_or_else(fail)
+    })
+}
+
+fn typed_words() -> Vec<String> {
+    let words = std::env::args_os();
+    words.map(|word| word.to_string_lossy().into()).collect()
 }
 
 /// Shows an error, and gives its exit code. A closed pipe means that the reader has seen enough.
@@ -207,10 +215,13 @@ fn fail(error: anyhow::Error) -> ExitCode {
         return ExitCode::from(2);
     }
     tracing::error!("{error}");
+    if error.kind() == crate::ErrorKind::Cancelled {
+        return ExitCode::from(130);
+    }
     ExitCode::FAILURE
 }
 
 fn usage_error(error: &crate::Error) -> clap::Error {
-    let message = format!("{}\n", crate::console::printable(&error.to_string()));
+    let message = format!("{}\n", crate::figures::printable(&error.to_string()));
     clap::Error::raw(clap::error::ErrorKind::ValueValidation, message)
 }

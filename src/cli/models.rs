@@ -1,6 +1,5 @@
 //! `labelmill models`: the providers that are ready here, or the models of one.
 
-use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
@@ -31,7 +30,7 @@ pub struct Models {
 impl Models {
     pub fn run(self) -> Result<ExitCode> {
         let connection = self.connection.given.resolve()?.connection;
-        let env = Env::load(Path::new(".env"))?.with_login(crate::console::login());
+        let env = super::console::variables()?;
         let document = if connection.is_baseline() {
             providers(&labelmill_providers::providers(
                 connection.providers.as_deref(),

@@ -9,10 +9,11 @@ use clap::{Arg, Args};
 use super::destination::Destination;
 use super::flags::{Flags, Offer};
 use super::reading::Reading;
-use super::run::exit_code;
+use super::terminal::{Terminal, exit_code};
+use crate::commands::{self, Frontend};
 use crate::job::{Mark, OptionInfo};
 use crate::report::{Format, run_report};
-use crate::run::{self, Context};
+use crate::run;
 
 const EXAMPLES: &str = "Examples:
   labelmill regrade results/trial.csv --scorer math_verify
@@ -65,7 +66,10 @@ impl Regrade {
         ] {
             path.iter().for_each(|path| given.set(name, path));
         }
-        let finished = run::block_on(run::regrade(source, &given, &Context::new()?))?;
+        let terminal = Terminal::new(None)?;
+        terminal.starting();
+        let running = run::regrade(source, &given, &terminal.engine)?;
+        let finished = commands::follow(running, &terminal)?;
         if let Some(metrics) = &finished.metrics {
             Destination {
                 format: self.format,
@@ -73,9 +77,9 @@ impl Regrade {
             }
             .write("regrade", &run_report(metrics.clone()))?;
         }
-        let typed = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
-        let again: Vec<_> = typed.filter(|word| word != "--overwrite").collect();
-        let ending = run::conclude(&finished, &again)?;
+        let mut again = super::typed_words();
+        again.retain(|word| word != "--overwrite");
+        let ending = commands::conclude(&finished, &again)?;
         if given.has("strict_report") && finished.stopped.is_none() {
             run::check_strictly(finished.metrics.as_ref())?;
         }

@@ -1,15 +1,18 @@
 //! `labelmill run`, which is also what `labelmill` with flags alone means.
 
+use std::io::{IsTerminal, StdinLock};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
-use super::configs;
-use super::flags::{Flags, Offer};
-use crate::catalogue;
+use super::flags::{Flags, Offer, one_of};
+use super::terminal::{Terminal, exit_code};
+use super::{configs, console};
+use crate::commands::{self, Ending, Frontend};
 use crate::job::{Mark, OptionInfo, usage};
-use crate::run::{self, Context, Ending};
+use crate::report::Format;
+use crate::{catalogue, run};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -51,48 +54,54 @@ pub struct Run {
     overrides: configs::Overrides,
     #[command(flatten)]
     flags: RunFlags,
+    /// The form of the result on standard output
+    #[arg(long, value_parser = one_of::<Format>(), hide_short_help = true)]
+    format: Option<Format>,
 }
 
 impl Run {
     pub fn run(self) -> Result<ExitCode> {
-        let given = self.flags.given;
-        if let Some(config) = &self.config {
-            return configs::run(&[config], &self.overrides, &given, false).map(exit_code);
+        let mut given = self.flags.given;
+        let _scratch = commands::save_piped_table(&mut given, piped_input)?;
+        if let Some(config) = self.config {
+            return configs::run(&[config], &self.overrides, &given, false, self.format);
         }
         ensure!(
             self.overrides.overrides.is_empty(),
             usage("-o sets a key of a config: labelmill run CONFIG.yaml -o KEY=VALUE")
         );
-        let mut spec = run::recall(&given)?;
-        let _scratch = run::save_piped_table(&mut spec)?;
-        crate::console::start(spec.notice_level());
-        given.warn_of_idle(&spec);
-        let tools = &spec.tools;
+        let job = commands::recall(&given)?;
+        console::set_level(job.notice_level());
+        given.warn_of_idle(&job);
+        let (tools, terminal) = (&job.tools, Terminal::new(self.format)?);
+        let (engine, mut ending) = (&terminal.engine, Ending::Done);
         if let Some(log) = &tools.summarize_log_errors {
-            run::summarize_errors(log, tools.summarize_log_errors_top)?;
-        } else if spec.orders.metrics_only {
-            run::score_again(&spec, &given)?;
+            commands::summarize_errors(log, tools.summarize_log_errors_top)?;
+        } else if job.orders.metrics_only {
+            for finished in run::score_again(&job, &given)? {
+                terminal.finished(&job, &finished);
+            }
         } else if tools.update_models {
-            let (settings, env) = (spec.provider_settings(), Context::new()?.env);
             run::block_on(catalogue::update(
                 &tools.models_output,
                 &tools.models_providers,
-                &settings,
-                &env,
+                &job.provider_settings(),
+                engine.variables(),
             ))?;
         } else if tools.timeout_probe {
-            return run::block_on(run::probe(&spec, &Context::new()?)).map(exit_code);
+            ending = commands::probe(engine, &job, &terminal)?;
         } else {
-            return run::block_on(run::execute(&spec, &Context::new()?)).map(exit_code);
+            ending = commands::label(engine, &job, &terminal)?;
         }
-        Ok(ExitCode::SUCCESS)
+        Ok(exit_code(ending))
     }
 }
 
-pub fn exit_code(ending: Ending) -> ExitCode {
-    ExitCode::from(if ending == Ending::Interrupted {
-        130
-    } else {
-        0
-    })
+pub fn piped_input() -> crate::Result<StdinLock<'static>> {
+    let stdin = std::io::stdin();
+    if stdin.is_terminal() {
+        let message = "`-` stands for standard input, but nothing is piped in";
+        return Err(crate::ErrorKind::Input.error(message));
+    }
+    Ok(stdin.lock())
 }

@@ -9,7 +9,6 @@ mod layout;
 mod leading;
 mod problems;
 mod scan;
-mod stdin;
 mod template;
 #[cfg(test)]
 mod tests;
@@ -27,5 +26,4 @@ pub use labelmill_tables::{
 pub use layout::{ColumnChoice, Layout};
 pub use problems::Problems;
 pub use scan::{Dataset, DatasetOptions, MAX_GROUPS, too_many_groups};
-pub use stdin::save_stdin;
 pub use write::{save_workbook, write_delimited, write_table, write_table_with};

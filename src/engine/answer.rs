@@ -47,6 +47,8 @@ pub struct Call {
     pub rejected: Vec<u64>,
     /// The rows of a request that holds several.
     pub members: Vec<Rc<Example>>,
+    /// The dollars that a budget has set aside for it.
+    pub reserved_usd: f64,
 }
 
 impl Call {
@@ -63,6 +65,7 @@ impl Call {
             replaces: false,
             rejected: Vec::new(),
             members: Vec::new(),
+            reserved_usd: 0.0,
         }
     }
 }
@@ -80,6 +83,8 @@ pub struct Answer {
     pub place: Option<Box<dyn Any>>,
     /// Dollars for the tokens that a fault was billed.
     pub fault_cost: Option<f64>,
+    /// Dollars that count against a budget, though nobody knows whether they were billed.
+    pub assumed_cost: Option<f64>,
     /// Set if the request held several rows. It is then in the log already.
     pub share: Option<Share>,
 }
@@ -113,6 +118,7 @@ impl Answer {
             cache_hit: false,
             place: None,
             fault_cost: None,
+            assumed_cost: None,
             share: None,
         }
     }

@@ -45,6 +45,7 @@ pub fn describe(
             shared_prefix_tokens_estimate: prompt.shared_tokens(),
             variable_tokens_estimate: estimate_tokens(&call.request.row),
         },
+        assumed_cost_usd: answer.assumed_cost,
         request_hash: answer.request_hash.map(Hex),
         request_controls: answer.controls.clone(),
         request: policy.full_log.then(|| messages(&call.request)).flatten(),

@@ -14,6 +14,7 @@ mod stop;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -40,10 +41,10 @@ const MOST_CHECKING: usize = 16;
 
 /// Everything that the slots of a pass share.
 pub struct Pass {
-    pub prompt: Rc<Prompt>,
+    pub prompt: Arc<Prompt>,
     pub answerer: Rc<dyn Answerer>,
     pub checker: Option<Rc<dyn Checker>>,
-    pub grader: Option<Rc<Grader>>,
+    pub grader: Option<Arc<Grader>>,
     pub store: Rc<Store>,
     pub policy: Policy,
     pub stop: Stop,

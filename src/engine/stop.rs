@@ -3,36 +3,62 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
 
-/// Why a run ends before its work does.
+/// Why a run ended before its work was done. Every answer so far is kept.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Reason {
-    /// A limit that the user set. `raise` holds the flags that would let the run go on.
-    Limit { message: String, raise: Vec<String> },
-    /// Ctrl-C, or a request to cancel.
+    /// It reached a limit that the user set.
+    Limit {
+        /// Which limit.
+        message: String,
+        /// The flags that would let the run go on.
+        raise: Vec<String>,
+    },
+    /// The projected cost was not approved.
+    CostNotApproved(String),
+    /// It was cancelled.
     Interrupted,
-    /// Something is wrong that only the user can mend.
+    /// Something is wrong that only the user can put right.
     Halted(String),
+}
+
+impl Reason {
+    /// The `reason` of the log's `stop` record.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Limit { .. } => "limit",
+            Self::Interrupted => "interrupted",
+            Self::CostNotApproved(_) | Self::Halted(_) => "halted",
+        }
+    }
+
+    fn gravity(&self) -> u8 {
+        match self {
+            Self::Limit { .. } => 0,
+            Self::CostNotApproved(_) => 1,
+            Self::Interrupted => 2,
+            Self::Halted(_) => 3,
+        }
+    }
 }
 
 /// Shared by everything that works for one run.
 #[derive(Clone, Default)]
-pub struct Stop(Rc<(RefCell<Option<Reason>>, Notify)>);
+pub struct Stop {
+    reason: Rc<RefCell<Option<Reason>>>,
+    token: CancellationToken,
+}
 
 impl Stop {
     /// The first reason stands, unless a graver one follows.
     pub fn order(&self, reason: Reason) {
-        let gravity = |reason: &Reason| match reason {
-            Reason::Limit { .. } => 0,
-            Reason::Interrupted => 1,
-            Reason::Halted(_) => 2,
-        };
-        let mut first = self.0.0.borrow_mut();
-        if first.as_ref().map(gravity) < Some(gravity(&reason)) {
+        let mut first = self.reason.borrow_mut();
+        if first.as_ref().map(Reason::gravity) < Some(reason.gravity()) {
             *first = Some(reason);
         }
-        self.0.1.notify_waiters();
+        self.token.cancel();
     }
 
     pub fn halt(&self, message: impl Into<String>) {
@@ -45,17 +71,15 @@ impl Stop {
     }
 
     pub fn reason(&self) -> Option<Reason> {
-        self.0.0.borrow().clone()
+        self.reason.borrow().clone()
     }
 
     pub fn is_ordered(&self) -> bool {
-        self.0.0.borrow().is_some()
+        self.reason.borrow().is_some()
     }
 
     pub async fn ordered(&self) {
-        if !self.is_ordered() {
-            self.0.1.notified().await;
-        }
+        self.token.cancelled().await;
     }
 
     /// What `work` gives, or `None` if the order comes before it is done.

@@ -131,6 +131,7 @@ pub fn read(config: Node, suffix: &str, source: &Source) -> Result<Experiment> {
         }
     }
     Ok(Experiment {
+        file: source.file.to_owned(),
         series,
         run_id,
         is_named: given_id.is_some(),

@@ -20,6 +20,8 @@ use crate::job::{Job, Settings};
 /// One run of a config.
 #[derive(Clone, Debug)]
 pub struct Experiment {
+    /// The config.
+    pub file: std::path::PathBuf,
     /// The config's `run_id`, which the runs of a matrix share.
     pub series: String,
     pub run_id: String,

@@ -10,7 +10,7 @@ use super::{Job, values};
 options! {
     /// The budget, prices and caches.
     pub struct Spending ("Cost and caches") {
-        /// Stop before spending more than this many dollars, earlier parts of the run included
+        /// The most dollars that the command may spend, earlier parts of its runs included
         #[option(value("USD"), at_least(0), marks(&[Essential, NotForHarness, ForRegrade]))]
         pub max_cost: Option<f64>,
         /// The dollars that you pay for a million tokens
@@ -23,8 +23,8 @@ options! {
         /// A table of prices: our TOML, LiteLLM's JSON or dhAIBench's config_prices.js
         #[option(value("FILE"), marks(&[ForRegrade]))]
         pub prices: Option<PathBuf>,
-        /// Do not ask before a run that may cost over 10 dollars
-        #[option(short('y'), marks(&[NotStored]))]
+        /// With no --max_cost, accept any cost without a question
+        #[option(short('y'), marks(&[NotStored, ForRegrade]))]
         pub yes: bool,
         /// Send the rows as OpenAI's or Anthropic's batch jobs: half the price, answered within a day
         #[option(

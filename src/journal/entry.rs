@@ -221,6 +221,9 @@ pub struct Attempt {
     pub duration_seconds: Option<f64>,
     pub prompt_padding: Padding,
     pub prompt_estimate: PromptEstimate,
+    /// What a budget counts for a request whose cost never came, as after a timeout.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub assumed_cost_usd: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request_hash: Option<Hex>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -31,6 +31,9 @@ pub struct Totals {
     model: String,
     /// Replies that came with neither a cost nor a count of tokens.
     unmetered: u64,
+    /// The sum of the attempts' `assumed_cost_usd`, and how many of them were replies.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    assumed: Option<(f64, u64)>,
     /// The fingerprint of each configuration, latest last, and whether it was ever answered.
     pub configurations: Vec<(String, bool)>,
     /// The same for the judge, if one was asked.
@@ -128,6 +131,11 @@ impl Totals {
         if let Some(controls) = &attempt.request_controls {
             self.controls.add(id, controls);
         }
+        if let Some(usd) = attempt.assumed_cost_usd {
+            let (sum, replies) = self.assumed.get_or_insert_default();
+            *sum += usd;
+            *replies += u64::from(attempt.response.is_some());
+        }
         let Some(response) = &attempt.response else {
             return;
         };
@@ -188,13 +196,19 @@ impl Totals {
             .map(prices::rounded)
     }
 
-    /// The dollars that are known to have been spent, a judge's included.
-    pub fn all_known_cost(&self) -> f64 {
-        self.cost_usd.unwrap_or(0.0)
-            + self
-                .judge
-                .as_ref()
-                .map_or(0.0, |judge| judge.all_known_cost())
+    /// The dollars that count against a budget, a judge's included.
+    pub fn budgeted_cost(&self) -> f64 {
+        let own = self.cost_usd.unwrap_or(0.0) + self.assumed.map_or(0.0, |(usd, _)| usd);
+        own + self
+            .judge
+            .as_ref()
+            .map_or(0.0, |judge| judge.budgeted_cost())
+    }
+
+    /// How many billed requests [`Self::budgeted_cost`] leaves out.
+    pub fn unbudgeted(&self) -> u64 {
+        let assumed = self.assumed.map_or(0, |(_, replies)| replies);
+        self.without_cost().saturating_sub(assumed)
     }
 
     /// Of the requests that have tokens and a cost.

@@ -103,7 +103,6 @@ impl Store {
     }
 
     /// As [`Self::open`], for a new run that touches no file and needs no lock.
-    #[cfg_attr(not(test), allow(dead_code))]
     pub fn in_memory(dataset: &Dataset, options: Options) -> (Self, ExistingRows) {
         let existing = ExistingRows::none(dataset, options.samples);
         let sink = Box::new(MemorySink::new(dataset, &options));

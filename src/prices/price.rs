@@ -158,7 +158,6 @@ impl Price {
 
     /// The most that one request can cost: all its input is written to a cache, its output reaches the
     /// limit, and a cheaper tier that was asked for is refused.
-    #[cfg_attr(not(test), allow(dead_code))]
     pub fn max_cost(&self, input_tokens: u64, output_limit: u64) -> f64 {
         let at_most = |price: Self| {
             let price = price.at_length(input_tokens);

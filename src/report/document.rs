@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use comfy_table::CellAlignment;
 use serde_json::Value;
 
-use crate::console::printable;
 use crate::dataset::{CellWriter, Form};
+use crate::figures::printable;
 use crate::figures::shortened;
 
 /// On a terminal, longer cells are cut so that one essay of a label cannot wreck a table.

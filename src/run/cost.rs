@@ -1,29 +1,30 @@
 //! A run's money: what it is likely to cost, whether the user agrees, and what must be wound up at its end.
 
 use std::cell::RefCell;
-use std::io::{IsTerminal, Write};
+use std::path::Path;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use labelmill_providers::Endpoint;
 use serde_json::{Map, Value};
 use tracing::warn;
 
+use super::estimate::Tokens;
 use super::gemini::GeminiCache;
-use super::preview::{self, Estimate};
-use super::{Context, Model, Plan};
-use crate::answerers::{Budget, Ledger};
+use super::{Engine, Estimate, Link, Model, Plan};
+use crate::answerers::{Account, Budget, Ledger};
 use crate::engine::Stop;
+use crate::error::ErrorKind;
 use crate::figures::{counted, dollars};
 use crate::job::{Job, usage};
+use crate::journal::History;
 use crate::output::Store;
+use crate::paths::Artifacts;
 use crate::prices::{self, Price, Prices};
-use crate::record::TaskKind;
 
-/// On a terminal, a run with no budget asks before it spends more dollars than this.
-const ASK_ABOVE: f64 = 10.0;
-/// The note that holds what the command had spent on other inputs before this one.
-const SPENT_BEFORE: &str = "spent_on_earlier_inputs";
+/// The note that holds what the command's other runs had spent. A resume of this one alone counts it.
+const SPENT_BY_OTHERS: &str = "spent_on_earlier_inputs";
 
 /// What a model's price is looked up by.
 pub struct Pricing {
@@ -76,137 +77,100 @@ pub fn check_provider(spec: &Job, endpoint: &Endpoint) -> Result<()> {
     Ok(())
 }
 
-/// Refuses a budget that could not be kept, and asks before a dear run that has none.
-pub fn approve(plans: &[Plan], model: &Model, context: &Context) -> Result<()> {
-    let Some(Plan { spec, dataset, .. }) = plans.first() else {
-        return Ok(());
-    };
-    if spec.spending.prompt_batch_size > 1 && dataset.kind() == TaskKind::Problem {
-        bail!(usage(
-            "problems are asked one at a time: drop --prompt_batch_size"
-        ));
+/// Refuses a budget that could not be kept. For a paid run that has none, gives the estimate to approve.
+pub fn check(plan: &Plan, model: &Model, account: &Account) -> Result<Option<Estimate>> {
+    let job = &plan.spec;
+    if job.orders.dry_run {
+        return Ok(None);
     }
-    if spec.spending.max_cost.is_some() {
-        let Some(name) = model.unpriced().map(|model| model.spec.connection.model()) else {
-            return Ok(());
-        };
-        let flag = match name {
-            _ if model
-                .tiers()
-                .all(|tier| tier.endpoint().is_none() || tier.price().is_some()) =>
-            {
-                "--judge_price IN,OUT in dollars for a million tokens, or "
-            }
-            _ if name == spec.connection.model() => {
-                "--price IN,OUT in dollars for a million tokens, or "
-            }
-            _ => "--escalate_price IN,OUT in dollars for a million tokens, or ",
-        };
-        bail!(usage(format!(
-            "--max_cost needs a price, and none is known for {name}. Give {flag}--prices FILE"
-        )));
+    if job.spending.max_cost.is_some() {
+        return require_prices(model).map(|()| None);
     }
-    let is_attended = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
-    let is_paid = |model: &&Model| model.endpoint().is_some() && is_attended && !spec.spending.yes;
-    let (mut rows, mut usd) = (0, 0.0);
-    let asked = model.tiers().chain(model.judge.as_deref()).filter(is_paid);
-    for (one, (price, _)) in asked.filter_map(|one| Some((one, one.price()?))) {
-        let is_judge = model
-            .judge
-            .as_deref()
-            .is_some_and(|judge| std::ptr::eq(judge, one));
-        rows = 0;
-        for plan in plans {
-            let (_, due) = preview::due(plan)?;
-            let tokens = if is_judge {
-                Estimate::of_judge(plan, due)
-            } else {
-                Estimate::new(plan, one, due)?
-            };
-            (rows, usd) = (rows + due, usd + tokens.cost(price));
+    let is_paid = |model: &Model| model.price().is_some_and(|(price, _)| price != Price::FREE);
+    if job.spending.yes || !model.tiers().chain(model.judge.as_deref()).any(is_paid) {
+        return Ok(None);
+    }
+    let estimate = Estimate::of_run(plan, model)?;
+    account.add_estimate(estimate.usd.unwrap_or(0.0));
+    Ok(Some(estimate))
+}
+
+fn require_prices(model: &Model) -> Result<()> {
+    let flags = [
+        (Some(model), "--price"),
+        (model.stronger.as_deref(), "--escalate_price"),
+        (model.judge.as_deref(), "--judge_price"),
+    ];
+    for (model, flag) in flags {
+        if let Some(model) = model.filter(|one| one.endpoint().is_some() && one.price().is_none()) {
+            bail!(usage(format!(
+                "--max_cost needs a price, and none is known for {}. Give {flag} IN,OUT in dollars for a \
+                 million tokens, or --prices FILE",
+                model.spec.connection.model()
+            )));
         }
     }
-    // A matrix of cheap runs can be dear.
-    let earlier = context.unasked.get();
-    if usd == 0.0 || earlier + usd <= ASK_ABOVE {
-        context.unasked.set(earlier + usd);
-        return Ok(());
-    }
-    let on_top = match earlier > 0.0 {
-        true => format!(
-            " on top of {} for the runs before",
-            dollars(&earlier.into())
-        ),
-        false => String::new(),
-    };
-    let (rows, usd, mut answer) = (
-        counted(rows as u64, "row"),
-        dollars(&usd.into()),
-        String::new(),
-    );
-    write!(
-        std::io::stderr(),
-        "{rows} may cost about {usd}{on_top}, before any reasoning or retry. Go on? [y/N] "
-    )?;
-    std::io::stdin().read_line(&mut answer)?;
-    ensure!(
-        matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"),
-        "nothing was sent. --max_cost USD sets a budget, --sample N tries a few rows, and --yes skips the question"
-    );
-    context.unasked.set(0.0);
     Ok(())
 }
 
-/// The likely cost of some of a plan's slots, as a phrase.
-pub fn forecast(plan: &Plan, model: &Model, slots: usize) -> Result<String> {
-    let mut text = forecast_alone(model, "--price", || Estimate::new(plan, model, slots))?;
-    if let Some(stronger) = &model.stronger {
-        text += "; then, if every row were escalated, ";
-        text += &forecast_alone(stronger, "--escalate_price", || {
-            Estimate::new(plan, stronger, slots)
-        })?;
+/// Asks the client, if this run and the others of its command are expensive.
+pub async fn approve(estimate: &Estimate, link: &Link) -> Result<()> {
+    let Some(total) = link.account.unapproved_estimate() else {
+        return Ok(());
+    };
+    let own = estimate.usd.unwrap_or(0.0);
+    let mut message = format!(
+        "{} may cost about {}",
+        counted(estimate.rows as u64, "row"),
+        dollars(&own.into())
+    );
+    if total - own >= 0.005 {
+        let others = dollars(&(total - own).into());
+        message += &format!(" on top of {others} for the other runs");
     }
-    if let Some(judge) = &model.judge {
-        text += "; for the judge, ";
-        text += &forecast_alone(judge, "--judge_price", || {
-            Ok(Estimate::of_judge(plan, slots))
-        })?;
+    message += ", before any reasoning or retry";
+    let answer = link.reporter.ask(message.clone(), total, false);
+    match link.cancel.run_until_cancelled(answer).await {
+        Some(true) => link.account.approve_estimate(total),
+        Some(false) => bail!(ErrorKind::CostNotApproved.error(format!(
+            "{message}, so nothing was sent. --max_cost USD sets a budget, --sample N tries a few rows, \
+             and --yes skips the question"
+        ))),
+        None => bail!(ErrorKind::Cancelled.error("interrupted; nothing was sent")),
     }
-    Ok(text)
+    Ok(())
 }
 
-/// `flag` is the one that gives this model's price.
-fn forecast_alone(
-    model: &Model,
-    flag: &str,
-    tokens: impl Fn() -> Result<Estimate>,
-) -> Result<String> {
-    Ok(match model.price() {
-        None if model.harness.is_some() => "known only if the harness reports it".to_owned(),
-        None => format!("unknown ({flag} IN,OUT gives the dollars for a million tokens)"),
-        Some((Price::FREE, _)) => "nothing".to_owned(),
-        Some((price, source)) => format!(
-            "about {}, at ${} in and ${} out for a million tokens ({})",
-            dollars(&tokens()?.cost(price).into()),
-            prices::rounded(price.input),
-            prices::rounded(price.output),
-            if source == "--price" { flag } else { &source },
-        ),
-    })
+/// Counts what a run that will go on has spent so far, before any run of the engine's group can spend it again.
+pub fn count_earlier(engine: &Engine, job: &Job, log: &Path) {
+    let goes_on = job.spending.max_cost.is_some() && !job.orders.overwrite;
+    // A log that cannot be read fails its own run.
+    if let Some(account) = engine.account.as_ref().filter(|_| goes_on)
+        && let Ok(history) = History::read(log)
+    {
+        account.count_earlier(log, history.totals.budgeted_cost());
+    }
 }
 
 /// What a session may spend, and what it has open at a provider.
-pub struct Purse {
+pub struct Spending {
     pub budget: Option<Rc<Budget>>,
     pub gemini: RefCell<Vec<GeminiCache>>,
+    fingerprint: String,
 }
 
-impl Purse {
+impl Spending {
     /// Prices the log's earlier attempts, and counts them against the budget.
-    pub fn open(plan: &Plan, model: &Model, store: &Store) -> Result<Self> {
-        model
-            .price()
-            .inspect(|(price, _)| store.price_earlier(*price));
+    pub fn open(
+        plan: &Plan,
+        files: Option<&Artifacts>,
+        model: &Model,
+        store: &Store,
+        account: &Arc<Account>,
+    ) -> Result<Self> {
+        if let Some((price, _)) = model.price() {
+            store.price_earlier(price);
+        }
         let jobs = Ledger::named(|note| store.noted(note));
         if !jobs.is_empty() && !model.tiers().any(|model| model.spec.spending.batch_api) {
             warn!(
@@ -214,44 +178,44 @@ impl Purse {
                 jobs.join(", ")
             );
         }
-        let budget = plan.spec.spending.max_cost.map(Budget::new);
-        if let Some(budget) = &budget {
-            if plan.spent_before.get() > 0.0 {
-                store.note(SPENT_BEFORE, plan.spent_before.get().into())?;
-            }
-            let before = store
-                .noted(SPENT_BEFORE)
-                .and_then(|usd| usd.as_f64())
-                .unwrap_or(0.0);
-            let (totals, mut each) = (store.totals(), 0.0);
-            if let Some((price, _)) = model
-                .tiers()
-                .filter_map(Model::price)
-                .last()
-                .filter(|_| totals.without_cost() > 0)
-            {
-                each = totals.mean_cost().map_or_else(
-                    || Estimate::new(plan, model, 1).map(|one| one.cost(price)),
-                    Ok,
-                )?;
-                let requests = counted(totals.without_cost(), "earlier request");
-                warn!(
-                    "the cost of {requests} is unknown; the budget counts {} each",
-                    dollars(&each.into())
-                );
-            }
-            budget
-                .spent
-                .set(before + totals.all_known_cost() + each * totals.without_cost() as f64);
-        }
-        Ok(Self {
-            budget,
+        let mut spending = Self {
+            budget: None,
             gemini: RefCell::default(),
-        })
+            fingerprint: plan.configuration().fingerprint(),
+        };
+        let Some(max_cost) = plan.spec.spending.max_cost else {
+            return Ok(spending);
+        };
+        let earlier = spent_earlier(plan, model, store)?;
+        if let Some(files) = files {
+            account.count_earlier(&files.log, earlier);
+        }
+        let budget = Budget::new(Arc::clone(account), max_cost, earlier);
+        let noted = store.noted(SPENT_BY_OTHERS).and_then(|usd| usd.as_f64());
+        account.charge((noted.unwrap_or(0.0) - budget.spent_by_others()).max(0.0));
+        spending.budget = Some(budget.into());
+        spending.note_others(store)?;
+        Ok(spending)
     }
 
-    /// Deletes the Gemini caches, and says which batch jobs are left. Gives the dollars spent under the budget.
-    pub async fn close(&self, store: &Store, stop: &Stop, is_whole: bool) -> f64 {
+    fn note_others(&self, store: &Store) -> Result<()> {
+        match self.budget.as_ref().map(|budget| budget.spent_by_others()) {
+            Some(usd) if usd > 1e-9 => store.note(SPENT_BY_OTHERS, usd.into()),
+            _ => Ok(()),
+        }
+    }
+
+    /// The record of one model's batch jobs.
+    pub fn ledger(&self, model: &Model, store: &Rc<Store>) -> Ledger {
+        Ledger {
+            store: Rc::clone(store),
+            owner: format!("{} {}", model.spec.connection.model(), self.fingerprint),
+        }
+    }
+
+    /// Deletes the Gemini caches and the batch jobs that are done with, and says which jobs are left.
+    pub async fn close(&self, model: &Model, store: &Rc<Store>, stop: &Stop, is_whole: bool) {
+        stop.check(self.note_others(store));
         for cache in self.gemini.take() {
             stop.check(cache.release(store).await);
         }
@@ -265,8 +229,30 @@ impl Purse {
                 jobs.join(", ")
             );
         }
-        self.budget
-            .as_ref()
-            .map_or(0.0, |budget| budget.spent.get())
+        for tier in model.tiers() {
+            if let Some(client) = tier.client() {
+                stop.check(self.ledger(tier, store).delete_finished(&client).await);
+            }
+        }
     }
+}
+
+/// The dollars of the log's attempts, and those set aside for its open batch jobs.
+fn spent_earlier(plan: &Plan, model: &Model, store: &Store) -> Result<f64> {
+    let totals = store.totals();
+    let known = totals.budgeted_cost() + Ledger::reserved(store, &Ledger::all(store));
+    let price = model.tiers().filter_map(Model::price).last();
+    let Some((price, _)) = price.filter(|_| totals.unbudgeted() > 0) else {
+        return Ok(known);
+    };
+    let each = match totals.mean_cost() {
+        Some(mean) => mean,
+        None => Tokens::of_model(plan, model, 1)?.cost(price),
+    };
+    warn!(
+        "the cost of {} is unknown; the budget counts {} each",
+        counted(totals.unbudgeted(), "earlier request"),
+        dollars(&each.into())
+    );
+    Ok(known + each * totals.unbudgeted() as f64)
 }

@@ -1,6 +1,6 @@
 //! `--create_gemini_cache`: the system message, stored at Google for as long as the run lasts.
 
-use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 use tracing::{info, warn};
 
-use super::{Session, interrupt};
+use super::Session;
 use crate::job::Job;
 use crate::output::Store;
 
@@ -20,18 +20,16 @@ const TRIES: u32 = 3;
 const NOTE: &str = "gemini_cache";
 
 pub struct GeminiCache {
-    client: Rc<Client>,
+    client: Arc<Client>,
     name: String,
     keep: bool,
     renewal: Option<JoinHandle<()>>,
 }
 
 impl GeminiCache {
-    pub async fn create(session: &Session<'_>, job: &Job, client: Rc<Client>) -> Result<Self> {
+    pub async fn create(session: &Session<'_>, job: &Job, client: Arc<Client>) -> Result<Self> {
         let (store, options) = (&session.store, &job.spending);
-        // From here on, Ctrl-C must leave time to delete the cache.
-        drop(interrupt::interrupted());
-        let is_first = session.purse.gemini.borrow().is_empty();
+        let is_first = session.spending.gemini.borrow().is_empty();
         if let Some(Value::String(left)) = store.noted(NOTE).filter(|_| is_first) {
             // It has often expired by now.
             drop(client.delete_cache(&left).await);
@@ -79,7 +77,7 @@ impl GeminiCache {
         ));
         let renewal = options
             .gemini_cache_ttl_autoupdate
-            .then(|| tokio::task::spawn_local(renew(Rc::clone(&client), name.clone(), ttl)));
+            .then(|| tokio::task::spawn_local(renew(Arc::clone(&client), name.clone(), ttl)));
         let keys = json!({ "gemini_cache": { "name": name, "kept": keep } });
         session.stop.check(store.note("metrics_gemini", keys));
         Ok(Self {
@@ -126,7 +124,7 @@ fn stated_minimum(message: &str) -> Option<u64> {
 }
 
 /// Renews at half of the lifetime, and sooner after a failure.
-async fn renew(client: Rc<Client>, name: String, ttl: Duration) {
+async fn renew(client: Arc<Client>, name: String, ttl: Duration) {
     let mut pause = ttl / 2;
     loop {
         tokio::time::sleep(pause).await;

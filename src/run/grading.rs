@@ -1,13 +1,14 @@
 //! A run's scorer: made from its options, and taken over the answers that have no grade yet.
 
-use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use serde_json::{Map, Value};
 
+use super::estimate::Tokens;
 use super::{Model, Plan, Session};
 use crate::agents::isolation;
+use crate::dataset::Source;
 use crate::engine::{Answerer, Grader, NOT_SCORED, Nobody, Policy, Rules, SlotWork};
 use crate::figures::counted;
 use crate::job::{Grading, Job, LogDetail, Scorer};
@@ -86,18 +87,22 @@ impl Session<'_> {
             return Ok(());
         };
         let count = self
-            .ungraded(&self.files.csv, grader)?
+            .ungraded(self.store.table(), grader)?
             .try_fold(0, |count, row| row.map(|_| count + 1))?;
         if count == 0 {
             return Ok(());
         }
         self.prepare_scorer(grader)?;
         // Grades are merged into the output while its answers are still being read.
-        let copy = tempfile::Builder::new()
-            .prefix(".labelmill-")
-            .tempdir_in(paths::make_parent(&self.files.csv)?)?;
-        let answers = copy.path().join("answers");
-        std::fs::copy(&self.files.csv, &answers).context("cannot copy the output")?;
+        let (mut answers, mut _scratch) = (self.store.table(), None);
+        if let Some(Artifacts { csv, .. }) = &self.files {
+            let folder = tempfile::Builder::new()
+                .prefix(".labelmill-")
+                .tempdir_in(paths::make_parent(csv)?)?;
+            let copy = folder.path().join("answers");
+            std::fs::copy(csv, &copy).context("cannot copy the output")?;
+            (answers, _scratch) = (copy.into(), Some(folder));
+        }
 
         let spec = &self.plan.spec;
         let answerer: Rc<dyn Answerer> = match &model.judge {
@@ -107,7 +112,8 @@ impl Session<'_> {
                     counted(count as u64, "answer"),
                     judge.describe()
                 );
-                self.budgeted(judge, judge.http(&self.stop)?)
+                let tokens = Tokens::of_judge(self.plan, count);
+                self.metered(judge, judge.http(&self.stop)?, None, tokens, count)
             }
             None => {
                 let cores = std::thread::available_parallelism().map_or(1, usize::from);
@@ -130,7 +136,7 @@ impl Session<'_> {
             ..usual
         };
         let mut examples = self.examples()?;
-        let jobs = self.ungraded(&answers, grader)?.map(|row| {
+        let jobs = self.ungraded(answers, grader)?.map(|row| {
             let (slot, stored) = row?;
             let example = examples(slot.row).context("the input has changed during the run")??;
             Ok(SlotWork {
@@ -149,7 +155,7 @@ impl Session<'_> {
     /// The rows of an output that are still to be scored, in input order.
     fn ungraded(
         &self,
-        csv: &Path,
+        table: Source,
         grader: &Grader,
     ) -> Result<impl Iterator<Item = Result<(Slot, Stored)>>> {
         let (plan, mut last) = (self.plan, None);
@@ -167,7 +173,7 @@ impl Session<'_> {
                 due && last < Some(slot) && self.states.borrow().get(slot) != SlotState::Changed;
             fit.then(|| *last.insert(slot))
         };
-        let answers = Answers::open(csv, &plan.dataset, !plan.spec.files.raw_cells)?;
+        let answers = Answers::open(table, &plan.dataset, !plan.spec.files.raw_cells)?;
         Ok(answers.filter_map(move |stored| {
             stored
                 .map(|stored| Some((slot_of(&stored)?, stored)))
@@ -177,7 +183,7 @@ impl Session<'_> {
 
     fn tell_of_failures(&self, grader: &Grader) -> Result<()> {
         let rows = self
-            .ungraded(&self.files.csv, grader)?
+            .ungraded(self.store.table(), grader)?
             .filter_map(Result::ok);
         let mut failed = rows.filter_map(|(_, row)| {
             Some((

@@ -1,6 +1,7 @@
 //! Joins a harness and a command scorer to a run.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -14,7 +15,7 @@ use crate::study::METRICS_NOTE;
 
 impl Session<'_> {
     /// The answerer of a run that has a harness. The metrics are told how it is confined.
-    pub fn harnessed(&self, harness: &Rc<Harness>) -> Result<Rc<dyn Answerer>> {
+    pub fn harnessed(&self, harness: &Arc<Harness>) -> Result<Rc<dyn Answerer>> {
         let (note, answered) = (
             format!("{METRICS_NOTE} of the harness"),
             self.store.totals().answered(),
@@ -26,7 +27,7 @@ impl Session<'_> {
             &note,
             json!({"isolation_mode": if is_mixed { "mixed" } else { mode }}),
         )?;
-        let workspaces = std::path::absolute(names::workspaces(&self.files.csv))?;
+        let workspaces = std::path::absolute(names::workspaces(&self.files()?.csv))?;
         Ok(harness.answerer(workspaces, self.stop.clone(), answered))
     }
 
@@ -35,7 +36,9 @@ impl Session<'_> {
         let Grader::Program(program) = grader else {
             return Ok(());
         };
-        program.look_in(&names::workspaces(&self.files.csv));
+        if let Some(files) = &self.files {
+            program.look_in(&names::workspaces(&files.csv));
+        }
         let mode = isolation::mode(&program.launcher);
         let mut keys = json!({"scorer_isolation_mode": mode});
         if self

@@ -1,8 +1,8 @@
 //! The model of a run: found, connected to, and made into an answerer.
 
-use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail};
@@ -32,10 +32,10 @@ const COPIED_UP: [&str; 7] = [
 
 /// Runs that go to one address under the same limits share one pace.
 #[derive(Default)]
-pub struct Pacers(RefCell<HashMap<String, Rc<Pacer>>>);
+pub struct Pacers(Mutex<HashMap<String, Arc<Pacer>>>);
 
 impl Pacers {
-    fn get(&self, endpoint: &Endpoint, spec: &Job) -> Rc<Pacer> {
+    fn get(&self, endpoint: &Endpoint, spec: &Job) -> Arc<Pacer> {
         let pacing = &spec.pacing;
         let interval = Duration::from_millis(pacing.request_interval_ms);
         let limits = Limits {
@@ -53,12 +53,8 @@ impl Pacers {
                 ..limits
             }
         );
-        Rc::clone(
-            self.0
-                .borrow_mut()
-                .entry(key)
-                .or_insert_with(|| Pacer::new(limits)),
-        )
+        let mut pacers = crate::sync::lock(&self.0);
+        Arc::clone(pacers.entry(key).or_insert_with(|| Pacer::new(limits)))
     }
 }
 
@@ -75,13 +71,13 @@ pub struct Model {
     /// The model of an `llm_judge` scorer.
     pub judge: Option<Box<Model>>,
     /// The program that answers in its place.
-    pub harness: Option<Rc<Harness>>,
+    pub harness: Option<Arc<Harness>>,
 }
 
 struct Remote {
     endpoint: Endpoint,
-    pacer: Rc<Pacer>,
-    client: Option<Rc<Client>>,
+    pacer: Arc<Pacer>,
+    client: Option<Arc<Client>>,
     pricing: Pricing,
 }
 
@@ -291,7 +287,7 @@ impl Model {
         self.remote.as_ref().map(|remote| &remote.endpoint)
     }
 
-    pub fn client(&self) -> Option<Rc<Client>> {
+    pub fn client(&self) -> Option<Arc<Client>> {
         self.remote.as_ref()?.client.clone()
     }
 
@@ -353,10 +349,8 @@ impl Model {
 
     pub fn answerer(&self, plan: &Plan, stop: &Stop) -> Result<Rc<dyn Answerer>> {
         if self.remote.is_none() {
-            return Ok(plan
-                .baseline
-                .clone()
-                .context("the baseline is not trained")?);
+            let baseline = plan.baseline.clone();
+            return Ok(Rc::new(baseline.context("the baseline is not trained")?));
         }
         self.http(stop)
     }
@@ -374,7 +368,7 @@ impl Model {
         let price = self.price().map(|(price, _)| price);
         Ok(Rc::new(Http {
             client,
-            pacer: Rc::clone(&remote.pacer),
+            pacer: Arc::clone(&remote.pacer),
             price,
             stop: stop.clone(),
         }))

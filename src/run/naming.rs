@@ -106,7 +106,11 @@ fn dated(plan: &Plan, folder: &Path) -> PathBuf {
 }
 
 /// `<input>__<provider>__<model>`.
-pub fn subject(plan: &Plan) -> String {
+fn subject(plan: &Plan) -> String {
+    subject_of(&plan.spec, &plan.input)
+}
+
+pub fn subject_of(job: &Job, input: &Path) -> String {
     let slug = |name: &str| {
         name.to_lowercase()
             .chars()
@@ -114,10 +118,10 @@ pub fn subject(plan: &Plan) -> String {
             .take(60)
             .collect::<String>()
     };
-    let connection = &plan.spec.connection;
+    let connection = &job.connection;
     format!(
         "{}__{}__{}",
-        input_stem(&plan.input),
+        input_stem(input),
         slug(connection.provider()),
         slug(connection.model())
     )

@@ -9,7 +9,8 @@ use crate::dataset::Dataset;
 use crate::engine::{Answer, Answerer, Call, Local};
 use crate::prompt::target;
 
-pub struct Offline(pub Baseline);
+#[derive(Clone)]
+pub struct Offline(pub std::sync::Arc<Baseline>);
 
 /// Learns from all of the input's gold rows, whichever rows are to be labelled.
 pub fn train(dataset: &Dataset, seed: u64) -> Result<Offline> {
@@ -18,7 +19,7 @@ pub fn train(dataset: &Dataset, seed: u64) -> Result<Offline> {
         let example = example?;
         trainer.offer(&example, &example.truth);
     }
-    trainer.fit().map(Offline)
+    Ok(Offline(trainer.fit()?.into()))
 }
 
 impl Answerer for Offline {

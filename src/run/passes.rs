@@ -2,13 +2,14 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use tracing::info;
 
-use super::progress::Progress;
-use super::{Model, Selection, Session, cost, interrupt};
+use super::progress::Counter;
+use super::{Estimate, Model, Selection, Session};
 use crate::engine::{
     self, Answerer, FindRow, HOPELESS_ROWS, Pass, Policy, Reason, Rules, SlotWork, Tier,
 };
@@ -35,7 +36,7 @@ impl Session<'_> {
         let mut slots = self.select(|slot, state| plan.wants(slot, state));
         let (all, due) = (plan.slots().count(), slots.len());
         if due == 0 {
-            info!("Nothing is left to ask for {}", self.files.csv.display());
+            info!("Nothing is left to ask for {}", self.output_name());
         } else {
             let part = if due < all {
                 format!(" of {all}")
@@ -46,8 +47,8 @@ impl Session<'_> {
             info!(
                 "Sending {}{part} to {to}; the output is {}. Cost: {}",
                 counted(due as u64, "row"),
-                self.files.csv.display(),
-                cost::forecast(plan, model, due.min(self.allowance.get()))?
+                self.output_name(),
+                Estimate::of_slots(plan, model, due.min(self.allowance.get()))?.description
             );
         }
         if due == 0 && !plan.spec.orders.repeat_unclassified {
@@ -206,14 +207,11 @@ impl Session<'_> {
         mut policy: Policy,
     ) {
         policy.hopeless_after.take_if(|slots| *slots > count);
-        let progress = Rc::new(RefCell::new(Progress::start(
-            count as u64,
-            self.plan.spec.experiment.run_id.clone(),
-        )));
+        let progress = Rc::new(RefCell::new(Counter::start(count as u64)));
         let (states, watched) = (Rc::clone(&self.states), Rc::clone(&progress));
         let refused = Rc::clone(&self.refused);
         let pass = Pass {
-            prompt: Rc::clone(&self.plan.prompt),
+            prompt: Arc::clone(&self.plan.prompt),
             answerer: Rc::clone(answerer),
             checker: self.validator.clone().map(|validator| validator as _),
             grader: self.plan.grader.clone(),
@@ -240,17 +238,17 @@ impl Session<'_> {
             tier,
             labelled_row,
         };
-        let interrupted = interrupt::interrupted();
         let watch = async {
-            interrupted.await;
+            self.link.cancel.cancelled().await;
             self.stop.order(Reason::Interrupted);
         };
         let chores = async {
             loop {
-                self.keep_in_touch(&progress.borrow());
+                self.write_status(&progress.borrow());
+                self.check_for_cancel();
                 tokio::time::sleep(TICK).await;
                 self.stop.check(self.store.tick());
-                progress.borrow_mut().show(self.store.totals().cost());
+                self.report_progress(&progress.borrow(), false);
             }
         };
         tokio::select! {
@@ -258,6 +256,7 @@ impl Session<'_> {
             _ = async { tokio::join!(watch, chores) } => {}
             () = engine::run(pass, jobs) => {}
         }
+        self.report_progress(&progress.borrow(), true);
     }
 
     /// Finds the first row that has a label. It reads the input only when it is called.

@@ -1,9 +1,8 @@
 //! One input, checked whole, with its prompt and its choice of rows: all that is known before a request.
 
-use std::cell::Cell;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value};
@@ -11,7 +10,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::offline::{self, Offline};
 use super::{Model, prompting};
-use crate::dataset::{Dataset, DatasetOptions};
+use crate::dataset::{Dataset, DatasetOptions, Source};
 use crate::engine::Grader;
 use crate::job::{Configuration, Job, Rows, Scorer, usage};
 use crate::output::{self, SlotState};
@@ -23,14 +22,12 @@ pub struct Plan {
     pub spec: Job,
     pub input: PathBuf,
     pub dataset: Dataset,
-    pub prompt: Rc<Prompt>,
-    pub grader: Option<Rc<Grader>>,
+    pub prompt: Arc<Prompt>,
+    pub grader: Option<Arc<Grader>>,
     /// Trained here, so that too little gold is found out before anything is written.
-    pub baseline: Option<Rc<Offline>>,
+    pub baseline: Option<Offline>,
     /// The stored `run_config`, without secrets.
     pub config: Map<String, Value>,
-    /// The dollars that the command spent on the inputs before this one.
-    pub spent_before: Cell<f64>,
     /// By input row: whether it belongs to the run.
     chosen: Vec<bool>,
     /// The rows of `--only`.
@@ -40,14 +37,15 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(spec: &Job, input: &Path, model: &Model) -> Result<Self> {
+    pub(super) fn new(spec: &Job, source: &Source, model: &Model) -> Result<Self> {
+        let input = source.name();
         let (table, columns, labels) = (
             spec.files.table_options(),
             spec.files.column_choice(),
             spec.files.labels.clone(),
         );
         let dataset = Dataset::open(
-            input,
+            source,
             &DatasetOptions {
                 table,
                 columns,
@@ -78,7 +76,7 @@ impl Plan {
             }
         }
         let mut config = stored_config(spec, input, model);
-        let prompt = Rc::new(
+        let prompt = Arc::new(
             prompting::prompt(spec, &dataset, &mut config)?.of_harness(model.harness.is_some()),
         );
 
@@ -119,17 +117,16 @@ impl Plan {
         let is_spared = spec.orders.dry_run && dataset.gold_count() >= 1000;
         let trains = spec.connection.is_baseline() && !is_spared && !learns(spec, &dataset);
         let baseline = trains
-            .then(|| offline::train(&dataset, spec.rows.random_seed).map(Rc::new))
+            .then(|| offline::train(&dataset, spec.rows.random_seed))
             .transpose()?;
         Ok(Self {
             spec: spec.clone(),
             input: input.to_owned(),
             dataset,
             prompt,
-            grader: super::grading::grader(spec, model)?.map(Rc::new),
+            grader: super::grading::grader(spec, model)?.map(Arc::new),
             baseline,
             config,
-            spent_before: Cell::default(),
             chosen,
             only,
             replaced,
@@ -275,7 +272,9 @@ fn stored_config(spec: &Job, input: &Path, model: &Model) -> Map<String, Value> 
             ),
             ("base_url", shared),
         ] {
-            given.inspect(|_| drop(set(key, endpoint.base_url().into())));
+            if given.is_some() {
+                set(key, endpoint.base_url().into());
+            }
         }
     }
     // The settings that shape answers are left whole, since they must come back exactly.

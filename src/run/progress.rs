@@ -1,64 +1,32 @@
-//! Shows how a pass is going: a bar on a terminal, a line now and then in a pipe.
+//! Counts a pass as it goes, for the run's client and for `status`.
 
-use std::io::IsTerminal;
-use std::time::{Duration, Instant};
-
-use indicatif::{ProgressBar, ProgressStyle};
-use tracing::Level;
+use std::time::Instant;
 
 use super::{Plan, Session};
-use crate::console;
 use crate::control::Figures;
 use crate::engine::Reason;
-use crate::figures::{count, counted, dollars, human_duration, percent};
+use crate::events::Progress;
 use crate::output::{Counts, SlotStates};
 use crate::record::{Example, Outcome, Status};
 
-const LINE_EVERY: Duration = Duration::from_secs(10);
-
-pub struct Progress {
-    /// Slots finished in this pass, and all that it has.
-    pub done: u64,
+pub struct Counter {
+    done: u64,
     total: u64,
-    pub errors: u64,
+    errors: u64,
     scored: u64,
     correct: u64,
     started: Instant,
-    last_line: Instant,
-    bar: Option<ProgressBar>,
-    run_id: Option<String>,
 }
 
-impl Progress {
-    /// Of runs that go on at once, one has the bar and the others print lines.
-    pub fn start(total: u64, run_id: Option<String>) -> Self {
-        let bar =
-            (std::io::stderr().is_terminal() && console::shows(Level::INFO) && !console::has_bar())
-                .then(|| {
-                    let template = if console::colourful() {
-                        "{bar:20.cyan/dim} {wide_msg}"
-                    } else {
-                        "{bar:20} {wide_msg}"
-                    };
-                    ProgressBar::new(total).with_style(
-                        ProgressStyle::with_template(template)
-                            .unwrap_or_else(|_| ProgressStyle::default_bar()),
-                    )
-                });
-        if bar.is_some() {
-            console::set_bar(bar.clone());
-        }
-        let now = Instant::now();
+impl Counter {
+    pub fn start(total: u64) -> Self {
         Self {
             done: 0,
             total,
             errors: 0,
             scored: 0,
             correct: 0,
-            started: now,
-            last_line: now,
-            bar,
-            run_id,
+            started: Instant::now(),
         }
     }
 
@@ -75,45 +43,8 @@ impl Progress {
         }
     }
 
-    /// Rows a second.
-    pub fn rate(&self) -> f64 {
+    fn rows_per_second(&self) -> f64 {
         self.done as f64 / self.started.elapsed().as_secs_f64().max(1e-6)
-    }
-
-    pub fn show(&mut self, cost: Option<f64>) {
-        if let Some(bar) = &self.bar {
-            bar.set_position(self.done);
-            bar.set_message(self.describe(cost));
-        } else if self.last_line.elapsed() >= LINE_EVERY {
-            self.last_line = Instant::now();
-            tracing::info!("{}", self.describe(cost));
-        }
-    }
-
-    fn describe(&self, cost: Option<f64>) -> String {
-        let mut parts = vec![format!("{}/{}", count(self.done), count(self.total))];
-        if let Some(run_id) = &self.run_id {
-            parts.insert(0, run_id.clone());
-        }
-        if self.done > 0 {
-            let left = self.total.saturating_sub(self.done) as f64 / self.rate();
-            parts.extend([
-                format!("{:.1}/s", self.rate()),
-                format!("{} left", human_duration(left)),
-            ]);
-        }
-        parts.push(counted(self.errors, "error"));
-        parts.extend((self.scored > 0).then(|| {
-            format!(
-                "{} right",
-                percent(self.correct as f64 / self.scored as f64)
-            )
-        }));
-        parts.extend(
-            cost.filter(|cost| *cost > 0.0)
-                .map(|cost| dollars(&cost.into())),
-        );
-        parts.join("  ")
     }
 }
 
@@ -138,32 +69,41 @@ impl Extent {
 }
 
 impl Session<'_> {
-    /// Renews what `status` reads, and obeys `cancel`.
-    pub fn keep_in_touch(&self, pass: &Progress) {
-        self.beacon.renew(|| {
+    pub fn report_progress(&self, pass: &Counter, has_ended: bool) {
+        self.link.reporter.progress(Progress {
+            run_id: self.plan.spec.experiment.run_id.clone(),
+            done: pass.done,
+            total: pass.total,
+            errors: pass.errors,
+            rows_per_second: pass.rows_per_second(),
+            accuracy: (pass.scored > 0).then(|| pass.correct as f64 / pass.scored as f64),
+            cost_usd: self.store.totals().cost(),
+            has_ended,
+        });
+    }
+
+    /// Rewrites the file that `labelmill status` reads.
+    pub fn write_status(&self, pass: &Counter) {
+        let Some(beacon) = &self.beacon else { return };
+        beacon.renew(|| {
             let Extent { slots, own, all } = self.extent;
             let own = own.moved(all, self.states.borrow().counts());
             Figures {
                 done: own.done,
                 total: Some(slots),
                 errors: own.failed,
-                rows_per_second: Some(pass.rate()),
+                rows_per_second: Some(pass.rows_per_second()),
                 cost_usd: self.store.totals().cost(),
                 updated: None,
             }
         });
-        if self.beacon.is_cancelled() {
+    }
+
+    /// Obeys `labelmill cancel`.
+    pub fn check_for_cancel(&self) {
+        if self.beacon.iter().any(|beacon| beacon.is_cancelled()) {
             tracing::warn!("cancelled; stopping once the requests in flight are answered");
             self.stop.order(Reason::Interrupted);
-        }
-    }
-}
-
-impl Drop for Progress {
-    fn drop(&mut self) {
-        if let Some(bar) = &self.bar {
-            bar.finish_and_clear();
-            console::set_bar(None);
         }
     }
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context as _, Result, ensure};
 use serde_json::json;
 
-use super::{Context, Finished, Model, Plan, Session, cost, naming};
+use super::{Engine, Model, Plan, Running, Session, naming};
 use crate::dataset::{CellWriter, Form, write_delimited};
 use crate::engine::{Grader, NOT_SCORED};
 use crate::job::{Grading, Harnessing, Job, Scorer, Settings, usage};
@@ -47,7 +47,7 @@ const KEPT: [&str; 24] = [
 ];
 
 /// Scores the answers of `source` as the flags in `given` say, into a result of its own.
-pub async fn regrade(source: &Run, given: &Settings, context: &Context) -> Result<Finished> {
+pub fn regrade(source: &Run, given: &Settings, engine: &Engine) -> Result<Running> {
     let history = History::read(&source.artifacts.log)?;
     let config = at(&source.metrics, "run_config")
         .as_object()
@@ -108,55 +108,62 @@ pub async fn regrade(source: &Run, given: &Settings, context: &Context) -> Resul
         .as_object()
         .cloned()
         .or(history.model_details);
-    let mut model = Model::absent(details.unwrap_or_default(), &spec, context)?;
-    model.connect(context).await?;
     let scratch = tempfile::tempdir()?;
-    let tasks = scratch
-        .path()
-        .join(csv.with_extension("csv").file_name().unwrap_or_default());
-    write_tasks(source, &tasks, &mut spec)?;
-    // No model answers, so there is no baseline to train.
-    let mut neutral = spec.clone();
-    (neutral.connection.provider, neutral.orders.resume) = (Some("none".to_owned()), true);
-    let mut plan = Plan::new(&neutral, &tasks, &model)?;
     let had_harness = !items(at(&config, "agent_command")).is_empty();
-    if let (Some(Grader::Program(program)), Some(folder)) =
-        (plan.grader.as_deref(), source.workspaces())
-    {
-        program.look_in(&folder);
-    }
-    let mut own = std::mem::replace(&mut plan.config, config);
-    own.retain(|name, _| {
-        Grading::is_option(name)
-            || !had_harness && Harnessing::is_of_sandbox(name)
-            || ["run_id", "strict_report"].contains(&name.as_str())
-    });
-    plan.config.extend(own);
-    plan.config
-        .insert("task_name".to_owned(), source.task().into());
-    plan.config
-        .insert("regraded_from".to_owned(), paths::stored(csv).into());
-    plan.spec.connection = spec.connection.clone();
+    let context = &engine.context;
+    let planned = engine.prepare(spec.notice_level(), |runtime| {
+        let mut model = Model::absent(details.unwrap_or_default(), &spec, context)?;
+        runtime.block_on(model.connect(context))?;
+        let tasks = scratch
+            .path()
+            .join(csv.with_extension("csv").file_name().unwrap_or_default());
+        write_tasks(source, &tasks, &mut spec)?;
+        // No model answers, so there is no baseline to train.
+        let mut neutral = spec.clone();
+        (neutral.connection.provider, neutral.orders.resume) = (Some("none".to_owned()), true);
+        let mut plan = Plan::new(&neutral, &tasks.into(), &model)?;
+        if let (Some(Grader::Program(program)), Some(folder)) =
+            (plan.grader.as_deref(), source.workspaces())
+        {
+            program.look_in(&folder);
+        }
+        let mut own = std::mem::replace(&mut plan.config, config);
+        own.retain(|name, _| {
+            Grading::is_option(name)
+                || !had_harness && Harnessing::is_of_sandbox(name)
+                || ["run_id", "strict_report"].contains(&name.as_str())
+        });
+        plan.config.extend(own);
+        plan.config
+            .insert("task_name".to_owned(), source.task().into());
+        plan.config
+            .insert("regraded_from".to_owned(), paths::stored(csv).into());
+        plan.spec.connection = spec.connection.clone();
 
-    cost::approve(std::slice::from_ref(&plan), &model, context)?;
-    let lock = Lock::acquire(&files.csv)?;
-    let paid_for = make_way(&files, &plan.config, &spec)?;
-    write_answers(source, &plan, &files.csv, &paid_for)?;
-    drop(lock);
-    let session = Session::open(&plan, &files, &model, context).await?;
-    let extent = ["segments", "rows_total"]
-        .map(|key| Some((key.to_owned(), source.metrics.get(key)?.clone())));
-    let isolation = source.metrics.get("isolation_mode").filter(|_| had_harness);
-    let extent = extent
-        .into_iter()
-        .chain([isolation.map(|mode| ("isolation_mode".to_owned(), mode.clone()))]);
-    session.store.note(
-        &format!("{METRICS_NOTE} of the source"),
-        json!(extent.flatten().collect::<Object>()),
-    )?;
-    let graded = session.grade(&model).await;
-    session.stop.check(graded);
-    session.close().await
+        Ok((plan, model))
+    })?;
+    let source = source.clone();
+    Ok(planned.start_with(async move |plan, model, link| {
+        let _tasks = scratch;
+        let lock = Lock::acquire(&files.csv)?;
+        let paid_for = make_way(&files, &plan.config, &spec)?;
+        write_answers(&source, plan, &files.csv, &paid_for)?;
+        drop(lock);
+        let session = Session::open(plan, Some(files), model, link).await?;
+        let extent = ["segments", "rows_total"]
+            .map(|key| Some((key.to_owned(), source.metrics.get(key)?.clone())));
+        let isolation = source.metrics.get("isolation_mode").filter(|_| had_harness);
+        let extent = extent
+            .into_iter()
+            .chain([isolation.map(|mode| ("isolation_mode".to_owned(), mode.clone()))]);
+        session.store.note(
+            &format!("{METRICS_NOTE} of the source"),
+            json!(extent.flatten().collect::<Object>()),
+        )?;
+        let graded = session.grade(model).await;
+        session.stop.check(graded);
+        session.close(model).await
+    })?)
 }
 
 /// The flags, over what the run stored. Another scorer starts from its own defaults.

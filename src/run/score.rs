@@ -36,7 +36,7 @@ pub(super) fn score_merged(files: &Artifacts, spec: &Job) -> Result<Object> {
 }
 
 /// Scores the outputs given as `--input`; with none, rebuilds the agreement files.
-pub fn score_again(spec: &Job, given: &Settings) -> Result<()> {
+pub fn score_again(spec: &Job, given: &Settings) -> Result<Vec<super::Finished>> {
     let root = spec.files.data_root.as_deref();
     if spec.files.output.is_some() {
         tracing::warn!(
@@ -48,6 +48,7 @@ pub fn score_again(spec: &Job, given: &Settings) -> Result<()> {
         study::refresh_agreement(&folder)?;
         tracing::info!("The agreement files in {} are rebuilt", folder.display());
     }
+    let mut scored = Vec::new();
     for csv in &spec.files.input {
         let Run {
             artifacts,
@@ -69,9 +70,14 @@ pub fn score_again(spec: &Job, given: &Settings) -> Result<()> {
         }
         apply(&mut run.options, spec, given);
         let metrics = publish(&run, &history, spec)?;
-        super::show(&report::summary(&metrics));
+        scored.push(super::Finished {
+            table: csv.into(),
+            log: Some(run.artifacts.log),
+            metrics: Some(metrics),
+            stopped: None,
+        });
     }
-    Ok(())
+    Ok(scored)
 }
 
 /// Prices the requests that have no cost in the log. With no price given, a cost found earlier stands.

@@ -4,75 +4,81 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 use std::rc::Rc;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 
-use super::cost::Purse;
+use super::cost::Spending;
 use super::progress::Extent;
 use super::validator::Validator;
-use super::{Context, Finished, Model, Plan, changes, facts, naming, score, shard, trials};
+use super::{Finished, Link, Model, Plan, changes, facts, naming, score, shard, trials};
 use crate::answerers::Ledger;
 use crate::control::Beacon;
 use crate::engine::{Reason, Stop};
+use crate::job::usage;
 use crate::journal::Heading;
-use crate::output::{Lock, SlotState, SlotStates, Store};
+use crate::output::{ExistingRows, Lock, SlotState, SlotStates, Store};
 use crate::paths::Artifacts;
 use crate::record::Slot;
 
 pub struct Session<'a> {
     pub plan: &'a Plan,
-    pub files: Artifacts,
+    pub link: &'a Link,
+    /// `None` in memory.
+    pub files: Option<Artifacts>,
     pub store: Rc<Store>,
     pub stop: Stop,
     /// Where every slot stands, kept up to date as passes go.
     pub states: Rc<RefCell<SlotStates>>,
-    /// The slots that failed in a way that asking again will not mend.
+    /// The slots that failed in a way that asking again will not change.
     pub refused: Rc<RefCell<HashSet<Slot>>>,
-    pub purse: Purse,
+    pub spending: Spending,
     heading: Heading,
     pub validator: Option<Rc<Validator>>,
     /// What is left of `--max_new`.
     pub allowance: Cell<usize>,
     pub extent: Extent,
     /// Before the lock, so that its files are gone when that is free.
-    pub beacon: Beacon,
-    _lock: Lock,
+    pub beacon: Option<Beacon>,
+    _lock: Option<Lock>,
 }
 
 impl<'a> Session<'a> {
     /// Takes the output and finds what is left to do. Nothing is sent yet.
     pub async fn open(
         plan: &'a Plan,
-        files: &Artifacts,
+        files: Option<Artifacts>,
         model: &Model,
-        context: &Context,
+        link: &'a Link,
     ) -> Result<Self> {
         let orders = &plan.spec.orders;
-        let lock = Lock::acquire(&files.csv)?;
+        let lock = files.as_ref().map(|files| Lock::acquire(&files.csv));
+        let lock = lock.transpose()?;
         let validator = Validator::start(plan, model).await?.map(Rc::new);
-        let resumed = shard::resumes(plan, files)?;
-        if !resumed {
-            trials::clear(plan, files)?;
-            naming::clear(files, orders.overwrite)?;
-        }
-        let history = Store::mend(files)?;
-        changes::of_settings(plan, files, &history)?;
-        naming::console_copy(files).inspect(|copy| crate::console::copy_to(copy));
-        let (store, survey) = Store::open(files, history, &plan.dataset, plan.store_options())?;
-        changes::of_input(plan, files, &survey)?;
+        let (store, existing, resumed) = match &files {
+            Some(files) => open_files(plan, files, link)?,
+            None => {
+                ensure!(
+                    !orders.resume && !plan.spec.spending.batch_api,
+                    usage("--resume and --batch_api need a run that is kept in files")
+                );
+                let (store, existing) = Store::in_memory(&plan.dataset, plan.store_options());
+                (store, existing, false)
+            }
+        };
+        let argv = link.context.argv.iter();
         let heading = Heading {
             model_details: model.details.clone(),
             run_config: plan.config.clone(),
-            argv: context.argv.iter().map(|word| model.mask(word)).collect(),
+            argv: argv.map(|word| model.mask(word)).collect(),
             resumed,
         };
         // The settings go in first, so that an output never exists without them.
         store.start(&heading, facts::of_plan(plan))?;
         shard::note(plan, &store)?;
-        let states = store.restore(survey)?;
+        let states = store.restore(existing)?;
         Ok(Self {
             plan,
-            files: files.clone(),
-            purse: Purse::open(plan, model, &store)?,
+            link,
+            spending: Spending::open(plan, files.as_ref(), model, &store, &link.account)?,
             store: store.into(),
             stop: Stop::default(),
             extent: Extent::of(plan, &states),
@@ -81,63 +87,76 @@ impl<'a> Session<'a> {
             heading,
             validator,
             allowance: orders.max_new.unwrap_or(usize::MAX).into(),
-            beacon: Beacon::new(&files.csv),
+            beacon: files.as_ref().map(|files| Beacon::new(&files.csv)),
+            files,
             _lock: lock,
         })
     }
 
+    /// The run's files, for a part that cannot work in memory.
+    pub fn files(&self) -> Result<&Artifacts> {
+        let files = self.files.as_ref();
+        files.context("a harness needs a run that is kept in files")
+    }
+
+    /// What notices call the output.
+    pub fn output_name(&self) -> String {
+        self.store.table().name().display().to_string()
+    }
+
     /// Saves all that is finished, and scores it.
-    pub async fn close(self) -> Result<Finished> {
+    pub async fn close(self, model: &Model) -> Result<Finished> {
         if let Some(validator) = &self.validator {
             validator.pool.close().await;
         }
-        let is_answered = |slot| {
-            matches!(
-                self.states.borrow().get(slot),
-                SlotState::Labelled | SlotState::Unclassified
-            )
-        };
+        let states = self.plan.slots().map(|slot| self.states.borrow().get(slot));
+        let has_rows = states.clone().any(|state| state != SlotState::Missing);
+        let is_answered = |state| matches!(state, SlotState::Labelled | SlotState::Unclassified);
         let is_whole = !self.stop.is_ordered()
-            && self.plan.slots().all(is_answered)
-            && self.plan.slots().count() >= Ledger::extent(&self.store);
-        let spent = self.purse.close(&self.store, &self.stop, is_whole).await;
-        let reason = match self.stop.reason() {
-            None => "finished",
-            Some(Reason::Limit { .. }) => "limit",
-            Some(Reason::Interrupted) => "interrupted",
-            Some(Reason::Halted(_)) => "halted",
-        };
+            && states.clone().all(is_answered)
+            && states.count() >= Ledger::extent(&self.store);
+        self.spending
+            .close(model, &self.store, &self.stop, is_whole)
+            .await;
+        let reason = self.stop.reason();
         let saved = self
             .store
-            .close(reason)
-            .map_err(|error| self.stop.halt(format!("{error:#}")));
-        let has_rows = self
-            .plan
-            .slots()
-            .any(|slot| self.states.borrow().get(slot) != SlotState::Missing);
-        if let Some(run_id) = self
-            .plan
-            .spec
-            .experiment
-            .run_id
-            .as_ref()
-            .filter(|_| saved.is_ok() && has_rows)
-        {
-            self.stop
-                .check(trials::write(self.plan, &self.files, run_id));
-        }
+            .close(reason.as_ref().map_or("finished", Reason::name));
+        let has_results = self.stop.check(saved).is_some() && has_rows;
         let mut metrics = None;
-        if saved.is_ok() && has_rows && !self.plan.spec.scoring.no_metrics {
-            let history = self.store.history(self.heading);
-            metrics = self
-                .stop
-                .check(score::score_run(self.plan, &self.files, &history));
+        if let Some(files) = self.files.as_ref().filter(|_| has_results) {
+            if let Some(run_id) = &self.plan.spec.experiment.run_id {
+                self.stop.check(trials::write(self.plan, files, run_id));
+            }
+            if !self.plan.spec.scoring.no_metrics {
+                let history = self.store.history(self.heading);
+                metrics = self
+                    .stop
+                    .check(score::score_run(self.plan, files, &history));
+            }
         }
         Ok(Finished {
-            files: self.files,
+            table: self.store.table(),
+            log: self.files.map(|files| files.log),
             metrics,
             stopped: self.stop.reason(),
-            spent,
         })
     }
+}
+
+/// Opens or replaces an output whose lock is held. Also tells whether it goes on with an earlier run.
+fn open_files(plan: &Plan, files: &Artifacts, link: &Link) -> Result<(Store, ExistingRows, bool)> {
+    let resumed = shard::resumes(plan, files)?;
+    if !resumed {
+        trials::clear(plan, files)?;
+        naming::clear(files, plan.spec.orders.overwrite)?;
+    }
+    let history = Store::mend(files)?;
+    changes::of_settings(plan, files, &history)?;
+    if let Some(copy) = naming::console_copy(files) {
+        link.notices.copy_to(&copy);
+    }
+    let (store, existing) = Store::open(files, history, &plan.dataset, plan.store_options())?;
+    changes::of_input(plan, files, &existing)?;
+    Ok((store, existing, resumed))
 }

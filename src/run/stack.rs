@@ -2,17 +2,21 @@
 //! cache, the warm-up, the budget, and then single requests or batch jobs.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use serde_json::json;
 
+use super::estimate::Tokens;
 use super::gemini::GeminiCache;
-use super::{Model, Plan, Session, facts, preview};
+use super::{Model, Plan, Session, facts};
 use crate::answerers::{
-    BatchJobs, Budgeted, Cached, JobSettings, Ledger, Packer, ResponseCache, Warmup,
+    BatchJobs, Budgeted, Cached, Expected, JobSettings, Ledger, Packer, Projected, ResponseCache,
+    Warmup,
 };
 use crate::engine::Answerer;
 use crate::job::Job;
+use crate::prices::Price;
 
 /// With batch jobs, the most rows that wait at once, and the most memory that their texts may take.
 const MOST_OPEN: usize = 100_000;
@@ -35,20 +39,23 @@ impl Session<'_> {
             .map(ResponseCache::open)
             .transpose()?;
         if options.create_gemini_cache {
-            let made = GeminiCache::create(self, spec, Rc::clone(&client)).await?;
-            self.purse.gemini.borrow_mut().push(made);
+            let made = GeminiCache::create(self, spec, Arc::clone(&client)).await?;
+            self.spending.gemini.borrow_mut().push(made);
         }
-        let mut inner = if options.batch_api {
-            self.jobs_of(model)?
-        } else {
-            model.answerer(plan, stop)?
+        let jobs = options.batch_api.then(|| self.jobs_of(model)).transpose()?;
+        let sender = match &jobs {
+            Some(jobs) => Rc::new(jobs.clone()),
+            None => model.answerer(plan, stop)?,
         };
-        inner = self.budgeted(model, inner);
+        let due = self.select(|slot, state| plan.wants(slot, state)).len();
+        let due = due.min(self.allowance.get());
+        let tokens = Tokens::of_model(plan, model, due)?;
+        let mut inner = self.metered(model, sender, jobs, tokens, due);
         if spec.warms_up() {
             inner = self.warmed(spec.clone(), inner);
         }
         if let Some(cache) = cache {
-            let (prompt, in_flight) = (Rc::clone(&plan.prompt), Default::default());
+            let (prompt, in_flight) = (Arc::clone(&plan.prompt), Default::default());
             inner = Rc::new(Cached {
                 inner,
                 client,
@@ -60,7 +67,7 @@ impl Session<'_> {
         if options.prompt_batch_size > 1 {
             inner = Rc::new(Packer {
                 inner,
-                prompt: Rc::clone(&plan.prompt),
+                prompt: Arc::clone(&plan.prompt),
                 store: Rc::clone(&self.store),
                 policy: self.policy(model),
                 stop: stop.clone(),
@@ -72,21 +79,37 @@ impl Session<'_> {
         Ok(inner)
     }
 
-    /// Holds `inner` to `--max_cost`, if that is set.
-    pub fn budgeted(&self, model: &Model, inner: Rc<dyn Answerer>) -> Rc<dyn Answerer> {
-        let (Some(budget), Some((price, _))) = (self.purse.budget.clone(), model.price()) else {
+    /// Holds `inner` to `--max_cost`, or else watches that its `slots` do not cost far more than `tokens` would.
+    pub fn metered(
+        &self,
+        model: &Model,
+        inner: Rc<dyn Answerer>,
+        jobs: Option<BatchJobs>,
+        tokens: Tokens,
+        slots: usize,
+    ) -> Rc<dyn Answerer> {
+        let Some((client, (price, _))) = model.client().zip(model.price()) else {
             return inner;
         };
-        Rc::new(Budgeted {
-            inner,
-            budget,
-            price,
-            stop: self.stop.clone(),
-            answer_tokens: preview::answer_tokens(self.plan),
-            earlier_mean: self.store.totals().mean_cost(),
-            is_slow: model.spec.spending.batch_api,
-            seen: Default::default(),
-        })
+        let (stop, answer_tokens) = (self.stop.clone(), tokens.output / slots.max(1) as u64);
+        match self.spending.budget.clone() {
+            _ if price == Price::FREE => inner,
+            Some(budget) => Rc::new(Budgeted::new(inner, jobs, budget, client, price, stop)),
+            None if self.plan.spec.spending.yes => inner,
+            None => Rc::new(Projected::new(
+                inner,
+                Expected {
+                    price,
+                    usd: tokens.cost(price),
+                    rows: slots,
+                    answer_tokens,
+                },
+                jobs.is_some(),
+                Arc::clone(&self.link.account),
+                self.link.reporter.clone(),
+                stop,
+            )),
+        }
     }
 
     fn warmed(&self, spec: Job, inner: Rc<dyn Answerer>) -> Rc<dyn Answerer> {
@@ -108,17 +131,9 @@ impl Session<'_> {
         ))
     }
 
-    fn jobs_of(&self, model: &Model) -> Result<Rc<dyn Answerer>> {
+    fn jobs_of(&self, model: &Model) -> Result<BatchJobs> {
         let client = model.client().context("the model is not connected")?;
-        let owner = format!(
-            "{} {}",
-            model.spec.connection.model(),
-            self.plan.configuration().fingerprint()
-        );
-        let ledger = Ledger {
-            store: Rc::clone(&self.store),
-            owner,
-        };
+        let ledger = self.spending.ledger(model, &self.store);
         ledger.extend_to(self.plan.slots().count())?;
         // A cascade's other model collects its own.
         if !self.plan.spec.is_cascade() && ledger.own() != Ledger::all(&self.store) {
@@ -126,7 +141,7 @@ impl Session<'_> {
                 "a batch job was submitted under other settings, so its answers are not used here"
             );
         }
-        Ok(Rc::new(BatchJobs::new(JobSettings {
+        BatchJobs::new(JobSettings {
             limits: client
                 .endpoint()
                 .batch_limits()
@@ -138,7 +153,7 @@ impl Session<'_> {
             appetite: most_open(self.plan),
             patience: self.plan.spec.pacing.patience(),
             first_pause: self.plan.spec.pacing.first_pause(),
-        })?))
+        })
     }
 }
 

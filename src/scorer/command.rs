@@ -1,7 +1,7 @@
 //! The `command` scorer: a program that reads one answer as JSON and prints its grade.
 
-use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
@@ -17,7 +17,7 @@ const PROTOCOL: &str =
 #[derive(Debug)]
 pub struct Program {
     pub launcher: Launcher,
-    workspaces: OnceCell<PathBuf>,
+    workspaces: OnceLock<PathBuf>,
 }
 
 #[derive(Serialize)]
@@ -33,7 +33,7 @@ impl Program {
     pub fn new(launcher: Launcher) -> Self {
         Self {
             launcher,
-            workspaces: OnceCell::new(),
+            workspaces: OnceLock::new(),
         }
     }
 

@@ -184,6 +184,36 @@ fn a_submission_that_made_no_job_goes_again_unless_that_cannot_be_known() {
 }
 
 #[test]
+fn a_job_that_is_listed_late_is_not_bought_twice() {
+    let (scratch, endpoint) = (with_rows(2), Endpoint::labelling("NOUN"));
+    endpoint.set_fates([Fate::Unconfirmed(Response::error(504, "gateway").into())]);
+    let looks = std::sync::atomic::AtomicUsize::new(0);
+    endpoint.intercept(move |request| {
+        let is_list = request.method == "GET" && request.path.ends_with("/batches");
+        (is_list && looks.fetch_add(1, Ordering::Relaxed) < 4)
+            .then(|| Response::json(200, &json!({"data": [], "has_more": false})))
+    });
+    scratch
+        .run_against(&endpoint, quickly("--batch_api"))
+        .success()
+        .stderr_has("so that it is not bought twice");
+    assert_eq!(endpoint.jobs(), [2]);
+}
+
+#[test]
+fn a_job_is_deleted_at_the_provider_once_its_answers_are_logged() {
+    for (provider, deleted) in [("openai", 2), ("anthropic", 1)] {
+        let (scratch, endpoint) = (with_rows(2), Endpoint::labelling("NOUN"));
+        let flags = format!("--batch_api --provider {provider} --no_auth");
+        scratch.run_against(&endpoint, quickly(&flags)).success();
+        scratch.run(resume("")).success();
+        let requests = endpoint.requests();
+        let deletions = requests.iter().filter(|request| request.method == "DELETE");
+        assert_eq!(deletions.count(), deleted, "{provider}");
+    }
+}
+
+#[test]
 fn starting_over_names_the_job_that_is_left_behind() {
     let (scratch, endpoint) = (with_rows(2), Endpoint::labelling("NOUN"));
     endpoint.set_fates([Fate::Held(Gate::new())]);
@@ -291,13 +321,13 @@ fn jobs_keep_to_a_budget_and_the_rest_can_go_as_requests() {
         .success();
     run.stderr_has("stopped at the budget")
         .lacks("is left at the provider");
-    assert_eq!(endpoint.jobs(), [1, 3]);
+    assert_eq!(endpoint.jobs(), [1; 4]);
     scratch
         .run(resume("--no-batch_api --max_cost 10"))
         .success();
     assert_eq!(
         (endpoint.jobs().len(), endpoint.count(), usd(&scratch)),
-        (2, 10, json!(10.0))
+        (4, 10, json!(10.0))
     );
 }
 

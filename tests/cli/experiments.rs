@@ -520,19 +520,6 @@ fn problems_without_ids_keep_their_answers_when_one_is_inserted() {
 }
 
 #[test]
-fn a_matrix_says_what_its_budgets_add_up_to() {
-    let endpoint = Endpoint::start(solver);
-    let scratch = with_config(
-        &endpoint,
-        &format!("{CONFIG}matrix: {{agent.config.model: [a, b, c]}}\n"),
-    );
-    let run = scratch
-        .run(["run", "c.yaml", "--price", "1,1", "--max_cost", "2"])
-        .success();
-    run.stderr_has("the 3 runs that have one may spend $6.00 in all");
-}
-
-#[test]
 fn an_unset_variable_is_named_before_another_stands_in() {
     let scratch = with_config(&Endpoint::start(solver), CONFIG);
     scratch

@@ -5,6 +5,7 @@
 mod agreement;
 mod baseline;
 mod batch_jobs;
+mod budget;
 mod caches;
 mod cascade;
 mod compare;

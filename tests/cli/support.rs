@@ -285,6 +285,16 @@ impl Scratch {
         Running::start(self.command(BINARY).args(args), input.into()).wait()
     }
 
+    /// Runs the binary to its end on a terminal, where `typed` is typed. All its output counts as standard output.
+    #[cfg(unix)]
+    #[track_caller]
+    pub fn on_terminal(&self, typed: &str, args: Vec<String>) -> Output {
+        const PTY: &str =
+            "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))";
+        let mut python = self.command("python3");
+        Running::start(python.args(["-c", PTY, BINARY]).args(args), typed.into()).wait()
+    }
+
     /// Starts a run against `endpoint`: `args`, then `--base_url`, and unless `args` say otherwise
     /// `--provider mock`, `--model m` and `--no_auth`. Naming a provider leaves the key to the test.
     pub fn spawn_against(

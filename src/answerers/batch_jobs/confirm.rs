@@ -2,51 +2,61 @@
 
 use std::time::{Duration, Instant};
 
-use labelmill_providers::{BatchTrace, FaultKind};
+use labelmill_providers::{BatchTrace, Fault, FaultKind};
 use tracing::info;
 
 use super::submit::{FIRST_PAUSE, LONGEST_PAUSE, requests};
-use super::{Desk, JobSettings, Ledger};
+use super::{Dispatcher, JobSettings, Ledger};
+use crate::figures::human_duration;
 
-/// A gateway can give up on a submission that the provider goes on with. The pauses between these looks
-/// double, and add up to a minute at the default `--retry_delay`.
-const LOOKS: u32 = 6;
-/// A job that has not shown this long after a run that is over began it, never will.
+/// A gateway can give up on a submission that the provider goes on with, and lists only later. A job that has
+/// not shown after this long never will.
 const SETTLED: Duration = Duration::from_secs(600);
+/// The wait after the provider itself has said that it failed, in units of `--retry_delay`, and the least wait.
+const AFTER_REFUSAL: (u32, Duration) = (60, Duration::from_secs(5));
+const FIRST_LOOK: Duration = Duration::from_millis(100);
+const MAX_LOOK_PAUSE: Duration = Duration::from_secs(15);
 
-impl Desk {
+impl Dispatcher {
     /// Takes over what an earlier run's unconfirmed submission has made. `None` if the run stops.
     pub(super) async fn confirm_earlier(&self) -> Option<()> {
-        match self.settings.ledger.unconfirmed() {
-            Some(trace) if trace.age() > SETTLED => self.confirm(&trace, 1).await.map(drop),
-            Some(trace) => self.confirm_recent(&trace).await.map(drop),
-            None => Some(()),
-        }
+        let Some(trace) = self.settings.ledger.unconfirmed() else {
+            return Some(());
+        };
+        let wait = SETTLED.saturating_sub(trace.age());
+        self.confirm(&trace, wait).await.map(drop)
     }
 
-    /// The same for a submission just made; true if there may be a job.
-    pub(super) async fn confirm_recent(&self, trace: &BatchTrace) -> Option<bool> {
-        self.confirm(trace, LOOKS).await
+    /// The same for a submission that has just met `fault`; true if there may be a job.
+    pub(super) async fn confirm_recent(&self, trace: &BatchTrace, fault: &Fault) -> Option<bool> {
+        let (delays, least) = AFTER_REFUSAL;
+        let wait = match fault.status {
+            Some(500 | 503 | 529) => self.settings.first_pause.saturating_mul(delays).max(least),
+            _ => SETTLED,
+        };
+        self.confirm(trace, wait).await
     }
 
-    async fn confirm(&self, trace: &BatchTrace, looks: u32) -> Option<bool> {
-        let JobSettings {
-            ledger,
-            stop,
-            first_pause,
-            ..
-        } = &self.settings;
-        let mut jobs = Vec::new();
-        for look in 0..looks {
-            stop.unless(tokio::time::sleep(first_pause.saturating_mul(1 << look)))
-                .await?;
+    async fn confirm(&self, trace: &BatchTrace, wait: Duration) -> Option<bool> {
+        let JobSettings { ledger, stop, .. } = &self.settings;
+        let (started, mut pause) = (Instant::now(), FIRST_LOOK);
+        let jobs = loop {
             let known = Ledger::all(&ledger.store);
-            jobs = self.look_for(trace).await?;
+            let mut jobs = self.look_for(trace).await?;
             jobs.retain(|job| !known.contains(job) && !self.collected.borrow().contains(job));
-            if !jobs.is_empty() {
-                break;
+            let left = wait.saturating_sub(started.elapsed());
+            if !jobs.is_empty() || left.is_zero() {
+                break jobs;
             }
-        }
+            if pause == FIRST_LOOK {
+                info!(
+                    "The provider does not list that job. Watching for it for {}, so that it is not bought twice",
+                    human_duration(left.as_secs_f64())
+                );
+            }
+            stop.unless(tokio::time::sleep(pause.min(left))).await?;
+            pause = (pause * 2).min(MAX_LOOK_PAUSE);
+        };
         if !jobs.is_empty() && !trace.is_exact() {
             info!(
                 "Batch job {} has the size and time of the one that was not confirmed. It may be another \

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use tracing::{info, warn};
 
 use super::submit::requests;
-use super::{Desk, Item};
+use super::{Dispatcher, Item};
 use crate::engine::Answer;
 use crate::engine::short_hash;
 use crate::journal::Stamp;
@@ -40,7 +40,8 @@ impl BatchJob {
         let items = items
             .map(|(item, (_, sent))| (item, short_hash(&sent.hash()), sent.controls()))
             .collect();
-        let like = wire.into_iter().next().map(|(_, prepared)| prepared);
+        let sent = wire.into_iter().map(|(_, prepared)| prepared);
+        let like = sent.max_by_key(Prepared::output_limit);
         Self {
             id,
             items,
@@ -52,22 +53,23 @@ impl BatchJob {
 
 /// Shared by a job's replies as their place, so the job is forgotten when the log has the last of them.
 struct Receipt {
-    desk: std::rc::Weak<Desk>,
+    dispatcher: std::rc::Weak<Dispatcher>,
     job: String,
 }
 
 impl Drop for Receipt {
     fn drop(&mut self) {
-        // A reply that goes only with the desk was never used.
-        if let Some(desk) = self.desk.upgrade() {
-            desk.settings
+        // A reply that goes only with the dispatcher was never used.
+        if let Some(dispatcher) = self.dispatcher.upgrade() {
+            dispatcher
+                .settings
                 .stop
-                .check(desk.settings.ledger.forget(&self.job));
+                .check(dispatcher.settings.ledger.forget(&self.job));
         }
     }
 }
 
-impl Desk {
+impl Dispatcher {
     pub(super) async fn follow(self: Rc<Self>, job: BatchJob) {
         let stop = &self.settings.stop;
         let Some(Some(ended)) = stop
@@ -106,6 +108,9 @@ impl Desk {
                 ))
             };
             let mut result = results.remove(&item.id).unwrap_or_else(absent);
+            if let (Err(fault), Some(like)) = (&mut result, &job.like) {
+                self.settings.client.blame_limit(like, fault);
+            }
             match &mut result {
                 Err(fault) if fault.kind == FaultKind::Adjusted => {
                     self.enqueue(item);
@@ -140,6 +145,9 @@ impl Desk {
             let results = ended
                 .inspect_err(|failure| warn!("{failure}"))
                 .unwrap_or_default();
+            if results.keys().any(|item| item.starts_with(&self.tag)) {
+                self.settings.stop.check(self.settings.ledger.claim(job))?;
+            }
             let replies = results
                 .into_iter()
                 .filter(|(item, result)| result.is_ok() && item.starts_with(&self.tag));
@@ -156,7 +164,7 @@ impl Desk {
 
     fn receipt(self: &Rc<Self>, job: &str) -> Rc<Receipt> {
         Rc::new(Receipt {
-            desk: Rc::downgrade(self),
+            dispatcher: Rc::downgrade(self),
             job: job.to_owned(),
         })
     }

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use anyhow::Result;
-use labelmill_providers::BatchTrace;
+use labelmill_providers::{BatchTrace, Client};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use xxhash_rust::xxh3::xxh3_64;
@@ -18,6 +18,10 @@ const NOTE: &str = "batch_jobs";
 const EXTENT: &str = "batch_jobs_extent";
 /// By owner: a job that the provider may have made, though its ID has not come back.
 const UNCONFIRMED: &str = "batch_jobs_unconfirmed";
+/// By job: the dollars that a budget set aside for it.
+const RESERVED: &str = "batch_jobs_reserved";
+/// By job: its owner, for as long as the provider may hold its texts. Another program's job is never here.
+const STORED: &str = "batch_jobs_stored";
 /// Sets this log's items apart from those of another run with the same settings.
 const SALT: &str = "batch_jobs_salt";
 
@@ -102,7 +106,42 @@ impl Ledger {
     }
 
     pub(super) fn forget(&self, job: &str) -> Result<()> {
+        self.set(RESERVED, job, None)?;
         self.set(NOTE, job, None)
+    }
+
+    pub(super) fn reserve(&self, job: &str, usd: f64) -> Result<()> {
+        self.set(RESERVED, job, (usd > 0.0).then(|| usd.into()))
+    }
+
+    /// The dollars set aside for some open jobs.
+    pub fn reserved(store: &Store, jobs: &[String]) -> f64 {
+        let reserved = read(store, RESERVED);
+        let each = jobs.iter().filter_map(|job| reserved.get(job)?.as_f64());
+        each.sum()
+    }
+
+    /// Notes that a job is certainly this run's, and so is to be deleted once it is done with.
+    pub(super) fn claim(&self, job: &str) -> Result<()> {
+        self.set(STORED, job, Some(self.owner.as_str().into()))
+    }
+
+    /// Deletes the owner's jobs whose answers are all in the log. One that fails is tried again next time.
+    pub async fn delete_finished(&self, client: &Client) -> Result<()> {
+        let open = Self::all(&self.store);
+        for (job, owner) in read(&self.store, STORED) {
+            if owner != *self.owner || open.contains(&job) {
+                continue;
+            }
+            match client.delete_batch(&job).await {
+                Ok(true) => self.set(STORED, &job, None)?,
+                Ok(false) => {}
+                Err(fault) => tracing::warn!(
+                    "the provider still holds the texts of batch job {job}; a resume tries again to delete them: {fault}"
+                ),
+            }
+        }
+        Ok(())
     }
 
     /// Notes that jobs may be made for a run of this many slots.
@@ -125,7 +164,7 @@ impl Ledger {
 
     /// For when no row is left that could use an answer.
     pub fn clear(store: &Store) -> Result<()> {
-        [NOTE, UNCONFIRMED]
+        [NOTE, UNCONFIRMED, RESERVED]
             .iter()
             .try_for_each(|note| store.note(note, Value::Null))
     }

@@ -11,6 +11,7 @@ mod submit;
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, VecDeque};
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use labelmill_providers::{BatchLimits, Client, Request};
@@ -22,7 +23,7 @@ use crate::engine::{Answer, Answerer, Call, Local, Stop};
 use crate::prices::Price;
 
 pub struct JobSettings {
-    pub client: Rc<Client>,
+    pub client: Arc<Client>,
     pub ledger: Ledger,
     pub price: Option<Price>,
     pub stop: Stop,
@@ -34,9 +35,10 @@ pub struct JobSettings {
     pub first_pause: Duration,
 }
 
-pub struct BatchJobs(Rc<Desk>);
+#[derive(Clone)]
+pub struct BatchJobs(Rc<Dispatcher>);
 
-struct Desk {
+struct Dispatcher {
     settings: JobSettings,
     /// See [`Ledger::tag`].
     tag: String,
@@ -59,30 +61,48 @@ struct Desk {
 struct Item {
     id: String,
     request: Request,
+    reserved_usd: f64,
     tell: oneshot::Sender<Answer>,
 }
 
 impl BatchJobs {
     pub fn new(settings: JobSettings) -> anyhow::Result<Self> {
-        let (queue, is_submitting, reached, running, narrowed, spare, collected) =
-            Default::default();
-        let (tag, inherited) = (settings.ledger.tag()?, settings.ledger.own().into());
-        Ok(Self(Rc::new(Desk {
+        Ok(Self(Rc::new(Dispatcher {
+            tag: settings.ledger.tag()?,
+            inherited: settings.ledger.own().into(),
             settings,
-            tag,
-            queue,
-            is_submitting,
-            reached,
-            running,
-            narrowed,
-            inherited,
-            spare,
-            collected,
+            queue: RefCell::default(),
+            is_submitting: Cell::default(),
+            reached: Cell::default(),
+            running: Cell::default(),
+            narrowed: Cell::default(),
+            spare: RefCell::default(),
+            collected: RefCell::default(),
         })))
+    }
+
+    /// Waits for the jobs of an earlier run, and gives what they cost beyond the dollars reserved for them.
+    /// `None` if the run stops first.
+    pub async fn collect_earlier(&self) -> Option<f64> {
+        let ledger = &self.0.settings.ledger;
+        let reserved = Ledger::reserved(&ledger.store, &ledger.own());
+        self.0.confirm_earlier().await?;
+        self.0.collect_inherited().await?;
+        let spare = self.0.spare.borrow();
+        Some(spare.values().filter_map(Answer::cost).sum::<f64>() - reserved)
+    }
+
+    /// The answer to this call among those that were collected.
+    pub fn take_earlier(&self, call: &Call) -> Option<Answer> {
+        let mut spare = self.0.spare.borrow_mut();
+        if spare.is_empty() {
+            return None;
+        }
+        spare.remove(&item_id(&self.0.tag, call))
     }
 }
 
-impl Desk {
+impl Dispatcher {
     /// A reply that nobody waits for any more is held back, so that its job stays in the ledger.
     fn deliver(&self, item: Item, answer: Answer) {
         if let Err(answer) = item.tell.send(answer) {
@@ -112,6 +132,7 @@ impl Answerer for BatchJobs {
         self.0.enqueue(Item {
             id: item_id(&self.0.tag, call),
             request: call.request.clone(),
+            reserved_usd: call.reserved_usd,
             tell,
         });
         Box::pin(async move {

@@ -8,14 +8,14 @@ use labelmill_providers::{Fault, FaultKind, Prepared};
 use tracing::{info, warn};
 
 use super::follow::BatchJob;
-use super::{Desk, Item};
+use super::{Dispatcher, Item};
 
 /// A job goes once no call has come for this long.
 const LINGER: Duration = Duration::from_millis(400);
 pub(super) const FIRST_PAUSE: Duration = Duration::from_secs(1);
 pub(super) const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
-impl Desk {
+impl Dispatcher {
     pub(super) async fn submit_all(self: Rc<Self>) {
         self.work().await;
         self.is_submitting.set(false);
@@ -25,6 +25,9 @@ impl Desk {
     async fn work(self: &Rc<Self>) -> Option<()> {
         self.confirm_earlier().await?;
         self.collect_inherited().await?;
+        let settings = &self.settings;
+        let deleted = settings.ledger.delete_finished(&settings.client).await;
+        settings.stop.check(deleted)?;
         while !self.queue.borrow().is_empty() {
             let waiting = self.queue.borrow().len();
             self.settings
@@ -71,13 +74,17 @@ impl Desk {
             };
             let fault = match submitted {
                 Ok(id) => {
-                    let noted = ledger.add(std::slice::from_ref(&id));
+                    let items: VecDeque<_> = self.queue.borrow_mut().drain(..wire.len()).collect();
+                    let reserved = items.iter().map(|item| item.reserved_usd).sum();
+                    let noted = ledger
+                        .add(std::slice::from_ref(&id))
+                        .and_then(|()| ledger.reserve(&id, reserved))
+                        .and_then(|()| ledger.claim(&id));
                     stop.check(noted.map_err(|error| error.context(format!("the batch job {id}"))));
                     info!(
                         "Batch job {id} holds {}; it can take up to 24 hours",
                         requests(wire.len())
                     );
-                    let items: VecDeque<_> = self.queue.borrow_mut().drain(..wire.len()).collect();
                     self.reached.set(true);
                     self.running.update(|running| running + 1);
                     tokio::task::spawn_local(
@@ -87,12 +94,19 @@ impl Desk {
                 }
                 Err(fault) => fault,
             };
-            if let Some(trace) = trace.filter(|_| leaves_doubt(&fault)) {
-                warn!(
-                    "the provider has not confirmed a batch job ({fault}); looking whether it was made"
-                );
-                if self.confirm_recent(&trace).await? {
-                    return self.collect_inherited().await;
+            if let Some(trace) = &trace {
+                if leaves_doubt(&fault) {
+                    warn!(
+                        "the provider has not confirmed a batch job ({fault}); looking whether it was made"
+                    );
+                    if self.confirm_recent(trace, &fault).await? {
+                        return self.collect_inherited().await;
+                    }
+                }
+                if let Err(fault) = client.discard_staged(trace).await {
+                    warn!(
+                        "the provider still holds the file of a batch job that was not made: {fault}"
+                    );
                 }
             }
             stop.check(ledger.set_unconfirmed(None))?;

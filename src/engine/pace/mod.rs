@@ -15,17 +15,18 @@ mod stated;
 mod tests;
 mod window;
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::future::poll_fn;
-use std::rc::Rc;
+use std::sync::{Arc, Mutex};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use labelmill_providers::RateHints;
 use tokio::time::Instant;
 
-use control::{Control, Ticket, Wait};
+use self::control::{Control, Ticket, Wait};
+use crate::sync::lock;
 
 /// The most requests in flight that the controller tries by itself. Each holds a connection and its buffers.
 const MOST_IN_FLIGHT: usize = 4096;
@@ -67,10 +68,22 @@ pub enum Feedback {
 /// Lets requests go as fast as the user allows and the provider bears.
 pub struct Pacer {
     start: Instant,
-    control: RefCell<Control>,
+    state: Mutex<State>,
+}
+
+struct State {
+    control: Control,
     /// Only the first of these asks the controller; it wakes the next as it leaves.
-    queue: RefCell<BTreeMap<Turn, Option<Waker>>>,
-    arrivals: Cell<u64>,
+    queue: BTreeMap<Turn, Option<Waker>>,
+    arrivals: u64,
+}
+
+impl State {
+    fn wake_first(&mut self) {
+        if let Some(waker) = self.queue.values_mut().next().and_then(Option::take) {
+            waker.wake();
+        }
+    }
 }
 
 /// Sorts retries first, then by arrival.
@@ -82,7 +95,7 @@ struct Turn {
 
 impl Pacer {
     /// Also raises the open-file limit as far as the connections need.
-    pub fn new(limits: Limits) -> Rc<Self> {
+    pub fn new(limits: Limits) -> Arc<Self> {
         let wanted = limits.threads.unwrap_or(MOST_IN_FLIGHT).max(1);
         let most = wanted.min(connections_allowed(wanted));
         if limits.threads.is_some() && most < wanted {
@@ -90,56 +103,57 @@ impl Pacer {
                 "the open-file limit allows {most} requests at once, not {wanted}; `ulimit -n` raises it"
             );
         }
-        let control = RefCell::new(Control::new(&limits, most));
-        Rc::new(Self {
+        let state = State {
+            control: Control::new(&limits, most),
+            queue: BTreeMap::new(),
+            arrivals: 0,
+        };
+        Arc::new(Self {
             start: Instant::now(),
-            control,
-            queue: RefCell::default(),
-            arrivals: Cell::new(0),
+            state: state.into(),
         })
     }
 
     /// Waits until a request may go. Retries go before first attempts. Cancelling loses nothing.
-    pub async fn admit(self: &Rc<Self>, estimated_tokens: u64, retry: bool) -> Permit {
-        let turn = Turn {
-            fresh: !retry,
-            arrival: self.arrivals.replace(self.arrivals.get() + 1),
-        };
-        let mut queued = None;
+    pub async fn admit(self: &Arc<Self>, estimated_tokens: u64, retry: bool) -> Permit {
+        let mut queued: Option<Queued> = None;
         loop {
-            let is_first = self
-                .queue
-                .borrow()
-                .first_key_value()
-                .is_none_or(|(first, _)| turn <= *first);
-            let admitted = if is_first {
-                self.control
-                    .borrow_mut()
-                    .admit(self.now(), estimated_tokens)
-            } else {
-                Err(Wait::Place)
-            };
-            let wait = match admitted {
+            // The waker is stored under the same lock as the refusal, so no release is missed between them.
+            let tried = poll_fn(|context| {
+                let mut state = lock(&self.state);
+                let turn = queued.as_ref().map_or_else(
+                    || Turn {
+                        fresh: !retry,
+                        arrival: state.arrivals,
+                    },
+                    |queued| queued.turn,
+                );
+                let is_first = state.queue.keys().next().is_none_or(|first| turn <= *first);
+                let admitted = match is_first {
+                    true => state.control.admit(self.now(), estimated_tokens),
+                    false => Err(Wait::Place),
+                };
+                if admitted.is_err() {
+                    state.arrivals += 1;
+                    state.queue.insert(turn, Some(context.waker().clone()));
+                    queued.get_or_insert_with(|| Queued { pacer: self, turn });
+                }
+                Poll::Ready(admitted)
+            });
+            match tried.await {
                 Ok(ticket) => {
                     return Permit {
-                        pacer: Rc::clone(self),
+                        pacer: Arc::clone(self),
                         ticket,
                         reported: Cell::new(false),
                     };
                 }
-                Err(wait) => wait,
-            };
-            let woken = queued
-                .get_or_insert_with(|| Queued { pacer: self, turn })
-                .woken();
-            match wait {
-                Wait::Place => woken.await,
-                Wait::Until(time) => {
+                Err(Wait::Place) => next_wake().await,
+                Err(Wait::Until(time)) => {
                     // The extra microsecond keeps rounding from waking it just short of `time`.
                     let time = time.min(self.now() + LONGEST_SLEEP) + 1e-6;
-                    let _ =
-                        tokio::time::timeout_at(self.start + Duration::from_secs_f64(time), woken)
-                            .await;
+                    let deadline = self.start + Duration::from_secs_f64(time);
+                    let _ = tokio::time::timeout_at(deadline, next_wake()).await;
                 }
             }
         }
@@ -147,24 +161,22 @@ impl Pacer {
 
     /// How many requests may be in flight at present.
     pub fn window(&self) -> usize {
-        self.control.borrow().window()
+        lock(&self.state).control.window()
     }
 
     fn now(&self) -> f64 {
         self.start.elapsed().as_secs_f64()
     }
+}
 
-    fn wake_first(&self) {
-        let waker = self
-            .queue
-            .borrow_mut()
-            .values_mut()
-            .next()
-            .and_then(Option::take);
-        if let Some(waker) = waker {
-            waker.wake();
-        }
-    }
+/// Ends when the task is next woken.
+async fn next_wake() {
+    let mut has_waited = false;
+    poll_fn(|_| match std::mem::replace(&mut has_waited, true) {
+        true => Poll::Ready(()),
+        false => Poll::Pending,
+    })
+    .await;
 }
 
 fn connections_allowed(wanted: usize) -> usize {
@@ -180,34 +192,17 @@ struct Queued<'a> {
     turn: Turn,
 }
 
-impl Queued<'_> {
-    /// Ends when it is worth asking again, or sooner.
-    async fn woken(&self) {
-        let mut waited = false;
-        poll_fn(|context| {
-            if std::mem::replace(&mut waited, true) {
-                return Poll::Ready(());
-            }
-            self.pacer
-                .queue
-                .borrow_mut()
-                .insert(self.turn, Some(context.waker().clone()));
-            Poll::Pending
-        })
-        .await;
-    }
-}
-
 impl Drop for Queued<'_> {
     fn drop(&mut self) {
-        self.pacer.queue.borrow_mut().remove(&self.turn);
-        self.pacer.wake_first();
+        let mut state = lock(&self.pacer.state);
+        state.queue.remove(&self.turn);
+        state.wake_first();
     }
 }
 
 /// Leave to send one request. Its place goes to another when it is dropped.
 pub struct Permit {
-    pacer: Rc<Pacer>,
+    pacer: Arc<Pacer>,
     ticket: Ticket,
     reported: Cell<bool>,
 }
@@ -216,20 +211,16 @@ impl Permit {
     /// Says how the request ended, as soon as it has. Only the first report counts.
     pub fn report(&self, feedback: Feedback, hints: &RateHints) {
         if !self.reported.replace(true) {
-            self.pacer
-                .control
-                .borrow_mut()
-                .report(self.pacer.now(), &self.ticket, feedback, hints);
+            let control = &mut lock(&self.pacer.state).control;
+            control.report(self.pacer.now(), &self.ticket, feedback, hints);
         }
     }
 }
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        self.pacer
-            .control
-            .borrow_mut()
-            .release(&self.ticket, self.reported.get());
-        self.pacer.wake_first();
+        let mut state = lock(&self.pacer.state);
+        state.control.release(&self.ticket, self.reported.get());
+        state.wake_first();
     }
 }

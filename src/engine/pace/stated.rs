@@ -1,12 +1,11 @@
 //! The limits that the user states: `--request_interval_ms`, `--rpm` and `--tpm`.
 
-use std::cell::Cell;
 use std::num::NonZeroU32;
-use std::rc::Rc;
 use std::time::Duration;
 
-use governor::clock::Clock;
+use governor::clock::{Clock, FakeRelativeClock};
 use governor::middleware::NoOpMiddleware;
+use governor::nanos::Nanos;
 use governor::state::{InMemoryState, NotKeyed};
 use governor::{Quota, RateLimiter};
 
@@ -79,7 +78,8 @@ impl Stated {
 }
 
 struct Requests {
-    limiter: RateLimiter<NotKeyed, InMemoryState, Dial, NoOpMiddleware<Duration>>,
+    /// Its clock is set to the controller's time.
+    limiter: RateLimiter<NotKeyed, InMemoryState, FakeRelativeClock, NoOpMiddleware<Nanos>>,
     /// The part of the burst to throw away before the first request.
     opening: Option<NonZeroU32>,
 }
@@ -95,31 +95,20 @@ impl Requests {
         let period = Duration::from_secs_f64(per_second.recip().clamp(1e-9, 1e8));
         let quota = Quota::with_period(period)?.allow_burst(NonZeroU32::MIN.saturating_add(spare));
         Some(Self {
-            limiter: RateLimiter::direct_with_clock(quota, Dial::default()),
+            limiter: RateLimiter::direct_with_clock(quota, FakeRelativeClock::default()),
             opening: NonZeroU32::new(spare),
         })
     }
 
     fn take(&mut self, now: f64) -> Result<(), f64> {
-        self.limiter.clock().0.set(Duration::from_secs_f64(now));
+        let clock = self.limiter.clock();
+        clock.advance(Duration::from_secs_f64(now).saturating_sub(clock.now().into()));
         if let Some(opening) = self.opening.take() {
             let _ = self.limiter.check_n(opening);
         }
         self.limiter
             .check()
-            .map_err(|refusal| refusal.earliest_possible().as_secs_f64())
-    }
-}
-
-/// The controller's time, for governor.
-#[derive(Clone, Default)]
-struct Dial(Rc<Cell<Duration>>);
-
-impl Clock for Dial {
-    type Instant = Duration;
-
-    fn now(&self) -> Duration {
-        self.0.get()
+            .map_err(|refusal| Duration::from(refusal.earliest_possible()).as_secs_f64())
     }
 }
 

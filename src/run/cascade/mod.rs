@@ -84,8 +84,8 @@ pub async fn work(session: &Session<'_>, first: &Model, strong: &Model) -> Resul
         counted(cascade.order.len() as u64, "row"),
         first.describe(),
         strong.describe(),
-        session.files.csv.display(),
-        super::cost::forecast(plan, first, due.len())?
+        session.output_name(),
+        super::Estimate::of_slots(plan, first, due.len())?.description
     );
     let worked = cascade.stages().await;
     cascade.note().and(worked)
@@ -181,7 +181,7 @@ impl Cascade<'_> {
                 counted(rows as u64, "row")
             );
         }
-        Ok(learnt.map(|baseline| Rc::new(Offline(baseline)) as _))
+        Ok(learnt.map(|baseline| Rc::new(Offline(baseline.into())) as _))
     }
 
     fn trainer(&self, size: usize) -> Result<Trainer> {

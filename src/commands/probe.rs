@@ -9,12 +9,12 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 use serde_json::{Map, json};
 
-use super::{Context, Ending, Model, Plan, naming};
-use crate::engine::Reason;
+use super::{Ending, Frontend, follow, inputs};
 use crate::job::{Job, Pacing, usage};
 use crate::journal::LogReader;
-use crate::paths::{self, Artifacts};
 use crate::record::Status;
+use crate::run::{Plan, naming};
+use crate::{Engine, Finished, Reason, Storage, paths};
 
 /// The timeout of the gentle loads, in seconds.
 const GENEROUS: f64 = 120.0;
@@ -50,7 +50,12 @@ struct Scenario {
     sample_size: usize,
 }
 
-pub async fn probe(spec: &Job, context: &Context) -> Result<Ending> {
+/// Runs the job's first rows under each load, with `max_cost` as the total, and says what the timeouts come of.
+pub fn probe(engine: &Engine, job: &Job, frontend: &dyn Frontend) -> crate::Result<Ending> {
+    Ok(run_loads(&engine.group(), job, frontend)?)
+}
+
+fn run_loads(engine: &Engine, spec: &Job, frontend: &dyn Frontend) -> Result<Ending> {
     if spec.connection.is_baseline() {
         bail!(usage(
             "--timeout_probe needs the --model whose requests time out"
@@ -65,37 +70,50 @@ pub async fn probe(spec: &Job, context: &Context) -> Result<Ending> {
         .clone()
         .unwrap_or_else(|| root.join("output").join("timeout_probe"));
     let time = jiff::Zoned::now().strftime("%Y-%m-%d-%H-%M-%S").to_string();
-    let input = super::inputs(spec, None)?.swap_remove(0);
+    let input = inputs(spec)?[0].clone();
     let mut spec = spec.clone();
     (spec.rows.limit, spec.validation.validator_cmd) = (Some(tools.timeout_probe_size), None);
     (spec.scoring.no_metrics, spec.orders.repeat_unclassified) = (true, false);
 
+    spec.files.input = vec![input.clone()];
+    spec.files.data_root = Some(root);
+    spec.experiment.run_id = None;
+
     let (loads, mut trials, mut subset) = (loads(&spec), Vec::new(), None);
+    let subject = naming::subject_of(&spec, &input);
     for (scenario, pacing) in &loads {
-        spec.pacing = pacing.clone();
-        let mut model = Model::resolve(&spec, context)?;
-        let plan = Plan::new(&spec, &input, &model)?;
-        model.connect(context).await?;
-        let (subject, ..) = match &subset {
-            Some(subset) => subset,
-            None => subset.insert(write_subset(&plan, &folder, &time)?),
-        };
         for repeat_index in 1..=tools.timeout_probe_repeats {
-            let stem = format!("timeout_probe__{subject}__{scenario}__r{repeat_index}__{time}");
-            let files = Artifacts::named(&folder.join(format!("{stem}.csv")), Some(&root), &stem);
+            let name = format!("timeout_probe__{subject}__{scenario}__r{repeat_index}__{time}.csv");
+            let mut trial = spec.clone();
+            trial.pacing = pacing.clone();
+            trial.files.output = Some(folder.join(name));
+            let plan = engine.plan(trial, &input)?;
+            if subset.is_none() {
+                subset = Some(write_subset(&plan.checked, &folder, &time)?);
+            }
+            frontend.starting();
             let started = Instant::now();
-            match super::label(&plan, &files, &model, context).await?.stopped {
-                Some(Reason::Halted(why)) => bail!("{why}"),
+            let finished = follow(plan.start(Storage::Files)?, frontend)?;
+            if let Some(halt) = finished.halt() {
+                return Err(halt.into());
+            }
+            match &finished.stopped {
                 Some(Reason::Interrupted) => return Ok(Ending::Interrupted),
+                Some(Reason::Limit { message, .. }) if spec.spending.max_cost.is_some() => {
+                    tracing::warn!(
+                        "{message}. The probe is unfinished; raise --max_cost, or lower --timeout_probe_size"
+                    );
+                    return Ok(Ending::Done);
+                }
                 _ => trials.push(Trial {
                     scenario,
                     repeat_index,
-                    ..Trial::read(&files, started)?
+                    ..Trial::read(&finished, started)?
                 }),
             }
         }
     }
-    let Some((subject, subset_path, size)) = subset else {
+    let Some((subset_path, size)) = subset else {
         return Ok(Ending::Done);
     };
     let summaries: Vec<_> = loads
@@ -123,20 +141,16 @@ pub async fn probe(spec: &Job, context: &Context) -> Result<Ending> {
     });
     let path = folder.join(format!("timeout_probe_summary__{subject}__{time}.json"));
     paths::replace(&path, |out| Ok(writeln!(out, "{summary:#}")?))?;
-    let mut out = std::io::stdout();
+    let mut text = String::new();
     for (name, summary) in &summaries {
-        writeln!(
-            out,
-            "{name:<16}{:.1} of {size} rows timed out, on average",
-            summary.avg_timeout_examples
-        )?;
+        let rows = summary.avg_timeout_examples;
+        text += &format!("{name:<16}{rows:.1} of {size} rows timed out, on average\n");
     }
-    writeln!(
-        out,
-        "\n{}\nThe details are in {}",
+    frontend.summarized(&format!(
+        "{text}\n{}\nThe details are in {}\n",
         diagnosis.join("\n"),
         path.display()
-    )?;
+    ));
     Ok(Ending::Done)
 }
 
@@ -168,8 +182,8 @@ fn loads(spec: &Job) -> Vec<(&'static str, Pacing)> {
     loads
 }
 
-/// Keeps a copy of the rows that are probed. Gives the subject of the files' names, the copy, and its size.
-fn write_subset(plan: &Plan, folder: &Path, time: &str) -> Result<(String, PathBuf, usize)> {
+/// Keeps a copy of the rows that are probed. Gives the copy and its size.
+fn write_subset(plan: &Plan, folder: &Path, time: &str) -> Result<(PathBuf, usize)> {
     let path = folder.join(format!(
         "{}__timeout_probe_input__{time}.csv",
         naming::input_stem(&plan.input)
@@ -190,12 +204,13 @@ fn write_subset(plan: &Plan, folder: &Path, time: &str) -> Result<(String, PathB
     }
     let header: Vec<&str> = plan.dataset.header().iter().map(String::as_str).collect();
     crate::dataset::write_table(&path, &header, rows, !plan.spec.files.raw_cells)?;
-    Ok((naming::subject(plan), path, probed.len()))
+    Ok((path, probed.len()))
 }
 
 impl Trial {
-    fn read(files: &Artifacts, started: Instant) -> Result<Self> {
-        let (output_path, log_path) = (paths::stored(&files.csv), paths::stored(&files.log));
+    fn read(finished: &Finished, started: Instant) -> Result<Self> {
+        let log = finished.log.clone().unwrap_or_default();
+        let (output_path, log_path) = (paths::stored(finished.table.name()), paths::stored(&log));
         let mut trial = Self {
             output_path,
             log_path,
@@ -203,7 +218,7 @@ impl Trial {
             ..Self::default()
         };
         let mut durations = Vec::new();
-        LogReader::open(&files.log)?.each(|_, entry| {
+        LogReader::open(&log)?.each(|_, entry| {
             if let Some(outcome) = entry.outcome() {
                 trial.total_examples += 1;
                 trial.successful_examples +=

@@ -26,8 +26,8 @@ const OLDER_KEYS: [(&str, &str); 7] = [
 ];
 
 /// The run that `given` describes, with whatever it leaves to an earlier one filled in.
-pub fn recall(given: &Settings) -> Result<Job> {
-    let given = &super::shard::aim(given)?;
+pub fn recall(given: &Settings) -> crate::Result<Job> {
+    let given = &crate::run::shard::aim(given)?;
     let spec = given.resolve()?;
     let root = spec.files.data_root.as_deref();
     let (mut earlier, near) = match (&spec.files.output, &spec.orders.load_params) {
@@ -39,7 +39,7 @@ pub fn recall(given: &Settings) -> Result<Job> {
     if spec.orders.resume && !given.has("input") {
         choose_input(&mut earlier, near)?;
     }
-    Ok(given.clone().over(earlier).resolve()?)
+    given.clone().over(earlier).resolve()
 }
 
 fn of_output(csv: &Path, root: Option<&Path>) -> Result<Settings> {
@@ -169,7 +169,8 @@ fn choose_input(earlier: &mut Settings, output: &Path) -> Result<()> {
     let name = output.file_name().unwrap_or_default().to_string_lossy();
     let inputs: Vec<PathBuf> = earlier.all("input").iter().map(PathBuf::from).collect();
     let own = inputs.iter().find(|input| {
-        inputs.len() == 1 || name.starts_with(&format!("{}__", super::naming::input_stem(input)))
+        inputs.len() == 1
+            || name.starts_with(&format!("{}__", crate::run::naming::input_stem(input)))
     });
     match own {
         Some(input) => earlier.set("input", input),

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
 use tracing::info;
 
+use crate::error::{ErrorKind, Result};
 use crate::journal::{Kind, LogReader};
 
 const MESSAGES: usize = 5;
@@ -17,6 +17,7 @@ struct Trouble {
     final_status: String,
 }
 
+/// Counts the errors in a log, and gives them as notices. `top` is how many of the worst rows are listed.
 pub fn summarize_errors(log: &Path, top: usize) -> Result<()> {
     let (mut records, mut examples, mut attempts) = (0, 0, 0);
     let [mut types, mut categories, mut messages] = [(); 3].map(|()| HashMap::<String, u64>::new());
@@ -63,11 +64,12 @@ pub fn summarize_errors(log: &Path, top: usize) -> Result<()> {
             }
         }
     })?;
-    ensure!(
-        records > 0,
-        "{} holds no records of a prompt log; name a run's .log file",
-        log.display()
-    );
+    if records == 0 {
+        return Err(ErrorKind::Input.error(format!(
+            "{} holds no records of a prompt log; name a run's .log file",
+            log.display()
+        )));
+    }
 
     info!("Errors in {}", log.display());
     let failed: u64 = types.values().sum();

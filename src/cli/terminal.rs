@@ -1,0 +1,102 @@
+//! The command line as the frontend of the library's commands.
+
+use std::io::Write;
+use std::process::ExitCode;
+use std::sync::Once;
+
+use super::destination::Destination;
+use super::{console, system};
+use crate::commands::{Ending, Frontend};
+use crate::report::{self, Format};
+use crate::{Engine, Environment, Event, Finished, Job, Preview};
+
+pub struct Terminal {
+    pub engine: Engine,
+    /// The form of a run's result.
+    format: Option<Format>,
+    listening: Once,
+}
+
+impl Terminal {
+    /// With an engine that has this process's variables, those of `.env`, and its command line.
+    pub fn new(format: Option<Format>) -> anyhow::Result<Self> {
+        let mut environment = Environment::new(console::variables()?);
+        environment.command = super::typed_words();
+        Ok(Self {
+            engine: Engine::new(environment),
+            format,
+            listening: Once::new(),
+        })
+    }
+}
+
+/// Prints a result. A reader that has gone must change neither what is done next nor the exit code.
+pub fn show(text: &str) {
+    let _ = std::io::stdout().write_all(text.as_bytes());
+}
+
+impl Frontend for Terminal {
+    /// Until a run starts, Ctrl-C has nothing to save and ends the process as usual.
+    fn starting(&self) {
+        self.listening
+            .call_once(|| system::cancel_on_interrupt(self.engine.clone()));
+    }
+
+    fn event(&self, event: Event) {
+        match event {
+            Event::Notice(notice) => console::show_notice(notice),
+            Event::Progress(progress) => console::show_progress(&progress),
+            Event::Question(question) => console::ask(question),
+        }
+    }
+
+    fn previewed(&self, preview: &Preview) -> crate::Result<()> {
+        let mut out = std::io::stdout();
+        match self.format {
+            Some(Format::Json) => writeln!(out, "{:#}", serde_json::json!(preview))?,
+            _ => write!(out, "{preview}")?,
+        }
+        Ok(())
+    }
+
+    fn finished(&self, job: &Job, finished: &Finished) {
+        match (&finished.metrics, self.format) {
+            (Some(metrics), None | Some(Format::Text)) => {
+                // Among the runs of a batch, each summary says whose it is.
+                let title = job.experiment.run_id.as_ref().map(|id| format!("\n{id}: "));
+                show(&(title.unwrap_or_default() + &report::summary(metrics)));
+            }
+            (Some(metrics), format) => {
+                let destination = Destination {
+                    format,
+                    ..Destination::default()
+                };
+                let _ = destination.write("report", &report::run_report(metrics.clone()));
+            }
+            (None, Some(Format::Json)) => {
+                let is_whole = finished.stopped.is_none();
+                let result = serde_json::json!({
+                    "source_output_csv": finished.table.path(),
+                    "state": if is_whole { "finished" } else { "stopped" },
+                });
+                show(&format!("{result:#}\n"));
+            }
+            (None, _) => {}
+        }
+    }
+
+    fn summarized(&self, text: &str) {
+        match self.format {
+            None | Some(Format::Text) => show(text),
+            // Standard output holds the runs' results alone.
+            Some(_) => tracing::info!("{}", text.trim()),
+        }
+    }
+}
+
+pub fn exit_code(ending: Ending) -> ExitCode {
+    ExitCode::from(match ending {
+        Ending::Done => 0,
+        Ending::Interrupted => 130,
+    })
+}
