@@ -5,10 +5,11 @@
 pub mod agreement;
 mod bootstrap;
 pub mod certify;
+pub mod coders;
 mod confidence;
 pub mod draw;
 mod interval;
-
+pub mod kappa;
 mod names;
 pub mod paired;
 pub mod randomness;
