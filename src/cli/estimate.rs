@@ -28,9 +28,9 @@ pub struct Estimate {
     /// An output; with several on the same rows, it shows whether they lead to the same conclusions
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
-    /// Also estimate within each value of this column, and the differences between them
-    #[arg(long, value_name = "COLUMN")]
-    group_by: Option<String>,
+    /// Also estimate within each value of these columns, and the differences between the groups
+    #[arg(long, value_name = "A,B")]
+    group_by: Vec<String>,
     /// Say how many more gold rows an interval this wide would need, from end to end
     #[arg(long, value_name = "SHARE", default_value = "0.05", value_parser = width)]
     width: f64,

@@ -22,9 +22,12 @@ pub struct Reading {
     /// What a gold label that the label set lacks means [default: the run's, else stop]
     #[arg(long, value_name = "HOW", value_parser = super::flags::one_of::<UnknownGold>())]
     pub unknown_gold: Option<UnknownGold>,
-    /// The column to score, where it is not called prediction
-    #[arg(long, value_name = "COLUMN")]
-    pub prediction_column: Option<String>,
+    /// The column to score, where it is not called prediction; several count as a run each
+    #[arg(long, value_name = "A,B")]
+    pub prediction_column: Vec<String>,
+    /// The column of its confidences, or one for each
+    #[arg(long, value_name = "A,B", conflicts_with = "confidence_from")]
+    pub confidence_column: Vec<String>,
     /// The column of gold labels, where its name is not a usual one
     #[arg(long, value_name = "COLUMN")]
     pub truth_column: Option<String>,
@@ -72,22 +75,23 @@ impl Reading {
 
     /// The run at `path`, or all those in it if it is a folder or a bundle.
     pub fn runs_at(&self, path: &Path) -> Result<Vec<Run>> {
-        Ok(study::open(
+        let mut runs = Vec::new();
+        for run in study::open(
             &expand_home(path),
             self.data_root.as_deref(),
             &self.options(),
-        )?)
+        )? {
+            runs.extend(run.by_columns(&self.prediction_column, &self.confidence_column)?);
+        }
+        Ok(runs)
     }
 
     /// Whether a flag is given that can change a score.
     pub fn changes_scores(&self) -> bool {
-        let columns = [
-            &self.prediction_column,
-            &self.truth_column,
-            &self.id_column,
-            &self.cluster_by,
-        ];
+        let columns = [&self.truth_column, &self.id_column, &self.cluster_by];
         columns.iter().any(|column| column.is_some())
+            || !self.prediction_column.is_empty()
+            || !self.confidence_column.is_empty()
             || self.labels.is_some()
             || self.label_set.is_some()
             || self.unknown_gold.is_some()
@@ -104,7 +108,8 @@ impl Reading {
                 .map(|labels| labels.iter().map(|label| label.trim().to_owned()).collect()),
             group_by: None,
             unknown_gold: given.unknown_gold,
-            prediction_column: given.prediction_column,
+            prediction_column: None,
+            confidence_column: None,
             truth_column: given.truth_column,
             id_column: given.id_column,
             text_column: given.text_column,

@@ -110,9 +110,10 @@ impl Columns {
         let [correct, score] = GRADE_COLUMNS.map(|name| {
             result(name).filter(|&column| column > prediction && Some(column) != truth)
         });
-        let confidence = match options.confidence_from {
-            ConfidenceFrom::Stated => result("confidence"),
-            ConfidenceFrom::Logprobs => result("labelProbability"),
+        let confidence = match (&options.confidence_column, options.confidence_from) {
+            (Some(name), _) => Some(named(table, name, "--confidence_column")?),
+            (None, ConfidenceFrom::Stated) => result("confidence"),
+            (None, ConfidenceFrom::Logprobs) => result("labelProbability"),
         };
         Ok(Self {
             id: options.columns.id_in(&input)?,

@@ -614,9 +614,9 @@ impl Side {
     }
 }
 
-/// The shortest kind of name that tells the runs apart: file stem, else path.
+/// The shortest kind of name that tells the runs apart: file stem, else path, else column.
 fn names(runs: &[Run]) -> Vec<String> {
-    let kinds: [fn(&Run) -> String; 2] = [
+    let kinds: [fn(&Run) -> String; 3] = [
         |run| {
             run.artifacts
                 .csv
@@ -626,6 +626,7 @@ fn names(runs: &[Run]) -> Vec<String> {
                 .into()
         },
         Run::place,
+        |run| run.options.prediction_column.clone().unwrap_or_default(),
     ];
     let distinct = |names: &Vec<String>| {
         names.iter().collect::<std::collections::HashSet<_>>().len() == names.len()

@@ -11,6 +11,7 @@ mod evidence;
 mod export;
 mod files;
 mod find;
+mod gold_sample;
 mod logged;
 mod options;
 mod overview;

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::{ConfidenceFrom, Run, Source, UnknownGold, find_runs};
+use crate::dataset::Table;
 use crate::{ErrorKind, OrKind, Result};
 
 /// How to read a run. Each option that is given overrides what the run has stored.
@@ -16,6 +17,8 @@ pub struct ReadOptions {
     pub unknown_gold: Option<UnknownGold>,
     /// The column to score.
     pub prediction_column: Option<String>,
+    /// The column of its confidences.
+    pub confidence_column: Option<String>,
     /// The column of gold labels.
     pub truth_column: Option<String>,
     /// The column of IDs, or `none`.
@@ -57,6 +60,43 @@ pub fn open(path: &Path, data_root: Option<&Path>, options: &ReadOptions) -> Res
 }
 
 impl Run {
+    /// A run for each column of predictions, with the column of confidences at the same place.
+    /// A name that is no column's may list several, with commas.
+    pub fn by_columns(self, predictions: &[String], confidences: &[String]) -> Result<Vec<Self>> {
+        let split = |names: &[String]| -> Result<Vec<String>> {
+            if !names.iter().any(|name| name.contains(',')) {
+                return Ok(names.to_vec());
+            }
+            let table = Table::open(&self.source, &self.options.table).or_kind(ErrorKind::Input)?;
+            let parts = names
+                .iter()
+                .flat_map(|name| match table.header().contains(name) {
+                    true => vec![name.as_str()],
+                    false => name.split(',').map(str::trim).collect(),
+                });
+            Ok(parts.map(str::to_owned).collect())
+        };
+        let (predictions, confidences) = (split(predictions)?, split(confidences)?);
+        let count = predictions.len().max(1);
+        if !confidences.is_empty() && confidences.len() != count {
+            return Err(ErrorKind::Usage.error(
+                "give one --confidence_column for each --prediction_column, in the same order",
+            ));
+        }
+        let run_at = |place: usize| {
+            let mut run = self.clone().read_as(&ReadOptions {
+                prediction_column: predictions.get(place).cloned(),
+                confidence_column: confidences.get(place).cloned(),
+                ..ReadOptions::default()
+            });
+            if count > 1 {
+                run.artifacts.stem.clone_from(&predictions[place]);
+            }
+            run
+        };
+        Ok((0..count).map(run_at).collect())
+    }
+
     /// This run, read as `given` says.
     pub fn read_as(mut self, given: &ReadOptions) -> Self {
         let options = &mut self.options;
@@ -68,6 +108,7 @@ impl Run {
         }
         for (stored, given) in [
             (&mut options.prediction_column, &given.prediction_column),
+            (&mut options.confidence_column, &given.confidence_column),
             (&mut options.columns.truth_column, &given.truth_column),
             (&mut options.columns.id_column, &given.id_column),
             (&mut options.columns.text_column, &given.text_column),

@@ -204,6 +204,19 @@ impl Rows {
         .transpose()
     }
 
+    /// The columns that `flag` names. A name that is no column's may list several, with commas.
+    pub fn all_named(&self, names: &[String], flag: &str) -> Result<Vec<usize>> {
+        let names = names
+            .iter()
+            .flat_map(|name| match self.table.header().contains(name) {
+                true => vec![name.as_str()],
+                false => name.split(',').map(str::trim).collect(),
+            });
+        names
+            .filter_map(|name| self.named(Some(name), flag).transpose())
+            .collect()
+    }
+
     #[inline]
     pub fn next(&mut self) -> Result<Option<Record<'_>>> {
         let (task, key, id_cell) = loop {

@@ -376,6 +376,7 @@ let found = places(&artifacts.metrics, &stored, named.as_ref(), "input").next().
         },
         labels,
         prediction_column: text("run_config.prediction_column"),
+        confidence_column: None,
         group_by: text("group_by"),
         cluster_by: text("interval_method.cluster_by"),
         confidence_from: ConfidenceFrom::deserialize(at(metrics, "confidence.source"))

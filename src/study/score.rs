@@ -31,6 +31,7 @@ pub struct ScoreOptions {
     /// With no label set, gold that differs from a prediction only in case is that label.
     pub ignores_case: bool,
     pub prediction_column: Option<String>,
+    pub confidence_column: Option<String>,
     pub group_by: Option<String>,
     pub cluster_by: Option<String>,
     pub confidence_from: ConfidenceFrom,

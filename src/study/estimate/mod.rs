@@ -13,7 +13,6 @@ use self::corpus::Corpus;
 pub use self::results::{AcrossRuns, Difference, Dispute, Estimates, GroupShares, LabelShare};
 use super::Run;
 use super::review::unknown_labels;
-use crate::dataset::PROBABILITY_COLUMN;
 use crate::figures::{counted, percent, some_of};
 use crate::record::UNCLASSIFIED;
 use crate::{ErrorKind, OrKind, Result, paths};
@@ -24,8 +23,8 @@ const MAX_DIFFERENCES: usize = 200_000;
 /// What to estimate, beyond each label's share.
 #[derive(Clone, Debug)]
 pub struct EstimateOptions {
-    /// Also estimates within each value of this column.
-    pub group_by: Option<String>,
+    /// Also estimates within each combination of these columns' values.
+    pub group_by: Vec<String>,
     /// The wanted distance between an interval's ends.
     pub width: f64,
 }
@@ -33,7 +32,7 @@ pub struct EstimateOptions {
 impl Default for EstimateOptions {
     fn default() -> Self {
         Self {
-            group_by: None,
+            group_by: Vec::new(),
             width: 0.05,
         }
     }
@@ -85,7 +84,7 @@ fn shares_of(tally: &ShareTally, labels: &Labels) -> Option<Vec<Share>> {
 impl Corpus<'_> {
     fn estimates(&self, labels: &Labels, options: &EstimateOptions) -> Estimates {
         let describe = |tally| group_shares(tally, labels, options.width);
-        let grouped = options.group_by.as_ref();
+        let grouped = (!options.group_by.is_empty()).then_some(&options.group_by);
         Estimates {
             all: describe(&self.all),
             without_text: self.without_text,
@@ -101,7 +100,7 @@ impl Corpus<'_> {
             cluster_by: self.run.options.cluster_by.clone(),
             assumptions: self.assumption().into_iter().collect(),
             warnings: self.warnings(labels),
-            group_by: grouped.cloned(),
+            group_by: grouped.map(|columns| columns.join(",")),
             by_group: grouped.map(|_| {
                 self.groups
                     .iter()
@@ -157,18 +156,8 @@ impl Corpus<'_> {
     }
 
     fn assumption(&self) -> Option<String> {
-        let source = match &self.run.options.labels {
-            _ if self.is_drawn || self.all.labelled() == self.all.rows() => return None,
-            Some(sheet) => format!(
-                "{}, which has no {PROBABILITY_COLUMN} column",
-                paths::stored(sheet.name())
-            ),
-            None => "the input's own column".to_owned(),
-        };
-        Some(format!(
-            "The gold labels come from {source}, and are assumed to be a random sample of the rows. If they \
-             were chosen in any other way, the estimates are biased: draw a sample with labelmill review."
-        ))
+        let is_assumed = !self.is_drawn && self.all.labelled() < self.all.rows();
+        is_assumed.then(|| super::gold_sample::assumption(self.run))
     }
 
     fn warnings(&self, labels: &Labels) -> Vec<String> {

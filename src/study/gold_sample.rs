@@ -1,0 +1,222 @@
+//! Decides what each gold label is worth to an estimate, and refuses gold that is no random sample.
+
+use anyhow::{Result, bail, ensure};
+use labelmill_stats::Names;
+use labelmill_stats::randomness::{Evidence, Member, evidence_against};
+use labelmill_stats::shares::{Check, MIN_GOLD};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Record, Rows, Run};
+use crate::dataset::PROBABILITY_COLUMN;
+use crate::figures::{counted, percent};
+use crate::paths;
+use crate::platform::shell_word;
+
+/// The rows of a run that an estimate is about. Add them all, then [`GoldSample::finish`].
+#[derive(Default)]
+pub struct GoldSample {
+    pub rows: Vec<Row>,
+    /// Whether the gold rows came with their chances of being drawn.
+    pub is_drawn: bool,
+    pub without_text: usize,
+    pub notes: Vec<String>,
+    has_file: bool,
+    cluster_column: Option<usize>,
+    from_file: usize,
+    /// The IDs of the first rows that the labels file gives no chance.
+    without_chance: Vec<String>,
+    last_line: u64,
+    counts_known: bool,
+}
+
+pub struct Row {
+    pub prediction: u32,
+    /// Its label in the sample, and one that it has besides; blank for none.
+    gold: u32,
+    other_gold: u32,
+    pub confidence: Option<f32>,
+    pub cluster: Option<u64>,
+    /// Its line in the sheet and its chance.
+    draw: Option<(u64, f64)>,
+}
+
+impl Row {
+    fn member(&self) -> Member {
+        Member {
+            label: self.prediction,
+            confidence: self.confidence,
+            cluster: self.cluster,
+            is_sampled: self.gold != Names::BLANK,
+        }
+    }
+}
+
+impl GoldSample {
+    pub fn new(run: &Run, table: &Rows) -> Result<Self> {
+        Ok(Self {
+            has_file: table.gold.is_some(),
+            cluster_column: table.named(run.options.cluster_by.as_deref(), "--cluster_by")?,
+            ..Self::default()
+        })
+    }
+
+    /// Returns false for a row that does not count: a repeated answer, or one with no text.
+    pub fn add(&mut self, record: &Record<'_>, labels: &mut Names) -> bool {
+        if record.sample() > 0 {
+            return false;
+        }
+        self.from_file += usize::from(record.is_in_labels());
+        if record.lacks_text() {
+            self.without_text += 1;
+            return false;
+        }
+        let is_gold = record.is_in_labels() || !self.has_file;
+        if record.is_in_labels() && record.draw().is_none() && self.without_chance.len() < 9 {
+            self.without_chance.push(record.id().to_owned());
+        }
+        // A row that names no document is a document of its own.
+        let cluster = self.cluster_column.map(|column| match record.cell(column) {
+            "" => record.task(),
+            document => !xxh3_64(document.as_bytes()),
+        });
+        self.rows.push(Row {
+            prediction: labels.number(record.prediction()),
+            gold: labels.number(if is_gold { record.truth() } else { "" }),
+            other_gold: labels.number(if self.has_file {
+                record.own_truth()
+            } else {
+                ""
+            }),
+            confidence: record.confidence().map(|confidence| confidence as f32),
+            cluster,
+            draw: record.draw(),
+        });
+        true
+    }
+
+    /// Checks the sample, once `table` has been read to its end.
+    pub fn finish(&mut self, run: &Run, table: &Rows, labels: &Names) -> Result<()> {
+        let (rows, name) = (&self.rows, run.place());
+        if let Some(gold) = &table.gold {
+            gold.warn_of_unused(self.from_file);
+        }
+        let sheet: Vec<&Row> = rows.iter().filter(|row| row.draw.is_some()).collect();
+        self.is_drawn = !sheet.is_empty();
+        ensure!(
+            !self.is_drawn || self.without_chance.is_empty(),
+            "the sheet has labels without a {PROBABILITY_COLUMN} (ID {}); rows picked by hand would bias the \
+             estimate, so take them out of the sheet",
+            self.without_chance.join(", ")
+        );
+        let labelled = rows.iter().filter(|row| row.gold != Names::BLANK).count();
+        ensure!(
+            labelled >= MIN_GOLD,
+            "{name} has {} with a gold label, and an estimate needs at least {MIN_GOLD}; {}",
+            counted(labelled as u64, "row"),
+            how_to_draw(run)
+        );
+        if !self.is_drawn
+            && let Some(evidence) = evidence_against(rows.iter().map(Row::member))
+        {
+            bail!(
+                "the gold rows of {name} are no random sample: {} (p < 0.001). An estimate needs rows chosen by chance; {}",
+                describe(evidence, labels),
+                how_to_draw(run)
+            );
+        }
+        self.last_line = last_line(&sheet);
+        self.counts_known = self.is_drawn && excludes_other_gold(&sheet, rows);
+        self.notes = table
+            .labels
+            .iter()
+            .flat_map(|labels| labels.notes())
+            .collect();
+        Ok(())
+    }
+
+    /// What one of its rows counts as.
+    pub fn check(&self, row: &Row) -> Check {
+        match row.draw {
+            _ if row.gold != Names::BLANK => {
+                Check::Drawn(row.draw.map_or(1.0, |draw| draw.1), row.gold)
+            }
+            Some((line, chance)) if line < self.last_line => Check::Skipped(chance),
+            None if self.counts_known && row.other_gold != Names::BLANK => {
+                Check::Known(row.other_gold)
+            }
+            _ => Check::Unchecked,
+        }
+    }
+}
+
+/// The next step for a run whose gold will not do.
+pub fn how_to_draw(run: &Run) -> String {
+    format!(
+        "draw some with `labelmill review {} --rows 200 --output sheet.xlsx`, fill in the truth column, and give the sheet to --labels",
+        shell_word(&run.place())
+    )
+}
+
+/// What is taken on trust about gold rows that came without their chances.
+pub fn assumption(run: &Run) -> String {
+    let source = match &run.options.labels {
+        Some(sheet) => format!(
+            "{}, which has no {PROBABILITY_COLUMN} column",
+            paths::stored(sheet.name())
+        ),
+        None => "the input's own column".to_owned(),
+    };
+    format!(
+        "The gold labels come from {source}, and are assumed to be a random sample of the rows. If they \
+         were chosen in any other way, the estimates are biased: draw a sample with labelmill review."
+    )
+}
+
+/// The line above which a blank row was passed over. A sheet that was sorted after it was filled has its
+/// blank rows last, but they are plainly not like the others.
+fn last_line(sheet: &[&Row]) -> u64 {
+    if evidence_against(sheet.iter().map(|row| row.member())).is_some() {
+        return u64::MAX;
+    }
+    let filled = sheet.iter().filter(|row| row.gold != Names::BLANK);
+    filled
+        .filter_map(|row| Some(row.draw?.0))
+        .max()
+        .unwrap_or(0)
+}
+
+/// Whether the sheet stands only for the rows that had no gold. If the two overlap, its chances tell how
+/// many rows it was drawn from.
+fn excludes_other_gold(sheet: &[&Row], rows: &[Row]) -> bool {
+    let has_other = |row: &Row| row.other_gold != Names::BLANK;
+    let outside = rows
+        .iter()
+        .filter(|row| has_other(row) && row.draw.is_none())
+        .count();
+    let frame: f64 = sheet
+        .iter()
+        .filter_map(|row| Some(row.draw?.1.recip()))
+        .sum();
+    !sheet.iter().any(|row| has_other(row)) || frame < rows.len() as f64 - outside as f64 / 2.0
+}
+
+fn describe(
+    Evidence {
+        label,
+        in_sample,
+        in_all,
+    }: Evidence,
+    labels: &Names,
+) -> String {
+    match label {
+        Some(label) => format!(
+            "the model said \"{}\" for {} of them, but for {} of all rows",
+            labels.text(label),
+            percent(in_sample),
+            percent(in_all)
+        ),
+        None => format!(
+            "the model's mean confidence is {in_sample:.2} in them, but {in_all:.2} in all rows"
+        ),
+    }
+}
