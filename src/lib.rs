@@ -20,6 +20,7 @@ mod figures;
 mod fuzz;
 
 mod compat;
+pub mod hub;
 pub mod job;
 mod journal;
 mod json;
@@ -33,6 +34,7 @@ mod record;
 mod report;
 mod run;
 mod scorer;
+mod server;
 mod spelling;
 pub mod study;
 mod sync;
@@ -47,6 +49,7 @@ pub use notices::{Level, Notice, with_notices};
 pub use paths::ResultFile;
 pub use run::handle::Plan;
 pub use run::{Canceller, Engine, Environment, Estimate, Finished, Preview, Running, Storage};
+pub use server::{Server, ServerOptions, Tokens};
 
 #[cfg(not(fuzzing))]
 pub use cli::main;

@@ -12,7 +12,9 @@ mod destination;
 mod doctor;
 mod estimate;
 mod flags;
+mod hub;
 mod init;
+mod listening;
 mod merge;
 mod models;
 mod reading;
@@ -81,6 +83,10 @@ enum Command {
     Verify(bundle::Verify),
     /// Fetch, check and unpack a bundle
     Download(bundle::Download),
+    /// Upload a run to a hub
+    Publish(hub::Publish),
+    /// Keep a shared leaderboard
+    Hub(hub::Hub),
     /// List the providers, or the models of one
     Models(models::Models),
     /// Show the benchmarks that a config can name
@@ -118,6 +124,8 @@ impl Command {
             Self::Bundle(bundle) => bundle.run(),
             Self::Verify(verify) => verify.run(),
             Self::Download(download) => download.run(),
+            Self::Publish(publish) => publish.run(),
+            Self::Hub(hub) => hub.run(),
             Self::Doctor(doctor) => doctor.run(),
         }
     }

@@ -16,31 +16,18 @@ use crate::output::{Answers, SlotState, Stored};
 use crate::paths::{self, Artifacts};
 use crate::platform::command_line;
 use crate::record::{Slot, UNCLASSIFIED};
-use crate::scorer::{Judge, Program, Rule};
+use crate::scorer::{Judge, Program};
 
 pub fn grader(spec: &Job, model: &Model) -> Result<Option<Grader>> {
     let grading = &spec.grading;
-    let Some(scorer) = grading.scorer else {
-        return Ok(None);
-    };
-    let Grading {
-        tolerance,
-        case_sensitive,
-        ..
-    } = *grading;
-    Ok(Some(match scorer {
-        Scorer::ExactMatch => Grader::Rule(Rule::ExactMatch { case_sensitive }),
-        Scorer::MathVerify => Grader::Rule(Rule::MathVerify { tolerance }),
-        Scorer::Numeric => Grader::Rule(Rule::Numeric {
-            absolute: grading.abs_tolerance.or(tolerance),
-            relative: grading.rel_tolerance.or(tolerance),
-        }),
-        Scorer::LlmJudge => Grader::Judge(Judge::new(grading.judge_prompt.as_deref())),
-        Scorer::Command => Grader::Program(Box::new(Program::new(isolation::scorer(
+    Ok(match grading.scorer {
+        Some(Scorer::LlmJudge) => Some(Grader::Judge(Judge::new(grading.judge_prompt.as_deref()))),
+        Some(Scorer::Command) => Some(Grader::Program(Box::new(Program::new(isolation::scorer(
             spec,
             super::validator::secret_variables(model),
-        )?))),
-    }))
+        )?)))),
+        _ => grading.rule().map(Grader::Rule),
+    })
 }
 
 /// Two scorers' grades in one column would make a score that means nothing.

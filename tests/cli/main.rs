@@ -29,6 +29,7 @@ mod gold;
 mod guide;
 mod harness;
 mod hopeless;
+mod hub;
 mod install;
 mod models;
 mod overwriting;

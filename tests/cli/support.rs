@@ -362,6 +362,11 @@ impl Running {
         self.child.try_wait().unwrap().is_some()
     }
 
+    /// What it has said so far.
+    pub fn stderr(&self) -> String {
+        self.stderr.text()
+    }
+
     /// Blocks until standard error holds `text`.
     #[track_caller]
     pub fn wait_for_stderr(&self, text: &str) {
