@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Args;
 
-use crate::paths::expand_home;
+use super::terminal::Terminal;
 
 const EXAMPLES: &str = "Examples:
   labelmill merge parts --output all.csv
@@ -32,10 +32,10 @@ pub struct Merge {
 
 impl Merge {
     pub fn run(self) -> Result<ExitCode> {
-        let parts: Vec<_> = self.parts.iter().map(|part| expand_home(part)).collect();
-        let metrics = crate::run::merge(
-            &parts,
-            &expand_home(&self.output),
+        let engine = Terminal::new(None)?.engine;
+        let metrics = engine.merge(
+            &self.parts,
+            &self.output,
             self.data_root.as_deref(),
             self.overwrite,
         )?;

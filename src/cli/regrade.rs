@@ -68,7 +68,7 @@ impl Regrade {
         }
         let terminal = Terminal::new(None)?;
         terminal.starting();
-        let running = run::regrade(source, &given, &terminal.engine)?;
+        let running = terminal.engine.regrade(source, &given)?;
         let finished = commands::follow(running, &terminal)?;
         if let Some(metrics) = &finished.metrics {
             Destination {

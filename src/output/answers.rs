@@ -37,26 +37,7 @@ impl Answers {
     fn stored(&self) -> Stored {
         let cell =
             |name| column(self.table.header(), name).map_or("", |column| self.row.get(column));
-        let tokens = |name| cell(name).parse().ok();
-        let outcome = Outcome {
-            prediction: Prediction {
-                label: cell("prediction").to_owned(),
-                explanation: cell("explanation").to_owned(),
-                confidence: dataset::number(cell("confidence")),
-                node_echo: cell("nodeEcho").to_owned(),
-                span_source: cell("spanSource").to_owned(),
-                label_logprob: dataset::number(cell("labelLogProb")),
-            },
-            status: Status::parse(cell("validatorStatus")),
-            reason: cell("validatorReason").to_owned(),
-            tokens: Tokens {
-                prompt: tokens("promptTokens"),
-                completion: tokens("completionTokens"),
-                total: tokens("totalTokens"),
-            },
-            answered_by: cell(crate::record::TIER_COLUMN).to_owned(),
-            ..Outcome::default()
-        };
+        let outcome = outcome_of(cell);
         let sample = cell(SAMPLE_COLUMN).parse().unwrap_or(0);
         Stored {
             id: cell("ID").to_owned(),
@@ -136,4 +117,28 @@ pub fn grades(log: &Path) -> Result<HashMap<u64, (Grade, String)>> {
 /// Identifies what a grade was given for.
 pub fn grade_key(id: &str, sample: u32, truth: &str, answer: &str) -> u64 {
     crate::record::text_hash([id, &sample.to_string(), truth, answer])
+}
+
+/// The outcome in a row whose cells `cell` gives by name, without its grade.
+pub fn outcome_of<'a>(cell: impl Fn(&'static str) -> &'a str) -> Outcome {
+    let tokens = |name| cell(name).parse().ok();
+    Outcome {
+        prediction: Prediction {
+            label: cell("prediction").to_owned(),
+            explanation: cell("explanation").to_owned(),
+            confidence: dataset::number(cell("confidence")),
+            node_echo: cell("nodeEcho").to_owned(),
+            span_source: cell("spanSource").to_owned(),
+            label_logprob: dataset::number(cell("labelLogProb")),
+        },
+        status: Status::parse(cell("validatorStatus")),
+        reason: cell("validatorReason").to_owned(),
+        tokens: Tokens {
+            prompt: tokens("promptTokens"),
+            completion: tokens("completionTokens"),
+            total: tokens("totalTokens"),
+        },
+        answered_by: cell(crate::record::TIER_COLUMN).to_owned(),
+        ..Outcome::default()
+    }
 }

@@ -22,7 +22,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde_json::Value;
 
-pub use self::answers::{Answers, Stored, grade_key, grades, replaced};
+pub use self::answers::{Answers, Stored, grade_key, grades, outcome_of, replaced};
 use self::csv::CsvSink;
 pub use self::csv::existing::ExistingRows;
 pub use self::lock::{Lock, sidecar};

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value};
 
 use super::shard::{self, Order, Share};
-use super::{cascade, naming, score};
+use super::{Engine, cascade, naming, score};
 use crate::dataset::{CellWriter, Row, Table, TableOptions, write_delimited};
 use crate::job::{Settings, Shard};
 use crate::journal::{self, Heading, History};
@@ -18,7 +18,7 @@ use crate::platform::command_line;
 use crate::study::METRICS_NOTE;
 
 /// How many faults a message lists.
-const LISTED: usize = 20;
+const MAX_LISTED: usize = 20;
 
 /// One shard's files.
 struct Part {
@@ -29,12 +29,32 @@ struct Part {
     history: History,
 }
 
-/// Merges `parts`, which are outputs or folders of them, and returns the metrics of the whole.
-pub fn merge(
+impl Engine {
+    /// Merges `parts`, which are the outputs of all shards or folders of them, and returns the metrics of the whole.
+    pub fn merge(
+        &self,
+        parts: &[PathBuf],
+        output: &Path,
+        data_root: Option<&Path>,
+        overwrite: bool,
+    ) -> crate::Result<Map<String, Value>> {
+        let parts: Vec<_> = parts.iter().map(|part| paths::expand_home(part)).collect();
+        Ok(merge(
+            &parts,
+            &paths::expand_home(output),
+            data_root,
+            overwrite,
+            &self.context.argv,
+        )?)
+    }
+}
+
+fn merge(
     parts: &[PathBuf],
     csv: &Path,
     root: Option<&Path>,
     overwrite: bool,
+    argv: &[String],
 ) -> Result<Map<String, Value>> {
     naming::require_csv(csv)?;
     let mut parts = expand(parts)?
@@ -56,22 +76,20 @@ pub fn merge(
 
     let mut run_config = first.config.clone();
     run_config.insert("shard".to_owned(), Value::Null);
-    let spec = Settings::stored(&run_config).lasting().resolve()?;
+    let job = Settings::stored(&run_config).lasting().resolve()?;
     let heading = Heading {
         model_details: first.history.model_details.clone().unwrap_or_default(),
         run_config,
-        argv: std::env::args_os()
-            .map(|word| word.to_string_lossy().into_owned())
-            .collect(),
+        argv: argv.to_vec(),
         resumed: false,
     };
-    let files = naming::of_new(&spec, csv, root);
+    let files = naming::of_new(&job, csv, root);
     naming::clear(&files, true)?;
     let logs: Vec<&Path> = parts.iter().map(|part| part.files.log.as_path()).collect();
     journal::join_logs(&logs, &files, &heading, notes(first, &parts))?;
-    interleave(first, &parts, spec.rows.num_samples, csv)?;
+    interleave(first, &parts, job.rows.num_samples, csv)?;
     tracing::info!("Every shard is merged into {}", csv.display());
-    score::score_merged(&files, &spec)
+    score::score_merged(&files, &job)
 }
 
 /// A folder stands for the outputs in it that are named by shard.
@@ -143,7 +161,7 @@ fn check(first: &Part, parts: &[Part]) -> Result<()> {
             .binary_search_by_key(index, |part| part.shard.index)
             .is_err()
     };
-    let missing = (1..=first.shard.count).filter(absent).take(LISTED + 1);
+    let missing = (1..=first.shard.count).filter(absent).take(MAX_LISTED + 1);
     faults.extend(missing.map(|index| {
         format!(
             "shard {} is missing",
@@ -153,8 +171,8 @@ fn check(first: &Part, parts: &[Part]) -> Result<()> {
             }
         )
     }));
-    if faults.len() > LISTED {
-        faults.splice(LISTED.., ["and more".to_owned()]);
+    if faults.len() > MAX_LISTED {
+        faults.splice(MAX_LISTED.., ["and more".to_owned()]);
     }
     ensure!(
         faults.is_empty(),

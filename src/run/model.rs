@@ -72,6 +72,8 @@ pub struct Model {
     pub judge: Option<Box<Model>>,
     /// The program that answers in its place.
     pub harness: Option<Arc<Harness>>,
+    /// Its answers are stored already, and it is asked nothing.
+    pub is_absent: bool,
 }
 
 struct Remote {
@@ -100,7 +102,11 @@ impl Model {
 
     /// The model of stored answers, which is asked nothing.
     pub fn absent(details: Map<String, Value>, spec: &Job, context: &Context) -> Result<Self> {
-        Self::named(details, spec).with_judge(spec, context)
+        Self {
+            is_absent: true,
+            ..Self::named(details, spec)
+        }
+        .with_judge(spec, context)
     }
 
     fn named(details: Map<String, Value>, spec: &Job) -> Self {
@@ -113,6 +119,7 @@ impl Model {
             unchecked,
             judge,
             harness,
+            is_absent: false,
         }
     }
 

@@ -55,8 +55,9 @@ impl Plan {
                 group_by: spec.scoring.group_by.clone(),
             },
         )?;
-        let spec = &for_kind(spec, dataset.kind())?;
-        // With no `--input`, it is a scratch table that the user has never seen.
+        let is_baseline = spec.connection.is_baseline() && !model.is_absent;
+        let spec = &for_kind(spec, dataset.kind(), is_baseline)?;
+        // With no `--input`, the rows are in memory.
         let name = if spec.files.input.is_empty() {
             "Columns".to_owned()
         } else {
@@ -115,7 +116,7 @@ impl Plan {
         let chosen = choose(&spec.rows, &dataset);
         // A dry run trains only on so little gold that it might not do.
         let is_spared = spec.orders.dry_run && dataset.gold_count() >= 1000;
-        let trains = spec.connection.is_baseline() && !is_spared && !learns(spec, &dataset);
+        let trains = is_baseline && !is_spared && !learns(spec, &dataset);
         let baseline = trains
             .then(|| offline::train(&dataset, spec.rows.random_seed))
             .transpose()?;
@@ -184,13 +185,19 @@ impl Plan {
             logging,
             ..
         } = &self.spec;
+        // A regraded cascade has the settings of its source.
+        let has_tiers = self.spec.is_cascade()
+            || self
+                .config
+                .get("escalate_model")
+                .is_some_and(Value::is_string);
         output::Options {
             samples: rows.num_samples,
             extra_columns: (rows.num_samples > 1)
                 .then_some(SAMPLE_COLUMN)
                 .into_iter()
                 .chain(GRADE_COLUMNS.into_iter().filter(|_| self.grader.is_some()))
-                .chain(self.spec.is_cascade().then_some(TIER_COLUMN))
+                .chain(has_tiers.then_some(TIER_COLUMN))
                 .collect(),
             delimiter: files.table_options().delimiter,
             guard: !files.raw_cells,
@@ -202,14 +209,14 @@ impl Plan {
 }
 
 /// Problems have a scorer even where none is named, and no use for the options that shape labels.
-fn for_kind(spec: &Job, kind: TaskKind) -> Result<Job> {
+fn for_kind(spec: &Job, kind: TaskKind, is_baseline: bool) -> Result<Job> {
     let mut spec = spec.clone();
     if kind == TaskKind::Problem {
         for (given, what) in [
             (spec.prompting.label_set.is_some(), "--label_set"),
             (spec.spending.prompt_batch_size > 1, "--prompt_batch_size"),
             (
-                spec.connection.is_baseline(),
+                is_baseline,
                 "the baseline classifier, which runs where no --model is named,",
             ),
         ] {

@@ -1,21 +1,22 @@
-//! `regrade`: copies an output without its grades, and takes the copy through a run's scoring pass.
+//! `regrade`: the grading pass, on a copy of an output without its grades.
 
-use std::collections::{HashMap, HashSet};
-use std::io::Write;
-use std::path::Path;
+use std::collections::{BTreeMap, HashMap};
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::{Engine, Model, Plan, Running, Session, naming};
-use crate::dataset::{CellWriter, Form, write_delimited};
+use crate::ErrorKind;
+use crate::dataset::Source;
 use crate::engine::{Grader, NOT_SCORED};
 use crate::job::{Grading, Harnessing, Job, Scorer, Settings, usage};
 use crate::journal::History;
-use crate::json::{Object, at, items};
-use crate::output::{self, Lock};
+use crate::json::{self, Object, at};
+use crate::output::{self, Lock, SlotState};
 use crate::paths::{self, Artifacts};
-use crate::record::{GRADE_COLUMNS, Grade, RESULT_COLUMNS, SAMPLE_COLUMN, TIER_COLUMN};
+use crate::record::{
+    GRADE_COLUMNS, Grade, Outcome, RESULT_COLUMNS, SAMPLE_COLUMN, Slot, TIER_COLUMN,
+};
 use crate::study::{METRICS_NOTE, Run};
 
 /// The stored settings that still matter, beside the scorer's: how to reach a judge, and how to report.
@@ -46,8 +47,14 @@ const KEPT: [&str; 24] = [
     "confusion_heatmap",
 ];
 
-/// Scores the answers of `source` as the flags in `given` say, into a result of its own.
-pub fn regrade(source: &Run, given: &Settings, engine: &Engine) -> Result<Running> {
+impl Engine {
+    /// Scores the answers of `source` again, as the options in `given` say, into a result of its own.
+    pub fn regrade(&self, source: &Run, given: &Settings) -> crate::Result<Running> {
+        Ok(regrade(source, given, self)?)
+    }
+}
+
+fn regrade(source: &Run, given: &Settings, engine: &Engine) -> Result<Running> {
     let history = History::read(&source.artifacts.log)?;
     let config = at(&source.metrics, "run_config")
         .as_object()
@@ -71,9 +78,9 @@ pub fn regrade(source: &Run, given: &Settings, engine: &Engine) -> Result<Runnin
         !is_foreign
             || ["raw_cells", "random_seed", "group_by", "cluster_by"].contains(&name.as_str())
     });
-    let mut spec = settings(&trusted, given).resolve()?;
-    given.warn_of_idle(&spec);
-    let scorer = spec
+    let mut job = settings(&trusted, given).resolve()?;
+    given.warn_of_idle(&job);
+    let scorer = job
         .config()
         .get("scorer")
         .and_then(|name| name.as_str().map(str::to_owned));
@@ -85,7 +92,7 @@ pub fn regrade(source: &Run, given: &Settings, engine: &Engine) -> Result<Runnin
         source.place()
     );
     let stem = format!("{}__{scorer}", naming::input_stem(csv));
-    let target = spec
+    let target = job
         .files
         .output
         .clone()
@@ -96,32 +103,25 @@ pub fn regrade(source: &Run, given: &Settings, engine: &Engine) -> Result<Runnin
     );
     naming::require_csv(&target)?;
     let stem = naming::input_stem(&target);
-    spec.experiment.run_id = config
+    job.experiment.run_id = config
         .get("run_id")
         .filter(|id| id.is_string())
         .map(|_| stem);
-    spec.files.output = Some(target);
-    spec.harness.sources.push(csv.clone());
-    let files = naming::of_output(&spec)?;
+    job.files.output = Some(target);
+    job.harness.sources.push(csv.clone());
+    let files = naming::of_output(&job)?;
 
     let details = at(&source.metrics, "model_details")
         .as_object()
         .cloned()
         .or(history.model_details);
-    let scratch = tempfile::tempdir()?;
-    let had_harness = !items(at(&config, "agent_command")).is_empty();
+    let OutputCopy { items, answers } = OutputCopy::read(source, &mut job)?;
+    let had_harness = !json::items(at(&config, "agent_command")).is_empty();
     let context = &engine.context;
-    let planned = engine.prepare(spec.notice_level(), |runtime| {
-        let mut model = Model::absent(details.unwrap_or_default(), &spec, context)?;
+    let planned = engine.prepare(job.notice_level(), |runtime| {
+        let mut model = Model::absent(details.unwrap_or_default(), &job, context)?;
         runtime.block_on(model.connect(context))?;
-        let tasks = scratch
-            .path()
-            .join(csv.with_extension("csv").file_name().unwrap_or_default());
-        write_tasks(source, &tasks, &mut spec)?;
-        // No model answers, so there is no baseline to train.
-        let mut neutral = spec.clone();
-        (neutral.connection.provider, neutral.orders.resume) = (Some("none".to_owned()), true);
-        let mut plan = Plan::new(&neutral, &tasks.into(), &model)?;
+        let mut plan = Plan::new(&job, &items, &model)?;
         if let (Some(Grader::Program(program)), Some(folder)) =
             (plan.grader.as_deref(), source.workspaces())
         {
@@ -138,18 +138,16 @@ pub fn regrade(source: &Run, given: &Settings, engine: &Engine) -> Result<Runnin
             .insert("task_name".to_owned(), source.task().into());
         plan.config
             .insert("regraded_from".to_owned(), paths::stored(csv).into());
-        plan.spec.connection = spec.connection.clone();
+        // A judge's verdicts are in the log, which is therefore kept.
+        plan.spec.orders.resume = has_verdicts(&files, &plan.config, &job)?;
 
         Ok((plan, model))
     })?;
     let source = source.clone();
     Ok(planned.start_with(async move |plan, model, link| {
-        let _tasks = scratch;
-        let lock = Lock::acquire(&files.csv)?;
-        let paid_for = make_way(&files, &plan.config, &spec)?;
-        write_answers(&source, plan, &files.csv, &paid_for)?;
-        drop(lock);
+        let verdicts = make_way(&files, plan)?;
         let session = Session::open(plan, Some(files), model, link).await?;
+        session.take_answers(answers, &verdicts)?;
         let extent = ["segments", "rows_total"]
             .map(|key| Some((key.to_owned(), source.metrics.get(key)?.clone())));
         let isolation = source.metrics.get("isolation_mode").filter(|_| had_harness);
@@ -170,7 +168,7 @@ pub fn regrade(source: &Run, given: &Settings, engine: &Engine) -> Result<Runnin
 fn settings(config: &Object, given: &Settings) -> Settings {
     let keeps_scorer = !given.has("scorer");
     let mut stored = config.clone();
-    let had_harness = !items(at(config, "agent_command")).is_empty();
+    let had_harness = !json::items(at(config, "agent_command")).is_empty();
     // A scorer that runs code gets the run's sandbox, but not the network that a harness had.
     let runs_code = keeps_scorer && at(config, "scorer_executes_code") == true
         || ["scorer_executes_code", "acknowledge_code_execution"]
@@ -190,35 +188,41 @@ fn settings(config: &Object, given: &Settings) -> Settings {
     given.clone().over(Settings::stored(&stored))
 }
 
-/// Clears an earlier result, unless it is the same judge's: then its verdicts are returned, to be kept.
-fn make_way(
-    files: &Artifacts,
-    config: &Object,
-    spec: &Job,
-) -> Result<HashMap<u64, (Grade, String)>> {
-    let earlier = History::read(&files.log)?
-        .run_config
-        .filter(|earlier| earlier.get("regraded_from") == config.get("regraded_from"));
-    let was_judged = earlier
-        .as_ref()
-        .is_some_and(|earlier| at(earlier, "scorer") == "llm_judge");
-    let is_same = earlier
-        .as_ref()
-        .is_some_and(|earlier| Grading::difference(earlier, config).is_none());
-    if is_same && spec.grading.scorer == Some(Scorer::LlmJudge) && !spec.orders.overwrite {
+/// The settings of an earlier result in `files`, if that was made from the same source.
+fn earlier_config(files: &Artifacts, config: &Object) -> Result<Option<Object>> {
+    let earlier = History::read(&files.log)?.run_config;
+    Ok(earlier.filter(|earlier| earlier.get("regraded_from") == config.get("regraded_from")))
+}
+
+/// Whether the same judge has been over the same source, so that its verdicts can be kept.
+fn has_verdicts(files: &Artifacts, config: &Object, job: &Job) -> Result<bool> {
+    let is_same = earlier_config(files, config)?
+        .is_some_and(|earlier| Grading::difference(&earlier, config).is_none());
+    Ok(is_same && job.grading.scorer == Some(Scorer::LlmJudge) && !job.orders.overwrite)
+}
+
+/// Clears an earlier result, and returns the verdicts to keep.
+fn make_way(files: &Artifacts, plan: &Plan) -> Result<Verdicts> {
+    let _lock = Lock::acquire(&files.csv)?;
+    let orders = &plan.spec.orders;
+    if orders.resume {
+        naming::remove_results(files)?;
         return output::grades(&files.log);
     }
-    let is_free = earlier.is_some() && !was_judged;
-    ensure!(
-        is_free || spec.orders.overwrite || !files.csv.exists(),
-        "{} exists, and may have been paid for; choose another --output, or add --overwrite",
-        files.csv.display()
-    );
-    if is_free {
+    let was_free = earlier_config(files, &plan.config)?
+        .is_some_and(|earlier| at(&earlier, "scorer") != "llm_judge");
+    if was_free {
         naming::remove_results(files)?;
         std::fs::remove_file(&files.log)?;
     }
-    naming::clear(files, true).map(|()| HashMap::new())
+    ensure!(
+        orders.overwrite || !files.csv.exists(),
+        ErrorKind::OutputExists.error(format!(
+            "{} exists, and may have been paid for; choose another --output, or add --overwrite",
+            files.csv.display()
+        ))
+    );
+    naming::clear(files, true).map(|()| Verdicts::new())
 }
 
 /// The source's columns that belong to the task and not to the answer, without the ID and the gold.
@@ -238,123 +242,109 @@ fn own_columns(rows: &crate::study::Rows) -> Vec<usize> {
         .collect()
 }
 
-/// Writes the input that the source was made from, which may be gone, and tells `spec` of its shape.
-fn write_tasks(source: &Run, path: &Path, spec: &mut Job) -> Result<()> {
-    let mut rows = source.rows()?;
-    let (columns, truth, header) = (
-        own_columns(&rows),
-        rows.columns.truth,
-        rows.table().header().to_vec(),
-    );
-    let adds_truth = truth.is_none() && rows.gold.is_some();
-    let files = &mut spec.files;
-    (files.text_column, files.template) = (
-        source.options.columns.text_column.clone(),
-        source.options.columns.template.clone(),
-    );
-    files.truth_column = Some(
-        truth
-            .map_or(if adds_truth { "truth" } else { "none" }, |column| {
-                &header[column]
-            })
-            .to_owned(),
-    );
-    let writer = CellWriter::new(Form::default(), false);
-    let (mut bytes, mut seen) = (Vec::new(), HashSet::new());
-    writer.start(&mut bytes);
-    let names = columns.iter().map(|column| header[*column].as_str());
-    writer.row(
-        &mut bytes,
-        ["ID"]
-            .into_iter()
-            .chain(names)
-            .chain(adds_truth.then_some("truth")),
-    );
-    paths::replace(path, |out| {
-        while let Some(row) = rows.next()? {
-            spec.rows.num_samples = spec.rows.num_samples.max(row.sample().min(9999) + 1);
-            if seen.insert(row.task()) {
-                let cells = columns.iter().map(|&column| {
-                    if Some(column) == truth {
-                        row.truth()
-                    } else {
-                        row.cell(column)
-                    }
-                });
-                writer.row(
-                    &mut bytes,
-                    [row.id()]
-                        .into_iter()
-                        .chain(cells)
-                        .chain(adds_truth.then_some(row.truth())),
-                );
-                out.write_all(&std::mem::take(&mut bytes))?;
-            }
-        }
-        Ok(out.write_all(&bytes)?)
-    })
+/// Grades with their reasons, by [`output::grade_key`].
+type Verdicts = HashMap<u64, (Grade, String)>;
+
+/// An output, parted into what was asked and what was answered.
+struct OutputCopy {
+    items: Source,
+    /// Without their grades.
+    answers: BTreeMap<Slot, Outcome>,
 }
 
-/// Writes the source's rows in the shape of the plan's output, with only the grades in `paid_for`.
-fn write_answers(
-    source: &Run,
-    plan: &Plan,
-    path: &Path,
-    paid_for: &HashMap<u64, (Grade, String)>,
-) -> Result<()> {
-    let mut rows = source.rows()?;
-    let kept = [SAMPLE_COLUMN, TIER_COLUMN]
-        .into_iter()
-        .filter(|name| rows.table().column(name).is_some());
-    let results: Vec<_> = RESULT_COLUMNS
-        .into_iter()
-        .chain(kept)
-        .chain(GRADE_COLUMNS)
-        .collect();
-    let names: Vec<_> = plan
-        .dataset
-        .header()
-        .iter()
-        .map(String::as_str)
-        .chain(results)
-        .collect();
-    let sources: Vec<_> = names.iter().map(|name| rows.table().column(name)).collect();
-    let form = Form {
-        delimiter: rows.table().delimiter().unwrap_or(b';'),
-        ..Form::default()
-    };
-    let writer = CellWriter::new(form, !plan.spec.files.raw_cells);
-    write_delimited(path, writer, &names, |out| {
+impl OutputCopy {
+    /// Also tells `job` of the output's columns, separator and samples.
+    fn read(source: &Run, job: &mut Job) -> Result<Self> {
+        let mut rows = source.rows()?;
+        let (mut columns, truth) = (own_columns(&rows), rows.columns.truth);
+        let mut header = rows.table().header().to_vec();
+        // Gold from a labels file gets a column of its own.
+        let truth = truth.or_else(|| {
+            rows.gold.as_ref()?;
+            columns.push(header.len());
+            header.push("truth".to_owned());
+            columns.last().copied()
+        });
+        job.files.text_column = source.options.columns.text_column.clone();
+        job.files.template = source.options.columns.template.clone();
+        job.files.truth_column = Some(truth.map_or("none", |column| &header[column]).to_owned());
+        job.files.delimiter = rows.table().delimiter().map(char::from);
+        let result_columns: HashMap<_, _> = (RESULT_COLUMNS.into_iter().chain([TIER_COLUMN]))
+            .filter_map(|name| Some((name, rows.table().column(name)?)))
+            .collect();
+        let (mut items, mut positions, mut answers) = (Vec::new(), HashMap::new(), BTreeMap::new());
         while let Some(row) = rows.next()? {
-            let known = paid_for.get(&output::grade_key(
-                row.id(),
-                row.sample(),
-                row.truth(),
-                row.prediction(),
-            ));
-            let [correct, score] = known
-                .map(|(grade, _)| [grade.correct.to_string(), grade.score.to_string()])
-                .unwrap_or_default();
-            let cell = |(at, (name, source)): (usize, (&&str, &Option<usize>))| match (
-                *name,
-                source.map_or("", |column| row.cell(column)),
-            ) {
-                _ if at == 0 => row.id(),
-                _ if Some(at) == plan.dataset.truth_column() => row.truth(),
-                ("prediction", _) => row.prediction(),
-                ("correct", _) => &correct,
-                ("score", _) => &score,
-                // Without a status, the reason is the last scorer's.
-                ("validatorReason", reason)
-                    if row.status().is_none() || reason.starts_with(NOT_SCORED) =>
-                {
-                    known.map_or("", |(_, reason)| reason)
+            let cell = |&column: &usize| {
+                if Some(column) == truth {
+                    row.truth()
+                } else {
+                    row.cell(column)
                 }
-                (_, cell) => cell,
             };
-            out.row(names.iter().zip(&sources).enumerate().map(cell))?;
+            let position = *positions.entry(row.task()).or_insert_with(|| {
+                let cells = [row.id()].into_iter().chain(columns.iter().map(cell));
+                items.push(cells.map(str::to_owned).collect::<Vec<_>>());
+                items.len() - 1
+            });
+            let mut outcome = output::outcome_of(|name| {
+                result_columns
+                    .get(name)
+                    .map_or("", |&column| row.cell(column))
+            });
+            outcome.prediction.label = row.prediction().to_owned();
+            // Without a status, the reason is the last scorer's.
+            if outcome.status.is_none() || outcome.reason.starts_with(NOT_SCORED) {
+                outcome.reason.clear();
+            }
+            let sample = row.sample().min(9999);
+            job.rows.num_samples = job.rows.num_samples.max(sample + 1);
+            answers.insert(
+                Slot {
+                    row: position,
+                    sample,
+                    stage: 0,
+                },
+                outcome,
+            );
         }
-        Ok(())
-    })
-    .context("cannot copy the answers")
+        ensure!(!items.is_empty(), "{} has no rows", source.place());
+        let names = ["ID"]
+            .into_iter()
+            .chain(columns.iter().map(|&column| header[column].as_str()));
+        Ok(Self {
+            items: Source::from_rows(names, items),
+            answers,
+        })
+    }
+}
+
+impl Session<'_> {
+    /// Puts answers that were given elsewhere in the output, with the grades that `verdicts` has for them.
+    fn take_answers(&self, answers: BTreeMap<Slot, Outcome>, verdicts: &Verdicts) -> Result<()> {
+        let mut answers = answers.into_iter().peekable();
+        for example in self.plan.dataset.examples()? {
+            let example = example?;
+            while let Some((slot, mut outcome)) =
+                answers.next_if(|(slot, _)| slot.row == example.index)
+            {
+                let key = output::grade_key(
+                    &example.id,
+                    slot.sample,
+                    &example.truth,
+                    &outcome.prediction.label,
+                );
+                if let Some((grade, reason)) = verdicts.get(&key) {
+                    outcome.grade = Some(*grade);
+                    if outcome.reason.is_empty() {
+                        outcome.reason.clone_from(reason);
+                    }
+                }
+                self.store
+                    .deliver(self.store.reserve(slot, true), &example, slot, &outcome)?;
+                let state = SlotState::of(&outcome.prediction.label, outcome.status);
+                self.states.borrow_mut().set(slot.row, slot.sample, state);
+            }
+        }
+        self.store.settle()
+    }
 }
