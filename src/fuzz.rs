@@ -12,8 +12,8 @@ use serde_json::{Map, json};
 use crate::dataset::{CellWriter, Dataset, DatasetOptions, Form, Row, Table, TableOptions};
 use crate::journal::{self, Heading, History, LogReader};
 use crate::paths::Artifacts;
-use crate::prompt::{Prompt, PromptSettings, Reading};
 use crate::record::{Example, TaskKind, UNCLASSIFIED};
+use labelmill_codebook::{Annotation, Item, LabelTask, PromptSettings, Reading, Task};
 
 /// Panics if the parser named `target` goes wrong on `bytes`. It may write in `folder`.
 pub fn fuzz(target: &str, bytes: &[u8], folder: &Path) {
@@ -112,13 +112,13 @@ fn cells(file: &Path, options: &TableOptions) -> anyhow::Result<Vec<Vec<String>>
 /// No label is invented, no confidence is out of range, and any text is safe inside a proper answer.
 fn reply(text: &str) {
     thread_local! {
-        static PROMPTS: [Prompt; 3] =
+        static PROMPTS: [LabelTask; 3] =
             [prompt(TaskKind::Text, None), prompt(TaskKind::Text, Some("NOUN,VERB")), prompt(TaskKind::Span, None)];
     }
-    let example = Example {
+    let example = Item {
         id: "1".into(),
         node: "dog".into(),
-        ..Example::default()
+        ..Item::default()
     };
     PROMPTS.with(|[free, closed, span]| {
         for finish in [Finish::Stop, Finish::Length] {
@@ -126,36 +126,36 @@ fn reply(text: &str) {
             reply.finish = finish;
             for prompt in [free, closed, span] {
                 if let Reading::Answer(answer) | Reading::BadEcho(answer) =
-                    prompt.read(&example, &reply)
+                    prompt.read(&example, Annotation::none(), &reply)
                 {
                     assert!(
-                        !answer.label.is_empty() && answer.label == answer.label.trim(),
+                        !answer.label().is_empty() && answer.label() == answer.label().trim(),
                         "{answer:?}"
                     );
                     assert!(
                         answer
-                            .confidence
+                            .confidence()
                             .is_none_or(|confidence| (0.0..=1.0).contains(&confidence))
                     );
                 }
             }
-            if let Reading::Answer(answer) = closed.read(&example, &reply) {
+            if let Reading::Answer(answer) = closed.read(&example, Annotation::none(), &reply) {
                 assert!(
-                    ["NOUN", "VERB", UNCLASSIFIED].contains(&answer.label.as_str()),
+                    ["NOUN", "VERB", UNCLASSIFIED].contains(&&*answer.label()),
                     "{answer:?}"
                 );
                 assert!(
                     text.contains('\\')
-                        || text.to_uppercase().contains(&answer.label.to_uppercase())
+                        || text.to_uppercase().contains(&answer.label().to_uppercase())
                 );
             }
             assert_eq!(free.unpack(&[&example], &reply).len(), 1);
         }
         let proper = json!({"explanation": text, "label": "VERB", "confidence": 0.5}).to_string();
         for wrapped in [format!("Here:\n```json\n{proper}\n```"), proper] {
-            match closed.read(&example, &Reply::new(wrapped.as_str())) {
+            match closed.read(&example, Annotation::none(), &Reply::new(wrapped.as_str())) {
                 Reading::Answer(answer) => {
-                    assert_eq!((&*answer.label, answer.confidence), ("VERB", Some(0.5)))
+                    assert_eq!((&*answer.label(), answer.confidence()), ("VERB", Some(0.5)))
                 }
                 _ => panic!("no answer is found in {wrapped}"),
             }
@@ -163,8 +163,8 @@ fn reply(text: &str) {
     });
 }
 
-fn prompt(kind: TaskKind, labels: Option<&str>) -> Prompt {
-    Prompt::new(PromptSettings::plain(kind, labels)).unwrap()
+fn prompt(kind: TaskKind, labels: Option<&str>) -> LabelTask {
+    LabelTask::new(PromptSettings::plain(kind, labels))
 }
 
 /// No line spoils the next, and neither the encoding nor the line ends change a value.

@@ -1,6 +1,21 @@
 //! labelmill labels the rows of a table with language models and says how far the labels can be trusted.
 //!
-//! The product is the command line; `docs/architecture.md` maps what is behind it.
+//! A [`Job`] says what to do, as plain data. [`Engine::plan`] checks it against a table, and [`Plan::start`]
+//! gives a handle with [events](Running::events), [cancel](Running::cancel) and [wait](Running::wait).
+//! [`study`] scores, compares and corrects what a run has labelled.
+//!
+//! ```
+//! use labelmill::{Engine, Job, Source, Storage};
+//!
+//! let rows = (0..20).map(|row| [["my bill is wrong", "billing"], ["no parcel came", "delivery"]][row % 2]);
+//! // With no model named, the offline baseline learns from the gold labels.
+//! let plan = Engine::default().plan(Job::default(), Source::from_rows(["text", "label"], rows))?;
+//! let finished = plan.start(Storage::Memory)?.wait()?;
+//! assert_eq!(finished.run.score()?.accuracy(), Some(1.0));
+//! # Ok::<(), labelmill::Error>(())
+//! ```
+//!
+//! The library never prints, reads standard input, installs a signal handler or reads `.env`.
 
 mod agents;
 mod answerers;
@@ -29,7 +44,6 @@ mod output;
 mod paths;
 mod platform;
 mod prices;
-mod prompt;
 mod record;
 mod report;
 mod run;
@@ -38,11 +52,14 @@ mod server;
 mod spelling;
 pub mod study;
 mod sync;
+mod yaml;
 
+pub use dataset::{codebook_to_yaml, parse_codebook, read_codebook};
 pub use engine::Reason;
 pub use error::{Error, ErrorKind, Mention, OrKind, Result, respell};
 pub use events::{Event, Progress, Question};
 pub use job::Job;
+pub use labelmill_codebook as codebook;
 pub use labelmill_providers::Env;
 pub use labelmill_tables::Source;
 pub use notices::{Level, Notice, with_notices};

@@ -21,8 +21,8 @@ use crate::engine::{Answer, Answerer, Call, Local, Stop};
 use crate::job::{Configuration, Job};
 use crate::journal::Stamp;
 use crate::paths::names;
-use crate::prompt::printed_object;
-use crate::record::{Example, Slot};
+use crate::record::{Example, Item, Slot};
+use labelmill_codebook::printed_object;
 
 /// How many tasks run at once unless `--threads` says.
 const DEFAULT_CONCURRENCY: usize = 4;
@@ -214,13 +214,13 @@ impl Harness {
 
 /// A span comes marked in its context.
 fn problem(example: &Example) -> String {
-    let Example {
+    let Item {
         left,
         node,
         right,
         info,
         ..
-    } = example;
+    } = &example.item;
     let text = if left.is_empty() && right.is_empty() {
         node.clone()
     } else {
@@ -347,7 +347,7 @@ impl HarnessAnswerer {
 }
 
 impl Answerer for HarnessAnswerer {
-    fn appetite(&self) -> usize {
+    fn concurrency(&self) -> usize {
         self.harness.pacer.window()
     }
 

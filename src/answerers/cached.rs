@@ -10,14 +10,14 @@ use tokio::sync::watch;
 use crate::answerers::ResponseCache;
 use crate::engine::short_hash;
 use crate::engine::{Answer, Answerer, Call, Local};
-use crate::prompt::{Prompt, Reading};
+use labelmill_codebook::{Reading, Task};
 
 type Key = [u8; 32];
 
 pub struct Cached {
     pub inner: Rc<dyn Answerer>,
     pub client: Arc<Client>,
-    pub prompt: Arc<Prompt>,
+    pub task: Arc<dyn Task>,
     pub cache: ResponseCache,
     /// The requests under way; each channel closes when its reply is in the cache, or will not be.
     pub in_flight: DashMap<Key, watch::Receiver<()>>,
@@ -94,19 +94,19 @@ impl Cached {
 
     fn is_usable(&self, call: &Call, reply: &Reply) -> bool {
         if call.members.is_empty() {
-            return matches!(self.prompt.read(&call.example, reply), Reading::Answer(_));
+            return matches!(
+                self.task.read(&call.example, call.known(), reply),
+                Reading::Answer(_)
+            );
         }
-        let members: Vec<_> = call.members.iter().map(Rc::as_ref).collect();
-        self.prompt
-            .unpack(&members, reply)
-            .iter()
-            .any(Result::is_ok)
+        let members: Vec<_> = call.members.iter().map(|member| &member.item).collect();
+        self.task.unpack(&members, reply).iter().any(Result::is_ok)
     }
 }
 
 impl Answerer for Cached {
-    fn appetite(&self) -> usize {
-        self.inner.appetite()
+    fn concurrency(&self) -> usize {
+        self.inner.concurrency()
     }
 
     fn answer<'a>(&'a self, call: &'a Call) -> Local<'a, Option<Answer>> {

@@ -65,7 +65,7 @@ impl Http {
 }
 
 impl Answerer for Http {
-    fn appetite(&self) -> usize {
+    fn concurrency(&self) -> usize {
         self.pacer.window()
     }
 

@@ -7,6 +7,7 @@ mod http;
 mod packer;
 mod projection;
 mod response_cache;
+mod scoring;
 mod warmup;
 
 pub use self::batch_jobs::{BatchJobs, JobSettings, Ledger};
@@ -16,4 +17,5 @@ pub use self::http::Http;
 pub use self::packer::Packer;
 pub use self::projection::{Expected, Projected};
 pub use self::response_cache::ResponseCache;
+pub use self::scoring::Scoring;
 pub use self::warmup::Warmup;

@@ -17,8 +17,8 @@ use crate::engine::{Answer, Answerer, Call, Local, Policy, Stop, attempt};
 use crate::figures::hex;
 use crate::journal::{Attempt, Response};
 use crate::output::{Packed, Store};
-use crate::prompt::Prompt;
 use crate::record::{Example, Slot};
+use labelmill_codebook::{Item, Task};
 
 /// Packing is given up when failed requests lead those that worked by this many.
 const MAX_DEFICIT: i32 = 5;
@@ -27,7 +27,7 @@ const MAX_CREDIT: i32 = 20;
 
 pub struct Packer {
     pub inner: Rc<dyn Answerer>,
-    pub prompt: Arc<Prompt>,
+    pub task: Arc<dyn Task>,
     pub store: Rc<Store>,
     pub policy: Policy,
     pub stop: Stop,
@@ -77,7 +77,7 @@ struct Pack {
 impl Packer {
     async fn ask(&self, call: &Call) -> Option<Answer> {
         let is_leader = self.state.held.borrow().contains_key(&call.slot);
-        if !is_leader && !call.is_retry && !self.state.is_given_up.get() {
+        if !is_leader && !call.is_retry && call.known.is_none() && !self.state.is_given_up.get() {
             match self.join(call).await? {
                 Turn::Take(share) => return Some(*share),
                 Turn::Lead | Turn::AskAlone => {}
@@ -177,14 +177,18 @@ impl Packer {
 
     /// Makes one attempt at a pack.
     async fn lead(&self, mut pack: Pack) -> Option<Answer> {
-        let examples: Vec<&Example> = pack.members.iter().map(|member| &*member.example).collect();
+        let examples: Vec<&Item> = pack
+            .members
+            .iter()
+            .map(|member| &member.example.item)
+            .collect();
         let call = self.call(&pack, &examples)?;
         let mut answer = self.inner.answer(&call).await?;
         let mut attempt =
-            attempt::describe(&self.prompt, self.policy, &call, &answer, pack.failures + 1);
+            attempt::describe(&*self.task, self.policy, &call, &answer, pack.failures + 1);
         let (parts, counts, worth_repeating) = match &answer.result {
             Ok(reply) => {
-                let parts = self.prompt.unpack(&examples, reply);
+                let parts = self.task.unpack(&examples, reply);
                 let usable = attempt::record_packed(reply.clone(), &parts, &mut attempt);
                 (parts, true, !usable && reply.finish == Finish::Stop)
             }
@@ -248,11 +252,9 @@ impl Packer {
         for (member, share) in pack.members.into_iter().zip(shares) {
             let share = Some(Share::Part(share.into()));
             match member.tell {
-                // Only the leader's answer says anything about the provider's health.
                 Some(tell) => {
                     let answer = Answer {
                         share,
-                        cache_hit: true,
                         ..Answer::immediate(Ok(Reply::default()))
                     };
                     drop(tell.send(Turn::Take(answer.into())));
@@ -266,9 +268,9 @@ impl Packer {
         })
     }
 
-    fn call(&self, pack: &Pack, examples: &[&Example]) -> Option<Call> {
+    fn call(&self, pack: &Pack, examples: &[&Item]) -> Option<Call> {
         let leader = pack.members.first()?;
-        let (example, request) = (Rc::clone(&leader.example), self.prompt.pack(examples));
+        let (example, request) = (Rc::clone(&leader.example), self.task.pack(examples)?);
         Some(Call {
             is_retry: !pack.attempts.is_empty(),
             replaces: pack.members.iter().any(|member| member.replaces),
@@ -277,7 +279,12 @@ impl Packer {
                 .iter()
                 .map(|member| Rc::clone(&member.example))
                 .collect(),
-            ..Call::new(leader.slot, example, request, self.prompt.shared_tokens())
+            ..Call::new(
+                leader.slot,
+                example,
+                request,
+                self.task.preamble().shared_tokens,
+            )
         })
     }
 }
@@ -312,12 +319,12 @@ fn shares(pack: &Pack, parts: Vec<Result<String, &'static str>>) -> Vec<Attempt>
 }
 
 impl Answerer for Packer {
-    fn appetite(&self) -> usize {
+    fn concurrency(&self) -> usize {
         if self.state.is_given_up.get() {
-            return self.inner.appetite();
+            return self.inner.concurrency();
         }
         self.inner
-            .appetite()
+            .concurrency()
             .saturating_add(self.samples)
             .saturating_mul(self.size)
     }

@@ -133,8 +133,8 @@ impl Projected {
 }
 
 impl Answerer for Projected {
-    fn appetite(&self) -> usize {
-        self.inner.appetite()
+    fn concurrency(&self) -> usize {
+        self.inner.concurrency()
     }
 
     fn answer<'a>(&'a self, call: &'a Call) -> Local<'a, Option<Answer>> {

@@ -62,8 +62,8 @@ impl Warmup {
 }
 
 impl Answerer for Warmup {
-    fn appetite(&self) -> usize {
-        self.inner.appetite()
+    fn concurrency(&self) -> usize {
+        self.inner.concurrency()
     }
 
     fn answer<'a>(&'a self, call: &'a Call) -> Local<'a, Option<Answer>> {

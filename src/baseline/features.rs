@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use unicode_normalization::UnicodeNormalization;
 
-use crate::record::{Example, TaskKind};
+use crate::record::{Item, TaskKind};
 
 /// Hash buckets; far more than a training set has frequent n-grams, so collisions are harmless.
 const BUCKET_BITS: u32 = 21;
@@ -31,7 +31,7 @@ pub struct Text {
 }
 
 impl Text {
-    pub fn of(example: &Example) -> Self {
+    pub fn of(example: &Item) -> Self {
         let word = |word: &str| hash(0, &fold(head(word, 100)));
         Self {
             node: head(&example.node, LONGEST).to_owned(),

@@ -16,7 +16,7 @@ use unicode_normalization::UnicodeNormalization;
 use self::calibration::Calibration;
 use self::features::{Text, Vector, Vocabulary};
 use self::svm::{Guess, Model};
-use crate::record::{Example, Prediction, TaskKind};
+use crate::record::{Item, LabelAnswer, TaskKind};
 
 const FOLDS: usize = 5;
 pub const FEWEST_ROWS: usize = 2 * FOLDS;
@@ -50,7 +50,7 @@ impl Trainer {
     }
 
     /// Offers a row to learn from. One with an empty label is passed over.
-    pub fn offer(&mut self, example: &Example, label: &str) {
+    pub fn offer(&mut self, example: &Item, label: &str) {
         if label.is_empty() {
             return;
         }
@@ -171,31 +171,28 @@ pub struct Baseline {
     vocabulary: Vocabulary,
     model: Model,
     calibration: Calibration,
-    /// By [`Example::index`], for the rows that it learnt from.
+    /// By [`Item::index`], for the rows that it learnt from.
     held_out: HashMap<usize, Guess>,
 }
 
 impl Baseline {
-    /// Its confidence in each row that it learnt from, when that row was held out; in no order.
-    pub fn held_out_confidences(&self) -> Vec<f64> {
-        self.held_out
-            .values()
-            .map(|&guess| self.calibration.probability(guess))
-            .collect()
+    /// The [`Item::index`] of each row that it learnt from, in no order.
+    pub fn training_rows(&self) -> impl Iterator<Item = usize> {
+        self.held_out.keys().copied()
     }
 
     /// The answer for a row, always from a model that never saw that row's label.
-    pub fn predict(&self, example: &Example) -> Prediction {
+    pub fn predict(&self, example: &Item) -> LabelAnswer {
         let guess = match self.held_out.get(&example.index) {
             Some(&guess) => guess,
             None => self
                 .model
                 .guess(&self.vocabulary.vector(&Text::of(example))),
         };
-        Prediction {
+        LabelAnswer {
             label: self.labels[guess.label as usize].clone(),
             confidence: Some((self.calibration.probability(guess) * 1e4).round() / 1e4),
-            ..Prediction::default()
+            ..LabelAnswer::default()
         }
     }
 }

@@ -1,10 +1,10 @@
 use super::*;
 
-fn text(index: usize, text: &str) -> Example {
-    Example {
+fn text(index: usize, text: &str) -> Item {
+    Item {
         index,
         node: text.to_owned(),
-        ..Example::default()
+        ..Item::default()
     }
 }
 
@@ -16,7 +16,7 @@ fn fit(rows: &[(String, String)], seed: u64) -> Result<Baseline> {
     trainer.fit()
 }
 
-fn held_out(rows: &[(String, String)], seed: u64) -> Vec<Prediction> {
+fn held_out(rows: &[(String, String)], seed: u64) -> Vec<LabelAnswer> {
     let baseline = fit(rows, seed).unwrap();
     rows.iter()
         .enumerate()
@@ -47,7 +47,7 @@ fn corpus(rows: usize, telling: f64) -> Vec<(String, String)> {
 }
 
 /// Accuracy and mean confidence.
-fn marks<'a>(pairs: impl Iterator<Item = (&'a Prediction, &'a (String, String))>) -> (f64, f64) {
+fn marks<'a>(pairs: impl Iterator<Item = (&'a LabelAnswer, &'a (String, String))>) -> (f64, f64) {
     let (mut rows, mut right, mut confidence) = (0.0, 0.0, 0.0);
     for (prediction, (_, label)) in pairs {
         rows += 1.0;

@@ -222,7 +222,7 @@ impl Trial {
             if let Some(outcome) = entry.outcome() {
                 trial.total_examples += 1;
                 trial.successful_examples +=
-                    u64::from(!outcome.status.is_some_and(Status::is_plumbing));
+                    u64::from(!outcome.status.is_some_and(Status::is_infrastructure_error));
             }
             for attempt in entry
                 .new_attempts()

@@ -9,11 +9,11 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::gold_cell::is_missing_mark;
 use super::notice::{self, list, quote};
 use super::{ColumnChoice, Layout, Row, Source, Table, TableOptions, names, number};
 use crate::figures::counted;
 use crate::record::nfc;
+use labelmill_codebook::gold_cell::is_missing_mark;
 
 /// In a review sheet, the chance that each row had of being drawn.
 pub const PROBABILITY_COLUMN: &str = "samplingProbability";
@@ -59,7 +59,7 @@ impl Labels {
 }
 
 /// A `--labels` file.
-pub struct Gold {
+pub struct GoldFile {
     path: PathBuf,
     /// The name of the column that holds the labels.
     column: String,
@@ -83,7 +83,7 @@ struct Labelled {
     probability: Option<f64>,
 }
 
-impl Gold {
+impl GoldFile {
     /// Reads the file. `choice` and the sheet are meant for the input first, so they count only where they fit.
     pub fn open(
         source: impl Into<Source>,
@@ -92,31 +92,8 @@ impl Gold {
     ) -> Result<Self> {
         let source = &source.into();
         let path = source.name();
-        let mut options = TableOptions {
-            header_line: None,
-            torn_tail: false,
-            ours: false,
-            ..options.clone()
-        };
-        let mut table =
-            Table::open(source, &options).or_else(|error| match options.sheet.take() {
-                Some(_) => Table::open(source, &options),
-                None => Err(error),
-            })?;
+        let mut table = Self::table(source, options)?;
         let probability = table.column(PROBABILITY_COLUMN);
-        if probability
-            .or(table.column("validatorStatus"))
-            .or(table.column(FINAL_COLUMNS[1]))
-            .is_some()
-        {
-            table = Table::open(
-                source,
-                &TableOptions {
-                    ours: true,
-                    ..options
-                },
-            )?;
-        }
         let [id, truth] =
             columns(table.header(), choice).with_context(|| path.display().to_string())?;
         let column = table.header()[truth].clone();
@@ -162,6 +139,37 @@ impl Gold {
             .with_context(|| path.display().to_string())?;
         }
         Ok(gold)
+    }
+
+    /// Opens the file as a table.
+    pub fn table(source: impl Into<Source>, options: &TableOptions) -> Result<Table> {
+        let source = &source.into();
+        let mut options = TableOptions {
+            header_line: None,
+            torn_tail: false,
+            ours: false,
+            ..options.clone()
+        };
+        let mut table =
+            Table::open(source, &options).or_else(|error| match options.sheet.take() {
+                Some(_) => Table::open(source, &options),
+                None => Err(error),
+            })?;
+        let probability = table.column(PROBABILITY_COLUMN);
+        if probability
+            .or(table.column("validatorStatus"))
+            .or(table.column(FINAL_COLUMNS[1]))
+            .is_some()
+        {
+            table = Table::open(
+                source,
+                &TableOptions {
+                    ours: true,
+                    ..options
+                },
+            )?;
+        }
+        Ok(table)
     }
 
     fn add(

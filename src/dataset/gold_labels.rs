@@ -6,10 +6,10 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use labelmill_stats::FastMap;
 
-use super::gold_cell::{GoldCell, GoldReader, is_program_mark};
 use super::notice::quote;
 use crate::figures::{counted, some_of};
 use crate::record::{UNCLASSIFIED, UnknownGold};
+use labelmill_codebook::gold_cell::{GoldCell, GoldReader, is_program_mark};
 
 /// What gold cells are matched to.
 #[derive(Clone, Debug, Default)]

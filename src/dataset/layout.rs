@@ -143,6 +143,31 @@ impl Layout {
         Ok(layout)
     }
 
+    /// Finds the columns of an input whose `gold` columns are those of a codebook's questions.
+    pub fn beside_gold(header: &[String], choice: &ColumnChoice, gold: &[usize]) -> Result<Self> {
+        let mut choice = ColumnChoice {
+            truth_column: Some(NO_COLUMN.to_owned()),
+            ..choice.clone()
+        };
+        let taken: Vec<usize> = gold.iter().copied().chain(choice.id_in(header)?).collect();
+        if choice.text_column.is_none() && choice.template.is_none() && !choice.is_span(header) {
+            choice.text_column = Some(header[text_column(header, &taken)?].clone());
+        }
+        let layout = Self::detect(header, &choice)?;
+        if let Some(shown) = layout
+            .shown_columns()
+            .into_iter()
+            .find(|at| gold.contains(at))
+        {
+            bail!(
+                "the column {} holds the gold of a question, so the model must not be shown it; if it does not, \
+                 give that question another name",
+                quote(&header[shown])
+            );
+        }
+        Ok(layout)
+    }
+
     pub fn kind(&self) -> TaskKind {
         if matches!(self.shown, Shown::Span(_)) {
             TaskKind::Span

@@ -6,8 +6,9 @@ use std::path::Path;
 use super::layout::{NO_COLUMN, RENAMED, Shown};
 use super::names::{SPAN, key};
 use super::notice::{self, quote};
+use super::question_gold::QuestionGold;
 use super::{ColumnChoice, Layout, PROBABILITY_COLUMN};
-use crate::record::{GRADE_COLUMNS, RESULT_COLUMNS, SAMPLE_COLUMN, TIER_COLUMN};
+use crate::record::{GRADE_COLUMNS, RESULT_COLUMNS, SAMPLE_COLUMN, TIER_COLUMN, codebook_columns};
 
 pub struct Leading {
     pub names: Vec<String>,
@@ -15,22 +16,42 @@ pub struct Leading {
     pub sources: Vec<Option<usize>>,
     /// The place of the gold labels among the names.
     pub truth: Option<usize>,
+    /// The same for each question of a codebook.
+    pub questions: Vec<Option<usize>>,
     /// Finds the input's layout again in the output.
     pub choice: ColumnChoice,
 }
 
 impl Leading {
-    pub fn new(path: &Path, header: &[String], layout: &Layout, has_labels: bool) -> Self {
+    pub fn new(
+        path: &Path,
+        header: &[String],
+        layout: &Layout,
+        has_labels: bool,
+        gold: Option<&QuestionGold>,
+    ) -> Self {
+        let questions = gold.map_or(&[][..], |gold| &gold.codebook.questions);
         let mut columns = vec![("ID".to_owned(), layout.id)];
         let mut truth = None;
         if let Shown::Span(span) = &layout.shown {
             columns.extend(SPAN.map(str::to_owned).into_iter().zip(*span));
-            truth = Some(columns.len());
-            columns.push(("truth".to_owned(), layout.truth));
+            if gold.is_none() {
+                truth = Some(columns.len());
+                columns.push(("truth".to_owned(), layout.truth));
+            }
         }
         let adds_truth = truth.is_none() && layout.truth.is_none() && has_labels;
+        // A question may well be called `score`, and its gold column must keep that name.
+        let results: Vec<String> = match gold {
+            Some(gold) => codebook_columns(&gold.codebook, true, true),
+            None => RESULT_COLUMNS
+                .into_iter()
+                .chain(GRADE_COLUMNS)
+                .map(str::to_owned)
+                .collect(),
+        };
         let reserved: HashSet<_> = (columns.iter().map(|(name, _)| name.as_str()))
-            .chain(RESULT_COLUMNS.into_iter().chain(GRADE_COLUMNS))
+            .chain(results.iter().map(String::as_str))
             .chain([SAMPLE_COLUMN, TIER_COLUMN, PROBABILITY_COLUMN])
             .chain(adds_truth.then_some("truth"))
             .map(key)
@@ -71,6 +92,21 @@ impl Leading {
             truth = Some(columns.len());
             columns.push(("truth".to_owned(), None));
         }
+        let mut places = Vec::new();
+        for (question, column) in questions
+            .iter()
+            .zip(gold.iter().flat_map(|gold| &gold.columns))
+        {
+            if column.in_input.is_none() && column.in_labels.is_some() {
+                places.push(Some(columns.len()));
+                columns.push((question.gold_column().to_owned(), None));
+            } else {
+                let is_own = |(_, source): &(String, Option<usize>)| {
+                    source.is_some() && *source == column.in_input
+                };
+                places.push(columns.iter().position(is_own));
+            }
+        }
         let (names, sources): (Vec<_>, Vec<_>) = columns.into_iter().unzip();
         let name_of = |source| {
             sources
@@ -94,6 +130,7 @@ impl Leading {
             names,
             sources,
             truth,
+            questions: places,
             choice,
         }
     }

@@ -1,13 +1,14 @@
 //! Any table in, a stream of checked examples out; and the writing of tables. `docs/input.md` has the rules.
 
-mod codebook;
+mod codebook_file;
 mod gold;
-pub mod gold_cell;
 mod gold_labels;
 mod ids;
+mod label_file;
 mod layout;
 mod leading;
 mod problems;
+mod question_gold;
 mod scan;
 mod template;
 #[cfg(test)]
@@ -16,9 +17,10 @@ mod write;
 
 use labelmill_tables::{names, notice};
 
-pub use codebook::read_codebook;
-pub use gold::{FINAL_COLUMNS, Gold, PROBABILITY_COLUMN, source_column};
+pub use codebook_file::{codebook_to_yaml, parse_codebook, read_codebook};
+pub use gold::{FINAL_COLUMNS, GoldFile, PROBABILITY_COLUMN, source_column};
 pub use gold_labels::{GoldLabels, GoldRules};
+pub use label_file::read_label_file;
 pub use labelmill_tables::{
     CellWriter, Form, Row, Source, Table, TableOptions, Workbook, XlsxCell, number,
     parse_delimiter, read_text,

@@ -4,16 +4,18 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use labelmill_codebook::Codebook;
 
 use super::gold::{Labels, source_column};
-use super::gold_cell::is_program_mark;
 use super::ids::Ids;
 use super::layout::{NO_COLUMN, Shown};
 use super::leading::Leading;
 use super::notice::{Lines, quote};
-use super::{ColumnChoice, Gold, Layout, Problems, Row, Source, Table, TableOptions, names};
+use super::question_gold::{QuestionGold, UnknownCells};
+use super::{ColumnChoice, GoldFile, Layout, Problems, Row, Source, Table, TableOptions, names};
 use super::{GoldLabels, GoldRules};
-use crate::record::{Example, TaskKind, text_hash};
+use crate::record::{Example, Gold, Item, TaskKind, text_hash};
+use labelmill_codebook::gold_cell::is_program_mark;
 
 /// How to read an input.
 #[derive(Clone, Debug, Default)]
@@ -23,6 +25,8 @@ pub struct DatasetOptions {
     pub labels: Option<PathBuf>,
     pub problems: Problems,
     pub gold: GoldRules,
+    /// Its questions have a column of gold each.
+    pub codebook: Option<Arc<Codebook>>,
     /// A column that must not have more than [`MAX_GROUPS`] values.
     pub group_by: Option<String>,
 }
@@ -42,6 +46,7 @@ struct Scan {
     kind: TaskKind,
     layout: Layout,
     leading: Leading,
+    questions: Option<QuestionGold>,
     rows: Rows,
 }
 
@@ -57,6 +62,8 @@ struct Rows {
     /// Sorted.
     without_text: Vec<u32>,
     text_chars: u64,
+    /// How many have gold for some question of a codebook.
+    coded: usize,
 }
 
 impl Dataset {
@@ -65,10 +72,13 @@ impl Dataset {
         let path = source.name();
         let mut table = Table::open(&source, &options.table)?;
         let input_header = table.header().to_vec();
+        let open_questions = |codebook| QuestionGold::open(codebook, &table, options);
+        let mut questions = options.codebook.as_ref().map(open_questions).transpose()?;
         let gold = options
             .labels
             .as_ref()
-            .map(|labels| Gold::open(labels, &options.table, &options.columns));
+            .filter(|_| questions.is_none())
+            .map(|labels| GoldFile::open(labels, &options.table, &options.columns));
         let mut gold = gold.transpose()?;
         table.warn_of_idle_sheet(
             &options.table,
@@ -80,18 +90,27 @@ impl Dataset {
             gold.as_ref().is_some_and(|gold| gold.is_from(name))
                 && names::matches(&input_header, name).is_empty()
         });
-        let has_problems = options.problems.choose_columns(&input_header, &mut choice);
-        let layout =
-            Layout::detect(&input_header, &choice).with_context(|| path.display().to_string())?;
+        let has_problems =
+            questions.is_none() && options.problems.choose_columns(&input_header, &mut choice);
+        let layout = match &questions {
+            Some(questions) => {
+                Layout::beside_gold(&input_header, &choice, &questions.input_columns())
+            }
+            None => Layout::detect(&input_header, &choice),
+        };
+        let layout = layout.with_context(|| path.display().to_string())?;
         let kind = if has_problems {
             TaskKind::Problem
         } else {
             layout.kind()
         };
-        if let Some(gold) = gold
-            .as_mut()
-            .filter(|gold| gold.has_texts_of(&layout, &input_header))
-        {
+        let columns = questions
+            .iter_mut()
+            .flat_map(|questions| &mut questions.columns);
+        let files = gold
+            .iter_mut()
+            .chain(columns.flat_map(|column| &mut column.in_labels));
+        for gold in files.filter(|gold| gold.has_texts_of(&layout, &input_header)) {
             gold.join(|visit| {
                 let mut table = Table::open(&source, &options.table)?;
                 let (mut row, mut scratch, mut number) = (Row::default(), String::new(), 0_u64);
@@ -105,7 +124,14 @@ impl Dataset {
                 Ok(())
             })?;
         }
-        let mut rows = Rows::scan(path, &mut table, &layout, gold.as_ref(), options)?;
+        let mut rows = Rows::scan(
+            path,
+            &mut table,
+            &layout,
+            gold.as_ref(),
+            questions.as_ref(),
+            options,
+        )?;
         if kind != TaskKind::Problem {
             rows.find_marks(&options.gold);
         }
@@ -116,7 +142,13 @@ impl Dataset {
                 describe_duplicate(Table::open(&source, &options.table)?, id, duplicates)?
             );
         }
-        let leading = Leading::new(path, &input_header, &layout, gold.is_some());
+        let leading = Leading::new(
+            path,
+            &input_header,
+            &layout,
+            gold.is_some(),
+            questions.as_ref(),
+        );
         let (options, delimiter) = (options.clone(), table.delimiter());
         Ok(Self(Arc::new(Scan {
             source,
@@ -126,12 +158,17 @@ impl Dataset {
             kind,
             layout,
             leading,
+            questions,
             rows,
         })))
     }
 
     pub fn kind(&self) -> TaskKind {
         self.0.kind
+    }
+
+    pub fn codebook(&self) -> Option<&Arc<Codebook>> {
+        self.0.options.codebook.as_ref()
     }
 
     /// The number of rows; never 0.
@@ -166,7 +203,14 @@ impl Dataset {
             Shown::Template(_) => format!("text from a template of {shown}"),
         };
         let id = layout.id.map_or_else(|| "the row number".to_owned(), name);
-        let gold = match (&options.labels, layout.truth.map(name)) {
+        let own_gold = match &self.0.questions {
+            Some(questions) => {
+                let names: Vec<_> = questions.input_columns().into_iter().map(name).collect();
+                (!names.is_empty()).then(|| names.join(", "))
+            }
+            None => layout.truth.map(name),
+        };
+        let gold = match (&options.labels, own_gold) {
             (Some(file), Some(column)) => {
                 format!("gold labels from {}, else {column}", file.display())
             }
@@ -218,7 +262,7 @@ impl Dataset {
             .filter(|&index| index < self.len())
     }
 
-    /// [`Example::text_hash`] of a row.
+    /// [`Item::text_hash`] of a row.
     pub fn text_hash(&self, index: usize) -> u64 {
         self.0.rows.text_hashes[index]
     }
@@ -260,9 +304,10 @@ impl Dataset {
 
     /// How many rows have a gold label.
     pub fn gold_count(&self) -> usize {
-        (0..self.len())
-            .filter(|&row| !self.gold(row).is_empty())
-            .count()
+        self.0.rows.coded
+            + (0..self.len())
+                .filter(|&row| !self.gold(row).is_empty())
+                .count()
     }
 
     /// The characters that the model is shown, over all rows.
@@ -333,7 +378,8 @@ impl Rows {
         path: &Path,
         table: &mut Table,
         layout: &Layout,
-        gold: Option<&Gold>,
+        gold: Option<&GoldFile>,
+        questions: Option<&QuestionGold>,
         options: &DatasetOptions,
     ) -> Result<Self> {
         let mut closed = GoldLabels::closed(&options.gold);
@@ -346,7 +392,7 @@ impl Rows {
         let mut rows = Self::default();
         let (mut row, mut scratch) = (Row::default(), String::new());
         let (mut blank_ids, mut empty_texts) = (Lines::default(), Lines::default());
-        let (mut from_file, mut has_prose) = (0, false);
+        let (mut from_file, mut has_prose, mut unknown) = (0, false, UnknownCells::new());
         while table.read(&mut row)? {
             let id = layout.id.map(|column| row.get(column));
             match id {
@@ -384,6 +430,13 @@ impl Rows {
                 );
             }
             let parts = layout.parts(&row, &mut scratch);
+            if let Some(questions) = questions {
+                let id = id.map_or_else(|| rows.golds.len().to_string(), str::to_owned);
+                let count = |question, cell: &str| {
+                    QuestionGold::count_unknown(&mut unknown, question, cell)
+                };
+                rows.coded += usize::from(!questions.read(&id, &row, parts[1], count).is_empty());
+            }
             has_prose = has_prose || parts[1].contains(|c: char| c == ' ' || !c.is_ascii());
             rows.text_hashes.push(text_hash(parts));
             rows.text_chars += parts
@@ -412,6 +465,13 @@ impl Rows {
             );
         }
         empty_texts.warn(path, "the text is empty; such a row is not labelled");
+        if let Some(questions) = questions {
+            questions.check(
+                options.labels.as_deref().unwrap_or(path),
+                &unknown,
+                options.gold.unknown,
+            )?;
+        }
         if let Some(closed) = closed {
             closed.check(options.labels.as_deref().unwrap_or(path))?;
             closed
@@ -480,6 +540,7 @@ impl Examples {
                 layout,
                 leading,
                 rows,
+                questions,
                 ..
             },
             index,
@@ -498,12 +559,23 @@ impl Examples {
             same_id && rows.text_hashes.get(index) == Some(&text_hash(parts)),
             dataset.changed()
         );
-        let truth = dataset.gold(index);
+        let gold = match questions {
+            Some(questions) => questions.read(&id, row, parts[1], |_, _| {}),
+            None => Gold::of_label(dataset.gold(index)),
+        };
+        let gold_cell = |at: usize| {
+            let question = leading
+                .questions
+                .iter()
+                .position(|place| *place == Some(at))?;
+            questions.as_ref()?.columns[question].cell(&id, row)
+        };
         let cell = |(at, source): (usize, &Option<usize>)| match source {
             _ if at == 0 => id.as_str(),
             _ if Some(at) == leading.truth => rows.labels.name(rows.golds[index]),
-            Some(column) => row.get(*column),
-            None => "",
+            _ => gold_cell(at)
+                .or(source.map(|column| row.get(column)))
+                .unwrap_or(""),
         };
         let all = || leading.sources.iter().enumerate().map(cell);
         let mut cells =
@@ -511,16 +583,15 @@ impl Examples {
         cells.extend(all());
         let [left, node, right, info] = parts.map(str::to_owned);
         self.index += 1;
-        Ok(Some(Example {
+        let item = Item {
             index,
             id,
             left,
             node,
             right,
             info,
-            truth: truth.to_owned(),
-            cells,
-        }))
+        };
+        Ok(Some(Example { item, gold, cells }))
     }
 }
 
@@ -536,7 +607,7 @@ impl Iterator for Examples {
     }
 }
 
-/// Gives [`Example::text_hash`] from a row of an output.
+/// Gives [`Item::text_hash`] from a row of an output.
 pub struct RowHasher(Layout);
 
 impl RowHasher {

@@ -109,7 +109,12 @@ fn a_span_task_has_fixed_columns() {
         "ID,leftContext,node,rightContext,info,truth,Genre,label / 007,l,-ing,r,,NA,g,x",
     );
     assert_eq!(
-        [&rows[0].left, &rows[0].node, &rows[0].right, &rows[0].truth],
+        [
+            &rows[0].left,
+            &rows[0].node,
+            &rows[0].right,
+            &rows[0].truth().to_owned()
+        ],
         ["l", "-ing", "r", ""]
     );
     leads(
@@ -135,7 +140,7 @@ fn a_text_task_keeps_its_columns() {
         &[],
         "ID,Category,Review,comment / 7,x,a,c",
     );
-    assert_eq!([&rows[0].node, &rows[0].truth], ["a", "x"]);
+    assert_eq!([&rows[0].node, &rows[0].truth().to_owned()], ["a", "x"]);
     leads("id,věta\n7,a b\n", &[], "ID,věta / 7,a b");
     stops(
         "id,channel,label\n7,app,x\n",
@@ -153,7 +158,7 @@ fn a_text_task_keeps_its_columns() {
             &["truth=none"],
             "ID,text,label / 1,a,x"
         )[0]
-        .truth,
+        .truth(),
         ""
     );
 }
@@ -252,7 +257,7 @@ fn a_labels_file_overrides_by_id() {
 #[test]
 fn only_our_own_sheets_lose_the_guard() {
     let gold =
-        |text| Gold::open(file(text).path(), &Default::default(), &Default::default()).unwrap();
+        |text| GoldFile::open(file(text).path(), &Default::default(), &Default::default()).unwrap();
     assert_eq!(gold("ID;truth\n1;'+anim\n").get("1"), Some("'+anim"));
     let sheet = gold("ID;label;truth;samplingProbability\n1;x;'+anim;0,25\n");
     assert_eq!(

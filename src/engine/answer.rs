@@ -11,8 +11,8 @@ use serde_json::value::RawValue;
 
 use crate::journal::{Attempt, Stamp};
 use crate::prices::Price;
-use crate::prompt::estimate_tokens;
-use crate::record::{Example, Slot};
+use crate::record::{Annotation, Example, Slot};
+use labelmill_codebook::{Reading, estimate_tokens};
 
 /// A future that stays on the engine's thread.
 pub type Local<'a, T> = Pin<Box<dyn Future<Output = T> + 'a>>;
@@ -20,7 +20,7 @@ pub type Local<'a, T> = Pin<Box<dyn Future<Output = T> + 'a>>;
 /// Takes calls and answers them in any order, at once or a day later.
 pub trait Answerer {
     /// How many calls are worth having open. It may change as the run goes on.
-    fn appetite(&self) -> usize;
+    fn concurrency(&self) -> usize;
 
     /// `None` withdraws a call that cost nothing, because the run is stopping.
     fn answer<'a>(&'a self, call: &'a Call) -> Local<'a, Option<Answer>>;
@@ -47,6 +47,8 @@ pub struct Call {
     pub rejected: Vec<u64>,
     /// The rows of a request that holds several.
     pub members: Vec<Rc<Example>>,
+    /// What the task was told about the row, if anything.
+    pub known: Option<Rc<Annotation>>,
     /// The dollars that a budget has set aside for it.
     pub reserved_usd: f64,
 }
@@ -65,14 +67,21 @@ impl Call {
             replaces: false,
             rejected: Vec::new(),
             members: Vec::new(),
+            known: None,
             reserved_usd: 0.0,
         }
+    }
+
+    pub fn known(&self) -> &Annotation {
+        self.known.as_deref().unwrap_or(Annotation::none())
     }
 }
 
 /// What came of a call.
 pub struct Answer {
     pub result: Result<Reply, Fault>,
+    /// Set by an answerer that is no language model, whose reply is then empty.
+    pub reading: Option<Box<Reading>>,
     pub sent: Stamp,
     pub duration: Duration,
     pub request_hash: Option<u64>,
@@ -108,9 +117,20 @@ impl Answer {
         Self::sent(result, Stamp::now(), Duration::ZERO)
     }
 
+    /// An answer that costs nothing, and that no task needs to read.
+    pub fn read(reading: Reading) -> Self {
+        let mut reply = Reply::default();
+        reply.cost_usd = Some(0.0);
+        Self {
+            reading: Some(reading.into()),
+            ..Self::immediate(Ok(reply))
+        }
+    }
+
     pub fn sent(result: Result<Reply, Fault>, sent: Stamp, duration: Duration) -> Self {
         Self {
             result,
+            reading: None,
             sent,
             duration,
             request_hash: None,

@@ -4,24 +4,24 @@ use labelmill_providers::{Fault, FaultKind, Reply, Request};
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::{Answer, Call, Pass, Policy, grade};
+use super::{Answer, Call, Policy};
 use crate::journal::{Attempt, Hex, Padding, PromptEstimate, Response};
-use crate::prompt::{Prompt, Reading, estimate_tokens, target};
-use crate::record::{Example, Prediction, Slot, Status, TaskKind};
+use crate::record::{Annotation, Item, Slot, Status};
+use labelmill_codebook::{Reading, Task, estimate_tokens, target};
 
 /// A request that ends this near the timeout was cut off by us, not by the server.
 const NEAR_THE_LIMIT: f64 = 0.25;
 
 /// What the log says of any request.
 pub fn describe(
-    prompt: &Prompt,
+    task: &dyn Task,
     policy: Policy,
     call: &Call,
     answer: &Answer,
     number: u32,
 ) -> Attempt {
     let (padding, seconds) = (
-        prompt.padding_units(),
+        task.preamble().padding_units,
         answer.duration.as_micros() as f64 / 1e6,
     );
     let timeout = policy.timeout.map(|timeout| timeout.as_secs_f64());
@@ -42,7 +42,7 @@ pub fn describe(
             padding_tokens_estimate: padding,
         },
         prompt_estimate: PromptEstimate {
-            shared_prefix_tokens_estimate: prompt.shared_tokens(),
+            shared_prefix_tokens_estimate: task.preamble().shared_tokens,
             variable_tokens_estimate: estimate_tokens(&call.request.row),
         },
         assumed_cost_usd: answer.assumed_cost,
@@ -78,21 +78,17 @@ fn messages(request: &Request) -> Option<Box<RawValue>> {
     .ok()
 }
 
-/// Reads a new reply, and puts it in the attempt.
-pub fn read(pass: &Pass, example: &Example, reply: Reply, attempt: &mut Attempt) -> Reading {
-    let reading = if attempt.judge {
-        grade::read_verdict(&reply)
-    } else {
-        pass.prompt.read(example, &reply)
-    };
+/// Puts a new reply and its reading in the attempt.
+pub fn record_reply(item: &Item, reply: Reply, reading: &Reading, attempt: &mut Attempt) {
     let mut logprob = None;
-    match &reading {
-        Reading::Answer(answer) => {
-            (attempt.parsed_payload, logprob) = (payload(pass, answer), answer.label_logprob)
-        }
+    if let Reading::Answer(answer) | Reading::BadEcho(answer) = reading {
+        attempt.parsed_payload = payload(answer);
+        logprob = answer.logprob();
+    }
+    match reading {
+        Reading::Answer(_) => {}
         Reading::BadEcho(answer) => {
-            (attempt.parsed_payload, logprob) = (payload(pass, answer), answer.label_logprob);
-            let expected = target(example);
+            let expected = target(item);
             let mismatch = serde_json::json!({
                 "node_echo": answer.node_echo,
                 "span_source": answer.span_source,
@@ -112,7 +108,6 @@ pub fn read(pass: &Pass, example: &Example, reply: Reply, attempt: &mut Attempt)
         }
     }
     attempt.response = Some(Response::of(reply, logprob));
-    reading
 }
 
 /// Puts the reply to several rows in the attempt, and says whether any of its `parts` is usable.
@@ -137,21 +132,24 @@ pub fn record_packed(reply: Reply, parts: &[Result<String, &str>], attempt: &mut
 }
 
 /// Reads a reply from the log.
-pub fn reread(pass: &Pass, example: &Example, attempt: &Attempt) -> Option<Reading> {
+pub fn reread(
+    task: &dyn Task,
+    item: &Item,
+    known: &Annotation,
+    attempt: &Attempt,
+) -> Option<Reading> {
     let response = attempt.response.as_ref()?;
-    let reply = response.reply()?;
-    let mut reading = if attempt.judge {
-        grade::read_verdict(&reply)
-    } else {
-        pass.prompt.read(example, &reply)
-    };
-    if let Reading::Answer(answer) | Reading::BadEcho(answer) = &mut reading {
-        answer.label_logprob = response.label_logprob;
+    let mut reading = task.read(item, known, &response.reply()?);
+    if let Reading::Answer(answer) | Reading::BadEcho(answer) = &mut reading
+        && let Some(first) = answer.responses.first_mut()
+    {
+        first.logprob = response.label_logprob;
     }
     Some(reading)
 }
 
-fn payload(pass: &Pass, answer: &Prediction) -> Option<Box<RawValue>> {
+/// dhAIBench's `parsed_payload`, which has room for one label.
+fn payload(answer: &Annotation) -> Option<Box<RawValue>> {
     #[derive(Serialize)]
     struct Payload<'a> {
         label: &'a str,
@@ -163,25 +161,18 @@ fn payload(pass: &Pass, answer: &Prediction) -> Option<Box<RawValue>> {
         #[serde(skip_serializing_if = "Option::is_none")]
         span_source: Option<&'a str>,
     }
-    let Prediction {
-        label,
-        explanation,
-        confidence,
-        node_echo,
-        span_source,
-        ..
-    } = answer;
-    let echoed = (pass.prompt.kind() == TaskKind::Span)
-        .then_some((node_echo.as_str(), span_source.as_str()));
-    let (node_echo, span_source) = echoed.unzip();
-    to_raw_value(&Payload {
-        label,
-        explanation,
-        confidence: *confidence,
-        node_echo,
-        span_source,
-    })
-    .ok()
+    if answer.has_questions() {
+        return None;
+    }
+    let has_echo = !answer.node_echo.is_empty() || !answer.span_source.is_empty();
+    let payload = Payload {
+        label: &answer.label(),
+        explanation: &answer.explanation,
+        confidence: answer.confidence(),
+        node_echo: has_echo.then_some(&answer.node_echo),
+        span_source: has_echo.then_some(&answer.span_source),
+    };
+    to_raw_value(&payload).ok()
 }
 
 /// Puts a fault in the attempt, and gives the status of a row that ends on it. A fault with no

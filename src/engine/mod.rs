@@ -3,7 +3,6 @@
 mod answer;
 pub mod attempt;
 mod cut_prompt;
-mod grade;
 mod health;
 pub mod pace;
 mod probation;
@@ -18,11 +17,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use labelmill_codebook::Task;
 use tokio::sync::Notify;
 
 pub use self::answer::{Answer, Answerer, Call, Local, Share, short_hash};
 pub use self::cut_prompt::refuse_cut_prompt;
-pub use self::grade::{Grader, NOT_SCORED, Nobody};
 use self::health::Health;
 pub use self::probation::HOPELESS_ROWS;
 use self::probation::Probation;
@@ -31,39 +30,38 @@ pub use self::step::{Judgement, Rules};
 pub use self::stop::{Reason, Stop};
 use crate::journal::Attempt;
 use crate::output::Store;
-use crate::prompt::Prompt;
-use crate::record::{Example, Outcome, Prediction, Slot};
+use crate::record::{Annotation, Example, Outcome, Slot};
 
 /// How many slots may wait to be asked again before no new one is started.
-const MOST_WAITING: usize = 10_000;
-/// How many answers may wait for a validator, or the answerer's appetite if that is more.
-const MOST_CHECKING: usize = 16;
+const MAX_WAITING: usize = 10_000;
+/// How many answers may wait for a validator, or the answerer's concurrency if that is more.
+const MAX_CHECKING: usize = 16;
 
 /// Everything that the slots of a pass share.
 pub struct Pass {
-    pub prompt: Arc<Prompt>,
+    pub work: Work,
     pub answerer: Rc<dyn Answerer>,
     pub checker: Option<Rc<dyn Checker>>,
-    pub grader: Option<Arc<Grader>>,
     pub store: Rc<Store>,
     pub policy: Policy,
     pub stop: Stop,
     pub on_outcome: Observer,
-    pub tier: Option<Tier>,
     pub labelled_row: Option<FindRow>,
 }
 
 /// Finds a row that was labelled before the pass, with which to test whether the provider is up.
 pub type FindRow = Box<dyn Fn() -> Option<(Slot, Rc<Example>)>>;
 
-/// A pass's part in a cascade.
-pub struct Tier {
+/// What a pass asks, and what becomes of the answers.
+pub struct Work {
+    pub task: Arc<dyn Task>,
+    /// See [`Slot::stage`].
     pub stage: u8,
-    pub settle: Settle,
+    pub finish: Finish,
 }
 
-/// Signs an outcome before it is logged, and says whether it is only a draft.
-pub type Settle = Box<dyn Fn(Slot, &mut Outcome)>;
+/// Turns what a slot came to into the outcome to store. It is also given [`SlotWork::earlier`].
+pub type Finish = Box<dyn Fn(&Example, Slot, Option<Outcome>, Outcome) -> Outcome>;
 
 /// Told of each slot that finishes.
 pub type Observer = Box<dyn Fn(&Example, Slot, &Outcome)>;
@@ -91,8 +89,15 @@ pub struct SlotWork {
     pub replaces: bool,
     /// An earlier pass has finished this slot, so its failure now says nothing about the settings.
     pub is_repeat: bool,
-    /// At [`Slot::GRADING`], the stored answer to score.
-    pub answered: Option<Box<Outcome>>,
+    pub earlier: Option<Box<Earlier>>,
+}
+
+/// A stored outcome that a slot starts from.
+pub struct Earlier {
+    /// The task is told its annotation.
+    pub outcome: Outcome,
+    /// Nothing needs to be asked, and it is stored again as it is.
+    pub is_final: bool,
 }
 
 /// Has answers validated. An error halts the run.
@@ -107,7 +112,7 @@ pub trait Checker {
 
 pub struct Question<'a> {
     pub example: &'a Example,
-    pub answer: &'a Prediction,
+    pub answer: &'a Annotation,
     /// This attempt's number, and the most that there can be.
     pub attempts: (u32, u32),
 }
@@ -157,11 +162,7 @@ pub async fn run(pass: Pass, mut jobs: impl Iterator<Item = Result<SlotWork>>) {
 }
 
 fn start(run: &Rc<Running>, mut job: SlotWork) {
-    job.slot.stage = run
-        .pass
-        .tier
-        .as_ref()
-        .map_or(job.slot.stage, |tier| tier.stage);
+    job.slot.stage = run.pass.work.stage;
     let ticket = run.pass.store.reserve(job.slot, job.replaces);
     let run = Rc::clone(run);
     run.open.update(|open| open + 1);
@@ -189,10 +190,10 @@ struct Running {
 impl Running {
     fn has_room(&self) -> bool {
         let (waiting, checking) = (self.waiting.get(), self.checking.get());
-        let appetite = self.pass.answerer.appetite().max(1);
-        self.open.get() - waiting - checking < appetite
-            && waiting < MOST_WAITING
-            && checking < MOST_CHECKING.max(appetite)
+        let concurrency = self.pass.answerer.concurrency().max(1);
+        self.open.get() - waiting - checking < concurrency
+            && waiting < MAX_WAITING
+            && checking < MAX_CHECKING.max(concurrency)
             && !self.pass.stop.is_ordered()
             && !self.awaits_verdict()
     }
@@ -218,7 +219,9 @@ impl Running {
 
     /// Notes that the provider has answered `call`.
     fn succeeded(&self, call: Call, answer: &Answer) {
-        if answer.result.is_err() || answer.cache_hit {
+        // Of a pack, only the row that sent it has heard from the provider.
+        let is_follower = answer.share.is_some() && answer.request_hash.is_none();
+        if answer.result.is_err() || answer.cache_hit || is_follower {
             return;
         }
         self.health.succeeded(answer.sent_at());

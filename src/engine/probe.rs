@@ -2,8 +2,9 @@
 
 use std::rc::Rc;
 
-use super::{Call, Running, attempt};
+use super::{Call, Running, Work, attempt};
 use crate::journal::Response;
+use crate::record::Annotation;
 
 /// Starts a probe, if the pass's health needs one.
 pub(super) fn start_if_needed(run: &Rc<Running>) {
@@ -26,9 +27,10 @@ pub(super) fn start_if_needed(run: &Rc<Running>) {
 /// The call for a row that was labelled before this pass.
 fn earlier_call(run: &Running) -> Option<Call> {
     let (mut slot, example) = run.pass.labelled_row.as_ref()?()?;
-    slot.stage = run.pass.tier.as_ref().map_or(0, |tier| tier.stage);
-    let request = run.pass.prompt.request(&example);
-    let call = Call::new(slot, example, request, run.pass.prompt.shared_tokens());
+    let Work { task, stage, .. } = &run.pass.work;
+    slot.stage = *stage;
+    let request = task.request(&example, Annotation::none());
+    let call = Call::new(slot, example, request, task.preamble().shared_tokens);
     run.answered.replace(Some(call.clone()));
     Some(call)
 }
@@ -38,7 +40,7 @@ async fn probe(run: &Running, mut call: Call) -> Option<()> {
     let pass = &run.pass;
     (call.is_retry, call.is_probe) = (true, true);
     let answer = pass.answerer.answer(&call).await?;
-    let mut attempt = attempt::describe(&pass.prompt, pass.policy, &call, &answer, 0);
+    let mut attempt = attempt::describe(&*pass.work.task, pass.policy, &call, &answer, 0);
     run.health
         .end_probe(answer.result.as_ref().map(|_| answer.sent_at()));
     match answer.result {

@@ -11,35 +11,41 @@ use tokio::sync::SemaphorePermit;
 
 use super::answer::Share;
 use super::health::Strikes;
-use super::step::{Event, Next, Trial};
-use super::{Answer, Call, Grader, HOPELESS_ROWS, Question, Running, SlotWork, attempt, grade};
+use super::step::{Event, Next, SlotHistory};
+use super::{Answer, Call, Earlier, HOPELESS_ROWS, Question, Running, SlotWork, attempt};
 use crate::journal::{Attempt, Response};
 use crate::output::Ticket;
-use crate::prompt::Reading;
 use crate::record::{Example, Outcome, Slot, Status};
-use crate::scorer::Verdict;
+use labelmill_codebook::Reading;
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// Keeps `--retry_delay 0` from spinning against a rate limit.
 const SHORTEST_REFUSAL: Duration = Duration::from_millis(50);
 /// A result repeats this many of its slot's failed requests; the log has them all as they happened.
-const MOST_FAULTS_KEPT: usize = 32;
+const MAX_FAULTS_KEPT: usize = 32;
 
 /// The most of a reply that a message shows.
 const SHOWN_CHARS: usize = 400;
+
+enum AfterFault {
+    /// The fault costs the row no attempt.
+    AskAgain,
+    /// It costs one, and this pause should follow.
+    Counted(Event, Duration),
+}
 
 pub(super) struct Worker<'a> {
     run: &'a Running,
     example: Rc<Example>,
     slot: Slot,
-    answered: Option<Box<Outcome>>,
+    earlier: Option<Box<Earlier>>,
     replaces: bool,
     is_repeat: bool,
     /// An earlier run stopped while it held this slot back as unusable.
     was_held: bool,
     /// Leave to ask again while the pass is on probation.
     retry_permit: Option<SemaphorePermit<'a>>,
-    trial: Trial,
+    history: SlotHistory,
     strikes: Strikes,
     pauses: Option<ExponentialBackoff>,
     attempts: Vec<Attempt>,
@@ -48,35 +54,23 @@ pub(super) struct Worker<'a> {
 }
 
 impl<'a> Worker<'a> {
-    pub fn new(
-        run: &'a Running,
-        SlotWork {
-            example,
-            slot,
-            answered,
-            replaces,
-            is_repeat,
-        }: SlotWork,
-    ) -> Self {
-        let (trial, strikes, unused) = (
-            Trial::default(),
-            Strikes::default(),
-            run.pass.store.take_unused(slot),
-        );
+    pub fn new(run: &'a Running, work: SlotWork) -> Self {
+        let asks = work.earlier.as_ref().filter(|earlier| !earlier.is_final);
+        let given = asks.map(|earlier| Rc::new(earlier.outcome.annotation.clone()));
         Self {
             run,
-            example,
-            slot,
-            answered,
-            replaces,
-            is_repeat,
+            example: work.example,
+            slot: work.slot,
+            earlier: work.earlier,
+            replaces: work.replaces,
+            is_repeat: work.is_repeat,
             was_held: false,
             retry_permit: None,
-            trial,
-            strikes,
+            history: SlotHistory::new(given),
+            strikes: Strikes::default(),
             pauses: None,
             attempts: Vec::with_capacity(1),
-            unused,
+            unused: run.pass.store.take_unused(work.slot),
             place: None,
         }
     }
@@ -84,17 +78,16 @@ impl<'a> Worker<'a> {
     /// Works until the slot is finished or the run stops.
     pub async fn work(mut self, ticket: Ticket) {
         let pass = &self.run.pass;
-        let ended = if self.answered.is_some() {
-            Box::pin(self.grade()).await
-        } else {
-            self.answer().await
+        let outcome = match self.earlier.take() {
+            Some(earlier) if earlier.is_final => earlier.outcome,
+            earlier => {
+                let Some(outcome) = self.answer().await else {
+                    return pass.store.skip(ticket);
+                };
+                let earlier = earlier.map(|earlier| earlier.outcome);
+                (pass.work.finish)(&self.example, self.slot, earlier, outcome)
+            }
         };
-        let Some(mut outcome) = ended else {
-            return pass.store.skip(ticket);
-        };
-        pass.tier
-            .iter()
-            .for_each(|tier| (tier.settle)(self.slot, &mut outcome));
         pass.store
             .log_result(ticket, &self.example, self.slot, &self.attempts, &outcome);
         self.commit().await;
@@ -124,35 +117,7 @@ impl<'a> Worker<'a> {
         {
             outcome.tokens.add(share.tokens());
         }
-        outcome.grade = self
-            .run
-            .pass
-            .grader
-            .as_ref()
-            .and_then(|grader| grader.at_once(&self.example, &outcome));
         Some(outcome)
-    }
-
-    /// Scores the stored answer. A judge is asked by the same steps as the model under test.
-    async fn grade(&mut self) -> Option<Outcome> {
-        let pass = &self.run.pass;
-        let (grader, answered) = (pass.grader.as_deref()?, self.answered.as_deref()?);
-        let verdict = match (grader.at_once(&self.example, answered), grader) {
-            (Some(grade), _) => Ok(Verdict {
-                grade,
-                reason: String::new(),
-            }),
-            (None, Grader::Program(program)) => {
-                grade::run(
-                    program,
-                    &grade::case(&self.example, self.slot, answered),
-                    &pass.stop,
-                )
-                .await?
-            }
-            (None, _) => grade::verdict(self.outcome().await?),
-        };
-        Some(grade::graded(*self.answered.take()?, verdict))
     }
 
     async fn outcome(&mut self) -> Option<Outcome> {
@@ -173,7 +138,7 @@ impl<'a> Worker<'a> {
                 self.run.probation.end();
             }
             let status;
-            (next, status) = self.trial.step(pass.policy.rules, event);
+            (next, status) = self.history.step(pass.policy.rules, event);
             self.attempts.last_mut()?.status = status.into();
             if !matches!(next, Next::Finish(_)) {
                 self.log().await;
@@ -197,7 +162,7 @@ impl<'a> Worker<'a> {
             // An earlier run held this slot back, and what was wrong may have been put right since.
             Next::Finish(_) if is_replay => {
                 self.was_held = true;
-                self.trial = Trial::default();
+                self.history.restart();
                 self.attempts.clear();
                 return Some(Next::Ask);
             }
@@ -235,10 +200,7 @@ impl<'a> Worker<'a> {
             .take(SHOWN_CHARS)
             .collect();
         let received: String = words.join(" ").chars().take(SHOWN_CHARS).collect();
-        let expected = match self.answered {
-            Some(_) => crate::scorer::Judge::EXPECTED.to_owned(),
-            None => self.run.pass.prompt.expected(),
-        };
+        let expected = self.run.pass.work.task.expected();
         format!(
             "the first {HOPELESS_ROWS} rows all ended with no usable reply, so the run has stopped. \
          For the row {:?}, {reason}\n  Expected: {expected}\n  Received: {received}\n\
@@ -250,10 +212,11 @@ impl<'a> Worker<'a> {
     /// One attempt that counts, and the pause that should follow it.
     async fn ask(&mut self) -> Option<(Event, Option<Duration>)> {
         let Running { pass, health, .. } = self.run;
+        let task = &*pass.work.task;
         loop {
             if let Some(attempt) = self.unused.pop_front() {
-                let reading = attempt::reread(pass, &self.example, &attempt)?;
-                self.trial.packed |= attempt.batch_id.is_some();
+                let reading = attempt::reread(task, &self.example, self.history.known(), &attempt)?;
+                self.history.packed |= attempt.batch_id.is_some();
                 self.attempts.push(attempt);
                 return Some((Event::Replied(reading), None));
             }
@@ -266,7 +229,7 @@ impl<'a> Worker<'a> {
                 return None;
             }
             if health.excuses(&self.strikes) {
-                self.trial.refund();
+                self.history.refund();
             }
             let call = self.call();
             let answer = pass.answerer.answer(&call).await?;
@@ -276,23 +239,34 @@ impl<'a> Worker<'a> {
                 continue;
             }
             let mut attempt = attempt::describe(
-                &pass.prompt,
+                task,
                 pass.policy,
                 &call,
                 &answer,
-                self.trial.attempts() + 1,
+                self.history.attempts() + 1,
             );
             self.run.succeeded(call, &answer);
             self.place = answer.place;
             match answer.result {
                 Ok(reply) => {
-                    let reading = attempt::read(pass, &self.example, reply, &mut attempt);
+                    let is_text = answer.reading.is_none();
+                    let reading = match answer.reading {
+                        Some(reading) => *reading,
+                        None => task.read(&self.example, self.history.known(), &reply),
+                    };
+                    attempt::record_reply(&self.example, reply, &reading, &mut attempt);
+                    if let Some(response) = attempt.response.as_mut().filter(|_| !is_text) {
+                        // There is nothing to read again, and asking again is free.
+                        response.text = None;
+                    }
                     self.attempts.push(attempt);
                     return Some((Event::Replied(reading), None));
                 }
                 Err(fault) => {
-                    if let Some(counted) = Box::pin(self.suffer(fault, attempt)).await? {
-                        return Some(counted);
+                    if let AfterFault::Counted(event, pause) =
+                        Box::pin(self.handle_fault(fault, attempt)).await?
+                    {
+                        return Some((event, Some(pause)));
                     }
                 }
             }
@@ -315,18 +289,14 @@ impl<'a> Worker<'a> {
     }
 
     fn call(&self) -> Call {
-        let prompt = &self.run.pass.prompt;
-        let mut request = match (&self.answered, self.run.pass.grader.as_deref()) {
-            (Some(answered), Some(Grader::Judge(judge))) => {
-                judge.request(&grade::case(&self.example, self.slot, answered))
-            }
-            _ => prompt.request(&self.example),
-        };
-        request.follow_up.clone_from(&self.trial.follow_up);
+        let task = &self.run.pass.work.task;
+        let mut request = task.request(&self.example, self.history.known());
+        request.follow_up.clone_from(&self.history.follow_up);
         let replied = self.attempts.iter().filter(|attempt| attempt.has_reply());
         Call {
             is_retry: !self.attempts.is_empty(),
             replaces: self.replaces,
+            known: self.history.known.clone(),
             rejected: replied
                 .filter_map(|attempt| Some(attempt.request_hash?.0))
                 .collect(),
@@ -334,32 +304,29 @@ impl<'a> Worker<'a> {
                 self.slot,
                 Rc::clone(&self.example),
                 request,
-                prompt.shared_tokens(),
+                task.preamble().shared_tokens,
             )
         }
     }
 
-    /// Deals with a fault. `Some(None)` means that it costs no attempt, and the row asks again.
-    async fn suffer(
-        &mut self,
-        fault: Fault,
-        mut attempt: Attempt,
-    ) -> Option<Option<(Event, Option<Duration>)>> {
+    /// `None` if the run stops first.
+    async fn handle_fault(&mut self, fault: Fault, mut attempt: Attempt) -> Option<AfterFault> {
         let Running { pass, health, .. } = self.run;
         tracing::debug!("row {}: {}", self.example.id, fault.message);
         let status = attempt::record_fault(&fault, &mut attempt);
         self.note_failure(&fault);
-        if self.attempts.len() >= MOST_FAULTS_KEPT {
+        if self.attempts.len() >= MAX_FAULTS_KEPT {
             self.attempts.pop_if(|last| last.response.is_none());
         }
         self.attempts.push(attempt);
         self.log().await;
         let pause = fault.retry_after.unwrap_or_else(|| self.next_pause());
         let Some(status) = status else {
-            return self.sleep(pause.max(SHORTEST_REFUSAL)).await.map(|()| None);
+            self.sleep(pause.max(SHORTEST_REFUSAL)).await?;
+            return Some(AfterFault::AskAgain);
         };
         let is_rejection = matches!(status, Status::RequestRejected | Status::ContentFilter);
-        let is_last = is_rejection || self.trial.attempts() + 1 >= pass.policy.rules.max_attempts;
+        let is_last = is_rejection || self.history.attempts() + 1 >= pass.policy.rules.max_attempts;
         let excused = |strikes| !is_rejection && health.excuses(strikes);
         if is_last
             && !excused(&self.strikes)
@@ -370,18 +337,11 @@ impl<'a> Worker<'a> {
         }
         if excused(&self.strikes) {
             self.pauses = None;
-            return self
-                .sleep(fault.retry_after.unwrap_or_default())
-                .await
-                .map(|()| None);
+            self.sleep(fault.retry_after.unwrap_or_default()).await?;
+            return Some(AfterFault::AskAgain);
         }
-        Some(Some((
-            Event::Failed {
-                status,
-                reason: fault.message,
-            },
-            Some(pause),
-        )))
+        let reason = fault.message;
+        Some(AfterFault::Counted(Event::Failed { status, reason }, pause))
     }
 
     fn note_failure(&mut self, fault: &Fault) {
@@ -414,10 +374,10 @@ impl<'a> Worker<'a> {
     async fn check(&mut self) -> Option<Event> {
         let pass = &self.run.pass;
         let _checking = self.run.checking();
-        let attempts = (self.trial.attempts(), pass.policy.rules.max_attempts);
+        let attempts = (self.history.attempts(), pass.policy.rules.max_attempts);
         let question = Question {
             example: &self.example,
-            answer: &self.trial.answer,
+            answer: &self.history.answer,
             attempts,
         };
         let judgement = pass

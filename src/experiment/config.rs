@@ -8,9 +8,9 @@ use labelmill_providers::Env;
 
 use super::benchmark::{Benchmark, Registered, Registry, Task};
 use super::keys::{Options, Place, Section, TOP, scalar};
-use super::yaml::{Content, Node};
 use super::{Experiment, slug, variables};
 use crate::job::{Choice, Keys, SandboxKind, Scorer, Settings};
+use crate::yaml::{Content, Node};
 use crate::{paths, spelling};
 
 const AGENTS: [&str; 2] = ["direct_llm", "command"];

@@ -9,8 +9,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use labelmill_providers::Env;
 
 use super::variables;
-use super::yaml::{Content, Node};
 use crate::job::{Job, Settings, ValueKind};
+use crate::yaml::{Content, Node};
 use crate::{ErrorKind, paths, spelling};
 
 pub const TOP: &str = "";

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::slug;
-use super::yaml::{Content, Node};
+use crate::yaml::{Content, Node};
 
 const MOST_RUNS: usize = 1000;
 

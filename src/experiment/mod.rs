@@ -5,7 +5,6 @@ mod config;
 mod keys;
 mod matrix;
 mod variables;
-mod yaml;
 
 use std::path::Path;
 
@@ -13,9 +12,9 @@ use anyhow::{Context, Result, ensure};
 use labelmill_providers::Env;
 
 pub use self::benchmark::{Benchmark, NoCopy, Registry};
-use self::yaml::{Content, Node};
 use crate::dataset::read_text;
 use crate::job::{Job, Settings};
+use crate::yaml::{Content, Node};
 
 /// One run of a config.
 #[derive(Clone, Debug)]

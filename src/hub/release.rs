@@ -138,7 +138,7 @@ impl Tasks {
                 hash.update((part.len() as u64).to_be_bytes());
                 hash.update(part);
             }
-            let failed = row.status().is_some_and(Status::is_plumbing);
+            let failed = row.status().is_some_and(Status::is_infrastructure_error);
             let has_answer =
                 !answer.is_empty() && (answer != UNCLASSIFIED || row.status().is_none());
             let is_right = match marking {

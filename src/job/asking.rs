@@ -30,8 +30,14 @@ options! {
         )]
         pub system_prompt_file: Option<PathBuf>,
         /// The labels allowed: a,b,c or @CODEBOOK, or truth for the input's gold labels
-        #[option(value("LABELS"), marks(&[Essential, FreeText]))]
+        #[option(value("LABELS"), alternative("questions"), marks(&[Essential, FreeText]))]
         pub label_set: Option<String>,
+        /// Several questions for each row, in a YAML file or a spreadsheet
+        #[option(value("FILE"), conflicts(&["label_set"]), alternative("questions"), marks(&[Essential]))]
+        pub codebook: Option<PathBuf>,
+        /// The codebook itself, as YAML or JSON
+        #[option(value("TEXT"), conflicts(&["label_set"]), alternative("questions"), marks(&[FreeText]))]
+        pub codebook_text: Option<String>,
         /// Show the model N labelled rows as examples
         #[option(value("N"))]
         pub few_shot_examples: usize,

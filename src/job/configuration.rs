@@ -38,7 +38,7 @@ pub const CONTROLS: [&str; 10] = [
 ];
 
 /// The other keys that can.
-const OTHERS: [&str; 7] = [
+const OTHERS: [&str; 8] = [
     "extra_body_json",
     "agent_command",
     "escalate_provider",
@@ -46,7 +46,9 @@ const OTHERS: [&str; 7] = [
     "escalate_option",
     "escalate_below",
     "target_agreement",
+    CODEBOOK_DIGEST,
 ];
+pub const CODEBOOK_DIGEST: &str = "codebook_digest";
 
 /// Hashes of what is really sent, and of the validator. Logs of format 1 and dhAIBench's lack them.
 const DIGESTS: [&str; 2] = [PROMPT_DIGEST, VALIDATOR_DIGEST];
@@ -95,6 +97,13 @@ impl Configuration {
         format!("{}-{}", self.fingerprint(), hex(&hash[..8]))
     }
 
+    /// As [`Self::full_fingerprint`] without the validator, which can check a reply that was bought under another.
+    pub fn request_fingerprint(&self) -> String {
+        let mut unchecked = self.clone();
+        unchecked.digests[1] = None;
+        unchecked.full_fingerprint()
+    }
+
     /// Whether two [full fingerprints](Self::full_fingerprint) agree, as far as both go.
     pub fn is_same(one: &str, other: &str) -> bool {
         one.split('-')
@@ -126,6 +135,8 @@ impl Configuration {
         let change = |key: &&str| match (self.settings.get(*key), new.settings.get(*key)) {
             (old, new) if old == new => None,
             (Some(old), Some(new)) if is_file(key, old) && is_file(key, new) => None,
+            // No answer to a question that has changed is kept.
+            _ if *key == CODEBOOK_DIGEST => None,
             _ if *key == "label_set_digest" => Some("the codebook's contents".to_owned()),
             _ if *key == "few_shot_digest" => Some("the examples in --few_shot_file".to_owned()),
             (old, new) => Some(format!("{key} from {} to {}", shown(old), shown(new))),
@@ -136,7 +147,7 @@ impl Configuration {
         {
             if old_prompt != prompt && changes.is_empty() {
                 changes.push(
-                    "the prompt, such as its few-shot rows or the labels that it lists".to_owned(),
+                    "the prompt, such as its instructions, its few-shot rows or the labels that it lists".to_owned(),
                 );
             }
             if old_validator != validator {

@@ -27,7 +27,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub use self::asking::{Exhausted, LogDetail, Logging, Pacing, Prompting, Validation};
-pub(crate) use self::configuration::{CONTROLS, Configuration, PROMPT_DIGEST, VALIDATOR_DIGEST};
+pub(crate) use self::configuration::{
+    CODEBOOK_DIGEST, CONTROLS, Configuration, PROMPT_DIGEST, VALIDATOR_DIGEST,
+};
 pub use self::escalation::Escalation;
 pub use self::files::{Files, Rows, Scoring};
 pub use self::grading::{Experimenting, Grading, Keys, Scorer};

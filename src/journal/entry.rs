@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::totals::Totals;
-use crate::record::{Grade, Outcome, Prediction, Slot, Status, Tokens};
+use crate::record::{Annotation, Grade, LabelAnswer, Outcome, Slot, Status, Tokens};
 
 /// The version of the log's format, in its first record.
 pub const FORMAT_VERSION: u32 = 1;
@@ -92,17 +92,21 @@ impl LogRecord {
                 .to_owned()
         };
         let rounded = || response?.node_echo_logprob.as_ref()?.parse().ok();
+        let mut annotation = Annotation::from(LabelAnswer {
+            label: end.label.to_string(),
+            explanation: end.explanation.as_deref().unwrap_or("").to_owned(),
+            confidence: end.confidence,
+            node_echo: echoed(&end.node_echo, "node_echo"),
+            span_source: echoed(&end.span_source, "span_source"),
+            label_logprob: end
+                .label_logprob
+                .or_else(|| self.text_hash.is_none().then(rounded)?),
+        });
+        if !end.answers.is_empty() {
+            annotation.responses = end.answers.to_vec();
+        }
         Some(Outcome {
-            prediction: Prediction {
-                label: end.label.to_string(),
-                explanation: end.explanation.as_deref().unwrap_or("").to_owned(),
-                confidence: end.confidence,
-                node_echo: echoed(&end.node_echo, "node_echo"),
-                span_source: echoed(&end.span_source, "span_source"),
-                label_logprob: end
-                    .label_logprob
-                    .or_else(|| self.text_hash.is_none().then(rounded)?),
-            },
+            annotation,
             status: end.validator_status.as_deref().and_then(Status::parse),
             reason: end.validator_reason.as_deref().unwrap_or("").to_owned(),
             tokens: end.tokens.unwrap_or(tokens),
@@ -154,6 +158,9 @@ pub struct Membership<'a> {
 pub struct Final<'a> {
     pub label: Cow<'a, str>,
     confidence: Option<f64>,
+    /// Under a codebook. `label` is then the first of them, and `confidence` the lowest.
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    answers: Cow<'a, [labelmill_codebook::Response]>,
     explanation: Option<Cow<'a, str>>,
     pub truth: Option<Cow<'a, str>>,
     pub validator_status: Option<Cow<'a, str>>,
@@ -174,17 +181,21 @@ pub struct Final<'a> {
 impl<'a> Final<'a> {
     pub fn new(outcome: &'a Outcome, truth: &'a str, stage: u8) -> Self {
         let unless_blank = |text: &'a str| (!text.is_empty()).then_some(text.into());
-        let prediction = &outcome.prediction;
+        let prediction = &outcome.annotation;
         Self {
-            label: prediction.label.as_str().into(),
-            confidence: prediction.confidence,
+            label: prediction.label(),
+            confidence: prediction.confidence(),
+            answers: match prediction.has_questions() {
+                true => Cow::Borrowed(&prediction.responses),
+                false => Cow::default(),
+            },
             explanation: Some(prediction.explanation.as_str().into()),
             truth: unless_blank(truth),
             validator_status: outcome.status.map(|status| status.as_str().into()),
             validator_reason: unless_blank(&outcome.reason),
             node_echo: Some(prediction.node_echo.as_str().into()),
             span_source: Some(prediction.span_source.as_str().into()),
-            label_logprob: prediction.label_logprob,
+            label_logprob: prediction.logprob(),
             grade: outcome.grade,
             tokens: (stage == Slot::GRADING).then_some(outcome.tokens),
             answered_by: outcome.answered_by.as_str().into(),

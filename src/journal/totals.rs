@@ -114,6 +114,10 @@ impl Totals {
         if attempt.cache_hit {
             return self.cache_hits += 1;
         }
+        // A scorer that is a program sends no request.
+        if attempt.judge && attempt.request_hash.is_none() {
+            return;
+        }
         if attempt.judge {
             return self
                 .judge

@@ -4,17 +4,21 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::Result;
+use labelmill_codebook::{Annotation, Cell, CellReader, Question, Response};
 
+use super::SlotState;
 use super::csv::saved;
 use super::layout::column;
 use crate::dataset::{self, Dataset, Row, Source, Table};
 use crate::journal::LogReader;
-use crate::record::{Grade, Outcome, Prediction, SAMPLE_COLUMN, Slot, Status, Tokens};
+use crate::record::{Grade, LabelAnswer, Outcome, SAMPLE_COLUMN, Slot, Status, Tokens};
 
 /// The rows of an output, in its order.
 pub struct Answers {
     table: Table,
     row: Row,
+    /// Empty without a codebook.
+    questions: Vec<(Question, CellReader)>,
 }
 
 /// One row of an output.
@@ -28,16 +32,52 @@ pub struct Stored {
 
 impl Answers {
     pub fn open(table: impl Into<Source>, dataset: &Dataset, guarded: bool) -> Result<Self> {
+        let table = saved::open(table, dataset, guarded)?;
+        let questions = dataset
+            .codebook()
+            .into_iter()
+            .flat_map(|codebook| &codebook.questions);
+        let decimal_comma = table.delimiter() == Some(b';');
+        let with_reader =
+            |question: &Question| (question.clone(), CellReader::new(question, decimal_comma));
         Ok(Self {
-            table: saved::open(table, dataset, guarded)?,
+            table,
             row: Row::default(),
+            questions: questions.map(with_reader).collect(),
         })
     }
 
+    fn cell(&self, name: &str) -> &str {
+        column(self.table.header(), name).map_or("", |column| self.row.get(column))
+    }
+
+    fn responses(&self, is_whole: bool) -> Vec<Response> {
+        let response = |(question, reader): &(Question, CellReader)| {
+            let cell = self.cell(&question.prediction_column());
+            let value = match reader.read(cell, "") {
+                Cell::Value(value) => Some(value),
+                _ if cell.is_empty() && is_whole && question.optional => None,
+                _ if cell.is_empty() => return None,
+                // What a person has typed stays as it is.
+                _ => Some(labelmill_codebook::Value::Text(cell.to_owned())),
+            };
+            Some(Response {
+                question: question.name.clone(),
+                value,
+                confidence: dataset::number(self.cell(&question.confidence_column())),
+                ..Response::default()
+            })
+        };
+        self.questions.iter().filter_map(response).collect()
+    }
+
     fn stored(&self) -> Stored {
-        let cell =
-            |name| column(self.table.header(), name).map_or("", |column| self.row.get(column));
-        let outcome = outcome_of(cell);
+        let cell = |name| self.cell(name);
+        let mut outcome = outcome_of(cell);
+        if !self.questions.is_empty() {
+            let is_whole = SlotState::under_codebook(outcome.status) == SlotState::Labelled;
+            outcome.annotation.responses = self.responses(is_whole);
+        }
         let sample = cell(SAMPLE_COLUMN).parse().unwrap_or(0);
         Stored {
             id: cell("ID").to_owned(),
@@ -123,14 +163,14 @@ pub fn grade_key(id: &str, sample: u32, truth: &str, answer: &str) -> u64 {
 pub fn outcome_of<'a>(cell: impl Fn(&'static str) -> &'a str) -> Outcome {
     let tokens = |name| cell(name).parse().ok();
     Outcome {
-        prediction: Prediction {
+        annotation: Annotation::from(LabelAnswer {
             label: cell("prediction").to_owned(),
             explanation: cell("explanation").to_owned(),
             confidence: dataset::number(cell("confidence")),
             node_echo: cell("nodeEcho").to_owned(),
             span_source: cell("spanSource").to_owned(),
             label_logprob: dataset::number(cell("labelLogProb")),
-        },
+        }),
         status: Status::parse(cell("validatorStatus")),
         reason: cell("validatorReason").to_owned(),
         tokens: Tokens {

@@ -3,13 +3,19 @@
 use std::borrow::Cow;
 
 use crate::dataset::{CellWriter, Dataset, Form};
-use crate::record::{Example, Outcome, RESULT_COLUMNS, SAMPLE_COLUMN, Slot, TIER_COLUMN};
+use crate::record::{Example, Outcome, SAMPLE_COLUMN, Slot, Status, TIER_COLUMN};
 
 /// What a column that we write holds.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 enum Origin {
     Input(usize),
-    Result(&'static str),
+    Result(String),
+    /// The answer to the question of this name.
+    Answer(String),
+    /// The confidence in it.
+    Confidence(String),
+    /// Under a codebook, where a row that is fine says so.
+    Status,
     /// A column that the user added.
     Other,
 }
@@ -26,7 +32,7 @@ impl Layout {
     pub fn new(
         existing: &[String],
         dataset: &Dataset,
-        extras: &[&'static str],
+        results: &[String],
         form: Form,
         guard: bool,
     ) -> Self {
@@ -35,7 +41,7 @@ impl Layout {
         } else {
             existing.to_vec()
         };
-        let results = || RESULT_COLUMNS.iter().chain(extras).copied();
+        let results = || results.iter().map(String::as_str);
         let truth = dataset
             .truth_column()
             .map(|column| dataset.header()[column].as_str());
@@ -52,7 +58,7 @@ impl Layout {
             .map(|(at, name)| (name.as_str(), Origin::Input(at)));
         let results = results()
             .chain([SAMPLE_COLUMN])
-            .map(|name| (name, Origin::Result(name)));
+            .map(|name| (name, origin(name, dataset)));
         for (name, source) in inputs.chain(results) {
             if let Some(at) = column(&header, name) {
                 sources[at] = source;
@@ -85,9 +91,19 @@ impl Layout {
         slot: Slot,
         outcome: &'a Outcome,
     ) -> Vec<Cow<'a, str>> {
-        let cell = |source: &Origin| match *source {
-            Origin::Input(at) => example.cells.get(at).unwrap_or_default().into(),
+        let response = |question: &str| outcome.annotation.get(question);
+        let cell = |source: &Origin| match source {
+            Origin::Input(at) => example.cells.get(*at).unwrap_or_default().into(),
             Origin::Result(name) => result_cell(name, slot, outcome),
+            Origin::Answer(question) => {
+                let value = response(question).and_then(|response| response.value.as_ref());
+                value.map_or("".into(), |value| value.cell())
+            }
+            Origin::Confidence(question) => decimals(
+                response(question).and_then(|response| response.confidence),
+                4,
+            ),
+            Origin::Status => outcome.status.unwrap_or(Status::Accept).as_str().into(),
             Origin::Other => "".into(),
         };
         self.sources.iter().map(cell).collect()
@@ -156,25 +172,43 @@ pub fn column(header: &[String], name: &str) -> Option<usize> {
     })
 }
 
+fn origin(name: &str, dataset: &Dataset) -> Origin {
+    let Some(codebook) = dataset.codebook() else {
+        return Origin::Result(name.to_owned());
+    };
+    for question in &codebook.questions {
+        if name == question.prediction_column() {
+            return Origin::Answer(question.name.clone());
+        } else if name == question.confidence_column() {
+            return Origin::Confidence(question.name.clone());
+        }
+    }
+    match name {
+        "validatorStatus" => Origin::Status,
+        _ => Origin::Result(name.to_owned()),
+    }
+}
+
+fn decimals(value: Option<f64>, places: usize) -> Cow<'static, str> {
+    value.map_or("".into(), |value| format!("{value:.places$}").into())
+}
+
 fn result_cell<'a>(name: &str, slot: Slot, outcome: &'a Outcome) -> Cow<'a, str> {
     fn shown(value: Option<impl ToString>) -> Cow<'static, str> {
         value.map_or("".into(), |value| value.to_string().into())
     }
-    let decimals = |value: Option<f64>, places: usize| {
-        value.map_or("".into(), |value| format!("{value:.places$}").into())
-    };
-    let prediction = &outcome.prediction;
+    let prediction = &outcome.annotation;
     match name {
-        "prediction" => prediction.label.as_str().into(),
+        "prediction" => prediction.label(),
         "explanation" => prediction.explanation.as_str().into(),
-        "confidence" => decimals(prediction.confidence, 4),
+        "confidence" => decimals(prediction.confidence(), 4),
         "nodeEcho" => prediction.node_echo.as_str().into(),
         "spanSource" => prediction.span_source.as_str().into(),
         "promptTokens" => shown(outcome.tokens.prompt),
         "completionTokens" => shown(outcome.tokens.completion),
         "totalTokens" => shown(outcome.tokens.total),
-        "labelLogProb" => decimals(prediction.label_logprob, 6),
-        "labelProbability" => decimals(prediction.label_logprob.map(f64::exp), 6),
+        "labelLogProb" => decimals(prediction.logprob(), 6),
+        "labelProbability" => decimals(prediction.logprob().map(f64::exp), 6),
         "validatorStatus" => outcome.status.map_or("", |status| status.as_str()).into(),
         "validatorReason" => outcome.reason.as_str().into(),
         "correct" => shown(outcome.grade.map(|grade| grade.correct)),

@@ -21,7 +21,13 @@ pub(super) struct MemorySink {
 impl MemorySink {
     pub fn new(dataset: &Dataset, options: &Options) -> Self {
         Self {
-            layout: Layout::new(&[], dataset, &options.extra_columns, Form::default(), false),
+            layout: Layout::new(
+                &[],
+                dataset,
+                &options.result_columns,
+                Form::default(),
+                false,
+            ),
             rows: BTreeMap::new(),
         }
     }

@@ -44,8 +44,8 @@ use crate::record::{Example, Outcome, Slot};
 #[derive(Clone, Debug)]
 pub struct Options {
     pub samples: u32,
-    /// The columns that follow the usual result columns.
-    pub extra_columns: Vec<&'static str>,
+    /// The columns that follow the input's.
+    pub result_columns: Vec<String>,
     /// For a new output.
     pub delimiter: Option<u8>,
     pub guard: bool,
@@ -137,12 +137,6 @@ impl Store {
         self.sink.borrow().table()
     }
 
-    /// The rows of [`Self::table`].
-    #[cfg_attr(not(test), allow(dead_code))]
-    pub fn answers(&self) -> Result<Answers> {
-        Answers::open(self.table(), &self.dataset, self.options.guard)
-    }
-
     /// Reads the journal as it is now.
     pub fn log(&self) -> Result<LogReader> {
         self.journal.borrow_mut().reader()
@@ -231,7 +225,7 @@ impl Store {
         for attempt in attempts.iter().filter(|attempt| !attempt.journalled) {
             journal.totals.add_attempt(&example.id, attempt);
         }
-        let end = Some(Final::new(outcome, &example.truth, slot.stage));
+        let end = Some(Final::new(outcome, example.truth(), slot.stage));
         let (kind, final_prediction, draft) = if outcome.draft {
             (Kind::Draft, None, end)
         } else {

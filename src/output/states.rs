@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::record::{Slot, Status, UNCLASSIFIED};
+use crate::record::{Outcome, Slot, Status, UNCLASSIFIED};
 
 /// Where a slot stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,11 +18,26 @@ pub enum SlotState {
 }
 
 impl SlotState {
+    pub fn of_outcome(outcome: &Outcome) -> Self {
+        match outcome.annotation.has_questions() {
+            true => Self::under_codebook(outcome.status),
+            false => Self::of(&outcome.annotation.label(), outcome.status),
+        }
+    }
+
+    /// Under a codebook a blank answer can be right, so the status alone tells.
+    pub fn under_codebook(status: Option<Status>) -> Self {
+        match status {
+            None | Some(Status::Accept | Status::Validator) => Self::Labelled,
+            Some(_) => Self::of(UNCLASSIFIED, status),
+        }
+    }
+
     pub fn of(label: &str, status: Option<Status>) -> Self {
         match label {
             "" => Self::Unclassified,
             _ if !label.eq_ignore_ascii_case(UNCLASSIFIED) => Self::Labelled,
-            _ if status.is_some_and(Status::is_plumbing) => Self::Failed,
+            _ if status.is_some_and(Status::is_infrastructure_error) => Self::Failed,
             _ => Self::Unclassified,
         }
     }

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::*;
 use crate::dataset::{DatasetOptions, Row, Table, TableOptions};
-use crate::record::Prediction;
+use crate::record::{LabelAnswer, RESULT_COLUMNS};
 
 fn dataset() -> Dataset {
     let rows = [
@@ -24,7 +24,7 @@ fn dataset() -> Dataset {
 fn options() -> Options {
     Options {
         samples: 1,
-        extra_columns: Vec::new(),
+        result_columns: RESULT_COLUMNS.map(str::to_owned).into(),
         delimiter: None,
         guard: true,
         flush_rows: 100,
@@ -62,12 +62,12 @@ fn answer(store: &Store, answers: &[(usize, &str)], replaces: bool) {
         .map(|row| store.reserve(slot(row), replaces))
         .collect();
     for &(row, label) in answers {
-        let prediction = Prediction {
+        let prediction = LabelAnswer {
             label: label.to_owned(),
-            ..Prediction::default()
+            ..LabelAnswer::default()
         };
         let outcome = Outcome {
-            prediction,
+            annotation: prediction.into(),
             ..Outcome::default()
         };
         store.log_result(tickets[row], &examples[row], slot(row), &[], &outcome);
@@ -82,9 +82,11 @@ fn answer(store: &Store, answers: &[(usize, &str)], replaces: bool) {
 }
 
 fn labels(store: &Store) -> Vec<String> {
-    let answers = store.answers().unwrap().map(Result::unwrap);
+    let answers = Answers::open(store.table(), &store.dataset, store.options.guard)
+        .unwrap()
+        .map(Result::unwrap);
     answers
-        .map(|row| format!("{} {}", row.id, row.outcome.prediction.label))
+        .map(|row| format!("{} {}", row.id, row.outcome.annotation.label()))
         .collect()
 }
 

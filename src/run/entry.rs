@@ -348,6 +348,8 @@ pub struct Finished {
     pub log: Option<PathBuf>,
     /// Absent with `no_metrics`, and if nothing was labelled.
     pub metrics: Option<Map<String, Value>>,
+    /// The result, to score, compare, review or estimate from.
+    pub run: crate::study::Run,
     /// Why it stopped before its work was done.
     pub stopped: Option<Reason>,
 }

@@ -6,17 +6,21 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::Serialize;
 
+use super::revision::Outdated;
 use super::{Model, Plan, naming};
 use crate::figures::{count, counted, dollars, printable};
+use crate::journal::LogReader;
 use crate::output::{ExistingRows, SlotState};
 use crate::prices::{self, Price};
-use crate::prompt::estimate_tokens;
-use crate::record::Slot;
+use crate::record::{Annotation, Slot};
+use labelmill_codebook::estimate_tokens;
 
 /// How many rows the estimate measures, from the top.
 const MEASURED: usize = 1000;
 /// Guesses at an answer's length in tokens, without and with an explanation. Reasoning comes on top.
 const ANSWER_TOKENS: [u64; 2] = [30, 80];
+/// A guess at what each further question of a codebook adds.
+const QUESTION_TOKENS: u64 = 20;
 /// A guess at the tokens of a judge's instructions and of the two answers that it compares.
 const JUDGE_FRAMING: u64 = 160;
 
@@ -112,13 +116,13 @@ impl Tokens {
             let example = example?;
             let parts = [&example.left, &example.node, &example.right, &example.info];
             let own: usize = parts.iter().map(|part| part.chars().count()).sum();
-            let sent = estimate_tokens(&plan.prompt.request(&example).row);
+            let sent = estimate_tokens(&plan.task.request(&example, Annotation::none()).row);
             framing += sent.saturating_sub(own as u64 / 4);
             measured += 1;
         }
         let text = plan.dataset.text_chars() as f64 / 4.0 / plan.dataset.len() as f64;
         let pack_size = model.spec.spending.prompt_batch_size.max(1);
-        let shared = plan.prompt.shared_tokens() as f64 / pack_size as f64;
+        let shared = plan.task.preamble().shared_tokens as f64 / pack_size as f64;
         let each = shared + text + framing as f64 / f64::from(measured.max(1));
         Ok(Self {
             input: (each * slots as f64) as u64,
@@ -142,7 +146,12 @@ impl Tokens {
 }
 
 fn answer_tokens(plan: &Plan) -> u64 {
+    let questions = plan
+        .dataset
+        .codebook()
+        .map_or(1, |codebook| codebook.questions.len());
     ANSWER_TOKENS[usize::from(!plan.spec.prompting.no_explanation)]
+        + (questions as u64 - 1) * QUESTION_TOKENS
 }
 
 /// The slots that a run would ask.
@@ -163,9 +172,15 @@ fn due(plan: &Plan) -> Result<Due> {
         Some(existing) => existing.states.get(slot),
         None => SlotState::Missing,
     };
+    let outdated = match orders.resume && plan.dataset.codebook().is_some() {
+        true => Outdated::find(plan, &LogReader::open(&naming::files(plan)?.log)?)?,
+        false => Outdated::default(),
+    };
     let due = plan
         .slots()
-        .filter(|slot| plan.wants(*slot, state(*slot)))
+        .filter(|slot| {
+            plan.wants(*slot, state(*slot)) || outdated.is_due(plan, *slot, state(*slot))
+        })
         .take(orders.max_new.unwrap_or(usize::MAX));
     let sample = due.clone().next().map(|first| first.sample);
     let first = due.clone().filter(|slot| Some(slot.sample) == sample);
@@ -259,12 +274,16 @@ impl FirstRequest {
                 examples.push(example);
             }
         }
-        let request = match &examples[..] {
-            [one] => plan.prompt.request(one),
-            several => plan.prompt.pack(&several.iter().collect::<Vec<_>>()),
+        let items: Vec<_> = examples.iter().map(|example| &example.item).collect();
+        let request = match &items[..] {
+            [one] => plan.task.request(one, Annotation::none()),
+            several => plan.task.pack(several).unwrap_or_default(),
         };
         Ok(Self {
-            ids: examples.into_iter().map(|example| example.id).collect(),
+            ids: examples
+                .into_iter()
+                .map(|example| example.item.id)
+                .collect(),
             system: request.system.to_string(),
             user: request.user_text(),
             schema: request.schema.map(|schema| schema.to_string()),

@@ -14,9 +14,9 @@ pub fn of_plan(plan: &Plan) -> (&'static str, Value) {
     let columns = plan.dataset.columns();
     let (target, padding) = (
         plan.spec.spending.cache_pad_target_tokens,
-        plan.prompt.padding_units(),
+        plan.task.preamble().padding_units,
     );
-    let calibration = (target > 0).then(|| plan.prompt.unpadded_tokens());
+    let calibration = (target > 0).then(|| plan.task.preamble().unpadded_tokens);
     let facts = json!({
         "columns": {"id": columns.id_column, "text": columns.text_column, "truth": columns.truth_column, "template": columns.template},
         "rows_total": plan.slots().count(),

@@ -34,7 +34,7 @@ impl GeminiCache {
             // It has often expired by now.
             drop(client.delete_cache(&left).await);
         }
-        let prompt = &session.plan.prompt;
+        let prompt = session.plan.task.preamble();
         let mut target = options.cache_pad_target_tokens.max(MIN_TOKENS);
         let (ttl, mut tries) = (options.gemini_ttl(), 0);
         let name = loop {

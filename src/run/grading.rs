@@ -1,6 +1,7 @@
 //! A run's scorer: made from its options, and taken over the answers that have no grade yet.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use serde_json::{Map, Value};
@@ -8,20 +9,23 @@ use serde_json::{Map, Value};
 use super::estimate::Tokens;
 use super::{Model, Plan, Session};
 use crate::agents::isolation;
-use crate::dataset::Source;
-use crate::engine::{Answerer, Grader, NOT_SCORED, Nobody, Policy, Rules, SlotWork};
+use crate::answerers::Scoring;
+use crate::dataset::Dataset;
+use crate::engine::{Answerer, Earlier, Policy, Rules, SlotWork, Work};
 use crate::figures::counted;
 use crate::job::{Grading, Job, LogDetail, Scorer};
 use crate::output::{Answers, SlotState, Stored};
 use crate::paths::{self, Artifacts};
 use crate::platform::command_line;
 use crate::record::{Slot, UNCLASSIFIED};
-use crate::scorer::{Judge, Program};
+use crate::scorer::{self, Grader, Judge, NOT_SCORED, Program};
 
-pub fn grader(spec: &Job, model: &Model) -> Result<Option<Grader>> {
+pub fn grader(spec: &Job, model: &Model, dataset: &Dataset) -> Result<Option<Grader>> {
     let grading = &spec.grading;
     Ok(match grading.scorer {
-        Some(Scorer::LlmJudge) => Some(Grader::Judge(Judge::new(grading.judge_prompt.as_deref()))),
+        Some(Scorer::LlmJudge) => Some(Grader::Judge(
+            Judge::new(grading.judge_prompt.as_deref(), dataset.clone()).into(),
+        )),
         Some(Scorer::Command) => Some(Grader::Program(Box::new(Program::new(isolation::scorer(
             spec,
             super::validator::secret_variables(model),
@@ -44,7 +48,7 @@ pub fn refuse_another_scorer(
         let Stored {
             is_graded, outcome, ..
         } = stored?;
-        if is_graded && outcome.prediction.label != UNCLASSIFIED {
+        if is_graded && outcome.annotation.label() != UNCLASSIFIED {
             let command = command_line(&[
                 "labelmill",
                 "regrade",
@@ -68,29 +72,18 @@ impl Session<'_> {
         let Some(grader) = self
             .plan
             .grader
-            .as_deref()
+            .as_ref()
             .filter(|_| !self.stop.is_ordered())
         else {
             return Ok(());
         };
         let count = self
-            .ungraded(self.store.table(), grader)?
+            .ungraded(grader)?
             .try_fold(0, |count, row| row.map(|_| count + 1))?;
         if count == 0 {
             return Ok(());
         }
         self.prepare_scorer(grader)?;
-        // Grades are merged into the output while its answers are still being read.
-        let (mut answers, mut _scratch) = (self.store.table(), None);
-        if let Some(Artifacts { csv, .. }) = &self.files {
-            let folder = tempfile::Builder::new()
-                .prefix(".labelmill-")
-                .tempdir_in(paths::make_parent(csv)?)?;
-            let copy = folder.path().join("answers");
-            std::fs::copy(csv, &copy).context("cannot copy the output")?;
-            (answers, _scratch) = (copy.into(), Some(folder));
-        }
-
         let spec = &self.plan.spec;
         let answerer: Rc<dyn Answerer> = match &model.judge {
             Some(judge) => {
@@ -104,15 +97,18 @@ impl Session<'_> {
             }
             None => {
                 let cores = std::thread::available_parallelism().map_or(1, usize::from);
-                Rc::new(Nobody(if matches!(grader, Grader::Rule(_)) {
-                    256
-                } else {
-                    cores.min(spec.pacing.threads.unwrap_or(cores))
-                }))
+                Rc::new(Scoring {
+                    grader: Arc::clone(grader),
+                    concurrency: match **grader {
+                        Grader::Rule(_) => 256,
+                        _ => cores.min(spec.pacing.threads.unwrap_or(cores)),
+                    },
+                    stop: self.stop.clone(),
+                })
             }
         };
         let usual = self.policy(model);
-        let full_log = spec.logging.prompt_log_detail == LogDetail::Full;
+        let full_log = spec.logging.prompt_log_detail == LogDetail::Full && model.judge.is_some();
         let policy = Policy {
             rules: Rules {
                 validation: None,
@@ -120,58 +116,59 @@ impl Session<'_> {
             },
             proven: false,
             full_log,
+            hopeless_after: usual.hopeless_after.filter(|_| model.judge.is_some()),
             ..usual
         };
         let mut examples = self.examples()?;
-        let jobs = self.ungraded(answers, grader)?.map(|row| {
-            let (slot, stored) = row?;
+        let slots = self.ungraded(grader)?.map(|row| {
+            let (slot, Stored { outcome, .. }) = row?;
             let example = examples(slot.row).context("the input has changed during the run")??;
+            let is_repeat = outcome.reason.starts_with(NOT_SCORED);
+            let earlier = match grader.at_once(&example, &outcome) {
+                Some(grade) => Earlier {
+                    outcome: scorer::with_grade(outcome, Some(grade), String::new()),
+                    is_final: true,
+                },
+                None => Earlier {
+                    outcome,
+                    is_final: false,
+                },
+            };
             Ok(SlotWork {
                 example,
                 slot,
                 replaces: true,
-                is_repeat: stored.outcome.reason.starts_with(NOT_SCORED),
-                answered: Some(stored.outcome.into()),
+                is_repeat,
+                earlier: Some(earlier.into()),
             })
         });
-        self.drive(None, None, &answerer, jobs, count, policy).await;
+        let work = Work {
+            task: match &**grader {
+                Grader::Judge(judge) => Arc::clone(judge) as _,
+                _ => Arc::clone(&self.plan.task),
+            },
+            stage: Slot::GRADING,
+            finish: Box::new(|_, _, answered, judged| {
+                scorer::graded(answered.unwrap_or_default(), judged)
+            }),
+        };
+        self.drive(work, &answerer, slots, count, policy).await;
         self.store.settle()?;
         self.tell_of_failures(grader)
     }
 
-    /// The rows of an output that are still to be scored, in input order.
-    fn ungraded(
-        &self,
-        table: Source,
-        grader: &Grader,
-    ) -> Result<impl Iterator<Item = Result<(Slot, Stored)>>> {
-        let (plan, mut last) = (self.plan, None);
-        let mut slot_of = move |stored: &Stored| {
-            let slot = Slot {
-                row: plan.dataset.position(&stored.id)?,
-                sample: stored.sample,
-                stage: Slot::GRADING,
-            };
-            let due = !stored.is_graded
-                && grader.applies(plan.dataset.gold(slot.row))
-                && plan.allows(slot);
-            // Rows are out of order only while another program holds the file; a later run scores them.
-            let fit =
-                due && last < Some(slot) && self.states.borrow().get(slot) != SlotState::Changed;
-            fit.then(|| *last.insert(slot))
-        };
-        let answers = Answers::open(table, &plan.dataset, !plan.spec.files.raw_cells)?;
-        Ok(answers.filter_map(move |stored| {
-            stored
-                .map(|stored| Some((slot_of(&stored)?, stored)))
-                .transpose()
-        }))
+    /// The rows of the output that are still to be scored, in input order.
+    fn ungraded(&self, grader: &Grader) -> Result<impl Iterator<Item = Result<(Slot, Stored)>>> {
+        self.stored_answers(move |(slot, stored)| {
+            !stored.is_graded
+                && grader.applies(self.plan.dataset.gold(slot.row))
+                && self.plan.allows(*slot)
+                && self.states.borrow().get(*slot) != SlotState::Changed
+        })
     }
 
     fn tell_of_failures(&self, grader: &Grader) -> Result<()> {
-        let rows = self
-            .ungraded(self.store.table(), grader)?
-            .filter_map(Result::ok);
+        let rows = self.ungraded(grader)?.filter_map(Result::ok);
         let mut failed = rows.filter_map(|(_, row)| {
             Some((
                 row.outcome.reason.strip_prefix(NOT_SCORED)?.to_owned(),

@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 use super::Session;
 use crate::agents::harness::Harness;
 use crate::agents::isolation;
-use crate::engine::{Answerer, Grader};
+use crate::engine::Answerer;
 use crate::paths::names;
+use crate::scorer::Grader;
 use crate::study::METRICS_NOTE;
 
 impl Session<'_> {

@@ -18,6 +18,7 @@ mod plan;
 mod progress;
 mod prompting;
 mod regrade;
+mod revision;
 mod score;
 mod selection;
 mod session;

@@ -206,6 +206,7 @@ impl Model {
             "text_column",
             "template",
             "label_set",
+            "codebook_digest",
             "no_explanation",
         ];
         let unused = configuration

@@ -5,22 +5,31 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use tracing::info;
 
 use super::progress::Counter;
 use super::{Estimate, Model, Selection, Session};
 use crate::engine::{
-    self, Answerer, FindRow, HOPELESS_ROWS, Pass, Policy, Reason, Rules, SlotWork, Tier,
+    self, Answerer, FindRow, HOPELESS_ROWS, Pass, Policy, Reason, Rules, SlotWork, Work,
 };
 use crate::figures::counted;
 use crate::job::LogDetail;
-use crate::output::SlotState;
-use crate::record::{Example, Slot, Status, UNCLASSIFIED};
+use crate::output::{Answers, SlotState, Stored};
+use crate::record::{Example, Outcome, Slot, Status, UNCLASSIFIED};
 
 const TICK: Duration = Duration::from_millis(100);
 /// Keeps the slots that a hopeless run holds back to a few thousand.
 const MAX_COUNTED_SAMPLES: usize = 100;
+
+/// A pass's part in a cascade.
+pub struct Tier {
+    pub stage: u8,
+    pub mark: Mark,
+}
+
+/// Records which model answered, and whether a later stage may replace the answer.
+pub type Mark = Box<dyn Fn(Slot, &mut Outcome)>;
 
 /// How far the asking again has got.
 #[derive(Default)]
@@ -34,7 +43,9 @@ impl Session<'_> {
     pub async fn work(&self, model: &Model) -> Result<()> {
         let plan = self.plan;
         let mut slots = self.select(|slot, state| plan.wants(slot, state));
-        let (all, due) = (plan.slots().count(), slots.len());
+        let outdated = self.outdated()?;
+        let revised = self.select(|slot, state| outdated.is_due(plan, slot, state));
+        let (all, due) = (plan.slots().count(), slots.len() + revised.len());
         if due == 0 {
             info!("Nothing is left to ask for {}", self.output_name());
         } else {
@@ -54,7 +65,8 @@ impl Session<'_> {
         if due == 0 && !plan.spec.orders.repeat_unclassified {
             return Ok(());
         }
-        let answerer = self.answerer(model).await?;
+        let answerer = self.answerer(model, due).await?;
+        self.revise(&outdated, model, &answerer).await?;
         let mut rounds = Rounds::default();
         loop {
             self.pass(&answerer, &slots, self.policy(model)).await?;
@@ -169,18 +181,43 @@ impl Session<'_> {
         slots: &Selection,
         policy: Policy,
     ) -> Result<()> {
-        let count = slots.len().min(self.allowance.get());
+        let work = self.jobs(slots.iter())?;
+        self.pass_over(self.labelling(tier), answerer, work, slots.len(), policy)
+            .await
+    }
+
+    /// The work of asking the run's own task.
+    pub fn labelling(&self, tier: Option<Tier>) -> Work {
+        let grader = self.plan.grader.clone();
+        Work {
+            task: Arc::clone(&self.plan.task),
+            stage: tier.as_ref().map_or(0, |tier| tier.stage),
+            finish: Box::new(move |example, slot, _, mut outcome| {
+                outcome.grade = grader
+                    .as_ref()
+                    .and_then(|grader| grader.at_once(example, &outcome));
+                if let Some(tier) = &tier {
+                    (tier.mark)(slot, &mut outcome);
+                }
+                outcome
+            }),
+        }
+    }
+
+    /// Works through as many of `due` slots as `--max_new` allows, and brings the output up to date.
+    pub async fn pass_over(
+        &self,
+        work: Work,
+        answerer: &Rc<dyn Answerer>,
+        slots: impl Iterator<Item = Result<SlotWork>>,
+        due: usize,
+        policy: Policy,
+    ) -> Result<()> {
+        let count = due.min(self.allowance.get());
         self.allowance.update(|allowance| allowance - count);
-        self.drive(
-            tier,
-            Some(self.labelled_row()),
-            answerer,
-            self.jobs(slots.iter().take(count))?,
-            count,
-            policy,
-        )
-        .await;
-        if count < slots.len() {
+        self.drive(work, answerer, slots.take(count), count, policy)
+            .await;
+        if count < due {
             let message = format!(
                 "stopped after {}, as --max_new says",
                 counted(
@@ -199,8 +236,7 @@ impl Session<'_> {
     /// Works through `count` jobs, with progress shown and the store's chores done.
     pub async fn drive(
         &self,
-        tier: Option<Tier>,
-        labelled_row: Option<FindRow>,
+        work: Work,
         answerer: &Rc<dyn Answerer>,
         jobs: impl Iterator<Item = Result<SlotWork>>,
         count: usize,
@@ -211,10 +247,11 @@ impl Session<'_> {
         let (states, watched) = (Rc::clone(&self.states), Rc::clone(&progress));
         let refused = Rc::clone(&self.refused);
         let pass = Pass {
-            prompt: Arc::clone(&self.plan.prompt),
+            // A judge has never answered a row that is only labelled.
+            labelled_row: (work.stage != Slot::GRADING).then(|| self.labelled_row()),
+            work,
             answerer: Rc::clone(answerer),
             checker: self.validator.clone().map(|validator| validator as _),
-            grader: self.plan.grader.clone(),
             store: Rc::clone(&self.store),
             policy,
             stop: self.stop.clone(),
@@ -223,11 +260,9 @@ impl Session<'_> {
                 if outcome.draft {
                     return;
                 }
-                states.borrow_mut().set(
-                    slot.row,
-                    slot.sample,
-                    SlotState::of(&outcome.prediction.label, outcome.status),
-                );
+                states
+                    .borrow_mut()
+                    .set(slot.row, slot.sample, SlotState::of_outcome(outcome));
                 if matches!(
                     outcome.status,
                     Some(Status::RequestRejected | Status::ContentFilter | Status::Truncation)
@@ -235,8 +270,6 @@ impl Session<'_> {
                     refused.borrow_mut().insert(Slot { stage: 0, ..slot });
                 }
             }),
-            tier,
-            labelled_row,
         };
         let watch = async {
             self.link.cancel.cancelled().await;
@@ -286,9 +319,48 @@ impl Session<'_> {
                 slot,
                 replaces,
                 is_repeat: replaces,
-                answered: None,
+                earlier: None,
             }))
         }))
+    }
+
+    /// The output's rows that are `wanted`, in input order, as they are now. A pass may replace them meanwhile.
+    pub fn stored_answers(
+        &self,
+        mut wanted: impl FnMut(&(Slot, Stored)) -> bool,
+    ) -> Result<impl Iterator<Item = Result<(Slot, Stored)>>> {
+        let (mut table, mut scratch) = (self.store.table(), None);
+        if let Some(files) = &self.files {
+            let folder = tempfile::Builder::new()
+                .prefix(".labelmill-")
+                .tempdir_in(crate::paths::make_parent(&files.csv)?)?;
+            let copy = folder.path().join("answers");
+            std::fs::copy(&files.csv, &copy).context("cannot copy the output")?;
+            table = copy.into();
+            scratch = Some(folder);
+        }
+        let (dataset, mut last) = (&self.plan.dataset, None);
+        let mut in_turn = move |stored: Stored| {
+            let slot = Slot {
+                row: dataset.position(&stored.id)?,
+                sample: stored.sample,
+                stage: 0,
+            };
+            // Rows are out of order only while another program holds the file; a later run takes them.
+            let row = Some((slot, stored)).filter(|row| last < Some(slot) && wanted(row))?;
+            last = Some(slot);
+            Some(row)
+        };
+        // A pair drops its parts in order, so the copy is closed before it is deleted.
+        let mut open = (
+            Answers::open(table, dataset, !self.plan.spec.files.raw_cells)?,
+            scratch,
+        );
+        let answers = std::iter::from_fn(move || {
+            let (answers, _scratch) = { &mut open };
+            answers.next()
+        });
+        Ok(answers.filter_map(move |stored| stored.map(&mut in_turn).transpose()))
     }
 
     /// Gives the input's rows by their index, which must not go back.

@@ -11,18 +11,20 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::offline::{self, Offline};
 use super::{Model, prompting};
 use crate::dataset::{Dataset, DatasetOptions, Source};
-use crate::engine::Grader;
 use crate::job::{Configuration, Job, Rows, Scorer, usage};
 use crate::output::{self, SlotState};
 use crate::paths;
-use crate::prompt::Prompt;
-use crate::record::{GRADE_COLUMNS, SAMPLE_COLUMN, Slot, TIER_COLUMN, TaskKind};
+use crate::record::{
+    GRADE_COLUMNS, RESULT_COLUMNS, SAMPLE_COLUMN, Slot, TIER_COLUMN, TaskKind, codebook_columns,
+};
+use crate::scorer::Grader;
+use labelmill_codebook::Task;
 
 pub struct Plan {
     pub spec: Job,
     pub input: PathBuf,
     pub dataset: Dataset,
-    pub prompt: Arc<Prompt>,
+    pub task: Arc<dyn Task>,
     pub grader: Option<Arc<Grader>>,
     /// Trained here, so that too little gold is found out before anything is written.
     pub baseline: Option<Offline>,
@@ -39,6 +41,8 @@ pub struct Plan {
 impl Plan {
     pub(super) fn new(spec: &Job, source: &Source, model: &Model) -> Result<Self> {
         let input = source.name();
+        let (spec, codebook) = prompting::with_codebook(spec)?;
+        let spec = &spec;
         let (table, columns, labels) = (
             spec.files.table_options(),
             spec.files.column_choice(),
@@ -52,6 +56,7 @@ impl Plan {
                 labels,
                 problems: spec.problems(),
                 gold: prompting::gold_rules(spec)?,
+                codebook,
                 group_by: spec.scoring.group_by.clone(),
             },
         )?;
@@ -77,9 +82,7 @@ impl Plan {
             }
         }
         let mut config = stored_config(spec, input, model);
-        let prompt = Arc::new(
-            prompting::prompt(spec, &dataset, &mut config)?.of_harness(model.harness.is_some()),
-        );
+        let task = prompting::task(spec, &dataset, &mut config)?;
 
         let row = |flag: &str, id: &str| {
             dataset.position(id).with_context(|| {
@@ -123,9 +126,9 @@ impl Plan {
         Ok(Self {
             spec: spec.clone(),
             input: input.to_owned(),
+            grader: super::grading::grader(spec, model, &dataset)?.map(Arc::new),
             dataset,
-            prompt,
-            grader: super::grading::grader(spec, model)?.map(Arc::new),
+            task,
             baseline,
             config,
             chosen,
@@ -191,19 +194,32 @@ impl Plan {
                 .config
                 .get("escalate_model")
                 .is_some_and(Value::is_string);
+        let mut result_columns = match self.dataset.codebook() {
+            Some(codebook) => {
+                let is_mute = self.spec.connection.is_baseline() && !has_tiers;
+                let explains = !self.spec.prompting.no_explanation && !is_mute;
+                codebook_columns(
+                    codebook,
+                    explains,
+                    self.spec.validation.validator_cmd.is_some(),
+                )
+            }
+            None => RESULT_COLUMNS.map(str::to_owned).into(),
+        };
+        let extras = (rows.num_samples > 1)
+            .then_some(SAMPLE_COLUMN)
+            .into_iter()
+            .chain(GRADE_COLUMNS.into_iter().filter(|_| self.grader.is_some()))
+            .chain(has_tiers.then_some(TIER_COLUMN));
+        result_columns.extend(extras.map(str::to_owned));
         output::Options {
             samples: rows.num_samples,
-            extra_columns: (rows.num_samples > 1)
-                .then_some(SAMPLE_COLUMN)
-                .into_iter()
-                .chain(GRADE_COLUMNS.into_iter().filter(|_| self.grader.is_some()))
-                .chain(has_tiers.then_some(TIER_COLUMN))
-                .collect(),
+            result_columns,
             delimiter: files.table_options().delimiter,
             guard: !files.raw_cells,
             flush_rows: logging.flush_rows,
             flush_interval: logging.flush_interval(),
-            fingerprint: self.configuration().full_fingerprint(),
+            fingerprint: self.configuration().request_fingerprint(),
         }
     }
 }

@@ -32,10 +32,10 @@ impl Counter {
 
     pub fn add(&mut self, example: &Example, outcome: &Outcome) {
         self.done += 1;
-        self.errors += u64::from(outcome.status.is_some_and(Status::is_plumbing));
+        self.errors += u64::from(outcome.status.is_some_and(Status::is_infrastructure_error));
         let by_label = || {
-            (!example.truth.is_empty())
-                .then(|| labelmill_stats::same_label(&outcome.prediction.label, &example.truth))
+            (!example.truth().is_empty() && !outcome.annotation.has_questions())
+                .then(|| labelmill_stats::same_label(&outcome.annotation.label(), example.truth()))
         };
         if let Some(correct) = outcome.grade.map(|grade| grade.correct).or_else(by_label) {
             self.scored += 1;

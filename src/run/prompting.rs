@@ -1,18 +1,50 @@
 //! Gathers what a run's prompt is made from: the label set and the few-shot rows.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::dataset::{self, ColumnChoice, Dataset, DatasetOptions, TableOptions};
-use crate::job::{Job, PROMPT_DIGEST, VALIDATOR_DIGEST, usage};
-use crate::prompt::{DemoPicker, LabelSet, Prompt, PromptSettings};
-use crate::record::{Example, text_hash};
+use crate::job::{CODEBOOK_DIGEST, Job, PROMPT_DIGEST, VALIDATOR_DIGEST, usage};
+use crate::record::text_hash;
+use labelmill_codebook::{
+    Annotation, Codebook, CodebookTask, Demo, DemoPicker, HarnessTask, Item, LabelSet, LabelTask,
+    ProblemTask, PromptSettings, Task, TaskKind,
+};
+
+/// The job's codebook, and the job with that codebook's text, so that its output can be read without the file.
+pub fn with_codebook(job: &Job) -> Result<(Job, Option<Arc<Codebook>>)> {
+    let options = &job.prompting;
+    let codebook = match (&options.codebook, &options.codebook_text) {
+        (Some(file), Some(text)) if !file.exists() => dataset::parse_codebook(text)?,
+        (Some(file), _) => dataset::read_codebook(file)?,
+        (None, Some(text)) => dataset::parse_codebook(text)?,
+        (None, None) => return Ok((job.clone(), None)),
+    };
+    let for_one_label = [
+        (options.label_set.is_some(), "--label_set"),
+        (job.files.truth_column.is_some(), "--truth_column"),
+        (job.controls.logprobs, "--logprobs"),
+        (job.grading.scorer.is_some(), "--scorer"),
+        (job.harness.is_on(), "a harness"),
+    ];
+    if let Some((_, option)) = for_one_label.iter().find(|(is_given, _)| *is_given) {
+        return Err(usage(format!("{option} is for one answer to a row, and cannot be used with --codebook: drop one of them")).into());
+    }
+    let mut job = job.clone();
+    job.prompting.codebook_text = Some(serde_json::to_string(&codebook)?);
+    Ok((job, Some(codebook.into())))
+}
 
 /// Also notes in `config` a digest of each file that shapes the prompt.
-pub fn prompt(spec: &Job, dataset: &Dataset, config: &mut Map<String, Value>) -> Result<Prompt> {
+pub fn task(
+    spec: &Job,
+    dataset: &Dataset,
+    config: &mut Map<String, Value>,
+) -> Result<Arc<dyn Task>> {
     let prompting = &spec.prompting;
     let labels = match prompting
         .label_set
@@ -28,7 +60,7 @@ pub fn prompt(spec: &Job, dataset: &Dataset, config: &mut Map<String, Value>) ->
             Some(LabelSet::from_labels(dataset.gold_labels())?)
         }
         Some((_, Some(file))) => {
-            let labels = LabelSet::from_codebook(&dataset::read_codebook(Path::new(file))?)
+            let labels = LabelSet::from_codebook(&dataset::read_label_file(Path::new(file))?)
                 .context(file.to_owned())?;
             let lines: String = labels
                 .entries()
@@ -47,8 +79,11 @@ pub fn prompt(spec: &Job, dataset: &Dataset, config: &mut Map<String, Value>) ->
     };
     let (shots, demonstrations) = demonstrations(spec, dataset)?;
     if prompting.few_shot_file.is_some() {
-        let add = |digest: u64, shown: &Example| {
-            xxh3_64_with_seed(shown.truth.as_bytes(), digest ^ shown.text_hash())
+        let add = |digest: u64, shown: &Demo| {
+            xxh3_64_with_seed(
+                shown.gold.label().as_bytes(),
+                digest ^ shown.item.text_hash(),
+            )
         };
         config.insert(
             "few_shot_digest".to_owned(),
@@ -66,27 +101,57 @@ pub fn prompt(spec: &Job, dataset: &Dataset, config: &mut Map<String, Value>) ->
         demonstrations,
         pad_target_tokens: spec.spending.cache_pad_target_tokens,
     };
-    config.insert(PROMPT_DIGEST.to_owned(), prompt_digest(&settings)?.into());
+    config.insert(
+        PROMPT_DIGEST.to_owned(),
+        prompt_digest(&settings, dataset).into(),
+    );
+    if let Some(text) = &prompting.codebook_text {
+        config.insert(
+            CODEBOOK_DIGEST.to_owned(),
+            format!("{:016x}", xxh3_64(text.as_bytes())).into(),
+        );
+    }
     config
         .extend(validator_digest(spec).map(|digest| (VALIDATOR_DIGEST.to_owned(), digest.into())));
-    Prompt::new(settings)
+    let task = new_task(
+        settings.clone(),
+        dataset.codebook().map(|codebook| (**codebook).clone()),
+    );
+    Ok(match spec.harness.is_on() {
+        true => Arc::new(HarnessTask::new(task, settings)),
+        false => task.into(),
+    })
 }
 
-/// Of the request about an empty row. Padding for a cache changes no answer, so it is left out.
-fn prompt_digest(settings: &PromptSettings) -> Result<String> {
-    let prompt = Prompt::new(PromptSettings {
+fn new_task(settings: PromptSettings, codebook: Option<Codebook>) -> Box<dyn Task> {
+    match (codebook, settings.kind) {
+        (Some(codebook), _) => Box::new(CodebookTask::new(codebook, settings)),
+        (None, TaskKind::Problem) => Box::new(ProblemTask::new(settings)),
+        (None, TaskKind::Span | TaskKind::Text) => Box::new(LabelTask::new(settings)),
+    }
+}
+
+/// Of the request about an empty row. Padding for a cache changes no answer, so it is left out. So are a
+/// codebook's questions, since those that change are asked again.
+fn prompt_digest(settings: &PromptSettings, dataset: &Dataset) -> String {
+    let unpadded = PromptSettings {
         pad_target_tokens: 0,
         ..settings.clone()
-    })?;
-    let request = prompt.request(&Example {
-        index: usize::MAX,
-        ..Example::default()
+    };
+    let instructions = dataset.codebook().map(|codebook| Codebook {
+        instructions: codebook.instructions.clone(),
+        questions: Vec::new(),
     });
+    let item = Item {
+        index: usize::MAX,
+        ..Item::default()
+    };
+    let request = new_task(unpadded, instructions).request(&item, Annotation::none());
     let schema = request.schema.as_ref().map_or("", |schema| schema.get());
-    Ok(format!(
+    format!(
         "{:016x}",
         text_hash([&request.system, &request.prefix, &request.row, schema])
-    ))
+    )
 }
 
 /// Of the validator's command. A script or a lexicon counts by its content, wherever it lies.
@@ -146,7 +211,7 @@ pub fn gold_rules(job: &Job) -> Result<dataset::GoldRules> {
     let set = match named.filter(|set| *set != "truth" && job.grading.scorer.is_none()) {
         None => None,
         Some(set) => Some(match set.strip_prefix('@') {
-            Some(file) => LabelSet::from_codebook(&dataset::read_codebook(Path::new(file))?)
+            Some(file) => LabelSet::from_codebook(&dataset::read_label_file(Path::new(file))?)
                 .context(file.to_owned())?,
             None => {
                 check_label_list(set)?;
@@ -161,7 +226,7 @@ pub fn gold_rules(job: &Job) -> Result<dataset::GoldRules> {
 }
 
 /// How many examples are shown, and those with their spares.
-fn demonstrations(spec: &Job, input: &Dataset) -> Result<(usize, Vec<Example>)> {
+fn demonstrations(spec: &Job, input: &Dataset) -> Result<(usize, Vec<Demo>)> {
     let prompting = &spec.prompting;
     let other = prompting
         .few_shot_file
@@ -188,7 +253,8 @@ fn demonstrations(spec: &Job, input: &Dataset) -> Result<(usize, Vec<Example>)> 
     }
     let mut picker = DemoPicker::new(shots.min(source.len()), prompting.few_shot_balanced);
     for example in source.examples()? {
-        picker.offer(&example?);
+        let example = example?;
+        picker.offer(&example, &example.gold);
         if picker.is_full() {
             break;
         }
@@ -214,6 +280,7 @@ fn few_shot_table(file: &Path, spec: &Job, input: &Dataset) -> Result<Dataset> {
                 table,
                 columns,
                 labels: None,
+                codebook: input.codebook().cloned(),
                 gold: input.gold_rules().clone(),
                 group_by: None,
                 problems: spec.problems(),

@@ -8,7 +8,6 @@ use serde_json::json;
 use super::{Engine, Model, Plan, Running, Session, naming};
 use crate::ErrorKind;
 use crate::dataset::Source;
-use crate::engine::{Grader, NOT_SCORED};
 use crate::job::{Grading, Harnessing, Job, Scorer, Settings, usage};
 use crate::journal::History;
 use crate::json::{self, Object, at};
@@ -17,6 +16,7 @@ use crate::paths::{self, Artifacts};
 use crate::record::{
     GRADE_COLUMNS, Grade, Outcome, RESULT_COLUMNS, SAMPLE_COLUMN, Slot, TIER_COLUMN,
 };
+use crate::scorer::{Grader, NOT_SCORED};
 use crate::study::{METRICS_NOTE, Run};
 
 /// The stored settings that still matter, beside the scorer's: how to reach a judge, and how to report.
@@ -286,12 +286,10 @@ impl OutputCopy {
                 items.push(cells.map(str::to_owned).collect::<Vec<_>>());
                 items.len() - 1
             });
-            let mut outcome = output::outcome_of(|name| {
-                result_columns
-                    .get(name)
-                    .map_or("", |&column| row.cell(column))
+            let mut outcome = output::outcome_of(|name| match result_columns.get(name) {
+                _ if name == "prediction" => row.prediction(),
+                column => column.map_or("", |&column| row.cell(column)),
             });
-            outcome.prediction.label = row.prediction().to_owned();
             // Without a status, the reason is the last scorer's.
             if outcome.status.is_none() || outcome.reason.starts_with(NOT_SCORED) {
                 outcome.reason.clear();
@@ -330,8 +328,8 @@ impl Session<'_> {
                 let key = output::grade_key(
                     &example.id,
                     slot.sample,
-                    &example.truth,
-                    &outcome.prediction.label,
+                    example.truth(),
+                    &outcome.annotation.label(),
                 );
                 if let Some((grade, reason)) = verdicts.get(&key) {
                     outcome.grade = Some(*grade);
@@ -341,7 +339,7 @@ impl Session<'_> {
                 }
                 self.store
                     .deliver(self.store.reserve(slot, true), &example, slot, &outcome)?;
-                let state = SlotState::of(&outcome.prediction.label, outcome.status);
+                let state = SlotState::of_outcome(&outcome);
                 self.states.borrow_mut().set(slot.row, slot.sample, state);
             }
         }

@@ -4,6 +4,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::{Plan, facts};
+use crate::dataset::Source;
 use crate::job::{Job, Settings};
 use crate::journal::History;
 use crate::json::Object;
@@ -15,10 +16,21 @@ use crate::study::{self, Run};
 /// The settings that `--metrics_only` may change in a stored `run_config`.
 const RENAMED: [&str; 3] = ["task_name", "task_description", "tags"];
 
-pub(super) fn score_run(plan: &Plan, files: &Artifacts, history: &History) -> Result<Object> {
+/// A plan's output as a run to study, not yet scored.
+pub(super) fn open_run(
+    plan: &Plan,
+    table: Source,
+    files: Option<&Artifacts>,
+    history: &History,
+) -> Run {
+    let files = files
+        .cloned()
+        .unwrap_or_else(|| Artifacts::beside(table.name()));
     let mut metrics = Object::new();
-    study::add_history(&mut metrics, files, history);
-    let mut run = Run::new(files.clone(), metrics);
+    study::add_history(&mut metrics, &files, history);
+    let mut run = Run::new(files, metrics);
+    run.options.table.ours &= table.path().is_some();
+    run.source = table;
     let (options, spec) = (&mut run.options, &plan.spec);
     options.labels = spec.files.labels.as_ref().map(Into::into);
     (options.group_by, options.cluster_by) = (
@@ -26,7 +38,7 @@ pub(super) fn score_run(plan: &Plan, files: &Artifacts, history: &History) -> Re
         spec.scoring.cluster_by.clone(),
     );
     options.confidence_from = spec.scoring.confidence_from;
-    publish(&run, history, spec)
+    run
 }
 
 pub(super) fn score_merged(files: &Artifacts, spec: &Job) -> Result<Object> {
@@ -69,11 +81,12 @@ pub fn score_again(spec: &Job, given: &Settings) -> Result<Vec<super::Finished>>
             run.metrics["run_config"]["task_name"] = run.task().into();
         }
         apply(&mut run.options, spec, given);
-        let metrics = publish(&run, &history, spec)?;
+        run.metrics = publish(&run, &history, spec)?;
         scored.push(super::Finished {
             table: csv.into(),
-            log: Some(run.artifacts.log),
-            metrics: Some(metrics),
+            log: Some(run.artifacts.log.clone()),
+            metrics: Some(run.metrics.clone()),
+            run,
             stopped: None,
         });
     }
@@ -188,9 +201,13 @@ fn apply(options: &mut study::ScoreOptions, spec: &Job, given: &Settings) {
     }
 }
 
-fn publish(run: &Run, history: &History, spec: &Job) -> Result<Object> {
+/// Scores a run, and writes its metrics and charts unless it is in memory.
+pub(super) fn publish(run: &Run, history: &History, spec: &Job) -> Result<Object> {
     let mut metrics = run.rescore()?;
     facts::add_extent(&mut metrics, &run.artifacts, history)?;
+    if run.source.path().is_none() {
+        return Ok(metrics);
+    }
     run.note_files(&mut metrics);
     study::publish(&run.artifacts, &metrics)?;
     // A chart can be drawn again, so its failure does not fail the run.

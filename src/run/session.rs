@@ -123,22 +123,24 @@ impl<'a> Session<'a> {
             .store
             .close(reason.as_ref().map_or("finished", Reason::name));
         let has_results = self.stop.check(saved).is_some() && has_rows;
-        let mut metrics = None;
-        if let Some(files) = self.files.as_ref().filter(|_| has_results) {
-            if let Some(run_id) = &self.plan.spec.experiment.run_id {
-                self.stop.check(trials::write(self.plan, files, run_id));
-            }
-            if !self.plan.spec.scoring.no_metrics {
-                let history = self.store.history(self.heading);
-                metrics = self
-                    .stop
-                    .check(score::score_run(self.plan, files, &history));
-            }
+        let (job, history) = (&self.plan.spec, self.store.history(self.heading));
+        if let Some((files, run_id)) = self.files.as_ref().zip(job.experiment.run_id.as_ref())
+            && has_results
+        {
+            self.stop.check(trials::write(self.plan, files, run_id));
+        }
+        let mut run = score::open_run(self.plan, self.store.table(), self.files.as_ref(), &history);
+        let scored =
+            (has_results && !job.scoring.no_metrics).then(|| score::publish(&run, &history, job));
+        let metrics = scored.and_then(|scored| self.stop.check(scored));
+        if let Some(metrics) = &metrics {
+            run.metrics.clone_from(metrics);
         }
         Ok(Finished {
             table: self.store.table(),
             log: self.files.map(|files| files.log),
             metrics,
+            run,
             stopped: self.stop.reason(),
         })
     }

@@ -19,12 +19,12 @@ use crate::job::Job;
 use crate::prices::Price;
 
 /// With batch jobs, the most rows that wait at once, and the most memory that their texts may take.
-const MOST_OPEN: usize = 100_000;
-const MOST_OPEN_BYTES: u64 = 1 << 28;
+const MAX_OPEN: usize = 100_000;
+const MAX_OPEN_BYTES: u64 = 1 << 28;
 
 impl Session<'_> {
-    /// What answers this run's calls to `model`.
-    pub async fn answerer(&self, model: &Model) -> Result<Rc<dyn Answerer>> {
+    /// What answers this run's calls to `model`, which are for `due` slots at most.
+    pub async fn answerer(&self, model: &Model, due: usize) -> Result<Rc<dyn Answerer>> {
         let (plan, stop) = (self.plan, &self.stop);
         if let Some(harness) = &model.harness {
             return self.harnessed(harness);
@@ -47,7 +47,6 @@ impl Session<'_> {
             Some(jobs) => Rc::new(jobs.clone()),
             None => model.answerer(plan, stop)?,
         };
-        let due = self.select(|slot, state| plan.wants(slot, state)).len();
         let due = due.min(self.allowance.get());
         let tokens = Tokens::of_model(plan, model, due)?;
         let mut inner = self.metered(model, sender, jobs, tokens, due);
@@ -55,19 +54,18 @@ impl Session<'_> {
             inner = self.warmed(spec.clone(), inner);
         }
         if let Some(cache) = cache {
-            let (prompt, in_flight) = (Arc::clone(&plan.prompt), Default::default());
             inner = Rc::new(Cached {
                 inner,
                 client,
-                prompt,
+                task: Arc::clone(&plan.task),
                 cache,
-                in_flight,
+                in_flight: Default::default(),
             });
         }
         if options.prompt_batch_size > 1 {
             inner = Rc::new(Packer {
                 inner,
-                prompt: Arc::clone(&plan.prompt),
+                task: Arc::clone(&plan.task),
                 store: Rc::clone(&self.store),
                 policy: self.policy(model),
                 stop: stop.clone(),
@@ -150,7 +148,7 @@ impl Session<'_> {
             ledger,
             price: model.price().map(|(price, _)| price),
             stop: self.stop.clone(),
-            appetite: most_open(self.plan),
+            concurrency: most_open(self.plan),
             patience: self.plan.spec.pacing.patience(),
             first_pause: self.plan.spec.pacing.first_pause(),
         })
@@ -160,5 +158,5 @@ impl Session<'_> {
 fn most_open(plan: &Plan) -> usize {
     // A row that waits holds its text as cells, as parts, and twice as a request.
     let each = 4 * plan.dataset.text_chars() / plan.dataset.len().max(1) as u64;
-    (MOST_OPEN_BYTES / each.max(1)).clamp(1, MOST_OPEN as u64) as usize
+    (MAX_OPEN_BYTES / each.max(1)).clamp(1, MAX_OPEN as u64) as usize
 }

@@ -6,10 +6,10 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use super::Plan;
-use crate::engine::NOT_SCORED;
 use crate::output;
 use crate::paths::{self, Artifacts};
 use crate::record::{Grade, Outcome, Status, UNCLASSIFIED, in_context};
+use crate::scorer::NOT_SCORED;
 use crate::study::{Rows, ScoreOptions};
 
 #[derive(Serialize)]
@@ -27,7 +27,7 @@ struct Line<'a> {
 
 #[derive(Serialize)]
 struct Trial<'a> {
-    predicted: Option<&'a str>,
+    predicted: Option<std::borrow::Cow<'a, str>>,
     correct: Option<bool>,
     score: Option<f64>,
     score_status: &'static str,
@@ -47,16 +47,16 @@ struct Usage {
 impl<'a> Trial<'a> {
     fn new(outcome: &'a Outcome, grade: Option<Grade>) -> Self {
         let Outcome {
-            prediction,
+            annotation,
             status,
             reason,
             tokens,
             ..
         } = outcome;
-        let failed = status.is_some_and(Status::is_plumbing);
+        let failed = status.is_some_and(Status::is_infrastructure_error);
         let grade = grade.filter(|_| !failed);
         Self {
-            predicted: Some(&*prediction.label)
+            predicted: Some(annotation.label())
                 .filter(|label| *label != UNCLASSIFIED || status.is_none()),
             correct: grade.map(|grade| grade.correct),
             score: grade.map(|grade| grade.score),
@@ -68,7 +68,7 @@ impl<'a> Trial<'a> {
                 _ => "unscored",
             },
             reason,
-            response: &prediction.explanation,
+            response: &annotation.explanation,
             usage: Usage {
                 prompt_tokens: tokens.prompt,
                 completion_tokens: tokens.completion,
@@ -125,7 +125,7 @@ pub fn write(plan: &Plan, files: &Artifacts, run_id: &str) -> Result<()> {
             let by_label = |outcome: &Outcome| {
                 let applies = plan.grader.is_none() && !row.truth().is_empty();
                 applies.then(|| {
-                    labelmill_stats::same_label(row.truth(), &outcome.prediction.label).into()
+                    labelmill_stats::same_label(row.truth(), &outcome.annotation.label()).into()
                 })
             };
             let earlier = replaced

@@ -15,7 +15,7 @@ use super::{Model, Plan};
 use crate::engine::{Checker, Judgement, Local, Question};
 use crate::job::{LogDetail, usage};
 use crate::journal::Attempt;
-use crate::prompt::target;
+use labelmill_codebook::target;
 
 /// The settings that a validator is told at its start.
 const INIT_SETTINGS: [&str; 16] = [
@@ -124,7 +124,12 @@ impl Validator {
             answer,
             attempts,
         } = question;
-        let target = target(example);
+        let (target, label) = (target(example), answer.label());
+        let by_question = answer
+            .responses
+            .iter()
+            .map(|response| (&response.question, json!(response.value)));
+        let answers = answer.has_questions().then(|| by_question.collect());
         let mut question = labelmill_validators::Question::default();
         question.id = &example.id;
         question.attempt = if attempt.batch_id.is_some() {
@@ -138,11 +143,12 @@ impl Validator {
         question.node = &example.node;
         question.right_context = &example.right;
         question.info = &example.info;
-        question.truth = &example.truth;
+        question.truth = example.truth();
         question.focus = target.focus;
         question.target = &target.text;
-        question.label = &answer.label;
-        question.confidence = answer.confidence;
+        question.label = &label;
+        question.answers = answers.as_ref();
+        question.confidence = answer.confidence();
         question.explanation = &answer.explanation;
         question.node_echo = &answer.node_echo;
         question.span_source = &answer.span_source;

@@ -1,17 +1,17 @@
 //! Says whether an answer is right, where that takes more than comparing two labels.
 
 mod command;
-mod extract;
+mod grader;
 mod judge;
-mod latex;
 mod math;
 
 use std::borrow::Cow;
 
 pub use self::command::Program;
-pub use self::extract::{boxed_answer, final_answer};
+pub use self::grader::{Grader, NOT_SCORED, graded, no_verdict, with_grade};
 pub use self::judge::Judge;
 use crate::record::Grade;
+use labelmill_codebook::latex;
 
 /// One answer to be scored. A `command` scorer reads it as JSON.
 #[derive(Clone, Debug, serde::Serialize)]
@@ -20,7 +20,7 @@ pub struct Case<'a> {
     pub sample_index: u32,
     pub problem: Cow<'a, str>,
     pub ground_truth: &'a str,
-    pub predicted: &'a str,
+    pub predicted: Cow<'a, str>,
     /// The whole reply to a problem, or the explanation of a label.
     pub response: &'a str,
 }

@@ -9,9 +9,9 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::ScoreOptions;
 use super::columns::{Columns, named};
 use super::vote::VOTES_COLUMN;
-use crate::dataset::gold_cell::is_program_mark;
-use crate::dataset::{self, Gold, GoldLabels, Row, Source, Table, TableOptions};
+use crate::dataset::{self, GoldFile, GoldLabels, Row, Source, Table, TableOptions};
 use crate::record::{Status, UNCLASSIFIED, confidence_of};
+use labelmill_codebook::gold_cell::is_program_mark;
 use labelmill_stats::{FastMap, same_label};
 
 /// A stream of the rows of a result, with the gold labels of `--labels` in place.
@@ -21,9 +21,9 @@ pub struct Rows {
     gold_name: PathBuf,
     table: Table,
     pub columns: Columns,
-    pub gold: Option<Gold>,
+    pub gold: Option<GoldFile>,
     /// The file that the run was scored with, where `gold` is another.
-    earlier: Option<Gold>,
+    earlier: Option<GoldFile>,
     /// `None` leaves cells as they are.
     pub labels: Option<GoldLabels>,
     /// With no label set: the table, whose predictions are read once a cell needs them.
@@ -64,8 +64,8 @@ impl Rows {
     /// Every row, also those that a later one with the same ID replaces.
     pub fn with_repeats(csv: &Source, options: &ScoreOptions) -> Result<Self> {
         let mut rows = Self::raw(csv, options)?;
-        let open = |source: &Source, must_match: bool| -> Result<Gold> {
-            let mut gold = Gold::open(source, &options.table, &options.columns)?;
+        let open = |source: &Source, must_match: bool| -> Result<GoldFile> {
+            let mut gold = GoldFile::open(source, &options.table, &options.columns)?;
             let layout = rows.columns.layout.as_ref();
             if layout.is_some_and(|layout| gold.has_texts_of(layout, rows.table.header())) {
                 let found = gold.join(|visit| {
@@ -98,7 +98,7 @@ impl Rows {
             &options.table,
             gold.as_ref().is_some_and(|gold| gold.is_workbook),
         );
-        rows.weighted = gold.as_ref().is_some_and(Gold::is_uneven);
+        rows.weighted = gold.as_ref().is_some_and(GoldFile::is_uneven);
         rows.gold = gold;
         if !options.is_verbatim && rows.columns.correct.is_none() {
             rows.labels = GoldLabels::closed(&options.gold);
@@ -111,7 +111,7 @@ impl Rows {
                 .gold
                 .iter()
                 .chain(&rows.earlier)
-                .flat_map(Gold::cells)
+                .flat_map(GoldFile::cells)
                 .any(may_be_respelt)
         {
             rows.read_predictions()?;
@@ -453,7 +453,7 @@ impl<'a> Record<'a> {
             .and_then(Status::parse);
         // A failed row that has been given a label since is failed no longer.
         status.filter(|status| {
-            !status.is_plumbing()
+            !status.is_infrastructure_error()
                 || self.prediction().is_empty()
                 || self.prediction().eq_ignore_ascii_case(UNCLASSIFIED)
         })

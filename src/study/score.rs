@@ -55,6 +55,13 @@ pub struct Scores {
     pub confidence_column: Option<String>,
 }
 
+impl Scores {
+    /// The share of the rows with a gold label that are right; `None` if there are none.
+    pub fn accuracy(&self) -> Option<f64> {
+        self.label.overall.as_ref()?.accuracy
+    }
+}
+
 /// How the rows of a run ended.
 #[derive(Clone, Debug, Serialize)]
 pub struct Outcomes {
@@ -167,7 +174,7 @@ impl Observer {
             truth,
             prediction,
             correct,
-            failed: record.status().is_some_and(Status::is_plumbing),
+            failed: record.status().is_some_and(Status::is_infrastructure_error),
             score: record.score().unwrap_or((correct == Some(true)).into()),
             confidence: record.confidence(),
             weight: record.weight(),
@@ -196,7 +203,7 @@ impl OutcomeCounts {
         let (mut errors, mut unusable) = (Ordered::default(), Ordered::default());
         let mut answered = self.total;
         for (status, rows) in self.failures {
-            if status.is_plumbing() {
+            if status.is_infrastructure_error() {
                 answered -= rows;
                 errors.0.push((status.as_str().into(), rows));
             } else {

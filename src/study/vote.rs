@@ -48,7 +48,7 @@ pub fn write(csv: &Path, options: &ScoreOptions) -> Result<()> {
     let mut rows = Rows::open(&csv.into(), options)?;
     while let Some(record) = rows.next()? {
         let ballot = ballots.entry(record.task()).or_default();
-        ballot.answered += u32::from(!record.status().is_some_and(Status::is_plumbing));
+        ballot.answered += u32::from(!record.status().is_some_and(Status::is_infrastructure_error));
         if ["", UNCLASSIFIED].contains(&record.prediction()) {
             continue;
         }

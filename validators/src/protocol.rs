@@ -38,6 +38,8 @@ pub struct Question<'a> {
     pub target: &'a str,
     /// The model's label.
     pub label: &'a str,
+    /// Under a codebook, the answer to each question by its name. `label` is then the first of them.
+    pub answers: Option<&'a Value>,
     /// The model's confidence, from 0 to 1.
     pub confidence: Option<f64>,
     /// The model's explanation.
@@ -61,7 +63,7 @@ impl Question<'_> {
     }
 
     pub(crate) fn message(&self) -> Value {
-        json!({
+        let mut message = json!({
             "type": "validate",
             "schema_version": VERSION,
             "request_id": self.request_id(),
@@ -83,7 +85,12 @@ impl Question<'_> {
                 "span_source": self.span_source,
                 "raw_response": self.raw_response,
             },
-        })
+        });
+        if let Some(answers) = self.answers {
+            message["answers"] = answers.clone();
+            message["prediction"]["answers"] = answers.clone();
+        }
+        message
     }
 }
 

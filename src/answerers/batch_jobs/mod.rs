@@ -29,7 +29,7 @@ pub struct JobSettings {
     pub stop: Stop,
     pub limits: BatchLimits,
     /// How many calls may be open, which bounds the memory.
-    pub appetite: usize,
+    pub concurrency: usize,
     /// How long a provider that is down is waited for.
     pub patience: Duration,
     pub first_pause: Duration,
@@ -123,8 +123,8 @@ impl Dispatcher {
 }
 
 impl Answerer for BatchJobs {
-    fn appetite(&self) -> usize {
-        self.0.settings.appetite
+    fn concurrency(&self) -> usize {
+        self.0.settings.concurrency
     }
 
     fn answer<'a>(&'a self, call: &'a Call) -> Local<'a, Option<Answer>> {

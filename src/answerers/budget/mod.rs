@@ -191,7 +191,7 @@ impl Budgeted {
                 each => ((usd + ROUNDING - cost(0)) / each) as u64,
             };
             let choose = |Funds { free, in_flight }| {
-                let still_to_start = self.inner.appetite().saturating_sub(in_flight).max(1);
+                let still_to_start = self.inner.concurrency().saturating_sub(in_flight).max(1);
                 let limit = match affordable(free) {
                     all if all >= choices.enough => affordable(free / still_to_start as f64)
                         .clamp(choices.enough, choices.generous),
@@ -297,8 +297,8 @@ fn output_tokens(reply: &Reply) -> u64 {
 }
 
 impl Answerer for Budgeted {
-    fn appetite(&self) -> usize {
-        self.inner.appetite()
+    fn concurrency(&self) -> usize {
+        self.inner.concurrency()
     }
 
     fn answer<'a>(&'a self, call: &'a Call) -> Local<'a, Option<Answer>> {

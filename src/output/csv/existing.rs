@@ -118,7 +118,9 @@ impl ExistingRows {
             let (line, state) = (existing.places.len(), columns.state(&row));
             existing.places.push(Place::NOWHERE);
             let prediction = row.get(columns.prediction);
+            // A codebook's answers are matched to its labels whenever they are read.
             if compare
+                && dataset.codebook().is_none()
                 && !suspects.contains(prediction)
                 && spelling::is_suspect(prediction, in_code_page)
             {

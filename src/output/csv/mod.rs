@@ -124,7 +124,7 @@ impl Sink for CsvSink {
                         continue;
                     };
                     self.writer.patch(&example, slot, &outcome)?;
-                    let state = SlotState::of(&outcome.prediction.label, outcome.status);
+                    let state = SlotState::of_outcome(&outcome);
                     existing.states.set(slot.row, slot.sample, state);
                 }
             }

@@ -41,16 +41,26 @@ pub struct Columns {
     pub id: usize,
     pub truth: Option<usize>,
     pub sample: Option<usize>,
+    /// Under a codebook, the first of several.
     pub prediction: usize,
     status: Option<usize>,
+    has_questions: bool,
 }
 
 impl Columns {
     pub fn find(csv: &Path, header: &[String], dataset: &Dataset) -> Result<Self> {
         let find = |name| column(header, name);
-        let (Some(id), Some(prediction)) = (find("ID"), find("prediction")) else {
+        let has_questions = dataset.codebook().is_some();
+        let mut results = header.iter().map(|name| name.strip_suffix("_prediction"));
+        let prediction = match has_questions {
+            true => results.position(|name| {
+                name.is_some_and(|name| column(header, &format!("{name}_confidence")).is_some())
+            }),
+            false => find("prediction"),
+        };
+        let (Some(id), Some(prediction)) = (find("ID"), prediction) else {
             bail!(
-                "{} has no ID and prediction columns, so it is not an output to resume; check --output",
+                "{} has no ID and prediction columns, so it is not an output to resume; check --output, and that --codebook is as it was",
                 csv.display()
             );
         };
@@ -63,6 +73,7 @@ impl Columns {
             truth,
             sample: find(SAMPLE_COLUMN),
             status: find("validatorStatus"),
+            has_questions,
         })
     }
 
@@ -75,14 +86,19 @@ impl Columns {
     }
 
     pub fn state(&self, row: &Row) -> SlotState {
-        SlotState::of(
-            row.get(self.prediction),
-            Status::parse(cell(row, self.status)),
-        )
+        let status = Status::parse(cell(row, self.status));
+        match self.has_questions {
+            true => SlotState::under_codebook(status),
+            false => SlotState::of(row.get(self.prediction), status),
+        }
     }
 
     /// Whether a last row without a line end is an editor's doing, and has lost no text.
     pub fn is_whole(&self, row: &Row, header: &[String], log: &Path) -> Result<bool> {
+        if self.has_questions {
+            // Its last cell cannot show a cut, so it is taken from the log again.
+            return Ok(false);
+        }
         let could_be_cut = match header.last().map_or("", String::as_str) {
             "validatorReason" => !cell(row, self.status).is_empty(),
             last => [SAMPLE_COLUMN, TIER_COLUMN].contains(&last) || GRADE_COLUMNS.contains(&last),

@@ -6,11 +6,11 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::matching::Matcher;
-use crate::dataset::gold_cell::{GoldCell, GoldReader};
 use crate::dataset::{Dataset, number};
 use crate::journal::LogReader;
 use crate::output::recover::slot_of;
 use crate::output::states::{Place, SlotStates};
+use labelmill_codebook::gold_cell::{GoldCell, GoldReader};
 
 /// The labels of a log that an output may have in another spelling.
 #[derive(Default)]

@@ -480,7 +480,7 @@ fn layout(existing: &ExistingRows, dataset: &Dataset, options: &Options) -> Layo
     Layout::new(
         &header,
         dataset,
-        &options.extra_columns,
+        &options.result_columns,
         form,
         options.guard,
     )

@@ -1,5 +1,9 @@
 //! What each tier of a cascade has said of each row.
 
+use std::sync::Arc;
+
+use labelmill_codebook::{Annotation, Codebook, Gold, Question};
+
 use crate::output::SlotState;
 use crate::record::{Outcome, Slot, Status};
 use labelmill_stats::Names;
@@ -10,6 +14,7 @@ pub struct Ledger {
     pub labels: Names,
     /// Whether confidence is the probability of the label's tokens, and not what the model states.
     from_logprobs: bool,
+    codebook: Option<Arc<Codebook>>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -35,32 +40,53 @@ pub struct Cheap {
 }
 
 impl Ledger {
-    pub fn new(rows: usize, from_logprobs: bool) -> Self {
+    pub fn new(rows: usize, from_logprobs: bool, codebook: Option<Arc<Codebook>>) -> Self {
         Self {
             rows: vec![Row::default(); rows],
             labels: Names::default(),
             from_logprobs,
+            codebook,
         }
     }
 
     pub fn confidence(&self, outcome: &Outcome) -> f64 {
-        let prediction = &outcome.prediction;
+        let prediction = &outcome.annotation;
         let confidence = if self.from_logprobs {
-            prediction.label_logprob.map(f64::exp)
+            prediction.logprob().map(f64::exp)
         } else {
-            prediction.confidence
+            prediction.confidence()
         };
         let usable =
             is_labelled(outcome) && outcome.status.is_none_or(|status| status == Status::Accept);
         confidence.filter(|_| usable).unwrap_or(f64::NEG_INFINITY)
     }
 
+    /// What two models must both say to agree: the label, or a codebook's answers that are labels.
+    fn agreed_part(&self, annotation: &Annotation) -> String {
+        let Some(codebook) = &self.codebook else {
+            return annotation.label().into();
+        };
+        let value = |question: &Question| {
+            let response = annotation
+                .get(&question.name)
+                .filter(|_| question.kind.is_closed());
+            response?.value.clone()
+        };
+        serde_json::json!(Gold(codebook.questions.iter().map(value).collect())).to_string()
+    }
+
+    /// The answers behind one of [`Self::labels`], for the baseline to learn from.
+    pub fn answers(&self, label: u32) -> Gold {
+        let text = self.labels.text(label);
+        match self.codebook {
+            Some(_) => serde_json::from_str(text).unwrap_or_default(),
+            None => Gold::of_label(text),
+        }
+    }
+
     pub fn record(&mut self, row: usize, stage: u8, outcome: &Outcome, place: u64) {
-        let label = self.labels.number(if is_labelled(outcome) {
-            &outcome.prediction.label
-        } else {
-            ""
-        });
+        let answer = is_labelled(outcome).then(|| self.agreed_part(&outcome.annotation));
+        let label = self.labels.number(&answer.unwrap_or_default());
         let confidence = self.confidence(outcome);
         let row = &mut self.rows[row];
         if stage == Slot::ESCALATED {
@@ -82,5 +108,5 @@ impl Ledger {
 }
 
 fn is_labelled(outcome: &Outcome) -> bool {
-    SlotState::of(&outcome.prediction.label, outcome.status) == SlotState::Labelled
+    SlotState::of_outcome(outcome) == SlotState::Labelled
 }

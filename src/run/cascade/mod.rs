@@ -15,11 +15,11 @@ use tracing::{info, warn};
 
 pub use self::figures::{FIGURES, describe, merged};
 use self::ledger::{Ledger, Row};
-use super::offline::Offline;
-use super::passes::Rounds;
+use super::offline::Trainer;
+use super::passes::{Rounds, Tier};
 use super::{Model, Plan, Selection, Session, plan};
-use crate::baseline::{MOST_ROWS, Trainer};
-use crate::engine::{Answerer, Policy, Tier};
+use crate::baseline::MOST_ROWS;
+use crate::engine::{Answerer, Policy};
 use crate::figures::{count, counted};
 use crate::job::Escalation;
 use crate::output::Spent;
@@ -55,7 +55,36 @@ pub async fn work(session: &Session<'_>, first: &Model, strong: &Model) -> Resul
     let (plan, spec) = (session.plan, &session.plan.spec);
     let from_logprobs =
         spec.scoring.confidence_from == ConfidenceFrom::Logprobs && !spec.connection.is_baseline();
-    let mut ledger = Ledger::new(plan.dataset.len(), from_logprobs);
+    let mut ledger = Ledger::new(
+        plan.dataset.len(),
+        from_logprobs,
+        plan.dataset.codebook().cloned(),
+    );
+    let outdated = session.outdated()?;
+    ensure!(
+        plan.slots().all(|slot| outdated.of(slot).is_none()),
+        "a question of the codebook has changed, and a cascade's threshold holds only for the answers that it was \
+         found on. Put the question back, or start a new --output"
+    );
+    if let Some(codebook) = plan
+        .dataset
+        .codebook()
+        .filter(|_| spec.escalation.target_agreement.is_some())
+    {
+        let closed = codebook
+            .questions
+            .iter()
+            .filter(|question| question.kind.is_closed());
+        let names: Vec<&str> = closed.map(|question| question.name.as_str()).collect();
+        ensure!(
+            !names.is_empty(),
+            "--target_agreement needs a choice, many or scale question; use --escalate_below"
+        );
+        info!(
+            "The models agree on a row if they give the same answers to {}",
+            names.join(", ")
+        );
+    }
     let spent = session
         .store
         .replay(|row, stage, outcome, place| ledger.record(row, stage, outcome, place))?;
@@ -68,7 +97,7 @@ pub async fn work(session: &Session<'_>, first: &Model, strong: &Model) -> Resul
         plan,
         rule: &spec.escalation,
         models: [first, strong],
-        strong: session.answerer(strong).await?,
+        strong: session.answerer(strong, due.len()).await?,
         ledger: RefCell::new(ledger).into(),
         spent,
         order: plan::draw(&plan.dataset, spec.rows.random_seed ^ OWN_STREAM)
@@ -105,7 +134,10 @@ impl Cascade<'_> {
                 None
             }
             true => self.learn().await?,
-            false => Some(self.session.answerer(self.models[0]).await?),
+            false => {
+                let due = self.select(|row| row.due).len();
+                Some(self.session.answerer(self.models[0], due).await?)
+            }
         };
         if cheap.is_some() && self.plan.spec.connection.is_baseline() {
             self.check_training()?;
@@ -181,11 +213,11 @@ impl Cascade<'_> {
                 counted(rows as u64, "row")
             );
         }
-        Ok(learnt.map(|baseline| Rc::new(Offline(baseline.into())) as _))
+        Ok(learnt.map(|baseline| Rc::new(baseline) as _))
     }
 
     fn trainer(&self, size: usize) -> Result<Trainer> {
-        let mut trainer = Trainer::new(self.plan.dataset.kind(), self.plan.spec.rows.random_seed);
+        let mut trainer = Trainer::new(&self.plan.dataset, self.plan.spec.rows.random_seed)?;
         let mut lessons = self.order[..size].to_vec();
         lessons.sort_unstable();
         let ledger = self.ledger.borrow();
@@ -194,7 +226,7 @@ impl Cascade<'_> {
             if let Some(label) = ledger.rows[example.index].strong
                 && lessons.binary_search(&example.index).is_ok()
             {
-                trainer.offer(&example, ledger.labels.text(label));
+                trainer.offer(&example, &ledger.answers(label));
             }
         }
         Ok(trainer)
@@ -323,7 +355,7 @@ impl Cascade<'_> {
         let name = self.names()[tier].clone();
         info!("{doing} {} ({name})", counted(slots.len() as u64, "row"));
         let ledger = Rc::clone(&self.ledger);
-        let settle = Box::new(move |slot: Slot, outcome: &mut Outcome| {
+        let mark = Box::new(move |slot: Slot, outcome: &mut Outcome| {
             let mut ledger = ledger.borrow_mut();
             outcome.draft = ledger.confidence(outcome) < threshold;
             outcome.answered_by.clone_from(&name);
@@ -340,7 +372,7 @@ impl Cascade<'_> {
         let before = self.session.store.spent();
         let passed = self
             .session
-            .pass_as(Some(Tier { stage, settle }), answerer, slots, policy)
+            .pass_as(Some(Tier { stage, mark }), answerer, slots, policy)
             .await;
         self.spent[tier].add(before, self.session.store.spent());
         passed

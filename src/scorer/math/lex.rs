@@ -1,6 +1,6 @@
 //! LaTeX, Unicode or plain mathematics → tokens, with one token for all the spellings of a thing.
 
-use crate::scorer::latex::{STYLES, braced};
+use labelmill_codebook::latex::{STYLES, braced};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Token {

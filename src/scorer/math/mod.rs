@@ -6,9 +6,9 @@ mod parse;
 mod surd;
 mod value;
 
-use super::extract::quantities;
-use super::latex::{same_text, unwrapped};
 use compare::Comparison;
+use labelmill_codebook::extract::quantities;
+use labelmill_codebook::latex::{same_text, unwrapped};
 use parse::{Expr, parse};
 use value::Calculator;
 
@@ -125,7 +125,7 @@ mod tests {
             r"0 1 25 .5 x i é ² ( ) [ ] { } \{ \} , - / ^ _ ! % = < | \pm \frac \sqrt \binom \log \gcd \text \infty \cup \overline $ \ answer: \boxed"
                 .split(' ').collect::<Vec<_>>()), 0..9)) {
             let text = parts.concat();
-            crate::scorer::final_answer(&text);
+            labelmill_codebook::extract::final_answer(&text);
             equivalent("(1, x)", &text, None);
             equivalent(&text, "x = 2", None);
             prop_assert!(equivalent(&text, &text, None));

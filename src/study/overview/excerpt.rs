@@ -240,7 +240,7 @@ impl Trials {
             }
         }
         let letter = match record.correct() {
-            _ if record.status().is_some_and(Status::is_plumbing) => "e",
+            _ if record.status().is_some_and(Status::is_infrastructure_error) => "e",
             Some(true) => "r",
             Some(false) => "w",
             None => "u",

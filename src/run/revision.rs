@@ -1,0 +1,169 @@
+//! Asks a codebook's new and changed questions of the rows that were answered under an earlier one.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+use labelmill_codebook::{Annotation, Codebook};
+use serde_json::Value;
+
+use super::{Model, Plan, Session};
+use crate::dataset::parse_codebook;
+use crate::engine::{Answerer, Earlier, SlotWork};
+use crate::figures::counted;
+use crate::journal::{Kind, LogReader};
+use crate::output::{SlotState, Stored};
+use crate::record::{Outcome, Slot};
+
+/// The slots whose last result in the log lacks an answer to some question as it now stands.
+#[derive(Default)]
+pub struct Outdated {
+    /// For each earlier codebook, the names of the questions that differ now.
+    changed: Vec<Vec<String>>,
+    /// By row and sample, a place in `changed`.
+    slots: HashMap<(usize, u32), usize>,
+}
+
+impl Outdated {
+    /// It reads the whole log, which is needed only if that has more than one `configuration`.
+    pub fn find(plan: &Plan, log: &LogReader) -> Result<Self> {
+        let mut outdated = Self::default();
+        let Some(codebook) = plan.dataset.codebook() else {
+            return Ok(outdated);
+        };
+        // Where IDs are row numbers, a row may have moved since it was logged.
+        let mut by_text = HashMap::new();
+        if !plan.dataset.has_ids() {
+            for row in 0..plan.dataset.len() {
+                let rows: &mut Vec<_> = by_text.entry(plan.dataset.text_hash(row)).or_default();
+                rows.push(row);
+            }
+        }
+        log.each(|_, record| {
+            if record.record_type == Kind::RunMetadata {
+                let text = record
+                    .run_config
+                    .as_ref()
+                    .and_then(|config| config.get("codebook_text"));
+                let earlier = text.and_then(Value::as_str).map(parse_codebook);
+                let earlier = earlier.and_then(Result::ok).unwrap_or_default();
+                outdated.changed.push(codebook.changed_since(&earlier));
+            }
+            let Some((id, hash)) = record.example_id.zip(record.text_hash) else {
+                return;
+            };
+            let named = plan.dataset.position(&id);
+            let named = named.filter(|row| plan.dataset.text_hash(*row) == hash.0);
+            let moved = || by_text.get(&hash.0).cloned().unwrap_or_default();
+            let rows = named.map_or_else(moved, |row| vec![row]);
+            for row in rows
+                .into_iter()
+                .filter(|_| record.final_prediction.is_some())
+            {
+                let key = (row, record.sample_index);
+                match outdated.changed.last() {
+                    Some(names) if !names.is_empty() => {
+                        outdated.slots.insert(key, outdated.changed.len() - 1)
+                    }
+                    _ => outdated.slots.remove(&key),
+                };
+            }
+        })?;
+        Ok(outdated)
+    }
+
+    /// The questions to ask again, if there are any.
+    pub fn of(&self, slot: Slot) -> Option<&[String]> {
+        Some(&self.changed[*self.slots.get(&(slot.row, slot.sample))?])
+    }
+
+    /// Whether a slot in this state is to be asked just those.
+    pub fn is_due(&self, plan: &Plan, slot: Slot, state: SlotState) -> bool {
+        self.of(slot).is_some()
+            && plan.allows(slot)
+            && !plan.wants(slot, state)
+            && state != SlotState::Missing
+    }
+}
+
+impl Session<'_> {
+    pub fn outdated(&self) -> Result<Outdated> {
+        match self.store.totals().configurations.len() {
+            0 | 1 => return Ok(Outdated::default()),
+            _ if self.plan.dataset.codebook().is_none() => return Ok(Outdated::default()),
+            _ => {}
+        }
+        Outdated::find(self.plan, &self.store.log()?)
+    }
+
+    pub async fn revise(
+        &self,
+        outdated: &Outdated,
+        model: &Model,
+        answerer: &Rc<dyn Answerer>,
+    ) -> Result<()> {
+        let due = self.select(|slot, state| outdated.is_due(self.plan, slot, state));
+        let Some(codebook) = self.plan.dataset.codebook().filter(|_| due.len() > 0) else {
+            return Ok(());
+        };
+        let mut names: Vec<&str> = due
+            .iter()
+            .flat_map(|slot| outdated.of(slot))
+            .flatten()
+            .map(String::as_str)
+            .collect();
+        names.sort_unstable();
+        names.dedup();
+        tracing::info!(
+            "The codebook has changed, so only {} is asked again, of {}",
+            names.join(", "),
+            counted(due.len() as u64, "row")
+        );
+        let (mut wanted, mut examples) = (due.iter().peekable(), self.examples()?);
+        let is_wanted = |(slot, _): &(Slot, Stored)| {
+            while wanted.next_if(|next| next < slot).is_some() {}
+            wanted.next_if_eq(slot).is_some()
+        };
+        let work = self.stored_answers(is_wanted)?.map(|row| {
+            let (slot, stored) = row?;
+            Ok(SlotWork {
+                example: examples(slot.row).context("the input has changed during the run")??,
+                slot,
+                replaces: true,
+                is_repeat: false,
+                earlier: Some(
+                    kept(
+                        codebook,
+                        stored.outcome,
+                        outdated.of(slot).unwrap_or_default(),
+                    )
+                    .into(),
+                ),
+            })
+        });
+        self.pass_over(
+            self.labelling(None),
+            answerer,
+            work,
+            due.len(),
+            self.policy(model),
+        )
+        .await
+    }
+}
+
+/// What stays of a stored outcome when the `changed` questions are asked again.
+fn kept(codebook: &Codebook, stored: Outcome, changed: &[String]) -> Earlier {
+    let mut annotation: Annotation = stored.annotation;
+    annotation
+        .responses
+        .retain(|response| !changed.contains(&response.question));
+    let annotation = codebook.settle(&annotation);
+    Earlier {
+        is_final: codebook.open(&annotation).is_empty(),
+        outcome: Outcome {
+            annotation,
+            ..Outcome::default()
+        },
+    }
+}
