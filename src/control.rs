@@ -22,12 +22,17 @@ const POLL: Duration = Duration::from_millis(50);
 /// The content of the progress file. Rows count once for each sample.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Figures {
+    /// The rows that are finished.
     pub done: u64,
+    /// All rows, if that is known.
     pub total: Option<u64>,
     /// Rows among `done` that failed through no fault of the model's.
     pub errors: u64,
+    /// Of the current pass.
     pub rows_per_second: Option<f64>,
+    /// The dollars so far, if they are known.
     pub cost_usd: Option<f64>,
+    /// When these figures held.
     pub updated: Option<String>,
 }
 
@@ -94,20 +99,28 @@ fn put(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
         .inspect_err(|_| _ = fs::remove_file(&draft))
 }
 
+/// Whether a run is running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
+    /// A process is writing it.
     Running,
+    /// It has no rows left to do.
     Finished,
+    /// It was stopped, and can be resumed.
     Stopped,
+    /// Its process died, and it can be resumed.
     Crashed,
 }
 
+/// How a run stands.
 #[derive(Debug, Serialize)]
 pub struct Status {
+    /// Whether it is running.
     pub state: State,
     /// Why a stopped run stopped: `limit`, `interrupted` or `halted`.
     pub reason: Option<String>,
+    /// How far it is.
     #[serde(flatten)]
     pub figures: Figures,
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 const UNDEFINED: &str = "n/a";
 
 /// A number that may be undefined.
-pub trait Figure {
+pub(crate) trait Figure {
     fn number(self) -> Option<f64>;
 }
 
@@ -22,33 +22,33 @@ impl Figure for &Value {
 }
 
 /// A number unrounded, as JSON writes it; nothing if it is undefined.
-pub fn unrounded(number: Option<impl Into<Value>>) -> String {
+pub(crate) fn unrounded(number: Option<impl Into<Value>>) -> String {
     number
         .map(|number| number.into().to_string())
         .unwrap_or_default()
 }
 
 /// `0.762`
-pub fn score(value: impl Figure) -> String {
+pub(crate) fn score(value: impl Figure) -> String {
     value
         .number()
         .map_or(UNDEFINED.into(), |value| format!("{value:.3}"))
 }
 
 /// `0.549 to 0.894`
-pub fn range(ends: Option<[f64; 2]>) -> String {
+pub(crate) fn range(ends: Option<[f64; 2]>) -> String {
     ends.map_or(UNDEFINED.into(), |[low, high]| {
         format!("{low:.3} to {high:.3}")
     })
 }
 
 /// [`range`] of a stored interval.
-pub fn interval(value: &Value) -> String {
+pub(crate) fn interval(value: &Value) -> String {
     range(serde::Deserialize::deserialize(value).ok())
 }
 
 /// `0.042`, or `<0.001`
-pub fn p_value(p: Option<f64>) -> String {
+pub(crate) fn p_value(p: Option<f64>) -> String {
     if p.is_some_and(|p| p < 0.001) {
         "<0.001".into()
     } else {
@@ -57,7 +57,7 @@ pub fn p_value(p: Option<f64>) -> String {
 }
 
 /// The name of a group, which may be the empty text.
-pub fn group_name(name: &str) -> String {
+pub(crate) fn group_name(name: &str) -> String {
     if name.is_empty() {
         "(blank)".into()
     } else {
@@ -83,7 +83,7 @@ pub fn count(number: u64) -> String {
 }
 
 /// [`count`] of a JSON number.
-pub fn whole(value: &Value) -> String {
+pub(crate) fn whole(value: &Value) -> String {
     value.as_u64().map_or(UNDEFINED.into(), count)
 }
 
@@ -97,7 +97,7 @@ pub fn counted(number: u64, noun: &str) -> String {
 }
 
 /// `$12.30`, or `$0.0042` where cents would hide it.
-pub fn dollars(value: &Value) -> String {
+pub(crate) fn dollars(value: &Value) -> String {
     match value.as_f64() {
         None => UNDEFINED.into(),
         Some(usd) if usd == 0.0 || usd >= 1.0 => format!("${usd:.2}"),
@@ -107,7 +107,7 @@ pub fn dollars(value: &Value) -> String {
 }
 
 /// `00ff`
-pub fn hex(bytes: &[u8]) -> String {
+pub(crate) fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
@@ -128,7 +128,7 @@ pub fn human_duration(seconds: f64) -> String {
 }
 
 /// `a, b, c`; past eight names, `… and 5 more`.
-pub fn some_of(names: &[&str]) -> String {
+pub(crate) fn some_of(names: &[&str]) -> String {
     match names.split_at_checked(8) {
         Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
         _ => names.join(", "),
@@ -136,7 +136,7 @@ pub fn some_of(names: &[&str]) -> String {
 }
 
 /// `text` in at most `most` characters, the last of them `…` if it is cut.
-pub fn shortened(text: &str, most: usize) -> String {
+pub(crate) fn shortened(text: &str, most: usize) -> String {
     match text.chars().nth(most) {
         Some(_) => text
             .chars()

@@ -22,7 +22,6 @@ mod answerers;
 mod baseline;
 mod bundle;
 mod catalogue;
-mod cli;
 pub mod commands;
 mod control;
 mod dataset;
@@ -30,7 +29,7 @@ mod engine;
 mod error;
 mod events;
 mod experiment;
-mod figures;
+pub mod figures;
 #[cfg(any(test, fuzzing))]
 mod fuzz;
 
@@ -41,11 +40,11 @@ mod journal;
 mod json;
 mod notices;
 mod output;
-mod paths;
+pub mod paths;
 mod platform;
 mod prices;
 mod record;
-mod report;
+pub mod report;
 mod run;
 mod scorer;
 mod server;
@@ -56,9 +55,9 @@ mod yaml;
 
 pub use dataset::{codebook_to_yaml, parse_codebook, read_codebook};
 pub use engine::Reason;
-pub use error::{Error, ErrorKind, Mention, OrKind, Result, respell};
+pub use error::{Error, ErrorKind, OrKind, Result};
 pub use events::{Event, Progress, Question};
-pub use job::Job;
+pub use job::{Job, Mention, respell};
 pub use labelmill_codebook as codebook;
 pub use labelmill_providers::Env;
 pub use labelmill_tables::Source;
@@ -68,7 +67,12 @@ pub use run::handle::Plan;
 pub use run::{Canceller, Engine, Environment, Estimate, Finished, Preview, Running, Storage};
 pub use server::{Server, ServerOptions, Tokens};
 
-#[cfg(not(fuzzing))]
-pub use cli::main;
+/// Tables as users save them.
+pub mod tables {
+    pub use crate::dataset::{
+        Workbook, XlsxCell, number, parse_delimiter, save_workbook, write_table,
+    };
+}
+
 #[cfg(fuzzing)]
 pub use fuzz::fuzz;

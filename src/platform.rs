@@ -45,24 +45,6 @@ pub fn with_slashes(path: &Path) -> String {
         .replace(std::path::MAIN_SEPARATOR, "/")
 }
 
-/// Hands a local page to the user's browser, without a shell and without waiting.
-pub fn show_in_browser(page: &Path) -> io::Result<()> {
-    use std::process::Stdio;
-    let (program, first): (_, &[&str]) = match std::env::consts::OS {
-        "windows" => ("rundll32", &["url.dll,FileProtocolHandler"]),
-        "macos" => ("open", &[]),
-        _ => ("xdg-open", &[]),
-    };
-    let mut opener = std::process::Command::new(program);
-    opener
-        .args(first)
-        .arg(page)
-        .stdin(Stdio::null())
-        .stdout(Stdio::null())
-        .stderr(Stdio::null());
-    opener.spawn().map(drop)
-}
-
 /// Whether a file cannot be written because a program such as Excel has it open.
 pub fn is_held_by_another(error: &io::Error) -> bool {
     // ERROR_SHARING_VIOLATION and ERROR_LOCK_VIOLATION; a rename onto an open file is "access denied".

@@ -8,8 +8,8 @@ use clap::Args;
 
 use super::configs::{self, Overrides};
 use super::run::{EXAMPLES, MORE_HELP, RunFlags, piped_input};
-use crate::commands::save_piped_table;
-use crate::report::Format;
+use labelmill::commands::save_piped_table;
+use labelmill::report::Format;
 
 #[derive(Args)]
 #[command(after_help = MORE_HELP, after_long_help = EXAMPLES)]

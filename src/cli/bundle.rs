@@ -1,20 +1,15 @@
 //! `labelmill bundle`, `verify` and `download`
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
-use labelmill_providers::Env;
-use serde_json::json;
-use tracing::info;
 
 use super::destination::Destination;
 use super::reading::Reading;
-use crate::figures::counted;
-use crate::report::{Document, Grid};
-use crate::{bundle, paths, run, study};
+use labelmill::{commands, paths};
 
 const EXAMPLES: &str = "Examples:
   labelmill bundle small.csv large.csv --output study.zip
@@ -47,32 +42,12 @@ impl Bundle {
         }
         .runs(&self.outputs)?;
         let target = paths::expand_home(&self.output);
-        let manifest = study::gather(
-            &runs,
-            &target,
-            !self.no_artifacts,
-            &Env::load(Path::new(".env"))?,
-            crate::report::methods,
-        )?;
-        info!("Wrote {} with {}", target.display(), contents(&manifest));
-        if target.is_file() {
-            writeln!(
-                std::io::stdout(),
-                "{}  {}",
-                bundle::digest(&target)?.sha256,
-                target.display()
-            )?;
+        let env = super::console::variables()?;
+        if let Some(sha256) = commands::bundle(&runs, &target, !self.no_artifacts, &env)? {
+            writeln!(std::io::stdout(), "{sha256}  {}", target.display())?;
         }
         Ok(ExitCode::SUCCESS)
     }
-}
-
-fn contents(manifest: &bundle::Manifest) -> String {
-    format!(
-        "{} in {}",
-        counted(manifest.runs.len() as u64, "run"),
-        counted(manifest.files.len() as u64, "file")
-    )
 }
 
 #[derive(Args)]
@@ -92,41 +67,9 @@ impl Verify {
     pub fn run(self) -> Result<ExitCode> {
         let path = paths::expand_home(&self.bundle);
         self.destination.claim("verify", [&*path])?;
-        let (manifest, errors) = study::verify(&path, self.full);
-        let mut document = Document::default();
-        document.json = json!({
-            "valid": errors.is_empty(), "errors": errors, "full": self.full,
-            "runs": manifest.as_ref().map(|manifest| manifest.runs.len()),
-            "files": manifest.as_ref().map(|manifest| manifest.files.len()),
-        });
-        document.csv = Grid::new(["valid", "error"]);
-        if let Some(manifest) = manifest.filter(|_| errors.is_empty()) {
-            let metrics = if self.full {
-                ", and the rows give the metrics that are stored"
-            } else {
-                ""
-            };
-            let contents = contents(&manifest);
-            document.paragraph(format!(
-                "{} is valid: {contents}. Every file is as listed{metrics}.",
-                path.display()
-            ));
-            document.csv.row(["true", ""]);
-        } else {
-            document.paragraph(format!("{} is NOT valid:", path.display()));
-            let mut list = Grid::default();
-            for error in &errors {
-                list.row([error]);
-                document.csv.row(["false", error]);
-            }
-            document.table(list);
-        }
+        let (document, is_valid) = commands::verify(&path, self.full);
         self.destination.write("verify", &document)?;
-        Ok(if errors.is_empty() {
-            ExitCode::SUCCESS
-        } else {
-            ExitCode::FAILURE
-        })
+        Ok(ExitCode::from(u8::from(!is_valid)))
     }
 }
 
@@ -157,8 +100,7 @@ fn sha256(text: &str) -> Result<String, &'static str> {
 impl Download {
     pub fn run(self) -> Result<ExitCode> {
         let target = self.output.as_deref().map(paths::expand_home);
-        let (folder, manifest) = run::block_on(bundle::download(&self.url, &self.sha256, target))?;
-        info!("Fetched and checked {}", contents(&manifest));
+        let folder = commands::download(&self.url, &self.sha256, target)?;
         writeln!(std::io::stdout(), "{}", folder.display())?;
         Ok(ExitCode::SUCCESS)
     }

@@ -8,11 +8,11 @@ use clap::Args;
 
 use super::destination::{Destination, file, spare};
 use super::reading::{Reading, files_of};
-use crate::ResultFile;
-use crate::figures::counted;
-use crate::job::usage;
-use crate::report::comparison;
-use crate::study::Comparison;
+use labelmill::ResultFile;
+use labelmill::figures::counted;
+use labelmill::job::usage;
+use labelmill::report::comparison;
+use labelmill::study::Comparison;
 
 const EXAMPLES: &str = "Examples:
   labelmill compare small.csv large.csv

@@ -9,10 +9,10 @@ use clap::Args;
 
 use super::console;
 use super::terminal::{Terminal, exit_code};
-use crate::Level;
-use crate::commands::{Configs, Override};
-use crate::job::Settings;
-use crate::report::Format;
+use labelmill::Level;
+use labelmill::commands::{Configs, Override};
+use labelmill::job::Settings;
+use labelmill::report::Format;
 
 #[derive(Args)]
 pub struct Overrides {

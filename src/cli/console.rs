@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::{Env, Level, Notice, Progress, Question};
+use labelmill::{Env, Level, Notice, Progress, Question};
 
 /// How often a pipe gets a line of progress.
 const LINE_EVERY: Duration = Duration::from_secs(10);

@@ -10,11 +10,8 @@ use tracing::{info, warn};
 
 use super::destination::spare;
 use super::reading::files_of;
-use crate::figures::counted;
-use crate::prices::{self, Prices};
-use crate::report::dashboard;
-use crate::study::{Overview, find_runs};
-use crate::{ResultFile, paths, platform};
+use labelmill::figures::counted;
+use labelmill::{ResultFile, commands, paths};
 
 const EXAMPLES: &str = "Examples:
   labelmill dashboard --open
@@ -52,24 +49,14 @@ impl Dashboard {
             .clone()
             .unwrap_or_else(|| paths::data_root(self.data_root.as_deref()));
         // The data root need not exist yet: the command builder is for making the first run.
-        let mut runs = if named.is_some() || folder.exists() {
-            find_runs(&folder)?
+        let prices = self.prices.as_deref().map(paths::expand_home);
+        let runs = if named.is_some() || folder.exists() {
+            commands::dashboard_runs(&folder, prices.as_deref())?
         } else {
             Vec::new()
         };
-        for run in &mut runs {
-            run.fill_from_log()
-                .unwrap_or_else(|error| warn!("{error:#}; showing its run without settings"));
-        }
-        let table = self
-            .prices
-            .as_deref()
-            .map(|file| Prices::read(&paths::expand_home(file)))
-            .transpose()?;
-        runs.iter_mut()
-            .for_each(|run| prices::fill_in(&mut run.metrics, table.as_ref()));
         // Inside a bundle, a page would be a file that its manifest does not list.
-        let usual = match crate::bundle::is_bundle(&folder) {
+        let usual = match commands::is_bundle(&folder) {
             true if folder.is_dir() => paths::resolved(&folder).with_added_extension("html"),
             true => folder.with_extension("html"),
             false => folder.join("dashboard.html"),
@@ -81,7 +68,7 @@ impl Dashboard {
                 "--open needs a file; give --output a name that ends in .html"
             );
             let mut out = BufWriter::new(std::io::stdout().lock());
-            dashboard::write(&mut out, &Overview::of(runs, Path::new("."), !self.no_rows))?;
+            commands::write_dashboard(&mut out, runs, Path::new("."), !self.no_rows)?;
             out.flush()?;
             return Ok(ExitCode::SUCCESS);
         }
@@ -96,9 +83,12 @@ impl Dashboard {
         let file = ResultFile::claim(&page, Some(purpose), self.overwrite || is_ours)?;
         ResultFile::check_format(&page, &["html", "htm"])?;
 
-        let overview = Overview::of(runs, paths::make_parent(&page)?, !self.no_rows);
-        file.write(|mut out| Ok(dashboard::write(&mut out, &overview)?))?;
-        match overview.run_count() {
+        let (home, mut count) = (paths::make_parent(&page)?, 0);
+        file.write(|out| {
+            count = commands::write_dashboard(out, runs, home, !self.no_rows)?;
+            Ok(())
+        })?;
+        match count {
             0 => info!(
                 "Wrote {}, with only the command builder: {} has no runs",
                 page.display(),
@@ -112,7 +102,7 @@ impl Dashboard {
         }
         if self.open
             && let Err(error) =
-                std::path::absolute(&page).and_then(|page| platform::show_in_browser(&page))
+                std::path::absolute(&page).and_then(|page| super::system::show_in_browser(&page))
         {
             warn!(
                 "cannot start a browser ({error}); open {} yourself",

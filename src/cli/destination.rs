@@ -7,10 +7,10 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 
-use crate::dataset::{Workbook, XlsxCell, save_workbook, write_table};
-use crate::job::usage;
-use crate::report::{Document, Format, Grid};
-use crate::{ResultFile, paths, study};
+use labelmill::job::usage;
+use labelmill::report::{Document, Format, Grid};
+use labelmill::tables::{Workbook, XlsxCell, save_workbook, write_table};
+use labelmill::{ResultFile, paths, study};
 
 /// The endings of the formats that a result can have.
 const ENDINGS: [&str; 7] = ["txt", "json", "md", "markdown", "csv", "tsv", "xlsx"];

@@ -8,11 +8,11 @@ use clap::Args;
 
 use super::destination::Destination;
 use super::reading::{Reading, files_of};
-use crate::dataset::number;
-use crate::job::usage;
-use crate::paths::expand_home;
-use crate::report::{charts, estimates};
-use crate::study::{EstimateOptions, estimate};
+use labelmill::job::usage;
+use labelmill::paths::expand_home;
+use labelmill::report::{charts, estimates};
+use labelmill::study::{EstimateOptions, estimate};
+use labelmill::tables::number;
 
 const EXAMPLES: &str = "Examples:
   labelmill estimate out.csv --labels sheet.xlsx
@@ -64,8 +64,9 @@ impl Estimate {
         let found = estimate(&runs[0], &runs[1..], &options)?;
         let document = estimates(&found);
         if let Some(png) = &self.chart {
-            let claim =
-                |path| crate::ResultFile::claim(path, Some("shares"), self.destination.overwrite);
+            let claim = |path| {
+                labelmill::ResultFile::claim(path, Some("shares"), self.destination.overwrite)
+            };
             let (picture, drawing) = (claim(png.clone())?, claim(png.with_extension("svg"))?);
             drawing.write_by(|_| picture.write_by(|png| charts::shares(&found, png)))?;
             tracing::info!(

@@ -6,7 +6,7 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser, Value
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
-use crate::job::{Choice, Job, Mark, OptionInfo, Settings, ValueKind};
+use labelmill::job::{Choice, Job, Mark, OptionInfo, Settings, ValueKind};
 
 /// Which options a subcommand takes.
 pub trait Offer {

@@ -9,8 +9,8 @@ use clap::{Args, Subcommand};
 use tracing::info;
 
 use super::listening::Listening;
-use crate::hub::{self, Upload};
-use crate::study::Run;
+use labelmill::hub::{self, Upload};
+use labelmill::study::Run;
 
 const USUAL_PORT: u16 = 8750;
 const EXAMPLES: &str = "Examples:

@@ -7,8 +7,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Args;
 
-use crate::platform::command_line;
-use crate::{ResultFile, paths};
+use labelmill::paths::command_line;
+use labelmill::{ResultFile, paths};
 
 /// Files of this repository, with their paths in it.
 macro_rules! embedded {

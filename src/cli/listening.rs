@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::{Server, ServerOptions};
+use labelmill::{Server, ServerOptions};
 
 #[derive(Args)]
 #[command(rename_all = "snake_case")]
@@ -31,7 +31,7 @@ pub struct Listening {
 }
 
 impl Listening {
-    pub fn bind(self, usual_port: u16) -> crate::Result<Server> {
+    pub fn bind(self, usual_port: u16) -> labelmill::Result<Server> {
         Server::bind(&ServerOptions {
             host: self.host,
             port: self.port.unwrap_or(usual_port),

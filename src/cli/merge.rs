@@ -39,7 +39,11 @@ impl Merge {
             self.data_root.as_deref(),
             self.overwrite,
         )?;
-        write!(std::io::stdout(), "{}", crate::report::summary(&metrics))?;
+        write!(
+            std::io::stdout(),
+            "{}",
+            labelmill::report::summary(&metrics)
+        )?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -1,7 +1,6 @@
 //! Words in, exit code out. Each subcommand has a file here.
 
 mod batch;
-mod benchmarks;
 mod bundle;
 mod compare;
 mod completions;
@@ -9,12 +8,12 @@ mod configs;
 mod console;
 mod dashboard;
 mod destination;
-mod doctor;
 mod estimate;
 mod flags;
 mod hub;
 mod init;
 mod listening;
+mod machine;
 mod merge;
 mod models;
 mod reading;
@@ -91,10 +90,10 @@ enum Command {
     Models(models::Models),
     /// Show the benchmarks that a config can name
     #[command(alias = "list_benchmarks")]
-    ListBenchmarks(benchmarks::ListBenchmarks),
+    ListBenchmarks(machine::ListBenchmarks),
     /// Show versions, keys found, proxies and sandboxes
     #[command(visible_alias = "env")]
-    Doctor(doctor::Doctor),
+    Doctor(machine::Doctor),
     /// Print shell completions, or the manual page
     Completions(completions::Completions),
     /// Run a bundled validator on standard input and output
@@ -194,17 +193,22 @@ fn one_screen(command: clap::Command) -> clap::Command {
         })
 }
 
-/// Runs the command line of this process.
-pub fn main() -> ExitCode {
-    crate::with_notices(Level::DEBUG, console::show_notice, || {
-        let parsed = parse(std::env::args_os().collect());
+/// The command line, with the program's name first.
+static WORDS: std::sync::OnceLock<Vec<OsString>> = std::sync::OnceLock::new();
+
+/// Runs a command line as this process's own.
+pub fn main(words: Vec<OsString>) -> ExitCode {
+    system::hide_panics_on_damaged_files();
+    let words = WORDS.get_or_init(|| words);
+    labelmill::with_notices(Level::DEBUG, console::show_notice, || {
+        let parsed = parse(words.clone());
         let result = parsed.map_err(Into::into).and_then(|cli| cli.command.run());
         result.unwrap_or_else(fail)
     })
 }
 
 fn typed_words() -> Vec<String> {
-    let words = std::env::args_os();
+    let words = WORDS.get().into_iter().flatten();
     words.map(|word| word.to_string_lossy().into()).collect()
 }
 
@@ -214,22 +218,22 @@ fn fail(error: anyhow::Error) -> ExitCode {
         let _ = usage.print();
         return ExitCode::from(if usage.use_stderr() { 2 } else { 0 });
     }
-    let error = crate::Error::from(error);
+    let error = labelmill::Error::from(error);
     if error.io_kind() == Some(std::io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
-    if error.kind() == crate::ErrorKind::Usage {
+    if error.kind() == labelmill::ErrorKind::Usage {
         let _ = usage_error(&error).print();
         return ExitCode::from(2);
     }
     tracing::error!("{error}");
-    if error.kind() == crate::ErrorKind::Cancelled {
+    if error.kind() == labelmill::ErrorKind::Cancelled {
         return ExitCode::from(130);
     }
     ExitCode::FAILURE
 }
 
-fn usage_error(error: &crate::Error) -> clap::Error {
-    let message = format!("{}\n", crate::figures::printable(&error.to_string()));
+fn usage_error(error: &labelmill::Error) -> clap::Error {
+    let message = format!("{}\n", labelmill::figures::printable(&error.to_string()));
     clap::Error::raw(clap::error::ErrorKind::ValueValidation, message)
 }

@@ -2,15 +2,14 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Args;
-use labelmill_providers::{Client, Endpoint, Env, Model, ProviderInfo, Settings};
+use labelmill_providers::{Env, Model, ProviderInfo, Settings};
 use serde_json::{Value, json};
 
 use super::destination::Destination;
 use super::flags::{Flags, OfModel};
-use crate::report::{Document, Grid};
-use crate::run;
+use labelmill::report::{Document, Grid};
 
 const EXAMPLES: &str = "Examples:
   labelmill models                          the providers, and which have a key (contacts none)
@@ -37,19 +36,15 @@ impl Models {
                 &env,
             )?)
         } else {
-            models(&run::block_on(list(&connection.settings(), &env))?)
+            models(&list(&connection.settings(), &env)?)
         };
         self.destination.write("models", &document)?;
         Ok(ExitCode::SUCCESS)
     }
 }
 
-async fn list(settings: &Settings, env: &Env) -> Result<Vec<Model>> {
-    let client = Client::connect(Endpoint::resolve(settings, env)?, env).await?;
-    let mut models = client
-        .models()
-        .await
-        .with_context(|| format!("cannot list the models of {}", settings.provider))?;
+fn list(settings: &Settings, env: &Env) -> Result<Vec<Model>> {
+    let mut models = labelmill::commands::list_models(settings, env)?;
     let wanted = settings.model.to_lowercase();
     models.retain(|model| model.id.to_lowercase().contains(&wanted));
     if models.is_empty() {
@@ -58,7 +53,7 @@ async fn list(settings: &Settings, env: &Env) -> Result<Vec<Model>> {
         } else {
             format!(" with `{wanted}` in its name")
         };
-        tracing::warn!("{} lists no model{which}", client.endpoint().host());
+        tracing::warn!("{} lists no model{which}", settings.provider);
     }
     Ok(models)
 }

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::Args;
 
-use crate::dataset::parse_delimiter;
-use crate::paths::expand_home;
+use labelmill::paths::expand_home;
+use labelmill::tables::parse_delimiter;
 
-use crate::study::{self, ConfidenceFrom, ReadOptions, Run, UnknownGold};
+use labelmill::study::{self, ConfidenceFrom, ReadOptions, Run, UnknownGold};
 
 #[derive(Args, Clone, Debug, Default)]
 #[command(rename_all = "snake_case", next_help_heading = "Reading the rows")]

@@ -10,10 +10,9 @@ use super::destination::Destination;
 use super::flags::{Flags, Offer};
 use super::reading::Reading;
 use super::terminal::{Terminal, exit_code};
-use crate::commands::{self, Frontend};
-use crate::job::{Mark, OptionInfo};
-use crate::report::{Format, run_report};
-use crate::run;
+use labelmill::commands::{self, Frontend};
+use labelmill::job::{Mark, OptionInfo};
+use labelmill::report::{Format, run_report};
 
 const EXAMPLES: &str = "Examples:
   labelmill regrade results/trial.csv --scorer math_verify
@@ -81,7 +80,7 @@ impl Regrade {
         again.retain(|word| word != "--overwrite");
         let ending = commands::conclude(&finished, &again)?;
         if given.has("strict_report") && finished.stopped.is_none() {
-            run::check_strictly(finished.metrics.as_ref())?;
+            commands::check_strictly(finished.metrics.as_ref())?;
         }
         Ok(exit_code(ending))
     }

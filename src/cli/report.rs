@@ -9,10 +9,9 @@ use tracing::{info, warn};
 
 use super::destination::Destination;
 use super::reading::{Reading, files_of};
-use crate::json::Object;
-use crate::report::{metrics_grid, run_report, runs_report};
-use crate::study::{self, Run};
-use crate::{bundle, paths};
+use labelmill::report::{metrics_grid, run_report, runs_report};
+use labelmill::study::{self, Run};
+use labelmill::{commands, paths};
 
 const EXAMPLES: &str = "Examples:
   labelmill report out.csv --group_by genre
@@ -101,7 +100,7 @@ impl Report {
         self.destination.write("report", &runs_report(listed))
     }
 
-    fn metrics(&self, run: &Run) -> Result<Object> {
+    fn metrics(&self, run: &Run) -> Result<serde_json::Map<String, serde_json::Value>> {
         let unchanged = !self.reading.changes_scores() && self.group_by.is_none();
         if run.output().exists() || !unchanged {
             return Ok(run.rescore()?);
@@ -116,5 +115,5 @@ impl Report {
 
 /// Whether a path that holds one run stands for that run, and not for a list of them.
 fn is_whole(path: &Path) -> bool {
-    !path.is_dir() || bundle::is_bundle(path)
+    !path.is_dir() || commands::is_bundle(path)
 }

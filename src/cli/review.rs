@@ -9,12 +9,12 @@ use tracing::{info, warn};
 
 use super::destination::spare;
 use super::reading::{Reading, files_of};
-use crate::ResultFile;
-use crate::figures::{count, counted};
-use crate::job::usage;
-use crate::paths::{self, expand_home};
-use crate::platform::shell_word;
-use crate::study::{Applied, Run, SheetOptions, Strategy, apply, draw_sheet};
+use labelmill::ResultFile;
+use labelmill::figures::{count, counted};
+use labelmill::job::usage;
+use labelmill::paths::shell_word;
+use labelmill::paths::{self, expand_home};
+use labelmill::study::{Applied, Run, SheetOptions, Strategy, apply, draw_sheet};
 
 const EXAMPLES: &str = "Examples:
   labelmill review out.csv --rows 300 --output sheet.xlsx

@@ -9,10 +9,9 @@ use anyhow::{Result, ensure};
 use super::flags::{Flags, Offer, one_of};
 use super::terminal::{Terminal, exit_code};
 use super::{configs, console};
-use crate::commands::{self, Ending, Frontend};
-use crate::job::{Mark, OptionInfo, usage};
-use crate::report::Format;
-use crate::{catalogue, run};
+use labelmill::commands::{self, Ending, Frontend};
+use labelmill::job::{Mark, OptionInfo, usage};
+use labelmill::report::Format;
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -78,16 +77,11 @@ impl Run {
         if let Some(log) = &tools.summarize_log_errors {
             commands::summarize_errors(log, tools.summarize_log_errors_top)?;
         } else if job.orders.metrics_only {
-            for finished in run::score_again(&job, &given)? {
+            for finished in commands::score_again(&job, &given)? {
                 terminal.finished(&job, &finished);
             }
         } else if tools.update_models {
-            run::block_on(catalogue::update(
-                &tools.models_output,
-                &tools.models_providers,
-                &job.provider_settings(),
-                engine.variables(),
-            ))?;
+            commands::update_models(engine, &job)?;
         } else if tools.timeout_probe {
             ending = commands::probe(engine, &job, &terminal)?;
         } else {
@@ -97,11 +91,11 @@ impl Run {
     }
 }
 
-pub fn piped_input() -> crate::Result<StdinLock<'static>> {
+pub fn piped_input() -> labelmill::Result<StdinLock<'static>> {
     let stdin = std::io::stdin();
     if stdin.is_terminal() {
         let message = "`-` stands for standard input, but nothing is piped in";
-        return Err(crate::ErrorKind::Input.error(message));
+        return Err(labelmill::ErrorKind::Input.error(message));
     }
     Ok(stdin.lock())
 }

@@ -3,7 +3,7 @@
 use std::io;
 
 use super::console::show_notice;
-use crate::{Engine, Level, Notice};
+use labelmill::{Engine, Level, Notice};
 
 /// The first Ctrl-C cancels the engine's runs; the second leaves at once.
 pub fn cancel_on_interrupt(engine: Engine) {
@@ -86,4 +86,36 @@ impl Interrupts {
             _ = second.recv() => {}
         }
     }
+}
+
+/// Hands a local page to the user's browser, without a shell and without waiting.
+pub fn show_in_browser(page: &std::path::Path) -> io::Result<()> {
+    use std::process::Stdio;
+    let (program, first): (_, &[&str]) = match std::env::consts::OS {
+        "windows" => ("rundll32", &["url.dll,FileProtocolHandler"]),
+        "macos" => ("open", &[]),
+        _ => ("xdg-open", &[]),
+    };
+    let mut opener = std::process::Command::new(program);
+    opener
+        .args(first)
+        .arg(page)
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
+    opener.spawn().map(drop)
+}
+
+/// The readers of workbooks and Parquet can panic on a damaged file, which is caught and reported as an error.
+pub fn hide_panics_on_damaged_files() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        let file = panic.location().map_or("", |place| place.file());
+        if !["calamine-", "parquet-"]
+            .iter()
+            .any(|reader| file.contains(reader))
+        {
+            report(panic);
+        }
+    }));
 }

@@ -6,9 +6,9 @@ use std::sync::Once;
 
 use super::destination::Destination;
 use super::{console, system};
-use crate::commands::{Ending, Frontend};
-use crate::report::{self, Format};
-use crate::{Engine, Environment, Event, Finished, Job, Preview};
+use labelmill::commands::{Ending, Frontend};
+use labelmill::report::{self, Format};
+use labelmill::{Engine, Environment, Event, Finished, Job, Preview};
 
 pub struct Terminal {
     pub engine: Engine,
@@ -47,10 +47,11 @@ impl Frontend for Terminal {
             Event::Notice(notice) => console::show_notice(notice),
             Event::Progress(progress) => console::show_progress(&progress),
             Event::Question(question) => console::ask(question),
+            _ => {}
         }
     }
 
-    fn previewed(&self, preview: &Preview) -> crate::Result<()> {
+    fn previewed(&self, preview: &Preview) -> labelmill::Result<()> {
         let mut out = std::io::stdout();
         match self.format {
             Some(Format::Json) => writeln!(out, "{:#}", serde_json::json!(preview))?,

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use labelmill_validators::Builtin;
 
-use crate::run::load_builtin;
+use labelmill::commands::load_builtin;
 
 const EXAMPLE: &str = "\
 Example:

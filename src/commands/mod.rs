@@ -1,23 +1,35 @@
-//! Whole commands: those that make several runs, or start from an earlier one.
+//! Whole commands: those that make several runs, start from an earlier one, or look at this machine.
 //!
 //! Each run goes through [`Engine::plan`], and what there is to show goes to a [`Frontend`].
 
+mod benchmarks;
+mod bundles;
+mod dashboard;
+mod doctor;
 mod errors;
 mod experiments;
 mod piped;
 mod probe;
 mod recall;
+mod status;
 
 use std::path::Path;
 
+pub use self::benchmarks::list_benchmarks;
+pub use self::bundles::{bundle, download, verify};
+pub use self::dashboard::{dashboard_runs, write_dashboard};
+pub use self::doctor::doctor;
 pub use self::errors::summarize_errors;
 pub use self::experiments::Configs;
 pub use self::piped::save_piped_table;
 pub use self::probe::probe;
 pub use self::recall::recall;
+pub use self::status::{cancel, status, status_report};
+pub use crate::bundle::is_bundle;
+pub use crate::control::{Figures, State, Status};
 use crate::error::{ErrorKind, Result, usage};
 pub use crate::experiment::Override;
-use crate::run::check_strictly;
+pub use crate::run::{check_strictly, load_builtin, score_again};
 use crate::{Engine, Event, Finished, Job, Preview, Reason, Running, Storage, paths, platform};
 
 /// What shows a command's runs to the user. Runs that go on at once call it from several threads.
@@ -78,6 +90,32 @@ pub fn label(engine: &Engine, job: &Job, frontend: &dyn Frontend) -> Result<Endi
         }
     }
     Ok(Ending::Done)
+}
+
+/// Writes dhAIBench's catalogue of each provider's models, as the job's options say.
+pub fn update_models(engine: &Engine, job: &Job) -> Result<()> {
+    let (tools, settings) = (&job.tools, job.provider_settings());
+    let update = crate::catalogue::update(
+        &tools.models_output,
+        &tools.models_providers,
+        &settings,
+        engine.variables(),
+    );
+    Ok(crate::sync::block_on(update)?)
+}
+
+/// The models that a provider lists.
+pub fn list_models(
+    settings: &labelmill_providers::Settings,
+    env: &crate::Env,
+) -> Result<Vec<labelmill_providers::Model>> {
+    use anyhow::Context;
+    use labelmill_providers::{Client, Endpoint};
+    Ok(crate::sync::block_on(async {
+        let client = Client::connect(Endpoint::resolve(settings, env)?, env).await?;
+        let listed = client.models().await;
+        listed.with_context(|| format!("cannot list the models of {}", settings.provider))
+    })?)
 }
 
 fn inputs(job: &Job) -> Result<&[std::path::PathBuf]> {

@@ -12,7 +12,6 @@ use super::check::first_broken;
 use super::option::options;
 use super::{Job, values};
 use crate::dataset::Problems;
-use crate::scorer::Rule;
 
 options! {
     /// What decides whether an answer is right.
@@ -124,20 +123,6 @@ pub enum Scorer {
 impl Grading {
     pub(crate) fn timeout(&self) -> Duration {
         values::seconds(self.scorer_timeout)
-    }
-
-    /// The scorer, if it needs nothing but the two answers.
-    pub(crate) fn rule(&self) -> Option<Rule> {
-        let (tolerance, case_sensitive) = (self.tolerance, self.case_sensitive);
-        match self.scorer? {
-            ExactMatch => Some(Rule::ExactMatch { case_sensitive }),
-            MathVerify => Some(Rule::MathVerify { tolerance }),
-            Numeric => Some(Rule::Numeric {
-                absolute: self.abs_tolerance.or(tolerance),
-                relative: self.rel_tolerance.or(tolerance),
-            }),
-            LlmJudge | Command => None,
-        }
     }
 
     /// Whether `name` is the scorer or one of its settings.

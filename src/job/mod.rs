@@ -10,6 +10,7 @@ mod escalation;
 mod files;
 mod grading;
 mod harness;
+mod mentions;
 mod model;
 mod option;
 mod orders;
@@ -34,6 +35,7 @@ pub use self::escalation::Escalation;
 pub use self::files::{Files, Rows, Scoring};
 pub use self::grading::{Experimenting, Grading, Keys, Scorer};
 pub use self::harness::{Harnessing, SandboxKind};
+pub use self::mentions::{Mention, respell};
 pub use self::model::{Connection, Controls};
 use self::option::Group;
 pub use self::option::{Mark, OptionInfo};
@@ -43,7 +45,7 @@ pub use self::shard::Shard;
 pub use self::spending::Spending;
 use self::values::Field;
 pub use self::values::{Choice, ValueKind};
-pub(crate) use crate::error::usage;
+pub use crate::error::usage;
 
 /// The provider that needs no network: a linear classifier trained on the gold labels.
 pub const BASELINE: &str = "baseline";

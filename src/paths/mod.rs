@@ -1,7 +1,7 @@
 //! Where a run's files are, and how they are replaced safely.
 
 mod artifacts;
-pub mod names;
+pub(crate) mod names;
 mod result;
 
 use std::fs::{self, File};
@@ -10,12 +10,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-pub use self::artifacts::Artifacts;
+pub(crate) use self::artifacts::Artifacts;
 pub use self::result::ResultFile;
 use crate::platform;
+pub use crate::platform::{command_line, shell_word};
 
 /// The data root that the user chose, by flag or variable.
-pub fn chosen_root(flag: Option<&Path>) -> Option<PathBuf> {
+pub(crate) fn chosen_root(flag: Option<&Path>) -> Option<PathBuf> {
     let variable = |name| {
         std::env::var_os(name)
             .filter(|value| !value.is_empty())
@@ -41,7 +42,7 @@ pub fn expand_home(path: &Path) -> PathBuf {
 }
 
 /// A path that the user typed, with `~` expanded and dhAIBench's `/data/x` taken to be under the root.
-pub fn as_typed(path: &Path, root: &Path) -> PathBuf {
+pub(crate) fn as_typed(path: &Path, root: &Path) -> PathBuf {
     match path.strip_prefix("/data") {
         Ok(rest) if !Path::new("/data").is_dir() => root.join(rest),
         _ => expand_home(path),
@@ -65,7 +66,7 @@ pub fn resolved(path: &Path) -> PathBuf {
 
 /// Absolute and without `..`, which would not hold in a sandbox. Links after the last `..` stay: a virtual
 /// environment's Python is one.
-pub fn absolute(path: &Path) -> io::Result<PathBuf> {
+pub(crate) fn absolute(path: &Path) -> io::Result<PathBuf> {
     let Some(start) = path.ancestors().find(|start| start.ends_with("..")) else {
         return std::path::absolute(path);
     };
@@ -92,7 +93,7 @@ pub fn make_parent(path: &Path) -> Result<&Path> {
 }
 
 /// `<path>.<extension>`, with a number after it if that is taken.
-pub fn unused(path: &Path, extension: &str) -> PathBuf {
+pub(crate) fn unused(path: &Path, extension: &str) -> PathBuf {
     let numbered =
         (2..u32::MAX).map(|number| path.with_added_extension(format!("{extension}{number}")));
     [path.with_added_extension(extension)]
@@ -103,7 +104,7 @@ pub fn unused(path: &Path, extension: &str) -> PathBuf {
 }
 
 /// Writes `path` whole or not at all, making its folder if need be.
-pub fn replace<T>(
+pub(crate) fn replace<T>(
     path: &Path,
     write: impl FnOnce(&mut BufWriter<&File>) -> Result<T>,
 ) -> Result<T> {

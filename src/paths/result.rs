@@ -92,7 +92,7 @@ impl ResultFile {
     }
 
     /// For a writer that takes a path, and itself goes through [`super::replace`].
-    pub(crate) fn write_by<T, E: Into<anyhow::Error>>(
+    pub fn write_by<T, E: Into<anyhow::Error>>(
         &self,
         write: impl FnOnce(&Path) -> Result<T, E>,
     ) -> anyhow::Result<T> {

@@ -14,6 +14,10 @@ const WIDEST_CELL: usize = 100;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[expect(
+    missing_docs,
+    reason = "a doc comment would become a line of every command's help"
+)]
 pub enum Format {
     #[default]
     Text,
@@ -25,11 +29,14 @@ pub enum Format {
 /// A table of plain text. Columns that hold only figures are set flush right.
 #[derive(Clone, Default)]
 pub struct Grid {
+    /// The names of the columns; none for a list of names and values.
     pub header: Vec<String>,
+    /// The cells.
     pub rows: Vec<Vec<String>>,
 }
 
 impl Grid {
+    /// With these columns and no rows.
     pub fn new(header: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self {
             header: header.into_iter().map(Into::into).collect(),
@@ -37,6 +44,7 @@ impl Grid {
         }
     }
 
+    /// Adds a row.
     pub fn row(&mut self, cells: impl IntoIterator<Item = impl Into<String>>) {
         self.rows.push(cells.into_iter().map(Into::into).collect());
     }
@@ -124,16 +132,20 @@ enum Block {
 /// Blocks for text and Markdown, a value for JSON and a table for CSV. Give it text unescaped.
 #[derive(Default)]
 pub struct Document {
+    /// The result as JSON.
     pub json: Value,
+    /// The result as one table.
     pub csv: Grid,
     blocks: Vec<Block>,
 }
 
 impl Document {
+    /// Adds a heading.
     pub fn heading(&mut self, text: impl Into<String>) {
         self.blocks.push(Block::Heading(text.into()));
     }
 
+    /// Adds a paragraph.
     pub fn paragraph(&mut self, text: impl Into<String>) {
         self.blocks.push(Block::Paragraph(text.into()));
     }
@@ -153,6 +165,7 @@ impl Document {
         }
     }
 
+    /// The document as plain text.
     pub fn text(&self) -> String {
         let mut text = String::new();
         for (place, block) in self.blocks.iter().enumerate() {

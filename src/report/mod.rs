@@ -2,7 +2,7 @@
 
 pub mod charts;
 mod comparison;
-pub mod dashboard;
+pub(crate) mod dashboard;
 mod document;
 mod estimates;
 mod methods;

@@ -10,6 +10,7 @@ use std::borrow::Cow;
 pub use self::command::Program;
 pub use self::grader::{Grader, NOT_SCORED, graded, no_verdict, with_grade};
 pub use self::judge::Judge;
+use crate::job::{Grading, Scorer};
 use crate::record::Grade;
 use labelmill_codebook::latex;
 
@@ -46,6 +47,22 @@ pub enum Rule {
     MathVerify {
         tolerance: Option<f64>,
     },
+}
+
+impl Grading {
+    /// The scorer, if it needs nothing but the two answers.
+    pub(crate) fn rule(&self) -> Option<Rule> {
+        let (tolerance, case_sensitive) = (self.tolerance, self.case_sensitive);
+        match self.scorer? {
+            Scorer::ExactMatch => Some(Rule::ExactMatch { case_sensitive }),
+            Scorer::MathVerify => Some(Rule::MathVerify { tolerance }),
+            Scorer::Numeric => Some(Rule::Numeric {
+                absolute: self.abs_tolerance.or(tolerance),
+                relative: self.rel_tolerance.or(tolerance),
+            }),
+            Scorer::LlmJudge | Scorer::Command => None,
+        }
+    }
 }
 
 impl Rule {

@@ -38,7 +38,8 @@ pub use crate::record::{ConfidenceFrom, UnknownGold};
 
 pub(crate) use agreement::{agreement_of, refresh_agreement};
 pub(crate) use evidence::{gather, verify};
-pub(crate) use find::{find_runs, is_output};
+pub(crate) use find::find_runs;
+pub use find::is_output;
 pub(crate) use logged::{METRICS_NOTE, add_history};
 pub(crate) use overview::Overview;
 pub(crate) use publish::publish;

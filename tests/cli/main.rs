@@ -31,6 +31,7 @@ mod guide;
 mod harness;
 mod hopeless;
 mod hub;
+mod imports;
 mod install;
 mod library;
 mod models;

@@ -2,72 +2,36 @@
 
 use std::env::consts::{ARCH, OS};
 use std::path::Path;
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{Command, Stdio};
 
 use anyhow::Result;
-use clap::{Arg, Args};
 use labelmill_providers::{Client, Endpoint, Env, Settings};
 use serde_json::{Map, Value, json};
 
-use super::destination::Destination;
-use super::flags::{Flags, OfModel, Offer};
 use crate::agents::sandbox::{self, Sandbox, find_program};
 use crate::figures::counted;
-use crate::job::{Connection, Job, SandboxKind};
+use crate::job::{Connection, SandboxKind};
 use crate::report::{Document, Grid};
 use crate::{paths, run};
 
-const EXAMPLES: &str = "Examples:
-  labelmill doctor                  contacts nothing, and shows no key
-  labelmill doctor --check openai   also asks that provider for its list of models, which is free";
-
-#[derive(Args)]
-#[command(rename_all = "snake_case", after_help = EXAMPLES)]
-#[command(mut_arg("model", |arg| arg.help("With --check: a model that the provider must list")))]
-#[command(mut_arg("provider", |arg| arg.hide(true)))]
-#[command(mut_args(for_check))]
-pub struct Doctor {
-    /// Also try this provider's address and key
-    #[arg(long, value_name = "PROVIDER", conflicts_with = "provider")]
-    check: Option<String>,
-    #[command(flatten)]
-    destination: Destination,
-    #[command(flatten)]
-    connection: Flags<OfModel>,
-}
-
-/// Only `--check` connects, so without it the flags of a connection would be idle.
-fn for_check(arg: Arg) -> Arg {
-    let connects = Job::option(arg.get_id().as_str()).is_some_and(OfModel::includes);
-    if connects && arg.get_id() != "providers" {
-        arg.requires("check")
-    } else {
-        arg
-    }
-}
-
-impl Doctor {
-    pub fn run(self) -> Result<ExitCode> {
-        let connection = self.connection.given.resolve()?.connection;
-        let env = super::console::variables()?;
-        let mut findings = Findings::default();
-        findings.system();
-        findings.providers(&connection, &env)?;
-        findings.proxies();
-        findings.sandboxes();
-        let is_well = self.check.as_ref().is_none_or(|provider| {
-            let mut settings = connection.settings();
-            settings.provider = provider.to_lowercase();
-            settings.model = connection.model.clone().unwrap_or_default();
-            findings.check(&settings, &env)
-        });
-        self.destination.write("doctor", &findings.finish())?;
-        Ok(if is_well {
-            ExitCode::SUCCESS
-        } else {
-            ExitCode::FAILURE
-        })
-    }
+/// What this machine offers a run. It contacts only the provider to `check`, and tells whether that answers.
+pub fn doctor(
+    connection: &Connection,
+    check: Option<&str>,
+    env: &Env,
+) -> crate::Result<(Document, bool)> {
+    let mut findings = Findings::default();
+    findings.system();
+    findings.providers(connection, env)?;
+    findings.proxies();
+    findings.sandboxes();
+    let is_well = check.is_none_or(|provider| {
+        let mut settings = connection.settings();
+        settings.provider = provider.to_lowercase();
+        settings.model = connection.model.clone().unwrap_or_default();
+        findings.check(&settings, env)
+    });
+    Ok((findings.finish(), is_well))
 }
 
 #[derive(Default)]

@@ -1,0 +1,33 @@
+//! The offline page of all runs in a folder.
+
+use std::io::Write;
+use std::path::Path;
+
+use crate::error::Result;
+use crate::prices::{self, Prices};
+use crate::report::dashboard;
+use crate::study::{Overview, Run, find_runs};
+
+/// The runs in a folder or a bundle, with what their logs add. `prices` is a file for those that have no cost.
+pub fn dashboard_runs(folder: &Path, prices: Option<&Path>) -> Result<Vec<Run>> {
+    let (mut runs, prices) = (find_runs(folder)?, prices.map(Prices::read).transpose()?);
+    for run in &mut runs {
+        if let Err(error) = run.fill_from_log() {
+            tracing::warn!("{error:#}; showing its run without settings");
+        }
+        prices::fill_in(&mut run.metrics, prices.as_ref());
+    }
+    Ok(runs)
+}
+
+/// Writes a page that will be in the folder `home`, and gives the number of runs on it.
+pub fn write_dashboard(
+    mut out: &mut dyn Write,
+    runs: Vec<Run>,
+    home: &Path,
+    with_rows: bool,
+) -> Result<usize> {
+    let overview = Overview::of(runs, home, with_rows);
+    dashboard::write(&mut out, &overview)?;
+    Ok(overview.run_count())
+}
