@@ -18,6 +18,15 @@ pub struct LabelSet {
 }
 
 impl LabelSet {
+    /// Changes with any label or definition.
+    pub fn digest(&self) -> String {
+        let lines: String = self
+            .entries()
+            .map(|(label, definition)| format!("{label}\t{definition}\n"))
+            .collect();
+        format!("{:016x}", xxhash_rust::xxh3::xxh3_64(lines.as_bytes()))
+    }
+
     /// From `a,b,c`.
     pub fn from_list(list: &str) -> Result<Self> {
         Self::from_labels(list.split(','))

@@ -1,5 +1,6 @@
 """Each measure yields lines of the table: what is measured, of what, the result, and a comparison."""
 
+import random
 import shutil
 import sys
 from collections.abc import Callable, Iterator
@@ -107,6 +108,28 @@ def reading(rig: Rig) -> Lines:
             yield (f"Reading a run of {rows:,} rows, {settings}", name, f"{seconds(own):.2f} s", beside)
 
 
+def regress(rig: Rig) -> Lines:
+    """regress on a million rows with 10 covariates, beside report"""
+    rows, chance, table = rig.size(MILLION), random.Random(1), rig.folder / "covariates.csv"
+    names = [f"x{number}" for number in range(10)]
+    with table.open("w", encoding="utf-8") as file:
+        file.write(f"ID,text,{','.join(names)},truth,prediction,confidence\n")
+        for row in range(rows):
+            x = [chance.random() for _ in names]
+            truth = chance.random() < 0.2 + 0.4 * x[0]
+            gold = int(truth) if row % (rows // 500) == 0 else ""
+            answer = f"{int(truth != (chance.random() < 0.1))},{chance.randint(5, 9) / 10}"
+            file.write(f"{row},text {row},{','.join(f'{value:.3f}' for value in x)},{gold},{answer}\n")
+    binary, formula = rig.binaries / "labelmill", f"truth ~ {' + '.join(names)}"
+    fit = partial(rig.run, binary, "regress", table, "--formula", formula, "--family")
+    programs: dict[str, Callable[[], Cost]] = {"report": partial(rig.run, binary, "report", table)}
+    costs = rig.in_turn(programs | {family: partial(fit, family) for family in ("linear", "logit")})
+    for family in ("linear", "logit"):
+        own, report = costs[family], costs["report"]
+        beside = f"{ratio(own, report):.1f} times report ({ratio(own, report, 'cpu'):.1f} in CPU)"
+        yield f"Regression on {rows:,} rows", family, f"{seconds(own):.1f} s", beside
+
+
 def start(rig: Rig) -> Lines:
     """a one-row run, beside the aiohttp script"""
     with rig.endpoint() as endpoint:
@@ -176,5 +199,5 @@ def pacing5(rig: Rig) -> Lines:
 
 MEASURES: dict[str, Callable[[Rig], Lines]] = {
     measure.__name__: measure
-    for measure in (cpu, rate, memory, memory10, reading, start, scaling, pacing, pacing5)
+    for measure in (cpu, rate, memory, memory10, reading, regress, start, scaling, pacing, pacing5)
 }

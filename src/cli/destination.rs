@@ -13,7 +13,9 @@ use labelmill::tables::{Workbook, XlsxCell, save_workbook, write_table};
 use labelmill::{ResultFile, paths, study};
 
 /// The endings of the formats that a result can have.
-const ENDINGS: [&str; 7] = ["txt", "json", "md", "markdown", "csv", "tsv", "xlsx"];
+const ENDINGS: [&str; 9] = [
+    "txt", "json", "md", "markdown", "tex", "docx", "csv", "tsv", "xlsx",
+];
 
 /// The columns of a result that hold names, which stay text in a workbook even where they look like numbers.
 const NAMES: [&str; 10] = [
@@ -35,7 +37,7 @@ pub struct Destination {
     /// The form of the result [default: by the name of --output, else text]
     #[arg(long, value_parser = super::flags::one_of::<Format>())]
     pub format: Option<Format>,
-    /// Write the result to this file (.txt, .json, .md, .csv, .tsv or .xlsx), not to the terminal
+    /// Write the result to this file (.txt, .json, .md, .tex, .docx, .csv, .tsv or .xlsx), not to the terminal
     #[arg(long, short, value_name = "FILE", value_parser = file())]
     pub output: Option<PathBuf>,
     /// Replace a file that this command did not write, or that has been edited since
@@ -78,6 +80,18 @@ impl Destination {
             )
             .into());
         }
+        let is_word = self
+            .extension()
+            .is_some_and(|extension| extension == "docx");
+        if self
+            .format
+            .is_some_and(|format| (format == Format::Docx) != is_word)
+        {
+            return Err(usage(
+                "a Word file needs an --output that ends in .docx, and no other --format",
+            )
+            .into());
+        }
         let Some(path) = self.output.as_deref().filter(|path| *path != "-") else {
             return Ok(None);
         };
@@ -94,6 +108,8 @@ impl Destination {
         let format = self.format.unwrap_or(match self.extension().as_deref() {
             Some("json") => Format::Json,
             Some("md" | "markdown") => Format::Markdown,
+            Some("tex") => Format::Latex,
+            Some("docx") => Format::Docx,
             Some("csv" | "tsv") => Format::Csv,
             _ => Format::Text,
         });
@@ -122,6 +138,20 @@ impl Destination {
 /// Parses the name of a file to write, with its `~` expanded.
 pub fn file() -> impl TypedValueParser<Value = PathBuf> {
     PathBufValueParser::new().map(|path| paths::expand_home(&path))
+}
+
+/// Parses the name of a chart, and gives that of its PNG.
+pub fn chart(text: &str) -> Result<PathBuf, &'static str> {
+    let path = paths::expand_home(text.as_ref());
+    match path
+        .extension()
+        .map(|extension| extension.to_ascii_lowercase())
+    {
+        Some(extension) if extension == "png" || extension == "svg" => {
+            Ok(path.with_extension("png"))
+        }
+        _ => Err("give a name that ends in .png or .svg"),
+    }
 }
 
 fn write_workbook(grid: &Grid, path: &Path) -> Result<()> {

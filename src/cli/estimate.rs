@@ -6,10 +6,9 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use clap::Args;
 
-use super::destination::Destination;
+use super::destination::{Destination, chart};
 use super::reading::{Reading, files_of};
 use labelmill::job::usage;
-use labelmill::paths::expand_home;
 use labelmill::report::{charts, estimates};
 use labelmill::study::{EstimateOptions, estimate};
 use labelmill::tables::number;
@@ -84,17 +83,4 @@ fn width(text: &str) -> Result<f64, &'static str> {
     number(text)
         .filter(|width| *width > 0.0 && *width < 1.0)
         .ok_or("give a share between 0 and 1, such as 0.05")
-}
-
-fn chart(text: &str) -> Result<PathBuf, &'static str> {
-    let path = expand_home(text.as_ref());
-    match path
-        .extension()
-        .map(|extension| extension.to_ascii_lowercase())
-    {
-        Some(extension) if extension == "png" || extension == "svg" => {
-            Ok(path.with_extension("png"))
-        }
-        _ => Err("give a name that ends in .png or .svg"),
-    }
 }

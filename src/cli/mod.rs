@@ -1,5 +1,6 @@
 //! Words in, exit code out. Each subcommand has a file here.
 
+mod agree;
 mod batch;
 mod bundle;
 mod compare;
@@ -15,9 +16,11 @@ mod init;
 mod listening;
 mod machine;
 mod merge;
+mod methods;
 mod models;
 mod reading;
 mod regrade;
+mod regress;
 mod report;
 mod review;
 mod run;
@@ -72,6 +75,12 @@ enum Command {
     Review(review::Review),
     /// Estimate each label's share, corrected with a few gold labels
     Estimate(estimate::Estimate),
+    /// Fit a regression on a model's labels, corrected with a few gold labels
+    Regress(regress::Regress),
+    /// Measure agreement among coders, and whether a model may replace one
+    Agree(agree::Agree),
+    /// Write the methods section of a paper from a run's files
+    Methods(methods::Methods),
     /// Score stored answers with another scorer
     Regrade(regrade::Regrade),
     /// Join the outputs of a run's shards
@@ -118,6 +127,9 @@ impl Command {
             Self::Dashboard(dashboard) => dashboard.run(),
             Self::Review(review) => review.run(),
             Self::Estimate(estimate) => estimate.run(),
+            Self::Regress(regress) => regress.run(),
+            Self::Agree(agree) => agree.run(),
+            Self::Methods(methods) => methods.run(),
             Self::Status(status) => status.run(),
             Self::Cancel(cancel) => cancel.run(),
             Self::Bundle(bundle) => bundle.run(),

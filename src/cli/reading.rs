@@ -13,9 +13,9 @@ use labelmill::study::{self, ConfidenceFrom, ReadOptions, Run, UnknownGold};
 #[derive(Args, Clone, Debug, Default)]
 #[command(rename_all = "snake_case", next_help_heading = "Reading the rows")]
 pub struct Reading {
-    /// Gold labels by ID, which win over the table's own
+    /// Gold labels by ID, which win over the table's own; of several coders' sheets, the majority's
     #[arg(long, value_name = "FILE")]
-    pub labels: Option<PathBuf>,
+    pub labels: Vec<PathBuf>,
     /// The labels that gold cells are matched to [default: the run's]
     #[arg(long, value_name = "A,B,C", value_delimiter = ',')]
     pub label_set: Option<Vec<String>>,
@@ -66,24 +66,37 @@ pub struct Reading {
 impl Reading {
     /// The runs at `paths`, in their order: one at least for each.
     pub fn runs(&self, paths: &[PathBuf]) -> Result<Vec<Run>> {
+        let (mut options, mut combined) = (self.options(), None);
+        match &study::label_sheets(&self.labels)[..] {
+            [] => {}
+            [only] => options.labels = Some(only.clone()),
+            sheets => combined = Some(study::combine_labels(sheets, &options)?),
+        }
         let mut runs = Vec::new();
         for path in paths {
-            runs.extend(self.runs_at(path)?);
+            for mut run in study::open(&expand_home(path), self.data_root.as_deref(), &options)? {
+                if let Some(combined) = &combined {
+                    run = run.with_combined(combined);
+                }
+                runs.extend(run.by_columns(&self.prediction_column, &self.confidence_column)?);
+            }
         }
         Ok(runs)
     }
 
     /// The run at `path`, or all those in it if it is a folder or a bundle.
     pub fn runs_at(&self, path: &Path) -> Result<Vec<Run>> {
-        let mut runs = Vec::new();
-        for run in study::open(
-            &expand_home(path),
-            self.data_root.as_deref(),
-            &self.options(),
-        )? {
-            runs.extend(run.by_columns(&self.prediction_column, &self.confidence_column)?);
-        }
-        Ok(runs)
+        self.runs(&[path.to_owned()])
+    }
+
+    /// The only run at `path`.
+    pub fn one_run(&self, path: &Path) -> Result<Run> {
+        let advice = "this command takes one run; name one output, and one --prediction_column";
+        let [run] = self
+            .runs_at(path)?
+            .try_into()
+            .map_err(|_| labelmill::ErrorKind::Usage.error(advice))?;
+        Ok(run)
     }
 
     /// Whether a flag is given that can change a score.
@@ -92,17 +105,18 @@ impl Reading {
         columns.iter().any(|column| column.is_some())
             || !self.prediction_column.is_empty()
             || !self.confidence_column.is_empty()
-            || self.labels.is_some()
+            || !self.labels.is_empty()
             || self.label_set.is_some()
             || self.unknown_gold.is_some()
             || self.confidence_from.is_some()
             || self.random_seed.is_some()
     }
 
-    fn options(&self) -> ReadOptions {
+    /// All but the labels and the columns of predictions, of which there can be several.
+    pub fn options(&self) -> ReadOptions {
         let given = self.clone();
         ReadOptions {
-            labels: given.labels.map(|path| expand_home(&path).into()),
+            labels: None,
             label_set: given
                 .label_set
                 .map(|labels| labels.iter().map(|label| label.trim().to_owned()).collect()),

@@ -28,6 +28,9 @@ pub struct Report {
     /// Also score each value of this column on its own
     #[arg(long, value_name = "COLUMN")]
     group_by: Option<String>,
+    /// List the wrong rows in this file (.csv or .xlsx), with the commonest confusion first
+    #[arg(long, value_name = "FILE", value_parser = super::destination::file())]
+    mistakes: Option<PathBuf>,
     #[command(flatten)]
     destination: Destination,
     #[command(flatten)]
@@ -47,11 +50,34 @@ impl Report {
         let runs = self.reading.runs(&self.paths)?.into_iter();
         let runs: Vec<Run> = runs.map(|run| run.read_as(&grouped)).collect();
         self.destination.claim("report", files_of(&runs))?;
+        if let Some(path) = &self.mistakes {
+            self.write_mistakes(&runs, path)?;
+        }
         match (&self.paths[..], &runs[..]) {
             ([path], [run]) if is_whole(&paths::expand_home(path)) => self.one(run)?,
             _ => self.many(runs)?,
         }
         Ok(ExitCode::SUCCESS)
+    }
+
+    fn write_mistakes(&self, runs: &[Run], path: &Path) -> Result<()> {
+        let [run] = runs else {
+            return Err(labelmill::ErrorKind::Usage
+                .error("--mistakes takes one run; name its output")
+                .into());
+        };
+        super::destination::spare(path, run.files())?;
+        labelmill::ResultFile::check_format(path, &["csv", "tsv", "xlsx"])?;
+        let file =
+            labelmill::ResultFile::claim(path, Some("mistakes"), self.destination.overwrite)?;
+        let found = study::mistakes(run)?;
+        found.write(&file, !self.destination.raw_cells)?;
+        info!(
+            "Wrote the mistakes to {} ({})",
+            path.display(),
+            found.rows.len()
+        );
+        Ok(())
     }
 
     fn one(&self, run: &Run) -> Result<()> {

@@ -14,18 +14,19 @@ use labelmill::figures::{count, counted};
 use labelmill::job::usage;
 use labelmill::paths::shell_word;
 use labelmill::paths::{self, expand_home};
-use labelmill::study::{Applied, Run, SheetOptions, Strategy, apply, draw_sheet};
+use labelmill::study::{Applied, DrawnSheet, Run, SheetOptions, Strategy, apply, draw_sheet};
 
 const EXAMPLES: &str = "Examples:
   labelmill review out.csv --rows 300 --output sheet.xlsx
   labelmill review a.csv b.csv --rows 300 --strategy uncertain --output sheet.csv
   labelmill review out.csv --rows 500 --labels sheet.xlsx --output larger.xlsx
+  labelmill review out.csv --rows 300 --stratify_by prediction --coders ann,bo --overlap 0.3 -o sheet.xlsx
   labelmill review out.csv --apply sheet.xlsx --output final.csv";
 
 #[derive(Args)]
 #[command(rename_all = "snake_case", after_help = EXAMPLES)]
 #[command(group(ArgGroup::new("job").required(true).args(["rows", "apply"])))]
-#[command(mut_arg("labels", |arg| arg.help("An earlier sheet, whose labels are filled in where a row is drawn again")))]
+#[command(mut_arg("labels", |arg| arg.help("An earlier sheet to top up to --rows; its rows and labels are kept")))]
 #[command(mut_arg("random_seed", |arg| arg.help("Seeds the draw [default: the run's]")))]
 #[command(mut_arg("cluster_by", |arg| arg.hide(true)))]
 pub struct Review {
@@ -38,12 +39,21 @@ pub struct Review {
     /// How to draw them
     #[arg(long, value_parser = super::flags::one_of::<Strategy>(), default_value = "random")]
     strategy: Strategy,
+    /// Draw as many rows of each value of this column, or of each label if it is prediction
+    #[arg(long, value_name = "COLUMN")]
+    stratify_by: Option<String>,
+    /// Write a sheet for each of these coders, named like sheet_ann.xlsx
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    coders: Vec<String>,
+    /// The share of the rows that every coder gets; the others go to one each
+    #[arg(long, value_name = "SHARE", default_value = "1", requires = "coders")]
+    overlap: f64,
     /// Put the model's answers on the sheet, at the risk of swaying the person
     #[arg(long)]
     show_predictions: bool,
-    /// Write the final dataset: the labels of this filled sheet, and the model's for other rows
-    #[arg(long, value_name = "SHEET", conflicts_with_all = ["strategy", "show_predictions", "labels", "random_seed"])]
-    apply: Option<PathBuf>,
+    /// Write the final dataset: the labels of this filled sheet (or several coders'), and the model's for other rows
+    #[arg(long, value_name = "SHEET", conflicts_with_all = ["strategy", "stratify_by", "coders", "show_predictions", "labels", "random_seed"])]
+    apply: Vec<PathBuf>,
     /// The sheet or final dataset to write (.csv or .xlsx)
     #[arg(long, short, value_name = "FILE")]
     output: PathBuf,
@@ -65,21 +75,27 @@ impl Review {
             ));
         }
         let reading = Reading {
-            labels: self.apply.clone().or(self.reading.labels.clone()),
+            labels: [&self.apply[..], &self.reading.labels].concat(),
             ..self.reading.clone()
         };
         let runs = reading.runs(&self.paths)?;
         let output = expand_home(&self.output);
-        spare(&output, files_of(&runs))?;
         ResultFile::check_format(&output, &["csv", "tsv", "xlsx"])?;
-        ResultFile::claim(&output, None, self.overwrite)?;
+        let outputs = match &self.coders[..] {
+            [] => vec![output.clone()],
+            coders => DrawnSheet::paths_for(&output, coders)?,
+        };
+        for output in &outputs {
+            spare(output, files_of(&runs))?;
+            ResultFile::claim(output, None, self.overwrite)?;
+        }
         if runs.iter().any(|run| run.is_stopped()) {
             warn!("the run is not finished, so only the rows labelled so far are used");
         }
         match (&runs[..], self.rows) {
             ([run], None) => self.write_final(run, &output)?,
             ([run, others @ ..], Some(rows)) => {
-                self.write_sheet(run, others, rows as usize, &output)?
+                self.write_sheet(run, others, rows as usize, &outputs)?
             }
             _ => bail!(usage(
                 "--apply takes one run: name the one whose labels are to be kept"
@@ -88,7 +104,13 @@ impl Review {
         Ok(ExitCode::SUCCESS)
     }
 
-    fn write_sheet(&self, run: &Run, others: &[Run], rows: usize, output: &Path) -> Result<()> {
+    fn write_sheet(
+        &self,
+        run: &Run,
+        others: &[Run],
+        rows: usize,
+        outputs: &[PathBuf],
+    ) -> Result<()> {
         let Self {
             strategy,
             show_predictions,
@@ -105,18 +127,41 @@ impl Review {
             &SheetOptions {
                 rows,
                 strategy,
+                stratify_by: self.stratify_by.clone(),
                 show_predictions,
             },
         )?;
-        sheet.write(output, !self.raw_cells)?;
-        let rows = sheet.rows.len();
-        let [csv, sheet] = [run.output(), output].map(|path| shell_word(&paths::stored(path)));
+        for (sheet, output) in sheet
+            .split(outputs.len(), self.overlap)?
+            .iter()
+            .zip(outputs)
+        {
+            sheet.write(output, !self.raw_cells)?;
+            info!(
+                "Wrote {} to {}.",
+                counted(sheet.rows.len() as u64, "row"),
+                output.display()
+            );
+        }
+        let columns: Vec<&str> = sheet
+            .codebook
+            .questions
+            .iter()
+            .map(|question| question.gold_column())
+            .collect();
+        info!("Fill in {} from the top, then run:", columns.join(", "));
+        let names: Vec<String> = outputs
+            .iter()
+            .map(|path| shell_word(&paths::stored(path)))
+            .collect();
+        if names.len() > 1 && self.overlap > 0.0 {
+            info!("  labelmill agree {}", names.join(" "));
+        }
+        let csv = shell_word(&paths::stored(run.output()));
         info!(
-            "Wrote {} to {}. Fill in its truth column from the top, then run:",
-            counted(rows as u64, "row"),
-            output.display()
+            "  labelmill estimate {csv} --labels {}",
+            names.join(" --labels ")
         );
-        info!("  labelmill estimate {csv} --labels {sheet}");
         Ok(())
     }
 

@@ -20,6 +20,10 @@ pub struct Terminal {
 impl Terminal {
     /// With an engine that has this process's variables, those of `.env`, and its command line.
     pub fn new(format: Option<Format>) -> anyhow::Result<Self> {
+        if format == Some(Format::Docx) {
+            let advice = "a Word file cannot be printed; after the run, use labelmill report --output NAME.docx";
+            return Err(labelmill::ErrorKind::Usage.error(advice).into());
+        }
         let mut environment = Environment::new(console::variables()?);
         environment.command = super::typed_words();
         Ok(Self {

@@ -134,7 +134,10 @@ impl GoldFile {
                 row.get(id),
                 text,
                 if is_gold { row.get(truth) } else { "" },
-                probability.map_or("", |column| row.get(column)),
+                // In a final dataset the model's rows have a chance too, but were not drawn.
+                probability
+                    .filter(|_| is_gold)
+                    .map_or("", |column| row.get(column)),
             )
             .with_context(|| path.display().to_string())?;
         }
@@ -314,11 +317,6 @@ impl GoldFile {
         (row.label != 0).then(|| self.labels.name(row.label))
     }
 
-    /// The value of [`PROBABILITY_COLUMN`] for an ID.
-    pub fn probability(&self, id: &str) -> Option<f64> {
-        self.rows.get(&xxh3_64(id.as_bytes()))?.probability
-    }
-
     /// Whether the labelled rows had unequal chances of being drawn.
     pub fn is_uneven(&self) -> bool {
         let mut chances = self
@@ -360,7 +358,7 @@ fn text_columns(layout: &Layout, header: &[String]) -> Vec<String> {
 }
 
 /// A hash of what a spreadsheet leaves of a text: its first letters and digits. `None` if it has left nothing.
-fn text_key([left, node, right, _]: [&str; 4]) -> Option<u64> {
+pub fn text_key([left, node, right, _]: [&str; 4]) -> Option<u64> {
     const MAX_CHARS: usize = 10_000;
     let parts = [left, node, right];
     if node.is_empty()

@@ -190,7 +190,7 @@ impl Layout {
         }
     }
 
-    pub(super) fn shown_columns(&self) -> Vec<usize> {
+    pub fn shown_columns(&self) -> Vec<usize> {
         match &self.shown {
             Shown::Span(columns) => columns.iter().flatten().copied().collect(),
             Shown::Column(column) => vec![*column],

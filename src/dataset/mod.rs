@@ -18,7 +18,7 @@ mod write;
 use labelmill_tables::{names, notice};
 
 pub use codebook_file::{codebook_to_yaml, parse_codebook, read_codebook};
-pub use gold::{FINAL_COLUMNS, GoldFile, PROBABILITY_COLUMN, source_column};
+pub use gold::{FINAL_COLUMNS, GoldFile, PROBABILITY_COLUMN, source_column, text_key};
 pub use gold_labels::{GoldLabels, GoldRules};
 pub use label_file::read_label_file;
 pub use labelmill_tables::{

@@ -261,7 +261,7 @@ fn only_our_own_sheets_lose_the_guard() {
     assert_eq!(gold("ID;truth\n1;'+anim\n").get("1"), Some("'+anim"));
     let sheet = gold("ID;label;truth;samplingProbability\n1;x;'+anim;0,25\n");
     assert_eq!(
-        (sheet.get("1"), sheet.probability("1")),
+        (sheet.get("1"), sheet.draw_of("1").map(|draw| draw.1)),
         (Some("+anim"), Some(0.25))
     );
 }

@@ -10,8 +10,12 @@ use crate::figures::printable;
 use crate::figures::shortened;
 
 /// On a terminal, longer cells are cut so that one essay of a label cannot wreck a table.
-const WIDEST_CELL: usize = 100;
+const MAX_CELL_CHARS: usize = 100;
 
+/// The characters that a line of a page holds, times the size of the type in points.
+const LINE_CAPACITY: usize = 920;
+
+/// The forms in which a [`Document`] can be written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[expect(
@@ -24,6 +28,20 @@ pub enum Format {
     Json,
     Markdown,
     Csv,
+    Latex,
+    Docx,
+}
+
+/// How a table is set on a page.
+pub(super) struct PageLayout {
+    /// Each column's share of the line.
+    pub shares: Vec<f64>,
+    /// For each column, whether it is set flush right.
+    pub is_figures: Vec<bool>,
+    /// The size of the type.
+    pub points: usize,
+    /// Whether some cells need more than a line.
+    pub wraps: bool,
 }
 
 /// A table of plain text. Columns that hold only figures are set flush right.
@@ -65,12 +83,52 @@ impl Grid {
                 .all(figure)
     }
 
+    /// Takes the largest type in which figures and short names fit unbroken; longer texts share what is left.
+    pub(super) fn page_layout(&self) -> PageLayout {
+        const GAP: usize = 3;
+        const MAX_UNBROKEN: usize = 20;
+        let columns = self
+            .rows
+            .iter()
+            .map(Vec::len)
+            .fold(self.header.len(), usize::max);
+        let length = |text: &str| text.chars().count();
+        let widths = |column: usize| {
+            let cells = self.rows.iter().filter_map(|row| row.get(column));
+            let cell = cells.map(|cell| length(cell)).max().unwrap_or(0);
+            let name = self.header.get(column).map_or("", String::as_str);
+            let word = name.split(' ').map(length).max().unwrap_or(0);
+            [cell.max(word).min(MAX_UNBROKEN), cell.max(length(name))].map(|width| width + GAP)
+        };
+        let widths: Vec<[usize; 2]> = (0..columns).map(widths).collect();
+        let [least, whole] =
+            [0, 1].map(|kind| widths.iter().map(|width| width[kind]).sum::<usize>());
+        let points = (LINE_CAPACITY / least.max(1)).clamp(5, 10);
+        let line = (LINE_CAPACITY / points).max(least);
+        let stretch = if whole > line {
+            (line - least) as f64 / (whole - least).max(1) as f64
+        } else {
+            1.0
+        };
+        let share = |&[least, whole]: &[usize; 2]| {
+            (least as f64 + stretch * (whole - least) as f64) / line as f64
+        };
+        PageLayout {
+            shares: widths.iter().map(share).collect(),
+            is_figures: (0..columns)
+                .map(|column| self.holds_figures(column))
+                .collect(),
+            points,
+            wraps: whole > LINE_CAPACITY / points,
+        }
+    }
+
     fn text(&self) -> String {
         // Only tables with a header hold labels; the others hold paths and sentences, which must stay whole.
         let widest = if self.header.is_empty() {
             usize::MAX
         } else {
-            WIDEST_CELL
+            MAX_CELL_CHARS
         };
         let cell = |text: &String| shortened(&one_line(text), widest);
         let mut table = comfy_table::Table::new();
@@ -123,13 +181,13 @@ impl Grid {
     }
 }
 
-enum Block {
+pub(super) enum Block {
     Heading(String),
     Paragraph(String),
     Table(Grid),
 }
 
-/// Blocks for text and Markdown, a value for JSON and a table for CSV. Give it text unescaped.
+/// Blocks for text, Markdown, LaTeX and Word, a value for JSON and a table for CSV. Give it text unescaped.
 #[derive(Default)]
 pub struct Document {
     /// The result as JSON.
@@ -213,6 +271,8 @@ impl Document {
         match format {
             Format::Text => out.write_all(self.text().as_bytes()),
             Format::Markdown => out.write_all(self.markdown().as_bytes()),
+            Format::Latex => out.write_all(super::latex::latex(&self.blocks).as_bytes()),
+            Format::Docx => out.write_all(&super::word::word(&self.blocks)?),
             Format::Json => {
                 serde_json::to_writer_pretty(&mut *out, &self.json)?;
                 writeln!(out)
@@ -245,7 +305,7 @@ impl Document {
     }
 }
 
-fn one_line(text: &str) -> String {
+pub(super) fn one_line(text: &str) -> String {
     printable(text).replace(['\n', '\t'], " ")
 }
 

@@ -16,26 +16,9 @@ pub fn methods(runs: &[(String, Run)]) -> Result<Vec<u8>> {
     let mut document = Document::default();
     for (name, Run { metrics, .. }) in runs {
         document.heading(name);
-        let sentences = [
-            rows,
-            cascade,
-            served,
-            dates,
-            harness,
-            prompt,
-            controls,
-            own_controls,
-            failures,
-            result,
-        ]
-        .map(|write| write(metrics));
-        document.paragraph(
-            sentences
-                .into_iter()
-                .flatten()
-                .collect::<Vec<_>>()
-                .join(" "),
-        );
+        let mut sentences = how_it_was_made(metrics);
+        sentences.extend(result(metrics));
+        document.paragraph(sentences.join(" "));
     }
     document.heading("Checking this bundle");
     document.paragraph(format!(
@@ -46,6 +29,25 @@ pub fn methods(runs: &[(String, Run)]) -> Result<Vec<u8>> {
     let mut text = Vec::new();
     document.write(&mut text, Format::Markdown, true, false)?;
     Ok(text)
+}
+
+/// Sentences on a run's model, dates, settings and failures.
+pub(super) fn how_it_was_made(metrics: &Object) -> Vec<String> {
+    let writers = [
+        rows,
+        cascade,
+        served,
+        dates,
+        harness,
+        prompt,
+        controls,
+        own_controls,
+        failures,
+    ];
+    writers
+        .into_iter()
+        .filter_map(|write| write(metrics))
+        .collect()
 }
 
 fn text(metrics: &Object, paths: &[&str]) -> Option<String> {

@@ -1,13 +1,19 @@
 //! Numbers as people read them.
 
 pub mod charts;
+mod coders;
 mod comparison;
 pub(crate) mod dashboard;
 mod document;
 mod estimates;
+mod latex;
 mod methods;
+mod methods_section;
+mod regression;
+mod results;
 mod run;
 mod summary;
+mod word;
 
 pub use comparison::comparison;
 pub use document::{Document, Format, Grid};

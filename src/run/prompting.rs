@@ -62,14 +62,7 @@ pub fn task(
         Some((_, Some(file))) => {
             let labels = LabelSet::from_codebook(&dataset::read_label_file(Path::new(file))?)
                 .context(file.to_owned())?;
-            let lines: String = labels
-                .entries()
-                .map(|(label, definition)| format!("{label}\t{definition}\n"))
-                .collect();
-            config.insert(
-                "label_set_digest".to_owned(),
-                format!("{:016x}", xxh3_64(lines.as_bytes())).into(),
-            );
+            config.insert("label_set_digest".to_owned(), labels.digest().into());
             Some(labels)
         }
         Some((list, None)) => {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::ScoreOptions;
-use crate::dataset::{Layout, Table};
+use crate::dataset::{FINAL_COLUMNS, Layout, PROBABILITY_COLUMN, Table};
 use crate::record::{ConfidenceFrom, GRADE_COLUMNS, RESULT_COLUMNS, SAMPLE_COLUMN, TaskKind};
 
 const PREDICTION_NAMES: [&str; 5] = [
@@ -23,6 +23,8 @@ pub struct Columns {
     pub truth: Option<usize>,
     /// Says whose each gold label is, in a final dataset.
     pub whose: Option<usize>,
+    /// The chance that each row had of getting the table's own gold label.
+    pub chance: Option<usize>,
     /// A run wrote the table, or it was made from a run's.
     pub is_ours: bool,
     /// In one of our outputs, the input's columns are those before this one.
@@ -115,9 +117,15 @@ impl Columns {
             (None, ConfidenceFrom::Stated) => result("confidence"),
             (None, ConfidenceFrom::Logprobs) => result("labelProbability"),
         };
+        let whose = crate::dataset::source_column(table, truth);
+        // A final dataset's chances are those of its final labels.
+        let chance = table
+            .column(PROBABILITY_COLUMN)
+            .filter(|_| whose.is_some() || table.column(FINAL_COLUMNS[1]).is_none());
         Ok(Self {
+            chance: chance.filter(|_| options.labels.is_none()),
             id: options.columns.id_in(&input)?,
-            whose: crate::dataset::source_column(table, truth),
+            whose,
             is_ours: ["validatorStatus", super::vote::VOTES_COLUMN]
                 .iter()
                 .any(|name| table.column(name).is_some()),

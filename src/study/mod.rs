@@ -4,6 +4,7 @@
 
 mod agreement;
 mod bundled;
+mod coders;
 mod columns;
 mod compare;
 mod estimate;
@@ -13,15 +14,22 @@ mod files;
 mod find;
 mod gold_sample;
 mod logged;
+mod methods;
+mod mistakes;
 mod options;
 mod overview;
 mod publish;
+mod regression;
 mod review;
 mod rows;
 mod run;
 mod score;
 mod vote;
 
+pub use coders::{
+    AgreeOptions, AltTest, CoderAgreement, CoderPair, CoderSummary, CombinedLabels, Disagreements,
+    Duel, Level, agree, combine_labels, label_sheets, questions_for,
+};
 pub use compare::{ComparedPair, ComparedRun, Comparison, ComparisonFigures};
 pub use estimate::{
     AcrossRuns, Difference, Dispute, EstimateOptions, Estimates, GroupShares, LabelShare, estimate,
@@ -29,7 +37,10 @@ pub use estimate::{
 pub use export::export;
 pub use labelmill_stats as stats;
 pub use labelmill_tables::Source;
+pub use methods::{Methods, MethodsOptions, SampleDesign, methods};
+pub use mistakes::{Mistakes, mistakes};
 pub use options::{ReadOptions, open};
+pub use regression::{Change, Family, RegressOptions, Regression, Term, TermFigures, regress};
 pub use review::{Applied, DrawnSheet, SheetOptions, Strategy, apply, draw_sheet};
 pub use run::Run;
 pub use score::{Outcomes, Scores, TruthSource};

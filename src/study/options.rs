@@ -97,6 +97,16 @@ impl Run {
         Ok((0..count).map(run_at).collect())
     }
 
+    /// This run, with the gold labels of several coders' sheets.
+    pub fn with_combined(self, combined: &super::CombinedLabels) -> Self {
+        let mut run = self.read_as(&ReadOptions {
+            labels: Some(combined.labels.clone()),
+            ..ReadOptions::default()
+        });
+        run.combined = Some(combined.clone());
+        run
+    }
+
     /// This run, read as `given` says.
     pub fn read_as(mut self, given: &ReadOptions) -> Self {
         let options = &mut self.options;

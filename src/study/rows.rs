@@ -100,6 +100,14 @@ impl Rows {
         );
         rows.weighted = gold.as_ref().is_some_and(GoldFile::is_uneven);
         rows.gold = gold;
+        if rows.columns.chance.is_some() {
+            let (mut table, mut first) = (Self::raw(csv, options)?, None);
+            while let Some(record) = table.next()? {
+                if let Some((_, chance)) = record.draw() {
+                    rows.weighted |= *first.get_or_insert(chance) != chance;
+                }
+            }
+        }
         if !options.is_verbatim && rows.columns.correct.is_none() {
             rows.labels = GoldLabels::closed(&options.gold);
             rows.is_closed = rows.labels.is_some();
@@ -306,11 +314,22 @@ impl Rows {
         }
         let [given, own, prediction] = cells;
         let given = Some(given).filter(|label| !label.is_empty());
-        let draw = self.gold.as_ref().and_then(|gold| gold.draw_of(id));
-        let chance = given.and_then(|_| self.gold.as_ref()?.probability(id));
+        let mut draw = self.gold.as_ref().and_then(|gold| gold.draw_of(id));
+        if let Some(column) = self
+            .columns
+            .chance
+            .filter(|_| !own.is_empty() && !is_program_mark(own))
+        {
+            let chance = dataset::number(self.row.get(column))
+                .filter(|&chance| chance > 0.0 && chance <= 1.0);
+            draw = Some((0, chance.with_context(|| {
+                let (path, line) = (self.name.display(), self.row.line());
+                format!("{path}: line {line} has a gold label, so its {} must be above 0 and at most 1", dataset::PROBABILITY_COLUMN)
+            })?));
+        }
         let weight = match given {
             None if is_sheet => None,
-            Some(_) if self.weighted => Some(chance.map_or(1.0, f64::recip)),
+            _ if self.weighted => Some(draw.map_or(1.0, |(_, chance)| chance.recip())),
             _ => Some(1.0),
         };
         Ok(Some(Record {

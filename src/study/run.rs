@@ -34,6 +34,8 @@ pub struct Run {
     pub metrics: Object,
     /// As the run was scored. Change them to read it otherwise.
     pub(crate) options: ScoreOptions,
+    /// The sheets that its gold labels were combined from, if there were several.
+    pub(super) combined: Option<super::CombinedLabels>,
     /// The bundle that it is read from, and its files there.
     pub(super) bundle: Option<(Arc<Bundle>, Member)>,
 }
@@ -74,6 +76,7 @@ impl Run {
         own.into_iter()
             .map(PathBuf::as_path)
             .chain(self.labels_path())
+            .chain(self.combined.iter().flat_map(super::CombinedLabels::files))
     }
 
     /// Whether it has rows left to do.
@@ -185,6 +188,7 @@ impl Run {
             options: stored_options(&artifacts, &metrics),
             artifacts,
             metrics,
+            combined: None,
             bundle: None,
         }
     }

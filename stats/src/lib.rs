@@ -13,6 +13,7 @@ pub mod kappa;
 mod names;
 pub mod paired;
 pub mod randomness;
+pub mod regression;
 mod results;
 mod samples;
 mod scores;

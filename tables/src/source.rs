@@ -11,7 +11,8 @@ pub struct Source(pub(crate) Location);
 #[derive(Clone)]
 pub(crate) enum Location {
     File(Arc<Path>),
-    Memory(Arc<Records>),
+    /// With what messages call them.
+    Memory(Arc<Records>, Arc<Path>),
 }
 
 pub(crate) struct Records {
@@ -28,23 +29,36 @@ impl Source {
         let rows = rows
             .into_iter()
             .map(|row| row.into_iter().map(Into::into).collect());
-        Self(Location::Memory(Arc::new(Records {
+        let records = Records {
             header: header.into_iter().map(Into::into).collect(),
             rows: rows.collect(),
-        })))
+        };
+        Self(Location::Memory(
+            Arc::new(records),
+            Path::new("the table in memory").into(),
+        ))
+    }
+
+    /// Gives rows in memory a name, for messages and as a coder's. A file keeps its own.
+    pub fn named(self, name: impl AsRef<Path>) -> Self {
+        match self.0 {
+            Location::Memory(records, _) => Self(Location::Memory(records, name.as_ref().into())),
+            Location::File(_) => self,
+        }
     }
 
     /// The file, unless the rows are in memory.
     pub fn path(&self) -> Option<&Path> {
         match &self.0 {
             Location::File(path) => Some(path),
-            Location::Memory(_) => None,
+            Location::Memory(..) => None,
         }
     }
 
     /// What messages call it.
     pub fn name(&self) -> &Path {
-        self.path().unwrap_or(Path::new("the table in memory"))
+        let (Location::File(name) | Location::Memory(_, name)) = &self.0;
+        name
     }
 }
 

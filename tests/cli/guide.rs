@@ -52,7 +52,7 @@ fn the_guide_leads_from_an_unlabelled_table_to_an_estimate() {
 
     for line in lines_in("sh") {
         scratch
-            .run(line.strip_prefix("labelmill ").unwrap().split(' '))
+            .run(line.replace('"', "").split(' ').skip(1))
             .success();
         if line.contains("--rows") {
             let mut rows = scratch.rows("sheet.csv");

@@ -74,10 +74,10 @@ fn a_format_that_cannot_be_written_is_refused() {
             .exits(2);
     }
     scratch
-        .run(words("report a.csv -o t.docx"))
+        .run(words("report a.csv -o t.odt"))
         .exits(2)
-        .stderr_has(".docx");
-    assert!(!scratch.exists("t.pdf") && !scratch.exists("t.docx"));
+        .stderr_has(".odt");
+    assert!(!scratch.exists("t.pdf") && !scratch.exists("t.odt"));
 }
 
 #[test]

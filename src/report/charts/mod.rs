@@ -1,6 +1,7 @@
 //! Figures for a paper, each as a PNG and an SVG, drawn from a run's metrics.
 
 mod canvas;
+mod coefficients;
 mod font;
 mod heatmap;
 mod reliability;
@@ -30,6 +31,11 @@ pub fn reliability(metrics: &Object, png: &Path) -> Result<()> {
 /// Draws the corrected label shares that `study::estimate` found.
 pub fn shares(found: &crate::study::Estimates, png: &Path) -> Result<()> {
     shares::draw(found).save(png)
+}
+
+/// Draws the coefficients that `study::regress` found.
+pub fn coefficients(found: &crate::study::Regression, png: &Path) -> Result<()> {
+    coefficients::draw(found).save(png)
 }
 
 /// "model on task", or as much of that as the metrics know.

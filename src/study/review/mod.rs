@@ -1,12 +1,16 @@
 //! The review loop: a sheet of rows for a person to label, and the dataset with their labels in place.
 
 mod apply;
+mod book;
+mod doubt;
+mod draw;
 mod sheet;
 
 use tracing::info;
 
 pub use self::apply::{Applied, apply};
-pub use self::sheet::{DrawnSheet, SheetOptions, Strategy, draw_sheet};
+pub use self::book::DrawnSheet;
+pub use self::sheet::{SheetOptions, Strategy, draw_sheet};
 use crate::figures::some_of;
 
 /// A warning about gold labels that the model never gave, which are often slips of the keyboard.

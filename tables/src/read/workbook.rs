@@ -164,6 +164,10 @@ fn choose(book: &mut Book, path: &Path) -> Result<Sheet> {
         sheets.push(Sheet::read(book, &about.name)?);
     }
     sheets.retain(|sheet| !sheet.rows.is_empty());
+    // The second tab of a review sheet is for the coder.
+    if sheets.first().is_some_and(|sheet| sheet.name == "Rows") {
+        sheets.retain(|sheet| sheet.name != "Codebook");
+    }
     let had_rivals = sheets.len() > 1;
     let likeness = |sheet: &Sheet| header::usual_names(&sheet.rows[header_of(sheet)]).min(2);
     let best = sheets.iter().map(likeness).max();

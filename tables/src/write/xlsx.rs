@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::io::{Seek, Write};
 use std::path::Path;
 
-use rust_xlsxwriter::{Format, Worksheet};
+use rust_xlsxwriter::{DataValidation, Format, FormatAlign, Formula, Worksheet};
 
 use crate::Error;
 
@@ -57,6 +57,29 @@ impl Workbook {
             max_rows: MAX_ROWS,
             cut_cells: 0,
         }
+    }
+
+    /// Wraps the text of every cell, for a person to read.
+    pub fn wrapping(mut self) -> Self {
+        self.text = self.text.set_text_wrap().set_align(FormatAlign::Top);
+        self
+    }
+
+    /// Offers the cells of `choices`, such as `=Labels!$A$2:$A$9`, in the first `rows` rows of a column of the sheet
+    /// last started. If `is_strict`, nothing else can be typed there.
+    pub fn drop_down(
+        &mut self,
+        column: usize,
+        rows: usize,
+        choices: &str,
+        is_strict: bool,
+    ) -> Result<(), Error> {
+        let sheet = self.sheets.last_mut().ok_or(Error::NoSheet)?;
+        let list = DataValidation::new().allow_list_formula(Formula::new(choices));
+        let column = u16::try_from(column).map_err(|_| Error::TooManyColumns)?;
+        let last = rows.clamp(1, self.max_rows as usize - 1) as u32;
+        sheet.add_data_validation(1, column, last, column, &list.show_error_message(is_strict))?;
+        Ok(())
     }
 
     /// Starts a sheet, with a header that stays in view. `name` has at most 27 characters.

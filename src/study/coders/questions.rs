@@ -1,0 +1,97 @@
+//! The questions of a codebook that coders can be compared on.
+
+use std::path::Path;
+
+use labelmill_codebook::{Kind, Question};
+
+use super::{AgreeOptions, CoderAgreement, Disagreements};
+use crate::study::{Run, Source};
+use crate::{ErrorKind, Result};
+
+/// A value of [`AgreeOptions::question`] for each call of `agree`. The codebook is the file named, else that of a
+/// run among `tables`. With `wanted`, or a value column that is a question's, there is only that one.
+pub fn questions_for(
+    tables: &[Source],
+    codebook: Option<&Path>,
+    data_root: Option<&Path>,
+    wanted: Option<&str>,
+    options: &AgreeOptions,
+) -> Result<Vec<Option<Question>>> {
+    let of_run = |table: &Source| Run::open(table.path()?, data_root).ok()?.codebook();
+    let codebook = match codebook {
+        Some(path) => Some(crate::read_codebook(path)?),
+        None => tables.iter().find_map(of_run),
+    };
+    let Some(codebook) = codebook else {
+        return match wanted {
+            Some(_) => Err(ErrorKind::Usage.error("--question needs --codebook")),
+            None => Ok(vec![None]),
+        };
+    };
+    let mut questions = codebook.questions;
+    questions.retain(|question| !matches!(question.kind, Kind::Spans | Kind::Text));
+    let names: Vec<String> = questions
+        .iter()
+        .map(|question| question.name.clone())
+        .collect();
+    let wanted = wanted.or(options.value_column.as_deref());
+    questions.retain(|question| {
+        wanted.is_none_or(|name| name == question.name || name == question.gold_column())
+    });
+    // The columns of a wide table hold one question's answers.
+    let is_wide = options.coder_column.is_none() && tables.len() == 1;
+    if questions.is_empty() || is_wide && questions.len() > 1 {
+        return Err(ErrorKind::Usage.error(format!(
+            "name a question of labels or numbers with --question; the codebook has {}",
+            if names.is_empty() {
+                "none".to_owned()
+            } else {
+                names.join(", ")
+            }
+        )));
+    }
+    Ok(questions.into_iter().map(Some).collect())
+}
+
+impl CoderAgreement {
+    /// One sheet for several questions: a row for each unit with any disagreement, and columns for each question.
+    pub fn disagreements_of(found: &[Self]) -> Disagreements {
+        if let [only] = found {
+            return only.disagreements.clone();
+        }
+        let (mut all, mut places) = (Disagreements::default(), std::collections::HashMap::new());
+        for Self {
+            question,
+            disagreements: own,
+            ..
+        } in found
+        {
+            let shared = if own.header.get(1).is_some_and(|name| name == "text") {
+                2
+            } else {
+                1
+            };
+            if all.header.is_empty() {
+                all.header = own.header[..shared].to_vec();
+            }
+            let (start, question) = (all.header.len(), question.as_deref().unwrap_or_default());
+            let coders = &own.header[shared..own.header.len() - 1];
+            all.header
+                .extend(coders.iter().map(|coder| format!("{question}: {coder}")));
+            all.header.extend(own.header.last().cloned());
+            for row in &own.rows {
+                let place = *places.entry(&row[0]).or_insert_with(|| {
+                    all.rows.push(row[..shared].to_vec());
+                    all.rows.len() - 1
+                });
+                all.rows[place].resize(start, String::new());
+                all.rows[place].extend_from_slice(&row[shared..]);
+            }
+        }
+        let width = all.header.len();
+        all.rows
+            .iter_mut()
+            .for_each(|row| row.resize(width, String::new()));
+        all
+    }
+}
