@@ -53,6 +53,7 @@ pub mod study;
 mod sync;
 mod yaml;
 
+pub use agents::status::{SandboxStatus, sandboxes};
 pub use dataset::{codebook_to_yaml, parse_codebook, read_codebook};
 pub use engine::Reason;
 pub use error::{Error, ErrorKind, OrKind, Result};

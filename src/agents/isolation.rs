@@ -1,13 +1,15 @@
-//! From a run's options to a program that is ready to start, in a sandbox if one is asked for .
+//! From a run's options to a program that is ready to start, in a sandbox if one is asked for.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail, ensure};
+use labelmill_providers::Env;
 use tracing::{info, warn};
 
+use super::program::Program;
 use crate::agents::sandbox::{self, Grants, Launcher, Sandbox};
-use crate::job::{Job, usage};
+use crate::job::{Job, SandboxKind, usage};
 use crate::paths;
 
 /// The value of `isolation_mode`.
@@ -18,24 +20,26 @@ pub fn mode(launcher: &Launcher) -> &'static str {
         .map_or("none", |sandbox| sandbox.kind.name())
 }
 
-pub fn agent(
-    job: &Job,
-    variables: Vec<(String, String)>,
-    hidden: Vec<OsString>,
-) -> Result<Launcher> {
+pub fn agent(job: &Job, env: &Env, program: &Program, hidden: Vec<OsString>) -> Result<Launcher> {
     let options = &job.harness;
     let mut grants = Grants {
         network: options.sandbox_network,
         ..grants(job, &[])?
     };
     grants.guarded.extend(options.scorer_mount.iter().cloned());
-    let given = words("--agent_command", &options.agent_command)?;
-    let argv = Launcher::locate(&given, options.sandbox, &mut grants)
-        .context("cannot start the harness")?;
+    let argv = Launcher::locate(&program.words, options.sandbox, &mut grants)
+        .with_context(|| format!("cannot start the harness{}", program.advice()))?;
+    let (argv, variables) = ([program.prefix(), argv].concat(), program.variables.clone());
     let mut sandbox = None;
     if let Some(kind) = options.sandbox {
         grants.check()?;
-        match open(job, kind, grants) {
+        let opened = match kind {
+            SandboxKind::Rock => {
+                super::tasks::rock(job, env).and_then(|rock| Sandbox::of_rock(rock, grants))
+            }
+            _ => open(job, kind, grants),
+        };
+        match opened {
             Ok(opened) => sandbox = Some(opened),
             Err(why) if job.orders.dry_run => warn!("{why:#}"),
             Err(why) => bail!(
@@ -117,7 +121,7 @@ fn launcher(
 }
 
 /// A dry run starts nothing.
-fn open(job: &Job, kind: crate::job::SandboxKind, grants: Grants) -> Result<Sandbox> {
+fn open(job: &Job, kind: SandboxKind, grants: Grants) -> Result<Sandbox> {
     let opened = Sandbox::new(kind, grants);
     let probed = opened.and_then(|sandbox| {
         if job.orders.dry_run {
@@ -129,7 +133,7 @@ fn open(job: &Job, kind: crate::job::SandboxKind, grants: Grants) -> Result<Sand
     probed.with_context(|| format!("the {} sandbox cannot be used", kind.name()))
 }
 
-fn grants(job: &Job, more: &[PathBuf]) -> Result<Grants> {
+pub(super) fn grants(job: &Job, more: &[PathBuf]) -> Result<Grants> {
     let Job {
         harness: options,
         files,

@@ -10,7 +10,7 @@ use super::flags::{Flags, OfModel, Offer};
 use labelmill::{Job, commands};
 
 const EXAMPLES: &str = "Examples:
-  labelmill doctor                  contacts nothing, and shows no key
+  labelmill doctor                  contacts no provider, and shows no key
   labelmill doctor --check openai   also asks that provider for its list of models, which is free";
 
 #[derive(Args)]

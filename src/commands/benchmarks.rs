@@ -1,5 +1,7 @@
 //! The benchmarks that a config can name.
 
+use serde_json::json;
+
 use crate::experiment::Registry;
 use crate::report::{Document, Grid};
 
@@ -7,7 +9,10 @@ use crate::report::{Document, Grid};
 pub fn list_benchmarks() -> crate::Result<Document> {
     let registry = Registry::load()?;
     let mut document = Document::default();
-    document.json = serde_json::json!(registry.benchmarks);
+    let problems = registry.benchmarks.iter().map(|entry| json!(entry));
+    document.json = problems
+        .chain(registry.containers.iter().map(|entry| json!(entry)))
+        .collect();
     let names = [
         "Scorer",
         "Problem column",
@@ -43,6 +48,18 @@ pub fn list_benchmarks() -> crate::Result<Document> {
             "Each is read from benchmark.config.path, else from benchmarks/NAME/ under the data root, else downloaded \
              from benchmark.config.dataset. For tasks of your own, use the name custom or table.",
         );
+    let mut grid = Grid::default();
+    for entry in &registry.containers {
+        let (name, title, source) = (&*entry.name, &*entry.title, &*entry.source);
+        document
+            .csv
+            .row([name, title, &entry.scorer, "", "", "", source, ""]);
+        grid.row([name, &format!("{title}: {source}")]);
+    }
+    document.section(
+        "In containers, from the folder of benchmark.config.path",
+        grid,
+    );
     let absent: Vec<_> = registry
         .absent
         .iter()

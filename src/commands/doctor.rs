@@ -8,13 +8,13 @@ use anyhow::Result;
 use labelmill_providers::{Client, Endpoint, Env, Settings};
 use serde_json::{Map, Value, json};
 
-use crate::agents::sandbox::{self, Sandbox, find_program};
+use crate::agents::sandbox::find_program;
 use crate::figures::counted;
-use crate::job::{Connection, SandboxKind};
+use crate::job::Connection;
 use crate::report::{Document, Grid};
 use crate::{paths, run};
 
-/// What this machine offers a run. It contacts only the provider to `check`, and tells whether that answers.
+/// What this machine offers a run. Of the providers it contacts only the one to `check`, and tells whether that answers.
 pub fn doctor(
     connection: &Connection,
     check: Option<&str>,
@@ -24,7 +24,7 @@ pub fn doctor(
     findings.system();
     findings.providers(connection, env)?;
     findings.proxies();
-    findings.sandboxes();
+    findings.sandboxes(env);
     let is_well = check.is_none_or(|provider| {
         let mut settings = connection.settings();
         settings.provider = provider.to_lowercase();
@@ -150,37 +150,13 @@ impl Findings {
         self.section("Proxies", facts);
     }
 
-    /// Container engines are only looked for: starting one may fetch an image.
-    fn sandboxes(&mut self) {
+    fn sandboxes(&mut self, env: &Env) {
         let (mut facts, mut json) = (Vec::new(), Map::new());
-        for kind in [
-            SandboxKind::Bubblewrap,
-            SandboxKind::Podman,
-            SandboxKind::Docker,
-        ] {
-            let program = find_program(sandbox::program_of(kind));
-            let (works, finding) = match &program {
-                None => (Some(false), "not installed".to_owned()),
-                Some(program) if kind != SandboxKind::Bubblewrap => (
-                    None,
-                    format!("installed as {}; not tried", program.display()),
-                ),
-                Some(program) => {
-                    match Sandbox::new(kind, sandbox::Grants::default()).and_then(|new| new.probe())
-                    {
-                        Ok(()) => (
-                            Some(true),
-                            format!("works ({})", version(program).unwrap_or_default()),
-                        ),
-                        Err(why) => (Some(false), format!("installed, but cannot start: {why:#}")),
-                    }
-                }
-            };
-            json.insert(
-                kind.name().into(),
-                json!({"installed": program.is_some(), "works": works, "finding": finding}),
-            );
-            facts.push((kind.name().to_owned(), finding));
+        for status in crate::sandboxes(env) {
+            let name = status.kind.name().to_owned();
+            let found = json!({"installed": status.is_installed, "works": status.works, "finding": status.finding});
+            json.insert(name.clone(), found);
+            facts.push((name, status.finding));
         }
         self.section("Sandboxes", facts);
         self.json.insert("sandboxes".into(), json.into());

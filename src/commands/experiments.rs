@@ -284,6 +284,9 @@ fn validate(experiment: &Experiment, engine: &Engine) -> Result<()> {
     match lay_out_tasks(experiment, &mut spec, scratch.path(), engine) {
         Err(absent) if absent.is::<NoCopy>() => {
             warn!("{absent}");
+            if spec.harness.has_tasks() {
+                return Ok(());
+            }
             return engine.check_model(&spec).map_err(plainly);
         }
         laid_out => laid_out?,

@@ -1,19 +1,28 @@
 //! One config, after `-o` and the matrix, → an [`Experiment`].
 
-use std::collections::HashSet;
+mod benchmarks;
+
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use labelmill_providers::Env;
 
-use super::benchmark::{Benchmark, Registered, Registry, Task};
-use super::keys::{Options, Place, Section, TOP, scalar};
+use self::benchmarks::read_benchmark;
+use super::benchmark::Benchmark;
+use super::keys::{Options, Place, Section, TOP};
 use super::{Experiment, slug, variables};
-use crate::job::{Choice, Keys, SandboxKind, Scorer, Settings};
-use crate::yaml::{Content, Node};
+use crate::job::{Agent, Choice, Keys, SandboxKind, Scorer, Settings};
+use crate::yaml::Node;
 use crate::{paths, spelling};
 
-const AGENTS: [&str; 2] = ["direct_llm", "command"];
+/// AlphaDiana's names for ours, which it has once for each benchmark.
+const OTHER_AGENT_NAMES: [(&str, &str); 4] = [
+    ("terminal_bench2_docker", "direct_llm"),
+    ("terminal_bench2_opencode", "opencode"),
+    ("terminal_bench2_openclaw", "openclaw"),
+    ("terminal_bench2_zeroclaw", "zeroclaw"),
+];
+const OTHER_REWARD_NAMES: [&str; 3] = ["terminal_bench2", "swe_bench", "swebench_pro"];
 
 /// What is the same for every run that a file describes.
 pub struct Source<'a> {
@@ -88,7 +97,13 @@ pub fn read(config: Node, suffix: &str, source: &Source) -> Result<Experiment> {
         !options.settings.has("acknowledge_code_execution"),
         "a config cannot agree for whoever runs it: type --acknowledge_code_execution on the command line"
     );
-    let benchmark = read_benchmark(benchmark?, &series, &mut options, &mut defaults)?;
+    let benchmark = read_benchmark(
+        benchmark?,
+        &series,
+        source.flags,
+        &mut options,
+        &mut defaults,
+    )?;
 
     let mut settings = source
         .flags
@@ -147,14 +162,19 @@ fn read_agent(agent: Part, options: &mut Options) -> Result<Option<String>> {
         version,
         mut config,
     } = agent;
-    if let Some((place, name)) = name
-        .as_ref()
-        .filter(|(_, name)| !AGENTS.contains(&name.as_str()))
-    {
-        bail!(
-            "{place}: no agent is called {name}; {}",
-            spelling::advice(name, AGENTS)
-        );
+    let name = name.map(|(place, name)| {
+        let other = OTHER_AGENT_NAMES.iter().find(|(other, _)| *other == name);
+        (place, other.map_or(name, |(_, own)| (*own).to_owned()))
+    });
+    if let Some((place, name)) = &name {
+        let (general, named) = (["direct_llm", "command"], Choice::all::<Agent>());
+        let named = || named.iter().map(|agent| agent.name.as_str());
+        if named().any(|known| known == name) {
+            options.set("agent", place.clone(), &Node::typed(name))?;
+        } else if !general.contains(&name.as_str()) {
+            let advice = spelling::advice(name, general.into_iter().chain(named()));
+            bail!("{place}: no agent is called {name}; {advice}");
+        }
     }
     if let Some((place, version)) = version {
         options.set("agent_version", place, &version)?;
@@ -203,7 +223,10 @@ fn read_scorer(scorer: Part, options: &mut Options) -> Result<Option<String>> {
     let Part {
         name, mut config, ..
     } = scorer;
-    if let Some((place, name)) = name {
+    if let Some((place, mut name)) = name {
+        if OTHER_REWARD_NAMES.contains(&name.as_str()) {
+            name = "reward".to_owned();
+        }
         let scorers = Choice::all::<Scorer>();
         let names = || scorers.iter().map(|scorer| scorer.name.as_str());
         ensure!(
@@ -242,15 +265,18 @@ fn read_key(
 
 /// What is blank comes from the `OPENAI_` variables. A server of one's own may need no key.
 fn fill_connection(settings: &mut Settings, keys: &Keys, env: &Env) {
-    if settings.has("agent_command") {
+    if settings.has("agent_command") || settings.has("agent") {
+        let takes_both = settings
+            .text("agent")
+            .is_some_and(|name| !["oracle", "nop"].contains(&name));
         for (name, variable) in [
             ("model", "OPENAI_MODEL_NAME"),
             ("base_url", "OPENAI_BASE_URL"),
         ] {
             let is_mentioned =
                 |word: &std::ffi::OsString| word.to_string_lossy().contains(&format!("{{{name}}}"));
-            let is_needed =
-                !settings.has(name) && settings.all("agent_command").iter().any(is_mentioned);
+            let is_needed = !settings.has(name)
+                && (takes_both || settings.all("agent_command").iter().any(is_mentioned));
             env.get(variable)
                 .filter(|_| is_needed)
                 .inspect(|value| settings.set(name, value));
@@ -308,141 +334,4 @@ fn fill_connection(settings: &mut Settings, keys: &Keys, env: &Env) {
     {
         settings.set("judge_no_auth", "true");
     }
-}
-
-fn read_benchmark(
-    benchmark: Part,
-    series: &str,
-    options: &mut Options,
-    defaults: &mut Settings,
-) -> Result<Benchmark> {
-    let Part {
-        name, mut config, ..
-    } = benchmark;
-    let benchmark = match name.as_ref().map(|(place, name)| (place, name.as_str())) {
-        None | Some((_, "table")) => {
-            let columns = config
-                .take("columns")
-                .map(|(_, node)| node)
-                .unwrap_or_default();
-            if columns.get("problem").is_some() || config.has("problem_field") {
-                defaults.set("problems", "true");
-            }
-            options.take_rest(Section::new(super::keys::COLUMNS, columns)?)?;
-            Benchmark::Table
-        }
-        Some((place, "custom")) => {
-            let (place, problems) = config
-                .take("problems")
-                .with_context(|| format!("{place}: custom needs benchmark.config.problems"))?;
-            Benchmark::Custom(read_problems(&place, problems)?)
-        }
-        Some((place, name)) => {
-            let entry = Registry::load()?
-                .find(name)
-                .with_context(|| place.to_string())?;
-            defaults.set("scorer", &entry.scorer);
-            defaults.set("system_prompt", &entry.prompt);
-            defaults.set("task_name", &entry.name);
-            Benchmark::Registered(Box::new(read_registered(
-                Registered {
-                    entry,
-                    ..Registered::default()
-                },
-                &mut config,
-                options,
-            )?))
-        }
-    };
-    if matches!(benchmark, Benchmark::Custom(_)) {
-        defaults.set("task_name", series);
-    }
-    if !matches!(benchmark, Benchmark::Table) {
-        defaults.set("problems", "true");
-    }
-    options.take_rest(config)?;
-    Ok(benchmark)
-}
-
-fn read_problems(place: &Place, problems: Node) -> Result<Vec<Task>> {
-    let items = match problems.content {
-        Content::List(items) if !items.is_empty() => items,
-        _ => bail!("{place} must be a list of one or more {{id, problem, answer}}"),
-    };
-    let (mut tasks, mut ids) = (Vec::new(), HashSet::new());
-    for (index, item) in items.into_iter().enumerate() {
-        let path = format!("benchmark.config.problems.{index}");
-        let place = Place::new(TOP, &path, &item);
-        let mut fields = Section::new(&path, item)?;
-        let [id, problem, answer, category] = ["id", "problem", "answer", "category"]
-            .map(|key| fields.text(key).map(|found| found.map(|(_, text)| text)));
-        fields.finish()?;
-        let task = Task {
-            id: id?.unwrap_or_else(|| (index + 1).to_string()),
-            problem: problem?.with_context(|| format!("{place} has no problem"))?,
-            answer: answer?.unwrap_or_default(),
-            category: category?.unwrap_or_default(),
-        };
-        ensure!(
-            ids.insert(task.id.clone()),
-            "{place}: an earlier problem has the id {} too",
-            task.id
-        );
-        tasks.push(task);
-    }
-    Ok(tasks)
-}
-
-fn read_registered(
-    mut registered: Registered,
-    config: &mut Section,
-    options: &Options,
-) -> Result<Registered> {
-    let mut text = |key| config.text(key).map(|found| found.map(|(_, text)| text));
-    registered.subset = text("subset")?.or(text("data_config")?);
-    (registered.split, registered.category) = (text("split")?, text("category")?);
-    let entry = &mut registered.entry;
-    for (key, names) in [
-        ("problem_field", &mut entry.problem),
-        ("answer_field", &mut entry.answer),
-        ("category_field", &mut entry.category),
-    ] {
-        if let Some(name) = text(key)? {
-            *names = vec![name];
-        }
-    }
-    registered.path = config
-        .text("path")?
-        .map(|(place, text)| options.path(&place, &text))
-        .transpose()?;
-    registered.dataset = config
-        .text("dataset")?
-        .map(|(place, text)| options.expand(&place, &text))
-        .transpose()?;
-    registered.seed = config
-        .take("seed")
-        .map(|(place, node)| whole(&place, &node))
-        .transpose()?;
-    for (place, node) in [config.take("dataset_index"), config.take("dataset_indices")]
-        .into_iter()
-        .flatten()
-    {
-        let items = if let Content::List(items) = &node.content {
-            items
-        } else {
-            std::slice::from_ref(&node)
-        };
-        registered.indices = items
-            .iter()
-            .map(|item| whole(&place, item))
-            .collect::<Result<_>>()?;
-    }
-    Ok(registered)
-}
-
-fn whole<T: std::str::FromStr>(place: &Place, node: &Node) -> Result<T> {
-    scalar(place, node)?
-        .parse()
-        .ok()
-        .with_context(|| format!("{place} takes whole numbers, 0 or more"))
 }

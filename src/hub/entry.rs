@@ -122,6 +122,7 @@ pub(super) fn score(zip: &Path, owner: &str, releases: &[Release]) -> Result<Sco
 
     let text = |key| shortened(&plain(at(&run.metrics, key)), MAX_NAME_CHARS);
     let first = |keys: [&'static str; 2]| keys.map(text).into_iter().find(|text| !text.is_empty());
+    let stem = Path::new(&member.output).file_stem().unwrap_or_default();
     let has_command = !items(at(&run.metrics, "run_config.agent_command")).is_empty();
     let entry = Entry {
         id: hex(&id.finalize()[..10]),
@@ -130,11 +131,11 @@ pub(super) fn score(zip: &Path, owner: &str, releases: &[Release]) -> Result<Sco
         uploaded: jiff::Timestamp::now()
             .strftime("%Y-%m-%d %H:%M")
             .to_string(),
-        name: first(["run_config.run_id", "run_config.task_name"]).unwrap_or_default(),
+        name: shortened(&stem.to_string_lossy(), MAX_NAME_CHARS),
         model: first(["run_config.model", "model_details.model_requested"]).unwrap_or_default(),
         agent: Some(text("run_config.agent"))
             .filter(|agent| !agent.is_empty())
-            .or(has_command.then(|| "command".to_owned())),
+            .or(has_command.then(|| "a harness".to_owned())),
         cost_usd: at(&run.metrics, "cost.usd").as_f64(),
         release: release.as_ref().ok().map(|release| release.id()),
         reason: release.err(),

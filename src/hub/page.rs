@@ -83,7 +83,7 @@ fn place(place: &Place) -> String {
         None => "",
     };
     format!(
-        "<tr><td class=number>{}{}<td>{}<td>{}{}<td>{verdict}",
+        "<tr><td class=number>{}{}<td>{}<td>{}{}<td class=verdict>{verdict}",
         place.rank,
         who(entry),
         score(entry),

@@ -38,7 +38,7 @@ pub const CONTROLS: [&str; 10] = [
 ];
 
 /// The other keys that can.
-const OTHERS: [&str; 8] = [
+const OTHERS: [&str; 10] = [
     "extra_body_json",
     "agent_command",
     "escalate_provider",
@@ -47,6 +47,8 @@ const OTHERS: [&str; 8] = [
     "escalate_below",
     "target_agreement",
     CODEBOOK_DIGEST,
+    "agent",
+    "max_steps",
 ];
 pub const CODEBOOK_DIGEST: &str = "codebook_digest";
 

@@ -118,6 +118,8 @@ pub enum Scorer {
     LlmJudge,
     /// A program decides
     Command,
+    /// The answer is a container task's reward, and right if it reaches the gold one
+    Reward,
 }
 
 impl Grading {

@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::Mark::*;
 use super::check::first_broken;
@@ -15,10 +16,22 @@ options! {
         /// A program that answers each row; {problem}, {model}, {base_url} and {system_prompt} are filled in
         #[option(value("COMMAND"), marks(&[FreeText]))]
         pub agent_command: Vec<String>,
+        /// A harness by name, in place of a command
+        #[option(value("NAME"), conflicts(&["agent_command"]))]
+        pub agent: Option<Agent>,
+        /// The most replies that a model has for one task in a container
+        #[option(value("N"), at_least(1))]
+        pub max_steps: u32 = 50,
+        /// The folder of a config's tasks in containers
+        #[option(value("FOLDER"), marks(&[Hidden]))]
+        pub container_tasks: Option<PathBuf>,
+        /// Keep each task's patch, for the official SWE-bench harness
+        #[option(marks(&[Hidden]))]
+        pub swe_predictions: bool,
         /// A variable that it is given, such as a key
         #[option(value("VARIABLE"), normalized(variable))]
         pub agent_env: Vec<String>,
-        /// Confine it: bubblewrap, podman or docker
+        /// Confine it: bubblewrap, podman, docker or rock
         #[option(value("NAME"), marks(&[OfSandbox]))]
         pub sandbox: Option<SandboxKind>,
         /// Let it use this machine's network
@@ -27,7 +40,10 @@ options! {
         /// A file or folder that it may read
         #[option(value("PATH"), parent("sandbox"), marks(&[OfSandbox]))]
         pub sandbox_mount: Vec<PathBuf>,
-        /// podman, docker: the image
+        /// rock: the address of its admin service [default: ROCK_BASE_URL]
+        #[option(value("URL"), parent("sandbox"), marks(&[OfSandbox]))]
+        pub sandbox_url: Option<String>,
+        /// podman, docker, rock: the image
         #[option(value("NAME"), parent("sandbox"), marks(&[OfSandbox]))]
         pub sandbox_image: Option<String>,
         /// The most memory for one task
@@ -68,6 +84,41 @@ pub enum SandboxKind {
     Podman,
     /// A Docker container
     Docker,
+    /// A sandbox of a ROCK service
+    Rock,
+}
+
+/// A harness that is known by name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Agent {
+    /// The OpenCode CLI
+    Opencode,
+    /// The OpenClaw CLI
+    Openclaw,
+    /// The ZeroClaw CLI
+    Zeroclaw,
+    /// Runs a container task's own solution
+    Oracle,
+    /// Does nothing in a container task
+    Nop,
+}
+
+impl Agent {
+    /// The name as it is typed.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Opencode => "opencode",
+            Self::Openclaw => "openclaw",
+            Self::Zeroclaw => "zeroclaw",
+            Self::Oracle => "oracle",
+            Self::Nop => "nop",
+        }
+    }
+
+    fn uses_model(self) -> bool {
+        !matches!(self, Self::Oracle | Self::Nop)
+    }
 }
 
 impl SandboxKind {
@@ -77,6 +128,7 @@ impl SandboxKind {
             Self::Bubblewrap => "bubblewrap",
             Self::Podman => "podman",
             Self::Docker => "docker",
+            Self::Rock => "rock",
         }
     }
 
@@ -85,8 +137,8 @@ impl SandboxKind {
             "bubblewrap" | "bwrap" => Ok(Self::Bubblewrap),
             "podman" => Ok(Self::Podman),
             "docker" => Ok(Self::Docker),
-            "rock" => Err("ROCK sandboxes are not supported; use bubblewrap, podman or docker"),
-            _ => Err("the sandboxes are bubblewrap, podman and docker"),
+            "rock" => Ok(Self::Rock),
+            _ => Err("the sandboxes are bubblewrap, podman, docker and rock"),
         }
     }
 }
@@ -102,7 +154,21 @@ fn variable(name: &str) -> Result<String, String> {
 
 impl Harnessing {
     pub(crate) fn is_on(&self) -> bool {
-        !self.agent_command.is_empty()
+        !self.agent_command.is_empty() || self.agent.is_some()
+    }
+
+    /// Whether the rows are tasks in containers.
+    pub(crate) fn has_tasks(&self) -> bool {
+        self.container_tasks.is_some()
+    }
+
+    /// Whether a stored `run_config` had a harness.
+    pub(crate) fn is_on_in(config: &serde_json::Map<String, serde_json::Value>) -> bool {
+        let command = config
+            .get("agent_command")
+            .and_then(|words| words.as_array());
+        command.is_some_and(|words| !words.is_empty())
+            || config.get("agent").is_some_and(|name| name.is_string())
     }
 
     pub(crate) fn mentions(&self, placeholder: &str) -> bool {
@@ -120,6 +186,7 @@ impl Harnessing {
 impl Job {
     /// Fills in what a harness implies, and refuses what cannot go together.
     pub(super) fn settle_harness(&mut self) -> crate::Result<()> {
+        self.check_agent()?;
         let Self {
             harness,
             connection,
@@ -127,10 +194,11 @@ impl Job {
             ..
         } = self;
         let (is_on, has_sandbox) = (harness.is_on(), harness.sandbox.is_some());
+        let has_tasks = harness.has_tasks();
         let has_program = grading.scorer == Some(Scorer::Command);
         // Without a harness, a sandbox can only be meant for the scorer.
-        harness.scorer_executes_code |=
-            has_program && (harness.acknowledge_code_execution || has_sandbox && !is_on);
+        harness.scorer_executes_code |= has_program
+            && (harness.acknowledge_code_execution || has_sandbox && !is_on && !has_tasks);
         let runs_code = harness.scorer_executes_code;
         let is_container = harness
             .sandbox
@@ -149,28 +217,42 @@ impl Job {
                 "--scorer_mount is for a scorer that executes code",
             ),
             (
-                !is_on && !harness.agent_env.is_empty(),
+                !is_on && !has_tasks && !harness.agent_env.is_empty(),
                 "--agent_env is for a harness; name one with --agent_command",
             ),
             (
-                has_sandbox && !is_on && !runs_code,
+                has_sandbox && !is_on && !runs_code && !has_tasks,
                 "direct_llm runs no code, so it has no use for a sandbox; leave that out",
             ),
             (
-                (is_on || has_program) && harness.strict_isolation && !has_sandbox,
+                (is_on && !has_tasks || has_program) && harness.strict_isolation && !has_sandbox,
                 "strict_isolation is set, but no sandbox is named",
             ),
             (
-                !has_sandbox && (harness.sandbox_network || !harness.sandbox_mount.is_empty()),
+                !has_sandbox
+                    && !has_tasks
+                    && (harness.sandbox_network || !harness.sandbox_mount.is_empty()),
                 "the sandbox's options are set, but no sandbox is named",
             ),
             (
-                is_container && harness.sandbox_image.is_none(),
+                is_container && (!has_tasks || runs_code) && harness.sandbox_image.is_none(),
                 "a container needs --sandbox_image (sandbox.config.image)",
             ),
             (
                 !is_container && harness.sandbox_image.is_some(),
-                "an image is for the sandboxes podman and docker",
+                "an image is for the sandboxes podman, docker and rock",
+            ),
+            (
+                has_tasks && !runs_code && harness.sandbox_image.is_some(),
+                "each task names its own image; leave --sandbox_image out",
+            ),
+            (
+                runs_code && harness.sandbox == Some(SandboxKind::Rock),
+                "a scorer cannot run in ROCK, which would not show it the artifacts; use bubblewrap, podman or docker",
+            ),
+            (
+                harness.sandbox_url.is_some() && harness.sandbox != Some(SandboxKind::Rock),
+                "--sandbox_url is for the sandbox rock",
             ),
             (
                 is_on && connection.provider.as_deref() == Some(super::BASELINE),
@@ -182,9 +264,55 @@ impl Job {
                 .provider
                 .get_or_insert_with(|| "command".to_owned());
         }
-        if is_on && !harness.mentions("{model}") {
-            connection.model.get_or_insert_with(|| "agent".to_owned());
+        match harness.agent {
+            Some(agent) if !agent.uses_model() => connection.model = Some(agent.name().to_owned()),
+            None if is_on && !harness.mentions("{model}") => {
+                connection.model.get_or_insert_with(|| "agent".to_owned());
+            }
+            _ => {}
         }
         Ok(())
+    }
+
+    /// The rules of named harnesses, and of tasks in containers.
+    fn check_agent(&self) -> crate::Result<()> {
+        let (harness, spending) = (&self.harness, &self.spending);
+        let (has_tasks, uses_model) = (harness.has_tasks(), harness.agent.map(Agent::uses_model));
+        let provider = self.connection.provider.as_deref();
+        let reshapes_requests = spending.batch_api
+            || spending.prompt_batch_size > 1
+            || spending.response_cache.is_some()
+            || spending.create_gemini_cache
+            || self.is_cascade()
+            || self.tools.timeout_probe;
+        first_broken(&[
+            (
+                uses_model == Some(false) && !has_tasks,
+                "oracle and nop are for tasks in containers, as in the benchmark called harbor",
+            ),
+            (
+                uses_model == Some(true) && !has_tasks && harness.sandbox.is_none(),
+                "this harness runs whatever commands its model writes, so it needs a --sandbox, such as bubblewrap",
+            ),
+            (
+                uses_model == Some(true)
+                    && provider
+                        .is_some_and(|name| !["command", "openai", "compatible"].contains(&name)),
+                "a harness takes an OpenAI-compatible --base_url and --api_key_var, and no --provider",
+            ),
+            (
+                harness.max_steps != Harnessing::default().max_steps
+                    && (!has_tasks || harness.is_on()),
+                "--max_steps is for direct_llm on tasks in containers",
+            ),
+            (
+                has_tasks && harness.sandbox == Some(SandboxKind::Bubblewrap),
+                "these tasks need their images: use the sandbox podman, docker or rock",
+            ),
+            (
+                has_tasks && reshapes_requests,
+                "tasks in containers go step by step, so batch jobs, packs, caches, cascades and --timeout_probe cannot apply",
+            ),
+        ])
     }
 }

@@ -34,7 +34,7 @@ pub(crate) use self::configuration::{
 pub use self::escalation::Escalation;
 pub use self::files::{Files, Rows, Scoring};
 pub use self::grading::{Experimenting, Grading, Keys, Scorer};
-pub use self::harness::{Harnessing, SandboxKind};
+pub use self::harness::{Agent, Harnessing, SandboxKind};
 pub use self::mentions::{Mention, respell};
 pub use self::model::{Connection, Controls};
 use self::option::Group;

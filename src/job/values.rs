@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Exhausted, LogDetail, SandboxKind, Scorer, Shard};
+use super::{Agent, Exhausted, LogDetail, SandboxKind, Scorer, Shard};
 use crate::record::{ConfidenceFrom, Layout, UnknownGold};
 
 pub const NUMBER_ADVICE: &str = "give a number, with a point for decimals";
@@ -178,6 +178,7 @@ macro_rules! enums {
 
 enums!(
     ConfidenceFrom,
+    Agent,
     Exhausted,
     Layout,
     LogDetail,

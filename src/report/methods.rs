@@ -63,6 +63,7 @@ fn file_name(path: &str) -> &str {
 
 fn has_harness(metrics: &Object) -> bool {
     !items(at(metrics, "run_config.agent_command")).is_empty()
+        || at(metrics, "run_config.agent").is_string()
 }
 
 fn rows(metrics: &Object) -> Option<String> {
@@ -205,6 +206,11 @@ fn harness(metrics: &Object) -> Option<String> {
         .map(plain)
         .collect();
     let isolation = plain(at(metrics, "isolation_mode"));
+    if let Some(agent) = at(metrics, "run_config.agent").as_str() {
+        return Some(format!(
+            "Each task was given to the agent {agent} (isolation: {isolation})."
+        ));
+    }
     has_harness(metrics).then(|| {
         format!(
             "Each task was given to the command \"{}\" (isolation: {isolation}).",

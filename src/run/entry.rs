@@ -107,7 +107,7 @@ impl Engine {
 
     /// Checks a job and all rows of its table, and finds the credentials. Nothing is paid for or written.
     ///
-    /// With `dry_run`, it needs no credentials and contacts nothing.
+    /// With `dry_run`, it needs no credentials and contacts no provider.
     pub fn plan(&self, job: Job, source: impl Into<Source>) -> Result<Plan> {
         let job = job.checked()?;
         let is_continued = job.orders.resume || job.rows.shard.is_some();
@@ -120,6 +120,7 @@ impl Engine {
         self.prepare(job.notice_level(), |runtime| {
             let mut model = Model::resolve(&job, &self.context)?;
             let checked = super::Plan::new(&job, &source, &model).or_kind(ErrorKind::Input)?;
+            runtime.block_on(checked.check_tasks(&model))?;
             if !job.orders.dry_run {
                 runtime.block_on(model.connect(&self.context))?;
             }

@@ -64,7 +64,7 @@ impl Estimate {
         }
         let (mut usd, mut description) = (None, String::new());
         for (opening, model, price_flag, tokens) in parts {
-            if let Some((price, _)) = model.price() {
+            if let Some((price, _)) = model.price().filter(|_| model.tasks.is_none()) {
                 *usd.get_or_insert(0.0) += tokens.cost(price);
             }
             description += opening;
@@ -85,7 +85,10 @@ impl Estimate {
 
 fn describe(model: &Model, price_flag: &str, tokens: Tokens) -> String {
     match model.price() {
-        None if model.harness.is_some() => "known only if the harness reports it".to_owned(),
+        Some(_) if model.tasks.is_some() => {
+            "it depends on the steps; --max_cost bounds it".to_owned()
+        }
+        None if model.spec.harness.is_on() => "known only if the harness reports it".to_owned(),
         None => format!("unknown ({price_flag} IN,OUT gives the dollars for a million tokens)"),
         Some((Price::FREE, _)) => "nothing".to_owned(),
         Some((price, source)) => format!(
@@ -240,7 +243,9 @@ pub struct FirstRequest {
 impl Preview {
     pub(super) fn new(plan: &Plan, model: &Model) -> Result<Self> {
         let (files, due) = (naming::files(plan)?, due(plan)?);
-        let is_sent = due.count > 0 && model.tiers().any(|tier| tier.endpoint().is_some());
+        let is_sent = model.tasks.is_none()
+            && due.count > 0
+            && model.tiers().any(|tier| tier.endpoint().is_some());
         let stronger = model.stronger.as_ref();
         Ok(Self {
             input: plan.input.clone(),

@@ -81,6 +81,7 @@ async fn label(plan: &Plan, storage: Storage, model: &Model, link: &Link) -> Res
         None => session.work(model).await,
     };
     session.stop.check(worked);
+    session.stop.check(session.write_predictions(model));
     let graded = session.grade(model).await;
     session.stop.check(graded);
     session.close(model).await

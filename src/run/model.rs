@@ -13,6 +13,7 @@ use super::cost::{self, Pricing};
 use super::validator::secret_variables;
 use super::{Context, Plan};
 use crate::agents::harness::Harness;
+use crate::agents::tasks::ContainerTasks;
 use crate::answerers::Http;
 use crate::engine::pace::{Limits, Pacer};
 use crate::engine::{Answerer, Stop};
@@ -74,6 +75,8 @@ pub struct Model {
     pub harness: Option<Arc<Harness>>,
     /// Its answers are stored already, and it is asked nothing.
     pub is_absent: bool,
+    /// Set if it works in containers, with or without a harness.
+    pub tasks: Option<Arc<ContainerTasks>>,
 }
 
 struct Remote {
@@ -86,8 +89,9 @@ struct Remote {
 impl Model {
     /// Works out where the rows would go. It needs no key and contacts nothing.
     pub fn resolve(spec: &Job, context: &Context) -> Result<Self> {
+        let tasks = ContainerTasks::of(spec, &context.env)?.map(Arc::new);
         if spec.harness.is_on() {
-            return Self::of_harness(spec, context);
+            return Self::of_harness(spec, context, tasks);
         }
         let stronger = spec
             .escalated()?
@@ -95,6 +99,7 @@ impl Model {
             .transpose()?;
         Self {
             stronger,
+            tasks,
             ..Self::find(spec, context)?
         }
         .with_judge(spec, context)
@@ -120,16 +125,24 @@ impl Model {
             judge,
             harness,
             is_absent: false,
+            tasks: None,
         }
     }
 
-    fn of_harness(spec: &Job, context: &Context) -> Result<Self> {
+    fn of_harness(
+        spec: &Job,
+        context: &Context,
+        tasks: Option<Arc<ContainerTasks>>,
+    ) -> Result<Self> {
         let (provider, name) = (spec.connection.provider(), spec.connection.model());
         let details = [
             ("provider", provider),
             ("model_requested", name),
             ("model_for_requests", name),
-            ("agent", "command"),
+            (
+                "agent",
+                spec.harness.agent.map_or("command", |agent| agent.name()),
+            ),
         ];
         let model = Self::absent(
             details
@@ -139,6 +152,9 @@ impl Model {
             spec,
             context,
         )?;
+        if tasks.is_some() {
+            return Ok(Self { tasks, ..model });
+        }
         Ok(Self {
             harness: Some(Harness::new(spec, &context.env, secret_variables(&model))?.into()),
             ..model
@@ -291,6 +307,11 @@ impl Model {
         Ok(())
     }
 
+    /// Whether its replies are a harness's, or the rewards of tasks.
+    pub fn is_agent(&self) -> bool {
+        self.harness.is_some() || self.tasks.is_some()
+    }
+
     pub fn endpoint(&self) -> Option<&Endpoint> {
         self.remote.as_ref().map(|remote| &remote.endpoint)
     }
@@ -324,6 +345,14 @@ impl Model {
     pub fn describe(&self) -> String {
         if let Some(harness) = &self.harness {
             return harness.describe();
+        }
+        if let (Some(tasks), None) = (&self.tasks, &self.remote) {
+            let agent = self
+                .spec
+                .harness
+                .agent
+                .map_or("the harness", |agent| agent.name());
+            return format!("{agent}, in {}", tasks.isolation_mode());
         }
         match self.endpoint() {
             Some(endpoint) => {

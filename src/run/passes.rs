@@ -150,7 +150,7 @@ impl Session<'_> {
             // crashes is no provider that is down.
             patience: (!spec.tools.timeout_probe
                 && !model.spec.spending.batch_api
-                && model.harness.is_none())
+                && !model.is_agent())
             .then(|| spec.pacing.patience()),
             timeout: model.spec.pacing.timeout(),
             // The baseline is sent no prompt.

@@ -110,7 +110,7 @@ pub fn task(
         settings.clone(),
         dataset.codebook().map(|codebook| (**codebook).clone()),
     );
-    Ok(match spec.harness.is_on() {
+    Ok(match spec.harness.is_on() || spec.harness.has_tasks() {
         true => Arc::new(HarnessTask::new(task, settings)),
         false => task.into(),
     })

@@ -10,7 +10,7 @@ use crate::ErrorKind;
 use crate::dataset::Source;
 use crate::job::{Grading, Harnessing, Job, Scorer, Settings, usage};
 use crate::journal::History;
-use crate::json::{self, Object, at};
+use crate::json::{Object, at};
 use crate::output::{self, Lock, SlotState};
 use crate::paths::{self, Artifacts};
 use crate::record::{
@@ -116,7 +116,7 @@ fn regrade(source: &Run, given: &Settings, engine: &Engine) -> Result<Running> {
         .cloned()
         .or(history.model_details);
     let OutputCopy { items, answers } = OutputCopy::read(source, &mut job)?;
-    let had_harness = !json::items(at(&config, "agent_command")).is_empty();
+    let had_harness = Harnessing::is_on_in(&config);
     let context = &engine.context;
     let planned = engine.prepare(job.notice_level(), |runtime| {
         let mut model = Model::absent(details.unwrap_or_default(), &job, context)?;
@@ -168,7 +168,7 @@ fn regrade(source: &Run, given: &Settings, engine: &Engine) -> Result<Running> {
 fn settings(config: &Object, given: &Settings) -> Settings {
     let keeps_scorer = !given.has("scorer");
     let mut stored = config.clone();
-    let had_harness = !json::items(at(config, "agent_command")).is_empty();
+    let had_harness = Harnessing::is_on_in(config);
     // A scorer that runs code gets the run's sandbox, but not the network that a harness had.
     let runs_code = keeps_scorer && at(config, "scorer_executes_code") == true
         || ["scorer_executes_code", "acknowledge_code_execution"]

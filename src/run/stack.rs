@@ -26,8 +26,11 @@ impl Session<'_> {
     /// What answers this run's calls to `model`, which are for `due` slots at most.
     pub async fn answerer(&self, model: &Model, due: usize) -> Result<Rc<dyn Answerer>> {
         let (plan, stop) = (self.plan, &self.stop);
+        if let Some(tasks) = &model.tasks {
+            return self.in_containers(tasks, model).await;
+        }
         if let Some(harness) = &model.harness {
-            return self.harnessed(harness);
+            return self.harnessed(harness).await;
         }
         let Some(client) = model.client() else {
             return model.answerer(plan, stop);

@@ -47,6 +47,8 @@ pub enum Rule {
     MathVerify {
         tolerance: Option<f64>,
     },
+    /// The answer is a score already.
+    Reward,
 }
 
 impl Grading {
@@ -60,6 +62,7 @@ impl Grading {
                 absolute: self.abs_tolerance.or(tolerance),
                 relative: self.rel_tolerance.or(tolerance),
             }),
+            Scorer::Reward => Some(Rule::Reward),
             Scorer::LlmJudge | Scorer::Command => None,
         }
     }
@@ -68,6 +71,14 @@ impl Grading {
 impl Rule {
     pub fn grade(self, gold: &str, answer: &str) -> Grade {
         Grade::from(match self {
+            Self::Reward => {
+                let score = answer.parse().ok().filter(|score: &f64| score.is_finite());
+                let correct = score >= Some(gold.parse().unwrap_or(1.0));
+                return Grade {
+                    correct,
+                    score: score.unwrap_or(0.0),
+                };
+            }
             Self::ExactMatch { case_sensitive } => latex::same_text(gold, answer, !case_sensitive),
             Self::MathVerify { tolerance } => math::equivalent(gold, answer, tolerance),
             Self::Numeric { absolute, relative } => match math::number(gold)

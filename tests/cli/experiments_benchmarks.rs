@@ -33,7 +33,11 @@ fn the_registry_is_listed() {
         ["aime", "numeric"],
         ["gpqa_diamond", "exact_match"],
         ["hle", "llm_judge"],
-        ["imo_answerbench", "math_verify"]
+        ["imo_answerbench", "math_verify"],
+        ["harbor", "reward"],
+        ["terminal_bench_2", "reward"],
+        ["swe_bench", "reward"],
+        ["swe_bench_pro", "reward"]
     ]);
     assert_eq!(json!(scorers), expected);
 }

@@ -39,8 +39,7 @@ fn validate_names_the_key_and_the_likely_spelling() {
         ("numeric", "numerc", "did you mean numeric?"),
         ("direct_llm", "direct-lm", "did you mean direct_llm?"),
         ("name: custom", "name: aimee", "did you mean aime?"),
-        ("name: custom", "name: swe_bench_verified", "SWE-bench"),
-        ("name: custom", "name: terminal_bench2", "TerminalBench"),
+        ("name: custom", "name: swe_bnch", "did you mean swe_bench?"),
         ("name: custom", "name: mmmu_pro", "MMMU-Pro"),
         (
             "max_concurrent: 4",

@@ -297,7 +297,7 @@ fn what_cannot_work_is_refused_before_any_task() {
         ),
         (
             "command: [sh]",
-            "sandbox: {name: rock, config: {admin_base_url: x}}",
+            "sandbox: {name: rock, config: {admin_base_url: x, image: i}}",
             "ROCK",
         ),
         ("command: [sh]", "sandbox: docker", "image"),

@@ -11,6 +11,7 @@ mod cascade;
 mod codebooks;
 mod coders;
 mod compare;
+mod containers;
 mod control;
 mod cost;
 mod crash;

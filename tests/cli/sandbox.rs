@@ -182,7 +182,7 @@ fn with_stand_in(program: &str, body: &str) -> Scratch {
     let mut scratch = Scratch::new();
     let here = scratch.path("").display().to_string();
     let script = format!(
-        "#!/bin/sh\ncd '{here}'\n[ \"$1\" = --help ] && exit\necho \"$*\" >> calls; env > env\n{body}\n"
+        "#!/bin/sh\ncd '{here}'\ncase $1 in --help|ps) exit;; esac\necho \"$*\" >> calls; env > env\n{body}\n"
     );
     let file = scratch.write(format!("bin/{program}"), script);
     std::fs::set_permissions(file, PermissionsExt::from_mode(0o755)).unwrap();
@@ -250,6 +250,7 @@ fn a_container_that_runs_out_of_time_is_removed() {
         .last()
         .unwrap()
         .strip_prefix("rm --force ")
+        .and_then(|rest| rest.split(' ').next())
         .unwrap();
     assert!(calls.contains(&format!("--name={name}")));
 }

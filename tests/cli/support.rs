@@ -260,6 +260,11 @@ impl Scratch {
         ];
         command
             .envs(homes.map(|name| (name, self.home.path())))
+            // `doctor` must not reach this machine's own Docker daemon.
+            .env(
+                "DOCKER_HOST",
+                format!("unix://{}/docker.sock", self.home.path().display()),
+            )
             .envs(self.variables.iter().cloned());
         command
     }

@@ -1,4 +1,4 @@
-//! The command lines of podman and docker. They have not been tried against either.
+//! The command lines of podman and docker for one confined program.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -7,12 +7,19 @@ use super::{Grants, Instance, SHOWN, WORK};
 use crate::job::SandboxKind;
 use crate::platform;
 
-pub(super) fn name() -> String {
+pub const OWNER_LABEL: &str = "labelmill.owner";
+
+pub fn name() -> String {
     format!("labelmill-{:016x}", rand::random::<u64>())
 }
 
 /// All that comes before the program's own words.
-pub(super) fn arguments(kind: SandboxKind, grants: &Grants, instance: &Instance) -> Vec<OsString> {
+pub(super) fn arguments(
+    kind: SandboxKind,
+    grants: &Grants,
+    instance: &Instance,
+    owner: &str,
+) -> Vec<OsString> {
     let Grants {
         memory_mb,
         processes,
@@ -31,6 +38,7 @@ pub(super) fn arguments(kind: SandboxKind, grants: &Grants, instance: &Instance)
     let mut words = Vec::from(fixed.map(String::from));
     words.extend([
         format!("--name={}", instance.name),
+        format!("--label={OWNER_LABEL}={owner}"),
         format!("--network={}", if grants.network { "host" } else { "none" }),
         format!("--memory={memory_mb}m"),
         format!("--memory-swap={memory_mb}m"),
@@ -65,7 +73,7 @@ pub(super) fn arguments(kind: SandboxKind, grants: &Grants, instance: &Instance)
 }
 
 /// A mounted path as the container has it: the same, but `/C/x` for `C:\x`.
-pub(super) fn inside(path: &Path) -> String {
+pub fn inside(path: &Path) -> String {
     let path = path.display().to_string();
     if path.starts_with('/') {
         path

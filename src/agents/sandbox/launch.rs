@@ -12,6 +12,7 @@ use labelmill_process::Child;
 use tokio::process::Command;
 
 use super::{Grants, Instance, RESTART_PAUSE, Sandbox, bubblewrap, container, find_program};
+use crate::agents::container::Exec;
 use crate::job::SandboxKind;
 use crate::paths;
 
@@ -60,7 +61,7 @@ impl Finished {
     }
 }
 
-pub(super) fn last_error_line(stderr: &str) -> &str {
+pub fn last_error_line(stderr: &str) -> &str {
     let line = stderr
         .lines()
         .rfind(|line| !line.trim().is_empty())
@@ -136,6 +137,17 @@ impl Launcher {
         let Some(sandbox) = &self.sandbox else {
             return self.once(task, task.folder).await;
         };
+        if let Some(service) = &sandbox.service {
+            let exec = Exec {
+                words: self.argv.iter().map(|word| (task.fill)(word)).collect(),
+                user: None,
+                variables: self.variables.clone(),
+                input: task.input,
+                timeout: self.timeout,
+            };
+            let ran = Box::pin(sandbox.run_on(service, exec)).await;
+            return ran.map_err(|why| io::Error::other(format!("{why:#}")));
+        }
         let mut retries = sandbox.grants.retries;
         loop {
             let scratch = task.folder.is_none().then(tempfile::tempdir).transpose()?;
@@ -267,6 +279,8 @@ impl Launcher {
         };
         let mut remove = Command::new(&sandbox.program);
         remove.args(["rm", "--force", name]);
+        // podman would first wait ten seconds for a program that ignores its signal.
+        remove.args((sandbox.kind == SandboxKind::Podman).then_some("--time=0"));
         let _ = tokio::time::timeout(Duration::from_secs(30), Child::output(remove)).await;
     }
 }
@@ -283,7 +297,7 @@ fn printed_too_much(streams: [&File; 2]) -> Option<String> {
         .then(|| "printed more than 64 MiB".to_owned())
 }
 
-fn end_of(mut stream: &File, max_bytes: u64) -> io::Result<String> {
+pub fn end_of(mut stream: &File, max_bytes: u64) -> io::Result<String> {
     let mut bytes = Vec::new();
     stream.seek(SeekFrom::Start(
         stream.metadata()?.len().saturating_sub(max_bytes),

@@ -7,11 +7,15 @@ mod launch;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
+pub(super) use self::container::{OWNER_LABEL, inside, name as container_name};
 pub use self::launch::{End, Finished, Launcher, Task, words};
+pub(super) use self::launch::{end_of, last_error_line};
+use super::container::{Engine, Exec, Network, Rock, Runtime, Settings};
 use crate::job::SandboxKind;
 use crate::{paths, platform};
 
@@ -54,6 +58,10 @@ pub struct Sandbox {
     pub kind: SandboxKind,
     program: PathBuf,
     grants: Grants,
+    /// Set for ROCK, which has no program.
+    service: Option<Runtime>,
+    /// Marks the containers of one output.
+    owner: OnceLock<String>,
 }
 
 /// One use of a sandbox.
@@ -109,7 +117,58 @@ impl Sandbox {
             kind,
             program,
             grants,
+            service: None,
+            owner: OnceLock::new(),
         })
+    }
+
+    pub fn of_rock(rock: Rock, grants: Grants) -> Result<Self> {
+        ensure!(
+            grants.network,
+            "ROCK cannot take the network from a task; agree to that with --sandbox_network"
+        );
+        Ok(Self {
+            kind: SandboxKind::Rock,
+            program: PathBuf::new(),
+            grants,
+            service: Some(Runtime::Rock(rock)),
+            owner: OnceLock::new(),
+        })
+    }
+
+    /// Marks the containers to come as `owner`'s, and removes those that a killed run has left.
+    pub async fn claim(&self, owner: String) -> Result<()> {
+        let owner = self.owner.get_or_init(|| owner);
+        match &self.service {
+            Some(service) => service.check().await.map(drop),
+            None if self.is_container() => {
+                Engine::find(Some(self.kind))?.remove_all_of(owner).await
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Runs a program in a new sandbox of the service. Its files stay there.
+    async fn run_on(&self, service: &Runtime, exec: Exec<'_>) -> Result<Finished> {
+        let settings = Settings {
+            image: self.grants.image.clone(),
+            network: Network::Own,
+            memory_mb: self.grants.memory_mb.into(),
+            mounts: self.grants.mounts.clone(),
+            workdir: Some(WORK.to_owned()),
+            lifetime: exec.timeout.unwrap_or(Duration::from_secs(86_400)),
+            ..Settings::default()
+        };
+        let mut started = service.start(settings.clone()).await;
+        for _ in 0..self.grants.retries {
+            if started.is_err() {
+                started = service.start(settings.clone()).await;
+            }
+        }
+        let container = started?;
+        let ran = container.exec(exec).await;
+        container.remove().await;
+        ran
     }
 
     /// Starts it once with nothing to do.
@@ -152,7 +211,13 @@ impl Sandbox {
     fn command(&self, instance: &Instance, argv: &[OsString]) -> Command {
         let mut command = Command::new(&self.program);
         if self.is_container() {
-            command.args(container::arguments(self.kind, &self.grants, instance));
+            let owner = self.owner.get().map_or("", String::as_str);
+            command.args(container::arguments(
+                self.kind,
+                &self.grants,
+                instance,
+                owner,
+            ));
         } else {
             bubblewrap::prepare(&mut command, &self.program, &self.grants, instance);
         }

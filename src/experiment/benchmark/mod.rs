@@ -1,5 +1,6 @@
 //! Where an experiment's tasks come from.
 
+mod containers;
 mod files;
 mod hub;
 mod registry;
@@ -11,8 +12,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use labelmill_providers::Env;
 
+pub use self::containers::InContainers;
 use self::files::Wanted;
-pub use self::registry::{Entry, Registry};
+pub use self::registry::{ContainerEntry, Entry, Registry};
 pub use self::tasks::Task;
 use super::slug;
 use crate::job::Job;
@@ -28,6 +30,7 @@ pub enum Benchmark {
     /// Problems written in the config.
     Custom(Vec<Task>),
     Registered(Box<Registered>),
+    InContainers(Box<InContainers>),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -62,6 +65,7 @@ impl Benchmark {
     pub async fn table(&self, spec: &Job, env: &Env) -> Result<Option<Vec<u8>>> {
         Ok(match self {
             Self::Table => None,
+            Self::InContainers(benchmark) => Some(tasks::table(&benchmark.tasks()?)),
             Self::Custom(tasks) => Some(tasks::table(tasks)),
             Self::Registered(registered) => Some(tasks::table(&registered.tasks(spec, env).await?)),
         })

@@ -9,6 +9,8 @@ use crate::spelling;
 pub struct Registry {
     #[serde(rename = "benchmark")]
     pub benchmarks: Vec<Entry>,
+    #[serde(rename = "container")]
+    pub containers: Vec<ContainerEntry>,
     pub absent: Vec<Absent>,
 }
 
@@ -33,6 +35,24 @@ pub struct Entry {
     pub prompt: String,
 }
 
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ContainerEntry {
+    pub name: String,
+    pub aliases: Vec<String>,
+    pub title: String,
+    /// How to get its tasks.
+    pub source: String,
+    pub scorer: String,
+    pub patches: bool,
+}
+
+/// Names are the same whatever their case and punctuation.
+fn key(name: &str) -> String {
+    name.to_lowercase()
+        .replace(|c: char| !c.is_alphanumeric(), "")
+}
+
 #[derive(Debug, Deserialize)]
 pub struct Absent {
     pub title: String,
@@ -45,11 +65,14 @@ impl Registry {
             .context("the built-in list of benchmarks is damaged")
     }
 
+    pub fn in_containers(&self, name: &str) -> Option<&ContainerEntry> {
+        self.containers.iter().find(|entry| {
+            let mut names = entry.aliases.iter().chain([&entry.name]);
+            names.any(|own| key(own) == key(name))
+        })
+    }
+
     pub fn find(&self, name: &str) -> Result<Entry> {
-        let key = |name: &str| {
-            name.to_lowercase()
-                .replace(|c: char| !c.is_alphanumeric(), "")
-        };
         if let Some(entry) = self
             .benchmarks
             .iter()
@@ -70,6 +93,7 @@ impl Registry {
             .benchmarks
             .iter()
             .map(|entry| entry.name.as_str())
+            .chain(self.containers.iter().map(|entry| entry.name.as_str()))
             .chain(["custom", "table"]);
         bail!(
             "no benchmark is called {name}; {}",

@@ -15,15 +15,24 @@ pub struct Task {
     pub problem: String,
     pub answer: String,
     pub category: String,
+    /// Of the files of a task in a container.
+    pub digest: String,
 }
 
-/// The table as CSV. `category` is a column only if some task has one.
+/// The table as CSV. `category` and `task_digest` are columns only if some task has one.
 pub fn table(tasks: &[Task]) -> Vec<u8> {
-    let width = if tasks.iter().any(|task| !task.category.is_empty()) {
-        4
-    } else {
-        3
-    };
+    fn cells(task: &Task) -> [&str; 5] {
+        [
+            &task.id,
+            &task.problem,
+            &task.answer,
+            &task.category,
+            &task.digest,
+        ]
+    }
+    let is_used =
+        |column: &usize| *column < 3 || tasks.iter().any(|task| !cells(task)[*column].is_empty());
+    let columns: Vec<_> = (0..5).filter(is_used).collect();
     let writer = CellWriter::new(
         Form {
             delimiter: b',',
@@ -35,26 +44,9 @@ pub fn table(tasks: &[Task]) -> Vec<u8> {
     );
     let mut bytes = Vec::new();
     writer.start(&mut bytes);
-    writer.row(
-        &mut bytes,
-        ["ID", "problem", "answer", "category"]
-            .into_iter()
-            .take(width),
-    );
-    for Task {
-        id,
-        problem,
-        answer,
-        category,
-    } in tasks
-    {
-        writer.row(
-            &mut bytes,
-            [id, problem, answer, category]
-                .map(String::as_str)
-                .into_iter()
-                .take(width),
-        );
+    let header = ["ID", "problem", "answer", "category", "task_digest"];
+    for row in [header].into_iter().chain(tasks.iter().map(cells)) {
+        writer.row(&mut bytes, columns.iter().map(|column| row[*column]));
     }
     bytes
 }
@@ -104,6 +96,7 @@ pub fn read(
                 problem: row.get(problem).to_owned(),
                 answer: row.get(answer).to_owned(),
                 category: cell(category).to_owned(),
+                ..Task::default()
             };
             let wrong: Vec<_> = distractors.iter().map(|column| row.get(*column)).collect();
             let is_whole =

@@ -1,0 +1,2 @@
+#!/bin/bash
+sed -i 's|echo $((sum))|echo $((sum / $#))|' /testbed/mean.sh

@@ -1,0 +1,2 @@
+FROM localhost/labelmill-base
+WORKDIR /app
