@@ -70,7 +70,7 @@ impl CellReader {
     }
 
     /// The label that a word means, in the codebook's spelling.
-    pub(crate) fn label(&self, word: &str) -> Option<&str> {
+    pub fn label(&self, word: &str) -> Option<&str> {
         let find = |word| match self.reader.read(word) {
             GoldCell::Label(label) => Some(label),
             _ => None,
@@ -115,18 +115,28 @@ impl CellReader {
         number.filter(|number: &f64| number.is_finite())
     }
 
+    /// The items of a list, whether or not they are labels.
+    pub fn words(&self, cell: &str) -> Vec<String> {
+        if let Some(label) = self.label(cell) {
+            return vec![label.to_owned()];
+        }
+        let words: Vec<String> = match list(cell) {
+            Some(items) => items.iter().map(json::text_of).collect(),
+            None => cell
+                .split(&self.separators[..])
+                .map(str::to_owned)
+                .collect(),
+        };
+        let words = words
+            .iter()
+            .map(|word| word.trim())
+            .filter(|word| !word.is_empty());
+        words.map(str::to_owned).collect()
+    }
+
     /// An error holds the first word that is no label.
     pub(crate) fn many(&self, cell: &str) -> Result<Value, String> {
-        if let Some(label) = self.label(cell) {
-            return self.labels_among([label]);
-        }
-        match list(cell) {
-            Some(items) => {
-                let words: Vec<String> = items.iter().map(json::text_of).collect();
-                self.labels_among(words.iter().map(String::as_str))
-            }
-            None => self.labels_among(cell.split(&self.separators[..])),
-        }
+        self.labels_among(self.words(cell).iter().map(String::as_str))
     }
 
     pub(crate) fn labels_among<'a>(

@@ -38,12 +38,6 @@ pub struct Agree {
     /// What the values are [default: by the codebook, else nominal]
     #[arg(long, value_parser = super::flags::one_of::<Level>())]
     level: Option<Level>,
-    /// The codebook that gives the questions, levels and labels [default: that of a run among the files]
-    #[arg(long, value_name = "FILE", value_parser = file())]
-    codebook: Option<PathBuf>,
-    /// Only this question of the codebook
-    #[arg(long, value_name = "NAME")]
-    question: Option<String>,
     /// Test whether this coder may replace a person, and keep it out of alpha
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     model_coder: Vec<String>,
@@ -98,13 +92,13 @@ impl Agree {
             level: self.level,
             epsilon: self.epsilon,
             question: None,
-            read: reading.options(),
+            read: reading.options()?,
         };
         options.read.prediction_column = reading.prediction_column.first().cloned();
-        let wanted = self.question.as_deref();
+        let wanted = reading.question.as_deref();
         let questions = questions_for(
             &tables,
-            self.codebook.as_deref(),
+            reading.codebook.as_deref(),
             reading.data_root.as_deref(),
             wanted,
             &options,

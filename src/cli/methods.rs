@@ -40,7 +40,7 @@ impl Methods {
         let run = self.reading.one_run(&self.path)?;
         self.destination.claim("methods", run.files())?;
         let options = MethodsOptions {
-            read: self.reading.options(),
+            read: self.reading.options()?,
             regression: self.formula.map(|formula| RegressOptions {
                 formula,
                 family: self.family,

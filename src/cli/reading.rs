@@ -16,6 +16,12 @@ pub struct Reading {
     /// Gold labels by ID, which win over the table's own; of several coders' sheets, the majority's
     #[arg(long, value_name = "FILE")]
     pub labels: Vec<PathBuf>,
+    /// The questions that a table answers [default: the run's]
+    #[arg(long, value_name = "FILE", conflicts_with = "label_set")]
+    pub codebook: Option<PathBuf>,
+    /// Take only this question of the codebook
+    #[arg(long, value_name = "NAME")]
+    pub question: Option<String>,
     /// The labels that gold cells are matched to [default: the run's]
     #[arg(long, value_name = "A,B,C", value_delimiter = ',')]
     pub label_set: Option<Vec<String>>,
@@ -66,7 +72,7 @@ pub struct Reading {
 impl Reading {
     /// The runs at `paths`, in their order: one at least for each.
     pub fn runs(&self, paths: &[PathBuf]) -> Result<Vec<Run>> {
-        let (mut options, mut combined) = (self.options(), None);
+        let (mut options, mut combined) = (self.options()?, None);
         match &study::label_sheets(&self.labels)[..] {
             [] => {}
             [only] => options.labels = Some(only.clone()),
@@ -78,6 +84,10 @@ impl Reading {
                 if let Some(combined) = &combined {
                     run = run.with_combined(combined);
                 }
+                if let Some(name) = &self.question {
+                    run = run.question(name)?;
+                }
+                self.check(&run)?;
                 runs.extend(run.by_columns(&self.prediction_column, &self.confidence_column)?);
             }
         }
@@ -99,6 +109,27 @@ impl Reading {
         Ok(run)
     }
 
+    /// Refuses the flags that have no meaning for a codebook's questions.
+    fn check(&self, run: &Run) -> Result<()> {
+        let names_a_column = self
+            .truth_column
+            .as_ref()
+            .is_some_and(|name| name != "none")
+            || !self.prediction_column.is_empty()
+            || !self.confidence_column.is_empty();
+        let problem = if run.has_several_questions() && names_a_column {
+            "a column of gold, predictions or confidences belongs to one question; pick it with --question"
+        } else if run.codebook().is_some() && self.label_set.is_some() {
+            "the labels of this run are those of its codebook; drop --label_set, or give another --codebook"
+        } else if run.codebook().is_some() && self.confidence_from == Some(ConfidenceFrom::Logprobs)
+        {
+            "a codebook's answers have only stated confidences; drop --confidence_from"
+        } else {
+            return Ok(());
+        };
+        Err(labelmill::ErrorKind::Usage.error(problem).into())
+    }
+
     /// Whether a flag is given that can change a score.
     pub fn changes_scores(&self) -> bool {
         let columns = [&self.truth_column, &self.id_column, &self.cluster_by];
@@ -106,6 +137,8 @@ impl Reading {
             || !self.prediction_column.is_empty()
             || !self.confidence_column.is_empty()
             || !self.labels.is_empty()
+            || self.codebook.is_some()
+            || self.question.is_some()
             || self.label_set.is_some()
             || self.unknown_gold.is_some()
             || self.confidence_from.is_some()
@@ -113,9 +146,13 @@ impl Reading {
     }
 
     /// All but the labels and the columns of predictions, of which there can be several.
-    pub fn options(&self) -> ReadOptions {
+    pub fn options(&self) -> Result<ReadOptions> {
         let given = self.clone();
-        ReadOptions {
+        let codebook = given
+            .codebook
+            .map(|path| labelmill::read_codebook(&expand_home(&path)));
+        Ok(ReadOptions {
+            codebook: codebook.transpose()?,
             labels: None,
             label_set: given
                 .label_set
@@ -134,7 +171,7 @@ impl Reading {
             delimiter: given.delimiter,
             sheet: given.sheet,
             header_line: given.header_line,
-        }
+        })
     }
 }
 

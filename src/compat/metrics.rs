@@ -1,26 +1,107 @@
 //! The metrics file, which has dhAIBench's keys: scores written to it, and what it says of a run.
 
+use labelmill_codebook::Kind;
 use labelmill_stats::ChoiceScores;
 use serde_json::{Value, json};
 
-use crate::json::{Object, at, items, plain};
+use crate::json::{Object, at, items, members, object, plain};
 use crate::study::{Scores, TruthSource};
 
 /// Past this many labels the confusion matrix is stored sparsely.
 const MAX_DENSE_LABELS: usize = 15;
 
+/// Of a choice's keys, those that hold for a whole codebook.
+const OF_ALL_QUESTIONS: [&str; 9] = [
+    "truth_label_count",
+    "prediction_count",
+    "evaluated_example_count",
+    "label_metrics_available",
+    "label_metrics_reason",
+    "truth_source",
+    "warnings",
+    "outcomes",
+    "group_by",
+];
+/// Those that a question of any other type has too.
+const OF_ANY_QUESTION: [&str; 6] = [
+    "interval_method",
+    "weighting",
+    "confidence",
+    "calibration_metrics",
+    "calibration_bins",
+    "risk_coverage",
+];
+/// Those that a scale has besides, with its confusion matrix.
+const OF_A_SCALE: [&str; 5] = [
+    "prediction_counts",
+    "top_confusions",
+    "per_label",
+    "labels",
+    "label_count",
+];
+
 /// Stored metrics with fresh scores in place of theirs. If the rows have lost their gold labels, the
 /// stored scores stay.
 pub fn rescored(mut stored: Object, fresh: Scores) -> Object {
-    if fresh.label.overall.is_none() && at(&stored, "accuracy").is_number() {
+    let had_scores =
+        at(&stored, "accuracy").is_number() || at(&stored, "label_metrics_available") == true;
+    let is_same_task = fresh.by_question()[0].question.is_none() || !fresh.questions.is_empty();
+    if fresh.scored() == 0 && had_scores && is_same_task {
         stored.insert("truth_source".into(), "existing_metrics_artifact".into());
         return stored;
     }
+    let is_choice = fresh.questions.is_empty() && fresh.answers.is_none();
     for (key, value) in entries(&fresh) {
         stored.shift_remove(key);
+        let value = value.filter(|_| is_choice || OF_ALL_QUESTIONS.contains(&key));
         stored.extend(value.map(|value| (key.to_owned(), value)));
     }
+    stored.shift_remove("questions");
+    if fresh.question.is_some() || !fresh.label.is_graded {
+        stored.insert(
+            "questions".into(),
+            fresh.by_question().iter().map(question).collect(),
+        );
+    }
     stored
+}
+
+/// A question's name, and its member of `questions`.
+fn question(scores: &Scores) -> (&str, Value) {
+    let (name, kind) = scores
+        .question
+        .as_ref()
+        .map_or(("label", Kind::Choice), |question| {
+            (&question.name, question.kind)
+        });
+    let is_kept = |key: &str| {
+        kind == Kind::Choice
+            || OF_ALL_QUESTIONS.contains(&key)
+            || OF_ANY_QUESTION.contains(&key)
+            || kind == Kind::Scale
+                && (key.starts_with("confusion_matrix") || OF_A_SCALE.contains(&key))
+    };
+    let mut keys = object(json!({"type": kind.name(), "scored": scores.scored()}));
+    keys.extend(object(json!(
+        scores.answers.as_ref().filter(|_| scores.scored() > 0)
+    )));
+    let kept = entries(scores).into_iter().filter(|(key, _)| is_kept(key));
+    keys.extend(kept.filter_map(|(key, value)| Some((key.to_owned(), value?))));
+    keys.entry("intervals").or_insert(json!({}));
+    (name, keys.into())
+}
+
+/// The questions of a codebook, each with its scores; none for a run of one label.
+pub fn questions(metrics: &Object) -> Vec<(&String, &Object)> {
+    let all = members(at(metrics, "questions"))
+        .filter_map(|(name, scores)| Some((name, scores.as_object()?)));
+    let all: Vec<_> = all.collect();
+    match all[..] {
+        [(name, scores)] if name == "label" && scores.get("type") == Some(&json!("choice")) => {
+            Vec::new()
+        }
+        _ => all,
+    }
 }
 
 /// Each key that comes from the rows, in the file's order, with its value if these scores have one.
@@ -28,8 +109,23 @@ fn entries(scores: &Scores) -> Vec<(&'static str, Option<Value>)> {
     let label = &scores.label;
     let overall = label.overall.as_ref();
     let repeated = overall.and_then(|overall| overall.repeated.as_ref());
-    let rows = overall.map_or(0, |overall| overall.total_examples);
+    let rows = scores.scored();
+    let predictions = scores
+        .by_question()
+        .iter()
+        .map(|scores| scores.label.predictions)
+        .max();
     let is_dense = label.per_label.len() <= MAX_DENSE_LABELS;
+    let mut labels: Vec<&String> = label.per_label.keys().collect();
+    // A sparse matrix refers to the labels by their places.
+    if let Some(question) = scores.question.as_ref().filter(|_| is_dense) {
+        labels.sort_by_key(|&label| {
+            question
+                .label_names()
+                .position(|name| name == label)
+                .unwrap_or(usize::MAX)
+        });
+    }
     let sparse = overall.filter(|_| !is_dense);
     let always = |value: Value| Some(value);
     let truth_source = match scores.truth_source {
@@ -41,7 +137,7 @@ fn entries(scores: &Scores) -> Vec<(&'static str, Option<Value>)> {
     let confidence = json!({"blank_count": label.blank_confidences, "source": scores.confidence_from, "column": scores.confidence_column});
     vec![
         ("truth_label_count", always(json!(rows))),
-        ("prediction_count", always(json!(label.predictions))),
+        ("prediction_count", always(json!(predictions))),
         ("evaluated_example_count", always(json!(rows))),
         ("label_metrics_available", always(json!(rows > 0))),
         (
@@ -104,10 +200,7 @@ fn entries(scores: &Scores) -> Vec<(&'static str, Option<Value>)> {
             overall.map(|_| json!(label.top_confusions)),
         ),
         ("per_label", overall.map(|_| json!(label.per_label))),
-        (
-            "labels",
-            overall.map(|_| label.per_label.keys().cloned().collect()),
-        ),
+        ("labels", overall.map(|_| json!(labels))),
         ("label_count", overall.map(|_| json!(label.per_label.len()))),
         ("total_examples", overall.map(|_| json!(rows))),
         (

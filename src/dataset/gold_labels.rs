@@ -131,6 +131,10 @@ impl GoldLabels {
         let cells = self
             .listed(Kind::Unknown)
             .filter(|_| self.unknown.is_none());
+        if cells.is_some() {
+            let labels = self.cells.values().map(|meaning| meaning.label.as_str());
+            refuse_lists(file, &labels.collect::<Vec<_>>())?;
+        }
         ensure!(
             cells.is_none(),
             "{}: the label set lacks these gold labels: {}. Correct them, add them to --label_set, or say what they \
@@ -156,4 +160,33 @@ impl GoldLabels {
             .map(|cells| format!("Gold labels outside the label set, {fate}: {cells}."));
         missing.into_iter().chain(unknown).collect()
     }
+}
+
+/// Refuses a column whose distinct cells are plainly lists of labels: as whole strings they would score far too low.
+/// A tag such as `Case=Nom|Number=Sing` is no list unless its parts are also cells of their own.
+pub fn refuse_lists(file: &Path, cells: &[&str]) -> Result<()> {
+    let known: std::collections::HashSet<&str> = cells.iter().copied().collect();
+    let is_list = |cell: &&&str| {
+        let is_bracketed = (cell.starts_with("[\"") || cell.starts_with("['"))
+            && cell.ends_with(']')
+            && cell.contains(',');
+        let is_label = |part: &str| !part.trim().is_empty() && known.contains(part.trim());
+        let is_joined = |mark: char| cell.contains(mark) && cell.split(mark).all(is_label);
+        is_bracketed
+            || is_joined(';')
+            || is_joined('|')
+            || is_joined(',') && super::number(cell).is_none()
+    };
+    let mut lists: Vec<&str> = known.iter().filter(is_list).copied().collect();
+    lists.sort_unstable();
+    if let [one, other, ..] = lists[..] {
+        anyhow::bail!(
+            "{}: cells such as {} and {} are lists of labels, which cannot be scored as one label. Describe the column \
+             in a --codebook, as a question of type many; if each cell is one label, list them all in --label_set",
+            file.display(),
+            quote(one),
+            quote(other)
+        );
+    }
+    Ok(())
 }

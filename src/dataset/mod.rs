@@ -19,7 +19,7 @@ use labelmill_tables::{names, notice};
 
 pub use codebook_file::{codebook_to_yaml, parse_codebook, read_codebook};
 pub use gold::{FINAL_COLUMNS, GoldFile, PROBABILITY_COLUMN, source_column, text_key};
-pub use gold_labels::{GoldLabels, GoldRules};
+pub use gold_labels::{GoldLabels, GoldRules, refuse_lists};
 pub use label_file::read_label_file;
 pub use labelmill_tables::{
     CellWriter, Form, Row, Source, Table, TableOptions, Workbook, XlsxCell, number,
@@ -27,5 +27,6 @@ pub use labelmill_tables::{
 };
 pub use layout::{ColumnChoice, Layout};
 pub use problems::Problems;
+pub use question_gold::UnknownCells;
 pub use scan::{Dataset, DatasetOptions, MAX_GROUPS, too_many_groups};
 pub use write::{save_workbook, write_delimited, write_table, write_table_with};

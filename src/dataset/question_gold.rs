@@ -29,7 +29,8 @@ pub struct GoldColumn {
 }
 
 /// The rows that have each cell which is no answer, by question.
-pub type UnknownCells = BTreeMap<(usize, String), u64>;
+#[derive(Default)]
+pub struct UnknownCells(BTreeMap<(usize, String), u64>);
 
 impl QuestionGold {
     pub fn open(codebook: &Arc<Codebook>, input: &Table, options: &DatasetOptions) -> Result<Self> {
@@ -100,34 +101,43 @@ impl QuestionGold {
         });
         self.codebook.gold(cells)
     }
+}
 
-    pub fn count_unknown(unknown: &mut UnknownCells, question: usize, cell: &str) {
+impl UnknownCells {
+    pub fn add(&mut self, question: usize, cell: &str) {
         let key = (question, cell.to_owned());
-        if unknown.len() < MAX_UNKNOWN_CELLS || unknown.contains_key(&key) {
-            *unknown.entry(key).or_default() += 1;
+        if self.0.len() < MAX_UNKNOWN_CELLS || self.0.contains_key(&key) {
+            *self.0.entry(key).or_default() += 1;
         }
+    }
+
+    /// The cells with their counts, commonest first.
+    pub fn listed(&self, codebook: &Codebook) -> Option<String> {
+        let mut cells: Vec<_> = self.0.iter().collect();
+        cells.sort_by_key(|(_, rows)| std::cmp::Reverse(**rows));
+        let listed = cells.iter().map(|((question, cell), rows)| {
+            let name = &codebook.questions[*question].name;
+            format!("{} for {name} ({})", quote(cell), counted(**rows, "row"))
+        });
+        let listed: Vec<String> = listed.collect();
+        (!listed.is_empty())
+            .then(|| some_of(&listed.iter().map(String::as_str).collect::<Vec<_>>()))
     }
 
     /// Refuses gold that no answer can match, unless the user has said what it means.
     pub fn check(
         &self,
+        codebook: &Codebook,
         file: &Path,
-        unknown: &UnknownCells,
         meaning: Option<UnknownGold>,
     ) -> Result<()> {
-        let mut cells: Vec<_> = unknown.iter().collect();
-        cells.sort_by_key(|(_, rows)| std::cmp::Reverse(**rows));
-        let listed = cells.iter().map(|((question, cell), rows)| {
-            let name = &self.codebook.questions[*question].name;
-            format!("{} for {name} ({})", quote(cell), counted(**rows, "row"))
-        });
-        let listed: Vec<String> = listed.collect();
+        let cells = self.listed(codebook).filter(|_| meaning.is_none());
         ensure!(
-            listed.is_empty() || meaning.is_some(),
+            cells.is_none(),
             "{}: the codebook allows no such gold as {}. Correct the cells or the codebook, or say what they mean: \
              --unknown_gold skip leaves them unscored, and --unknown_gold wrong counts them as mistakes",
             file.display(),
-            some_of(&listed.iter().map(String::as_str).collect::<Vec<_>>())
+            cells.unwrap_or_default()
         );
         Ok(())
     }

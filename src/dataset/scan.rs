@@ -392,7 +392,7 @@ impl Rows {
         let mut rows = Self::default();
         let (mut row, mut scratch) = (Row::default(), String::new());
         let (mut blank_ids, mut empty_texts) = (Lines::default(), Lines::default());
-        let (mut from_file, mut has_prose, mut unknown) = (0, false, UnknownCells::new());
+        let (mut from_file, mut has_prose, mut unknown) = (0, false, UnknownCells::default());
         while table.read(&mut row)? {
             let id = layout.id.map(|column| row.get(column));
             match id {
@@ -432,9 +432,7 @@ impl Rows {
             let parts = layout.parts(&row, &mut scratch);
             if let Some(questions) = questions {
                 let id = id.map_or_else(|| rows.golds.len().to_string(), str::to_owned);
-                let count = |question, cell: &str| {
-                    QuestionGold::count_unknown(&mut unknown, question, cell)
-                };
+                let count = |question, cell: &str| unknown.add(question, cell);
                 rows.coded += usize::from(!questions.read(&id, &row, parts[1], count).is_empty());
             }
             has_prose = has_prose || parts[1].contains(|c: char| c == ' ' || !c.is_ascii());
@@ -466,9 +464,9 @@ impl Rows {
         }
         empty_texts.warn(path, "the text is empty; such a row is not labelled");
         if let Some(questions) = questions {
-            questions.check(
+            unknown.check(
+                &questions.codebook,
                 options.labels.as_deref().unwrap_or(path),
-                &unknown,
                 options.gold.unknown,
             )?;
         }

@@ -54,7 +54,9 @@ pub fn comparison(found: &ComparisonFigures) -> Document {
                     range(run.scores.intervals.accuracy.flatten())
                 }),
                 (by_label, "Macro-F1", &|run| score(run.scores.macro_f1)),
-                (by_label, "Kappa", &|run| score(run.scores.cohen_kappa)),
+                (by_label, "Kappa (nominal)", &|run| {
+                    score(run.scores.cohen_kappa)
+                }),
                 (has_samples, "avg@k", &|run| {
                     score(run.scores.repeated.as_ref().and_then(|of| of.avg_at_k))
                 }),
@@ -104,7 +106,7 @@ pub fn comparison(found: &ComparisonFigures) -> Document {
             ""
         };
         document.paragraph(format!(
-            "Agreement between the runs: Krippendorff's alpha {alpha:.3} on {shared}{thin}."
+            "Agreement between the runs: Krippendorff's nominal alpha {alpha:.3} on {shared}{thin}."
         ));
     }
     for warning in &found.warnings {

@@ -194,13 +194,16 @@ pub struct Document {
     pub json: Value,
     /// The result as one table.
     pub csv: Grid,
+    /// Goes before each heading that is added.
+    pub(super) prefix: String,
     blocks: Vec<Block>,
 }
 
 impl Document {
     /// Adds a heading.
     pub fn heading(&mut self, text: impl Into<String>) {
-        self.blocks.push(Block::Heading(text.into()));
+        self.blocks
+            .push(Block::Heading(format!("{}{}", self.prefix, text.into())));
     }
 
     /// Adds a paragraph.

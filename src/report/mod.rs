@@ -9,6 +9,7 @@ mod estimates;
 mod latex;
 mod methods;
 mod methods_section;
+mod questions;
 mod regression;
 mod results;
 mod run;

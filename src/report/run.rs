@@ -2,11 +2,13 @@
 
 use serde_json::{Value, json};
 
+use super::questions::parts;
 use super::summary::overview;
 use super::{Document, Grid};
-use crate::compat::metrics::{is_graded, is_stopped, models};
+use crate::compat::metrics::{is_graded, is_stopped, models, questions};
 use crate::figures::{counted, dollars, group_name, interval, score, whole};
 use crate::json::{Object, at, items, members, plain};
+use labelmill_stats::answers::Measure;
 
 /// Longer tables show their largest rows; JSON and CSV hold all.
 const LONGEST_TABLE: usize = 100;
@@ -14,13 +16,59 @@ const LONGEST_TABLE: usize = 100;
 /// Everything that the metrics of one run say.
 pub fn run_report(metrics: Object) -> Document {
     let mut document = overview(&metrics);
-    let by_label = !is_graded(&metrics);
+    let questions = questions(&metrics);
+    if questions.is_empty() {
+        details(&mut document, &metrics);
+    }
+    for (name, question) in questions {
+        document.prefix = format!("{name}: ");
+        details(&mut document, question);
+        if let Some(sentence) = super::summary::confidence(question) {
+            document.paragraph(sentence);
+        }
+    }
+    document.prefix.clear();
+    document.csv = metrics_grid(&metrics);
+    document.json = metrics.into();
+    document
+}
+
+fn details(document: &mut Document, metrics: &Object) {
+    if let Some(kind) = at(metrics, "type")
+        .as_str()
+        .filter(|kind| *kind != "choice")
+    {
+        let is_f1 =
+            |measure| matches!(measure, Measure::F1 | Measure::ExactF1 | Measure::OverlapF1);
+        parts(
+            document,
+            "Labels".into(),
+            ["Label", "In the gold"],
+            at(metrics, "per_label"),
+            if kind == "scale" { |_| false } else { is_f1 },
+        );
+        let is_headline = |measure| {
+            matches!(
+                measure,
+                Measure::MicroF1 | Measure::Mae | Measure::TokenF1 | Measure::OverlapF1
+            )
+        };
+        parts(
+            document,
+            format!("By {}", plain(at(metrics, "group_by"))),
+            ["Group", "Rows"],
+            at(metrics, "by_group"),
+            is_headline,
+        );
+        return calibration(document, metrics);
+    }
+    let by_label = !is_graded(metrics);
     if by_label {
-        document.section("Other scores", other_scores(&metrics));
+        document.section("Other scores", other_scores(metrics));
         named_table(
-            &mut document,
+            document,
             "Labels",
-            at(&metrics, "per_label"),
+            at(metrics, "per_label"),
             "support",
             &["Label", "Gold rows", "Precision", "Recall", "F1"],
             |label| {
@@ -32,7 +80,7 @@ pub fn run_report(metrics: Object) -> Document {
             },
         );
         let mut mistakes = Grid::new(["Gold", "Predicted", "Rows"]);
-        for cell in items(at(&metrics, "top_confusions")).iter().take(10) {
+        for cell in items(at(metrics, "top_confusions")).iter().take(10) {
             mistakes.row([
                 plain(&cell["truth"]),
                 plain(&cell["prediction"]),
@@ -41,13 +89,13 @@ pub fn run_report(metrics: Object) -> Document {
         }
         document.section("Commonest mistakes", mistakes);
     }
-    let heading = format!("By {}", plain(at(&metrics, "group_by")));
+    let heading = format!("By {}", plain(at(metrics, "group_by")));
     let mut header = vec!["Group", "Rows", "Accuracy", "95% interval"];
     header.extend(by_label.then_some("Macro-F1"));
     named_table(
-        &mut document,
+        document,
         &heading,
-        at(&metrics, "by_group"),
+        at(metrics, "by_group"),
         "total_examples",
         &header,
         |group| {
@@ -61,11 +109,8 @@ pub fn run_report(metrics: Object) -> Document {
                 .collect()
         },
     );
-    samples(&mut document, &metrics);
-    calibration(&mut document, &metrics);
-    document.csv = metrics_grid(&metrics);
-    document.json = metrics.into();
-    document
+    samples(document, metrics);
+    calibration(document, metrics);
 }
 
 fn other_scores(metrics: &Object) -> Grid {
@@ -215,6 +260,20 @@ fn calibration(document: &mut Document, metrics: &Object) {
 
 /// The figures of a run in long form, unrounded: one a row, with the label, group or k that it is for.
 pub fn metrics_grid(metrics: &Object) -> Grid {
+    let (mut grid, questions) = (figures_of(metrics), questions(metrics));
+    if !questions.is_empty() {
+        grid.header.push("question".into());
+        grid.rows.iter_mut().for_each(|row| row.push(String::new()));
+    }
+    for (name, question) in questions {
+        for row in figures_of(question).rows {
+            grid.row(row.iter().chain([name]));
+        }
+    }
+    grid
+}
+
+fn figures_of(metrics: &Object) -> Grid {
     let mut grid = Grid::new(["scope", "name", "metric", "value", "low", "high"]);
     let mut add = |scope: &str, name: &str, scores: &Object| {
         for (key, value) in scores {

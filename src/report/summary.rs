@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Document, Grid};
-use crate::compat::metrics::{answers, is_graded, is_stopped};
+use crate::compat::metrics::{answers, is_graded, is_stopped, questions};
 use crate::figures::{count, counted, dollars, interval, percent, score, shortened, whole};
 use crate::json::{Object, at, items, members, plain};
 use crate::platform::shell_word;
@@ -22,23 +22,50 @@ pub fn summary(metrics: &Object) -> String {
 pub(super) fn overview(metrics: &Object) -> Document {
     let mut document = Document::default();
     document.heading(title(metrics));
-    document.table(scores(metrics));
-    let notes = items(at(metrics, "warnings"))
-        .iter()
-        .map(|warning| format!("Note: {}", plain(warning)));
-    let findings = [
-        answered(metrics),
-        macro_gap(metrics),
-        confusions(metrics),
-        confidence(metrics),
-        shares(metrics),
-    ];
-    findings
-        .into_iter()
-        .flatten()
-        .chain(cascade(metrics))
-        .chain(notes)
-        .for_each(|sentence| document.paragraph(sentence));
+    let questions = questions(metrics);
+    let notes = |of: &Object| {
+        items(at(of, "warnings"))
+            .iter()
+            .map(plain)
+            .collect::<Vec<_>>()
+    };
+    let (mut sentences, mut warnings) = (Vec::new(), Vec::new());
+    if questions.is_empty() {
+        document.table(scores(metrics));
+        let findings = [
+            answered(metrics),
+            macro_gap(metrics),
+            confusions(metrics),
+            confidence(metrics),
+            shares(metrics),
+        ];
+        sentences.extend(findings.into_iter().flatten());
+        warnings.extend(notes(metrics).iter().map(|note| format!("Note: {note}")));
+    }
+    document.table(super::questions::scores(&questions));
+    for (name, question) in &questions {
+        let findings = [answered(question), confusions(question), shares(question)];
+        sentences.extend(
+            findings
+                .into_iter()
+                .flatten()
+                .map(|finding| format!("{name}: {finding}")),
+        );
+        for note in notes(question) {
+            let is_shared = questions
+                .iter()
+                .all(|(_, other)| notes(other).contains(&note));
+            let note = if is_shared {
+                format!("Note: {note}")
+            } else {
+                format!("Note on {name}: {note}")
+            };
+            warnings.extend(Some(note).filter(|note| !warnings.contains(note)));
+        }
+    }
+    for sentence in [sentences, cascade(metrics), warnings].concat() {
+        document.paragraph(sentence);
+    }
     document.table(facts(metrics));
     document
 }
@@ -98,7 +125,7 @@ fn scores(metrics: &Object) -> Grid {
     add("Accuracy".into(), "accuracy");
     if !is_graded(metrics) {
         add("Macro-F1".into(), "macro_f1");
-        add("Cohen's kappa".into(), "cohen_kappa");
+        add("Cohen's kappa (nominal)".into(), "cohen_kappa");
     } else if at(metrics, "mean_score") != at(metrics, "avg_at_k") {
         add("Mean score".into(), "mean_score");
     }
@@ -213,7 +240,7 @@ fn confusions(metrics: &Object) -> Option<String> {
 }
 
 /// Risk against coverage in one sentence.
-fn confidence(metrics: &Object) -> Option<String> {
+pub(super) fn confidence(metrics: &Object) -> Option<String> {
     let curve = items(at(metrics, "risk_coverage.curve"));
     let overall = curve.last()?["accuracy"].as_f64()?;
     let auroc = at(metrics, "risk_coverage.auroc").as_f64()?;

@@ -60,6 +60,9 @@ impl Plan {
                 group_by: spec.scoring.group_by.clone(),
             },
         )?;
+        if dataset.gold_rules().label_set.is_none() && spec.grading.scorer.is_none() {
+            crate::dataset::refuse_lists(input, &dataset.gold_labels())?;
+        }
         let is_baseline = spec.connection.is_baseline() && !model.is_absent;
         let spec = &for_kind(spec, dataset.kind(), is_baseline)?;
         // With no `--input`, the rows are in memory.

@@ -211,19 +211,34 @@ pub(super) fn publish(run: &Run, history: &History, spec: &Job) -> Result<Object
     run.note_files(&mut metrics);
     study::publish(&run.artifacts, &metrics)?;
     // A chart can be drawn again, so its failure does not fail the run.
-    let chart = |name: &str, draw: fn(&Object, &std::path::Path) -> Result<()>| {
-        if let Err(error) = draw(
-            &metrics,
-            &run.artifacts.beside_metrics(&format!("{name}.png")),
-        ) {
-            tracing::warn!("the {name} could not be written: {error:#}");
-        }
-    };
-    if spec.scoring.confusion_heatmap {
-        chart("heatmap", report::charts::heatmap);
+    let mut scored: Vec<(String, &Object)> = Vec::new();
+    for (name, scores) in crate::compat::metrics::questions(&metrics) {
+        scored.push((format!("{}__", paths::names::portable(name)), scores));
     }
-    if spec.scoring.calibration {
-        chart("calibration", report::charts::reliability);
+    if scored.is_empty() {
+        scored.push((String::new(), &metrics));
+    }
+    for (question, scores) in scored {
+        let chart = |name: &str, draw: fn(&Object, &std::path::Path) -> Result<()>| {
+            let file = run
+                .artifacts
+                .beside_metrics(&format!("{question}{name}.png"));
+            let mut scores = scores.clone();
+            if !question.is_empty() {
+                let task = format!("{}: {}", run.task(), question.trim_end_matches('_'));
+                scores.insert("run_config".into(), json!({"task_name": task}));
+                scores.insert("model_details".into(), json!(metrics.get("model_details")));
+            }
+            if let Err(error) = draw(&scores, &file) {
+                tracing::warn!("the {name} could not be written: {error:#}");
+            }
+        };
+        if spec.scoring.confusion_heatmap {
+            chart("heatmap", report::charts::heatmap);
+        }
+        if spec.scoring.calibration {
+            chart("calibration", report::charts::reliability);
+        }
     }
     tracing::info!("The metrics are in {}", run.artifacts.metrics.display());
     Ok(metrics)

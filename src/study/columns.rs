@@ -5,8 +5,9 @@ use std::ops::Range;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::ScoreOptions;
-use crate::dataset::{FINAL_COLUMNS, Layout, PROBABILITY_COLUMN, Table};
+use crate::dataset::{ColumnChoice, FINAL_COLUMNS, Layout, PROBABILITY_COLUMN, Row, Table};
 use crate::record::{ConfidenceFrom, GRADE_COLUMNS, RESULT_COLUMNS, SAMPLE_COLUMN, TaskKind};
+use labelmill_codebook::Codebook;
 
 const PREDICTION_NAMES: [&str; 5] = [
     "prediction",
@@ -27,8 +28,11 @@ pub struct Columns {
     pub chance: Option<usize>,
     /// A run wrote the table, or it was made from a run's.
     pub is_ours: bool,
-    /// In one of our outputs, the input's columns are those before this one.
     pub prediction: usize,
+    /// In one of our outputs, the input's columns are those before this one.
+    pub first_result: usize,
+    /// For each question of a codebook.
+    pub questions: Vec<QuestionColumns>,
     pub explanation: Option<usize>,
     pub confidence: Option<usize>,
     pub status: Option<usize>,
@@ -37,6 +41,23 @@ pub struct Columns {
     pub score: Option<usize>,
     /// `None` if the table has no text.
     pub layout: Option<Layout>,
+}
+
+/// Where a question's gold and answers are.
+#[derive(Clone, Copy)]
+pub struct QuestionColumns {
+    pub gold: Option<usize>,
+    /// Says whose each gold answer is, in a final dataset.
+    pub whose: Option<usize>,
+    pub prediction: Option<usize>,
+    pub confidence: Option<usize>,
+}
+
+impl QuestionColumns {
+    pub fn gold_in<'a>(&self, row: &'a Row) -> Option<&'a str> {
+        let is_gold = self.whose.is_none_or(|column| row.get(column) == "person");
+        Some(if is_gold { row.get(self.gold?) } else { "" })
+    }
 }
 
 impl Columns {
@@ -49,11 +70,17 @@ impl Columns {
     }
 
     pub(super) fn detect(table: &Table, options: &ScoreOptions) -> Result<Self> {
+        if let Some((codebook, place)) = options.viewed()? {
+            return Self::of_question(table, options, codebook, place);
+        }
         let header = table.header();
         let usual = PREDICTION_NAMES.iter().find_map(|name| table.column(name));
         let prediction = match (&options.prediction_column, usual) {
             (Some(name), _) => named(table, name, "--prediction_column")?,
             (None, Some(column)) => column,
+            (None, None) if has_questions(header) => bail!(
+                "it holds the answers to a codebook's questions; name that codebook with --codebook"
+            ),
             (None, None) => bail!(
                 "no column is called prediction; name the one to score with --prediction_column. The columns are {}",
                 listed(header)
@@ -131,6 +158,8 @@ impl Columns {
                 .any(|name| table.column(name).is_some()),
             truth,
             prediction,
+            first_result: prediction,
+            questions: Vec::new(),
             explanation: result("explanation"),
             confidence,
             status,
@@ -140,6 +169,132 @@ impl Columns {
             layout: Layout::detect(&input, &options.columns).ok(),
         })
     }
+
+    fn of_question(
+        table: &Table,
+        options: &ScoreOptions,
+        codebook: &Codebook,
+        place: usize,
+    ) -> Result<Self> {
+        let header = table.header();
+        let is_ours = ["validatorStatus", super::vote::VOTES_COLUMN]
+            .iter()
+            .any(|name| table.column(name).is_some());
+        let mut questions = Vec::new();
+        for question in &codebook.questions {
+            let own = table.column(&question.prediction_column());
+            let other = question
+                .prediction
+                .as_deref()
+                .and_then(|name| table.column(name));
+            let prediction = if is_ours {
+                own.or(other)
+            } else {
+                other.or(own)
+            };
+            let [last, whose] = final_columns(&question.name).map(|name| table.column(&name));
+            questions.push(QuestionColumns {
+                gold: last
+                    .filter(|_| whose.is_some())
+                    .or(table.column(question.gold_column())),
+                whose: whose.filter(|_| last.is_some()),
+                prediction,
+                confidence: table
+                    .column(&question.confidence_column())
+                    .filter(|_| prediction == own),
+            });
+        }
+        let results = questions
+            .iter()
+            .flat_map(|columns| [columns.prediction, columns.confidence]);
+        let first_result = results.flatten().min().unwrap_or(header.len());
+        let (question, usual) = (&codebook.questions[place], questions[place].prediction);
+        let truth_column = options.columns.truth_column.as_deref();
+        if truth_column == Some("none") && table.column("none").is_none() {
+            questions.iter_mut().for_each(|columns| columns.gold = None);
+        } else if let Some(name) = truth_column {
+            (questions[place].gold, questions[place].whose) =
+                (Some(named(table, name, "--truth_column")?), None);
+        }
+        let own = &mut questions[place];
+        if let Some(name) = &options.prediction_column {
+            own.prediction = Some(named(table, name, "--prediction_column")?);
+            own.confidence = own.confidence.filter(|_| own.prediction == usual);
+        }
+        if let Some(name) = &options.confidence_column {
+            own.confidence = Some(named(table, name, "--confidence_column")?);
+        }
+        let own = *own;
+        let Some(prediction) = own.prediction else {
+            bail!(
+                "no column is called {}; in the codebook, name the one that holds the answers to {} under `prediction`. The columns are {}",
+                question
+                    .prediction
+                    .clone()
+                    .unwrap_or_else(|| question.prediction_column()),
+                question.name,
+                listed(header)
+            );
+        };
+        ensure!(
+            own.gold != own.prediction,
+            "the column {} cannot be scored against itself; in the codebook, name two under `gold` and `prediction`",
+            header[prediction]
+        );
+        ensure!(
+            own.gold.is_some()
+                || question.gold.is_none()
+                || truth_column.is_some()
+                || options.labels.is_some()
+                || is_ours,
+            "the codebook takes the gold of {} from the column {}, which is not there; the columns are {}",
+            question.name,
+            question.gold_column(),
+            listed(header)
+        );
+        // Status and explanation describe the model's own answers, not another column.
+        let result = |name| table.column(name).filter(|_| own.prediction == usual);
+        let mut input = header.to_vec();
+        let taken = questions
+            .iter()
+            .flat_map(|columns| [columns.gold, columns.prediction, columns.confidence]);
+        taken.flatten().for_each(|column| input[column].clear());
+        let choice = ColumnChoice {
+            truth_column: Some("none".to_owned()),
+            ..options.columns.clone()
+        };
+        Ok(Self {
+            id: choice.id_in(&input)?,
+            truth: own.gold,
+            whose: own.whose,
+            chance: table
+                .column(PROBABILITY_COLUMN)
+                .filter(|_| options.labels.is_none()),
+            is_ours: is_ours && own.prediction == usual,
+            prediction,
+            first_result,
+            questions,
+            explanation: result("explanation"),
+            confidence: own.confidence,
+            status: result("validatorStatus"),
+            sample: table.column(SAMPLE_COLUMN),
+            layout: Layout::detect(&input, &choice).ok(),
+            ..Self::default()
+        })
+    }
+}
+
+/// In a final dataset, the columns of a question's last answer and of whose it is.
+pub(super) fn final_columns(question: &str) -> [String; 2] {
+    [format!("{question}_final"), format!("{question}_source")]
+}
+
+/// Whether these are the columns of an output that was made with a codebook.
+pub(super) fn has_questions(header: &[String]) -> bool {
+    let has = |wanted: &str| header.iter().any(|name| name == wanted);
+    has("validatorStatus")
+        && !has("prediction")
+        && header.iter().any(|name| name.ends_with("_prediction"))
 }
 
 pub(super) fn named(table: &Table, name: &str, flag: &str) -> Result<usize> {

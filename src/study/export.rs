@@ -32,12 +32,18 @@ pub fn export(
 }
 
 fn write(run: &Run, names: &[String], figures: &[Vec<String>], path: &Path) -> Result<()> {
+    let run = &run.first_question();
     let mut rows = Rows::with_repeats(&run.source, &run.options)?;
     let header = rows.table().header().to_vec();
-    let (prediction, truth) = (rows.columns.prediction, rows.columns.truth);
+    let (prediction, truth) = (
+        rows.columns.first_result,
+        rows.columns.truth.filter(|_| run.codebook().is_none()),
+    );
     let numeric: Vec<bool> = (0..)
         .zip(&header)
-        .map(|(column, name)| column > prediction && NUMERIC.contains(&&**name))
+        .map(|(column, name)| {
+            column > prediction && (NUMERIC.contains(&&**name) || name.ends_with("_confidence"))
+        })
         .collect();
     let mut book = Workbook::new();
     book.sheet("Rows", &header)?;
@@ -61,7 +67,7 @@ fn write(run: &Run, names: &[String], figures: &[Vec<String>], path: &Path) -> R
         book.row(
             row.iter()
                 .enumerate()
-                .map(|(column, text)| cell(text, column >= 3)),
+                .map(|(column, text)| cell(text, (3..6).contains(&column))),
         )?;
     }
     save_workbook(book, path)

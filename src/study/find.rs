@@ -82,11 +82,12 @@ fn walk(folder: &Path, depth: usize, files: &mut Vec<PathBuf>) -> std::io::Resul
 fn has_predictions(path: &Path) -> bool {
     let columns = first_line_names(path);
     let has = |wanted| columns.iter().any(|name| name == wanted);
-    has("prediction")
-        && (has("validatorStatus")
-            || ![VOTES_COLUMN, PROBABILITY_COLUMN, FINAL_COLUMNS[1]]
-                .into_iter()
-                .any(has))
+    super::columns::has_questions(&columns)
+        || has("prediction")
+            && (has("validatorStatus")
+                || ![VOTES_COLUMN, PROBABILITY_COLUMN, FINAL_COLUMNS[1]]
+                    .into_iter()
+                    .any(has))
 }
 
 /// Whether a file is the output of a run, and so holds paid answers.
@@ -96,7 +97,7 @@ pub fn is_output(path: &Path) -> bool {
         .any(|name| name == "validatorStatus")
 }
 
-fn first_line_names(path: &Path) -> Vec<String> {
+pub(super) fn first_line_names(path: &Path) -> Vec<String> {
     use std::io::{BufRead, BufReader, Read};
     let mut line = Vec::new();
     if path.is_file() {

@@ -126,11 +126,7 @@ impl GoldSample {
         }
         self.last_line = last_line(&sheet);
         self.counts_known = self.is_drawn && excludes_other_gold(&sheet, rows);
-        self.notes = table
-            .labels
-            .iter()
-            .flat_map(|labels| labels.notes())
-            .collect();
+        self.notes = table.notes();
         Ok(())
     }
 

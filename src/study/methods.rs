@@ -77,9 +77,9 @@ pub fn methods(run: &Run, options: &MethodsOptions) -> crate::Result<Methods> {
         let questions = run.codebook().map_or(vec![None], |codebook| {
             let measurable = codebook
                 .questions
-                .into_iter()
+                .iter()
                 .filter(|one| !matches!(one.kind, Kind::Spans | Kind::Text));
-            measurable.map(Some).collect()
+            measurable.cloned().map(Some).collect()
         });
         for question in questions {
             asked.question = question;
@@ -92,7 +92,10 @@ pub fn methods(run: &Run, options: &MethodsOptions) -> crate::Result<Methods> {
     let shares = estimate(&run, &[], &EstimateOptions::default()).ok();
     Ok(Methods {
         metrics: run.rescore()?,
-        codebook: run.codebook().or_else(|| run.label_set_as_codebook()),
+        codebook: run
+            .codebook()
+            .cloned()
+            .or_else(|| run.label_set_as_codebook()),
         sample: sample_design(&run).or_kind(ErrorKind::Input)?,
         agreement,
         adjudicated_and_tied: run
@@ -136,11 +139,6 @@ fn sample_design(run: &Run) -> Result<Option<SampleDesign>> {
 }
 
 impl Run {
-    /// The codebook that it was run with.
-    pub fn codebook(&self) -> Option<Codebook> {
-        crate::parse_codebook(at(&self.metrics, "run_config.codebook_text").as_str()?).ok()
-    }
-
     /// Its label set as one question. Definitions come from the set's file, if that is as it was during the run.
     pub(super) fn label_set_as_codebook(&self) -> Option<Codebook> {
         let defined = self.defined_labels();

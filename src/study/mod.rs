@@ -14,16 +14,19 @@ mod files;
 mod find;
 mod gold_sample;
 mod logged;
+mod matcher;
 mod methods;
 mod mistakes;
 mod options;
 mod overview;
 mod publish;
+mod question;
 mod regression;
 mod review;
 mod rows;
 mod run;
 mod score;
+mod view;
 mod vote;
 
 pub use coders::{

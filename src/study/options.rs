@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use labelmill_codebook::Codebook;
+
 use super::{ConfidenceFrom, Run, Source, UnknownGold, find_runs};
 use crate::dataset::Table;
 use crate::{ErrorKind, OrKind, Result};
@@ -11,6 +13,8 @@ use crate::{ErrorKind, OrKind, Result};
 pub struct ReadOptions {
     /// Gold labels by ID. Of a review sheet, only its rows are scored.
     pub labels: Option<Source>,
+    /// The questions that the table answers. [`Run::question`] picks one of them.
+    pub codebook: Option<Codebook>,
     /// The labels that gold cells are matched to.
     pub label_set: Option<Vec<String>>,
     /// What a gold label outside that set means; by default it is an error.
@@ -110,6 +114,10 @@ impl Run {
     /// This run, read as `given` says.
     pub fn read_as(mut self, given: &ReadOptions) -> Self {
         let options = &mut self.options;
+        if let Some(codebook) = &given.codebook {
+            (options.codebook, options.question) = (Some(codebook.clone().into()), None);
+            options.columns.truth_column = None;
+        }
         if given.text_column.is_some() {
             options.columns.template = None;
         }

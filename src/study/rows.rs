@@ -8,8 +8,9 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::ScoreOptions;
 use super::columns::{Columns, named};
+use super::question::QuestionReader;
 use super::vote::VOTES_COLUMN;
-use crate::dataset::{self, GoldFile, GoldLabels, Row, Source, Table, TableOptions};
+use crate::dataset::{self, ColumnChoice, GoldFile, GoldLabels, Row, Source, Table, TableOptions};
 use crate::record::{Status, UNCLASSIFIED, confidence_of};
 use labelmill_codebook::gold_cell::is_program_mark;
 use labelmill_stats::{FastMap, same_label};
@@ -29,6 +30,8 @@ pub struct Rows {
     /// With no label set: the table, whose predictions are read once a cell needs them.
     unread: Option<(Source, ScoreOptions)>,
     is_closed: bool,
+    /// Reads the cells under a codebook, in place of `labels`.
+    question: Option<QuestionReader>,
     /// The row's label from `gold`, its own, and its prediction.
     cells: [String; 3],
     /// The labels sheet was drawn with unequal chances, so each of its rows has a weight.
@@ -64,8 +67,8 @@ impl Rows {
     /// Every row, also those that a later one with the same ID replaces.
     pub fn with_repeats(csv: &Source, options: &ScoreOptions) -> Result<Self> {
         let mut rows = Self::raw(csv, options)?;
-        let open = |source: &Source, must_match: bool| -> Result<GoldFile> {
-            let mut gold = GoldFile::open(source, &options.table, &options.columns)?;
+        let open = |source: &Source, choice: &ColumnChoice, must_match: bool| -> Result<GoldFile> {
+            let mut gold = GoldFile::open(source, &options.table, choice)?;
             let layout = rows.columns.layout.as_ref();
             if layout.is_some_and(|layout| gold.has_texts_of(layout, rows.table.header())) {
                 let found = gold.join(|visit| {
@@ -84,21 +87,35 @@ impl Rows {
             }
             Ok(gold)
         };
-        let gold = options
-            .labels
-            .as_ref()
-            .map(|source| open(source, options.must_match))
-            .transpose()?;
-        rows.earlier = options
-            .earlier_labels
-            .as_ref()
-            .map(|source| open(source, false))
-            .transpose()?;
+        let (question, [gold, earlier]) =
+            match QuestionReader::new(&rows.table, &rows.columns, options, open)? {
+                Some((reader, files)) => (Some(reader), files),
+                None => {
+                    let whole = |source: &Option<Source>, must_match| {
+                        source
+                            .as_ref()
+                            .map(|source| open(source, &options.columns, must_match))
+                            .transpose()
+                    };
+                    (
+                        None,
+                        [
+                            whole(&options.labels, options.must_match)?,
+                            whole(&options.earlier_labels, false)?,
+                        ],
+                    )
+                }
+            };
+        (rows.question, rows.earlier) = (question, earlier);
         rows.table.warn_of_idle_sheet(
             &options.table,
             gold.as_ref().is_some_and(|gold| gold.is_workbook),
         );
-        rows.weighted = gold.as_ref().is_some_and(GoldFile::is_uneven);
+        rows.weighted = gold.as_ref().is_some_and(GoldFile::is_uneven)
+            || rows
+                .question
+                .as_ref()
+                .is_some_and(QuestionReader::is_uneven);
         rows.gold = gold;
         if rows.columns.chance.is_some() {
             let (mut table, mut first) = (Self::raw(csv, options)?, None);
@@ -108,7 +125,7 @@ impl Rows {
                 }
             }
         }
-        if !options.is_verbatim && rows.columns.correct.is_none() {
+        if !options.is_verbatim && rows.columns.correct.is_none() && rows.question.is_none() {
             rows.labels = GoldLabels::closed(&options.gold);
             rows.is_closed = rows.labels.is_some();
             rows.unread = (!rows.is_closed).then(|| (csv.clone(), options.clone()));
@@ -192,12 +209,26 @@ impl Rows {
             labels: None,
             unread: None,
             is_closed: false,
+            question: None,
             cells: Default::default(),
             row: Row::default(),
             number: 0,
             numbered_id: String::new(),
             repeats: FastMap::default(),
         })
+    }
+
+    /// Sentences on the cells that were not taken as labels or answers, once all rows are read.
+    pub fn notes(&self) -> Vec<String> {
+        let of_labels = self.labels.iter().flat_map(GoldLabels::notes);
+        of_labels
+            .chain(self.question.iter().flat_map(QuestionReader::notes))
+            .collect()
+    }
+
+    /// Whether any text can be a label.
+    pub fn is_open(&self) -> bool {
+        !self.is_closed && self.question.is_none() && self.columns.correct.is_none()
     }
 
     pub fn table(&self) -> &Table {
@@ -232,6 +263,9 @@ impl Rows {
                 self.labels
                     .as_ref()
                     .map_or(Ok(()), |labels| labels.check(&self.gold_name))?;
+                if let Some(question) = &self.question {
+                    question.check(&self.gold_name)?;
+                }
                 return Ok(None);
             }
             self.number += 1;
@@ -295,6 +329,7 @@ impl Rows {
                 .unwrap_or(""),
             self.row.get(self.columns.prediction),
         ];
+        let mut is_equal = None;
         if let Some(labels) = &mut self.labels {
             let [given, own, prediction] = &mut self.cells;
             labels.read(cells[0], 1).clone_into(given);
@@ -311,6 +346,21 @@ impl Rows {
             })
             .clone_into(prediction);
             cells = [given, own, prediction];
+        } else if let Some(question) = &mut self.question {
+            let mut scratch = String::new();
+            let text = self
+                .columns
+                .layout
+                .as_ref()
+                .map_or("", |layout| layout.parts(&self.row, &mut scratch)[1]);
+            let status = self
+                .columns
+                .status
+                .and_then(|column| Status::parse(self.row.get(column)));
+            let has_failed = status.is_some_and(|status| status != Status::Accept);
+            let files = [self.gold.as_ref(), self.earlier.as_ref()];
+            is_equal = Some(question.read(&self.row, id, text, files, has_failed, &mut self.cells));
+            cells = self.cells.each_ref().map(String::as_str);
         }
         let [given, own, prediction] = cells;
         let given = Some(given).filter(|label| !label.is_empty());
@@ -343,6 +393,7 @@ impl Rows {
             prediction,
             draw,
             grade,
+            is_equal,
             weight,
         }))
     }
@@ -397,6 +448,8 @@ pub struct Record<'a> {
     key: u64,
     given: Option<&'a str>,
     grade: Option<bool>,
+    /// Under a codebook, whether the answer equals the gold.
+    is_equal: Option<bool>,
     own: &'a str,
     prediction: &'a str,
     draw: Option<(u64, f64)>,
@@ -492,7 +545,8 @@ impl<'a> Record<'a> {
         if self.columns.correct.is_some() {
             return self.grade;
         }
-        (!self.truth().is_empty() && !self.prediction().is_empty()).then(equal)
+        (!self.truth().is_empty() && !self.prediction().is_empty())
+            .then(|| self.is_equal.unwrap_or_else(equal))
     }
 
     /// The scorer's score.

@@ -8,7 +8,9 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use tracing::warn;
 
+use super::columns::has_questions;
 use super::files::{Files, NamedFile, locate_output, log_of, places};
+use super::find::first_line_names;
 use super::score::{Scores, score};
 use super::{Rows, ScoreOptions};
 use crate::bundle::{Bundle, Member};
@@ -148,7 +150,12 @@ impl Run {
             }
             artifacts.metrics = stored;
         }
-        Ok(Self::new(artifacts, metrics))
+        let mut run = Self::new(artifacts, metrics);
+        if run.metrics.is_empty() && has_questions(&first_line_names(path)) {
+            // Its rows cannot be read without the codebook that its log holds.
+            run.fill_from_log()?;
+        }
+        Ok(run)
     }
 
     /// The run that a metrics file describes. Its CSV may be gone.
@@ -362,8 +369,16 @@ let found = places(&artifacts.metrics, &stored, named.as_ref(), "input").next().
             }),
         },
     };
+    let codebook = text("run_config.codebook_text").and_then(|text| {
+        let parsed = crate::parse_codebook(&text);
+        parsed
+            .inspect_err(|error| warn!("{}: {error}", artifacts.metrics.display()))
+            .ok()
+    });
     ScoreOptions {
         gold,
+        question: None,
+        marks_inapplicable: false,
         earlier_labels: None,
         must_match: false,
         is_verbatim: false,
@@ -375,10 +390,11 @@ let found = places(&artifacts.metrics, &stored, named.as_ref(), "input").next().
         columns: ColumnChoice {
             id_column: text("columns.id"),
             text_column: text("columns.text"),
-            truth_column: text("columns.truth"),
+            truth_column: text("columns.truth").filter(|_| codebook.is_none()),
             template: text("columns.template"),
         },
         labels,
+        codebook: codebook.map(Arc::new),
         prediction_column: text("run_config.prediction_column"),
         confidence_column: None,
         group_by: text("group_by"),

@@ -2,15 +2,22 @@
 
 use std::collections::BTreeMap;
 
+use std::sync::Arc;
+
 use anyhow::{Result, ensure};
+use labelmill_codebook::{Codebook, Kind, Question};
+use labelmill_stats::answers::{AnswerKind, AnswerScores, AnswerTally};
 use labelmill_stats::{ChoiceScores, Ordered};
 use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::matcher::Matcher;
 use super::rows::{Record, Rows, repeats};
 use super::vote::VOTES_COLUMN;
-use crate::dataset::{ColumnChoice, GoldRules, MAX_GROUPS, Source, TableOptions, too_many_groups};
-use crate::figures::counted;
+use crate::dataset::{
+    ColumnChoice, GoldRules, MAX_GROUPS, Source, TableOptions, refuse_lists, too_many_groups,
+};
+use crate::figures::{count, counted};
 
 use crate::record::{ConfidenceFrom, Status, UNCLASSIFIED};
 use labelmill_stats::{Design, Names, Observation, Tally, Unit};
@@ -26,6 +33,11 @@ pub struct ScoreOptions {
     /// `labels` are refused if they have none of the rows.
     pub must_match: bool,
     pub gold: GoldRules,
+    pub codebook: Option<Arc<Codebook>>,
+    /// The place of the one question to read.
+    pub question: Option<usize>,
+    /// Where a question does not apply, gold and answer say so, and are not blank.
+    pub marks_inapplicable: bool,
     /// Cells are not matched to any labels.
     pub is_verbatim: bool,
     /// With no label set, gold that differs from a prediction only in case is that label.
@@ -41,8 +53,16 @@ pub struct ScoreOptions {
 /// What the rows of a run say.
 #[derive(Clone, Debug, Serialize)]
 pub struct Scores {
-    /// The scores of its one question.
+    /// The scores of its one question, taken as a choice. For a list, a number, a text or spans they say only
+    /// how often the answer is exactly right, and how well confidence foretells that.
     pub label: ChoiceScores,
+    /// Its one question, if that is a codebook's.
+    #[serde(skip)]
+    pub question: Option<Question>,
+    /// The scores that suit that question, unless it is a choice.
+    pub answers: Option<AnswerScores>,
+    /// With several questions, the scores of each; `label` and `answers` are then empty.
+    pub questions: Vec<Scores>,
     /// How its rows ended.
     pub outcomes: Outcomes,
     /// Where its gold labels came from.
@@ -60,10 +80,31 @@ impl Scores {
     pub fn accuracy(&self) -> Option<f64> {
         self.label.overall.as_ref()?.accuracy
     }
+
+    /// The scores of each question, be there one or several.
+    pub fn by_question(&self) -> &[Self] {
+        if self.questions.is_empty() {
+            std::slice::from_ref(self)
+        } else {
+            &self.questions
+        }
+    }
+
+    /// The rows that are scored; of several questions, for the one that has most.
+    pub fn scored(&self) -> u64 {
+        let overall = self
+            .by_question()
+            .iter()
+            .flat_map(|scores| &scores.label.overall);
+        overall
+            .map(|overall| overall.total_examples)
+            .max()
+            .unwrap_or(0)
+    }
 }
 
 /// How the rows of a run ended.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Outcomes {
     /// All rows.
     pub total: u64,
@@ -78,7 +119,7 @@ pub struct Outcomes {
 }
 
 /// Where gold labels came from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TruthSource {
     /// There are none.
@@ -92,6 +133,35 @@ pub enum TruthSource {
 }
 
 pub fn score(csv: &Source, options: &ScoreOptions) -> Result<Scores> {
+    let views = options.by_question();
+    let mut questions: Vec<Scores> = views
+        .iter()
+        .map(|view| score_one(csv, view))
+        .collect::<Result<_>>()?;
+    if questions.len() == 1 {
+        return Ok(questions.remove(0));
+    }
+    // A row has failed if it has for any question.
+    let worst = questions
+        .iter()
+        .min_by_key(|scores| scores.outcomes.answered);
+    let sources = questions.iter().map(|scores| scores.truth_source);
+    Ok(Scores {
+        outcomes: worst
+            .map(|scores| scores.outcomes.clone())
+            .unwrap_or_default(),
+        truth_source: sources.max().unwrap_or(TruthSource::None),
+        label: ChoiceScores::default(),
+        question: None,
+        answers: None,
+        group_by: options.group_by.clone(),
+        confidence_from: options.confidence_from,
+        confidence_column: None,
+        questions,
+    })
+}
+
+fn score_one(csv: &Source, options: &ScoreOptions) -> Result<Scores> {
     // Repeated IDs are rare, so the first pass counts as if there were none.
     let mut keys = Vec::new();
     let mut pass = Pass::over(Rows::with_repeats(csv, options)?, options, |key| {
@@ -101,6 +171,20 @@ pub fn score(csv: &Source, options: &ScoreOptions) -> Result<Scores> {
     let replaced: u64 = repeats.values().map(|&rows| u64::from(rows) - 1).sum();
     if replaced > 0 {
         pass = Pass::over(Rows::without(csv, options, repeats)?, options, drop)?;
+    }
+    if pass.rows.is_open() {
+        // What our own model said is its answer, whatever it looks like.
+        let is_checked = |&(number, _): &(u32, &str)| {
+            !pass.rows.columns.is_ours || pass.gold_labels.get(number as usize) == Some(&true)
+        };
+        let numbered = (1..).map_while(|number| Some((number, pass.labels.get(number)?)));
+        refuse_lists(
+            csv.name(),
+            &numbered
+                .filter(is_checked)
+                .map(|(_, label)| label)
+                .collect::<Vec<_>>(),
+        )?;
     }
     Ok(pass.finish(options, replaced))
 }
@@ -159,6 +243,11 @@ impl Observer {
         } else {
             labels.number(record.prediction())
         };
+        self.with_labels(record, truth, prediction)
+    }
+
+    #[inline]
+    fn with_labels(&mut self, record: &Record<'_>, truth: u32, prediction: u32) -> Observation {
         let correct = record.correct_if(|| truth == prediction);
         // A row that names no document is a document of its own.
         let document = self
@@ -225,7 +314,10 @@ struct Pass {
     rows: Rows,
     observer: Observer,
     labels: Names,
+    /// By number, whether each is some row's gold.
+    gold_labels: Vec<bool>,
     tally: Tally,
+    typed: Option<(Matcher, AnswerTally)>,
     outcomes: OutcomeCounts,
     own_truths: u64,
     from_labels: u64,
@@ -238,12 +330,49 @@ struct Pass {
 impl Pass {
     fn over(mut rows: Rows, options: &ScoreOptions, mut seen: impl FnMut(u64)) -> Result<Self> {
         let mut observer = Observer::new(&rows, options)?;
-        let (mut labels, mut tally) = (Names::default(), Tally::new(observer.design));
+        let matcher = options.viewed_question().and_then(Matcher::new);
+        // Such answers are no classes, so the tally learns only whether each is right.
+        let by_verdict = matcher
+            .as_ref()
+            .is_some_and(|matcher| matcher.kind != AnswerKind::Scale);
+        let mut typed = matcher.map(|matcher| {
+            let tally = matcher.tally(observer.design.unit);
+            (matcher, tally)
+        });
+        let mut tally = Tally::new(Design {
+            graded: observer.design.graded || by_verdict,
+            ..observer.design
+        });
+        let (mut labels, mut gold_labels) = (Names::default(), Vec::new());
+        let verdicts = by_verdict.then(|| ["wrong", "right"].map(|verdict| labels.number(verdict)));
         let (mut own_truths, mut from_labels, mut overruled, mut unscored) = (0, 0, 0, 0);
         let mut outcomes = OutcomeCounts::default();
         while let Some(record) = rows.next()? {
             seen(record.key());
-            let row = observer.observe(&record, &mut labels);
+            let row = match verdicts {
+                None => observer.observe(&record, &mut labels),
+                Some([wrong, right]) => {
+                    let mut row = observer.with_labels(&record, Names::BLANK, Names::BLANK);
+                    if !record.truth().is_empty() {
+                        row.truth = right;
+                    }
+                    if !record.prediction().is_empty() {
+                        row.prediction = if row.correct == Some(true) {
+                            right
+                        } else {
+                            wrong
+                        };
+                    }
+                    row
+                }
+            };
+            if let Some((matcher, answers)) = &mut typed
+                && row.correct.is_some()
+            {
+                answers.add(&row, matcher.matched(record.truth(), record.prediction()));
+            }
+            gold_labels.resize(gold_labels.len().max(row.truth as usize + 1), false);
+            gold_labels[row.truth as usize] = true;
             if let Some(column) = &options.group_by {
                 ensure!(row.group as usize <= MAX_GROUPS, too_many_groups(column));
             }
@@ -258,7 +387,9 @@ impl Pass {
             rows,
             observer,
             labels,
+            gold_labels,
             tally,
+            typed,
             outcomes,
             own_truths,
             from_labels,
@@ -269,6 +400,14 @@ impl Pass {
 
     fn finish(self, options: &ScoreOptions, replaced: u64) -> Scores {
         let mut scores = self.tally.finish(&self.labels, &self.observer.groups);
+        let groups = self
+            .observer
+            .design
+            .grouped
+            .then_some(&self.observer.groups);
+        let answers = self
+            .typed
+            .map(|(_, tally)| tally.finish(groups, options.random_seed));
         let truth_source = match (&self.rows.gold, self.own_truths) {
             (None, 0) => TruthSource::None,
             (None, _) => TruthSource::Table,
@@ -277,6 +416,9 @@ impl Pass {
         };
         if let Some(method) = &mut scores.interval_method {
             method.cluster_by.clone_from(&options.cluster_by);
+            method.resamples = answers
+                .as_ref()
+                .map_or(method.resamples, |answers| answers.resamples);
         }
         let confidence_column = self
             .rows
@@ -284,12 +426,20 @@ impl Pass {
             .confidence
             .map(|column| self.rows.table().header()[column].clone());
 
-        let mut notes = self
-            .rows
-            .labels
-            .as_ref()
-            .map(|labels| labels.notes())
-            .unwrap_or_default();
+        let mut notes = self.rows.notes();
+        if let Some(rows @ 1..) = answers.as_ref().map(|answers| answers.unanswered) {
+            let fate = match options.viewed_question().map(|question| question.kind) {
+                Some(Kind::Number { .. }) => "are left out of the scores",
+                Some(Kind::Scale) => {
+                    "count as wrong in accuracy, and are left out of the other scores"
+                }
+                _ => "count as wrong",
+            };
+            notes.push(format!(
+                "Rows with gold but no usable answer ({}) {fate}.",
+                count(rows)
+            ));
+        }
         if replaced > 0 {
             notes.push(replaced_note(replaced));
         }
@@ -351,6 +501,9 @@ impl Pass {
         }
         Scores {
             label: scores,
+            question: options.viewed_question().cloned(),
+            answers,
+            questions: Vec::new(),
             outcomes: self.outcomes.finish(),
             truth_source,
             group_by: options.group_by.clone(),

@@ -1,14 +1,19 @@
 //! The majority label of each task that was asked several times.
 
+use std::collections::HashSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::matcher::Matcher;
+use super::question::NOT_APPLICABLE;
 use super::{Rows, ScoreOptions};
-use crate::dataset::{CellWriter, Form};
+use crate::dataset::{CellWriter, Form, Table};
 use crate::paths;
-use crate::record::{GRADE_COLUMNS, Status, UNCLASSIFIED};
+use crate::record::{GRADE_COLUMNS, SAMPLE_COLUMN, Status, UNCLASSIFIED};
+use labelmill_codebook::{Question, Value};
+use labelmill_stats::answers::AnswerKind;
 use labelmill_stats::{FastMap, Names};
 
 pub const VOTES_COLUMN: &str = "voteCount";
@@ -35,104 +40,207 @@ pub fn path(csv: &Path) -> PathBuf {
     ))
 }
 
-/// Writes the vote of an output that has samples. A tie goes to the earliest sample.
+impl Ballot {
+    /// A tie goes to the earliest sample.
+    fn winner(&self) -> Option<&Candidate> {
+        self.candidates
+            .iter()
+            .min_by_key(|one| (std::cmp::Reverse(one.votes), one.first_sample))
+    }
+
+    fn share(&self, votes: u32) -> String {
+        format!(
+            "{:.4}",
+            f64::from(votes) / f64::from(self.answered.max(votes))
+        )
+    }
+}
+
+/// The ballots of one question, by task.
+struct Poll {
+    labels: Names,
+    ballots: FastMap<u64, Ballot>,
+    question: Option<(Question, Option<Matcher>)>,
+}
+
+impl Poll {
+    fn read(csv: &Path, mut options: ScoreOptions) -> Result<Self> {
+        options.marks_inapplicable = true;
+        let (mut labels, mut ballots) = (Names::default(), FastMap::<u64, Ballot>::default());
+        let mut rows = Rows::open(&csv.into(), &options)?;
+        while let Some(record) = rows.next()? {
+            let ballot = ballots.entry(record.task()).or_default();
+            ballot.answered +=
+                u32::from(!record.status().is_some_and(Status::is_infrastructure_error));
+            if ["", UNCLASSIFIED].contains(&record.prediction()) {
+                continue;
+            }
+            let (label, sample) = (labels.number(record.prediction()), record.sample());
+            match ballot
+                .candidates
+                .iter_mut()
+                .find(|candidate| candidate.label == label)
+            {
+                Some(known) => {
+                    (known.votes, known.first_sample) =
+                        (known.votes + 1, known.first_sample.min(sample));
+                    known.correct = known.correct.or(record.correct());
+                }
+                None => ballot.candidates.push(Candidate {
+                    label,
+                    votes: 1,
+                    first_sample: sample,
+                    correct: record.correct(),
+                }),
+            }
+        }
+
+        let question = options
+            .viewed_question()
+            .map(|question| (question.clone(), Matcher::new(question)));
+        Ok(Self {
+            labels,
+            ballots,
+            question,
+        })
+    }
+
+    /// The answer that the samples of a task give together, and the share of them that gave just that.
+    fn result(&self, task: u64) -> [String; 2] {
+        let found = self
+            .ballots
+            .get(&task)
+            .and_then(|ballot| Some((ballot, ballot.winner()?)));
+        let Some((ballot, winner)) = found else {
+            return [
+                if self.question.is_some() {
+                    ""
+                } else {
+                    UNCLASSIFIED
+                }
+                .into(),
+                String::new(),
+            ];
+        };
+        let commonest = self.labels.text(winner.label);
+        let answer = self
+            .blend(ballot)
+            .filter(|_| commonest != NOT_APPLICABLE)
+            .unwrap_or_else(|| commonest.to_owned());
+        let alike = ballot
+            .candidates
+            .iter()
+            .filter(|one| self.labels.text(one.label) == answer);
+        let share = ballot.share(alike.map(|one| one.votes).sum());
+        [
+            if answer == NOT_APPLICABLE {
+                String::new()
+            } else {
+                answer
+            },
+            share,
+        ]
+    }
+
+    /// The labels of a list that most samples have, or the (lower) median of a scale or a number.
+    fn blend(&self, ballot: &Ballot) -> Option<String> {
+        let (question, matcher) = self.question.as_ref()?;
+        let matcher = matcher.as_ref()?;
+        let cells = ballot
+            .candidates
+            .iter()
+            .flat_map(|one| std::iter::repeat_n(self.labels.text(one.label), one.votes as usize));
+        let cells = cells.filter(|cell| Matcher::is_answer(cell));
+        if matcher.kind == AnswerKind::Many {
+            let sets: Vec<Vec<usize>> = cells.map(|cell| matcher.set(cell)).collect();
+            let has_majority = |(place, _): &(usize, &str)| {
+                2 * sets.iter().filter(|set| set.contains(place)).count() > sets.len()
+            };
+            let labels = question.label_names().enumerate().filter(has_majority);
+            return Some(
+                Value::Labels(labels.map(|(_, label)| label.to_owned()).collect())
+                    .cell()
+                    .into(),
+            );
+        }
+        let mut points: Vec<(f64, &str)> = cells
+            .filter_map(|cell| Some((matcher.point(cell)?, cell)))
+            .collect();
+        points.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let median = points.get(points.len().checked_sub(1)? / 2)?;
+        matches!(matcher.kind, AnswerKind::Scale | AnswerKind::Number).then(|| median.1.to_owned())
+    }
+}
+
+/// Writes the vote of an output that has samples.
 pub fn write(csv: &Path, options: &ScoreOptions) -> Result<()> {
-    if Rows::with_repeats(&csv.into(), options)?
-        .columns
-        .sample
+    let views = options.by_question();
+    if Table::open(csv, &options.table)?
+        .column(SAMPLE_COLUMN)
         .is_none()
     {
         return Ok(());
     }
-    let (mut labels, mut ballots) = (Names::default(), FastMap::<u64, Ballot>::default());
-    let mut rows = Rows::open(&csv.into(), options)?;
-    while let Some(record) = rows.next()? {
-        let ballot = ballots.entry(record.task()).or_default();
-        ballot.answered += u32::from(!record.status().is_some_and(Status::is_infrastructure_error));
-        if ["", UNCLASSIFIED].contains(&record.prediction()) {
-            continue;
-        }
-        let (label, sample) = (labels.number(record.prediction()), record.sample());
-        match ballot
-            .candidates
-            .iter_mut()
-            .find(|candidate| candidate.label == label)
-        {
-            Some(known) => {
-                (known.votes, known.first_sample) =
-                    (known.votes + 1, known.first_sample.min(sample));
-                known.correct = known.correct.or(record.correct());
-            }
-            None => ballot.candidates.push(Candidate {
-                label,
-                votes: 1,
-                first_sample: sample,
-                correct: record.correct(),
-            }),
-        }
-    }
-
-    let mut rows = Rows::with_repeats(&csv.into(), options)?;
-    let leading: Vec<usize> = (0..rows.columns.prediction)
+    let mut rows = Rows::with_repeats(&csv.into(), &views[0])?;
+    let polls: Vec<Poll> = views
+        .into_iter()
+        .map(|view| Poll::read(csv, view))
+        .collect::<Result<_>>()?;
+    let leading: Vec<usize> = (0..rows.columns.first_result)
         .filter(|&column| Some(column) != rows.columns.sample)
         .collect();
-    let graded = usize::from(rows.columns.correct.is_some());
-    let writer = CellWriter::new(
-        Form {
-            delimiter: rows.table().form().delimiter,
-            ..Form::default()
-        },
-        options.table.ours,
-    );
+    let is_graded = rows.columns.correct.is_some();
+    let mut header: Vec<String> = leading
+        .iter()
+        .map(|&column| rows.table().header()[column].clone())
+        .collect();
+    for poll in &polls {
+        header.extend(match &poll.question {
+            Some((question, _)) => [question.prediction_column(), question.confidence_column()],
+            None => ["prediction", "confidence"].map(str::to_owned),
+        });
+    }
+    header.extend([VOTES_COLUMN, "sampleCount"].map(str::to_owned));
+    header.extend(is_graded.then(|| GRADE_COLUMNS[0].to_owned()));
+    let form = Form {
+        delimiter: rows.table().form().delimiter,
+        ..Form::default()
+    };
+    let writer = CellWriter::new(form, options.table.ours);
     paths::replace(&path(csv), |out| {
-        let mut line = Vec::new();
+        let (mut line, mut written) = (Vec::new(), HashSet::new());
         writer.start(&mut line);
-        let header = leading
-            .iter()
-            .map(|&column| rows.table().header()[column].as_str());
-        let results = [
-            "prediction",
-            "confidence",
-            VOTES_COLUMN,
-            "sampleCount",
-            GRADE_COLUMNS[0],
-        ];
-        writer.row(
-            &mut line,
-            header.chain(results.into_iter().take(4 + graded)),
-        );
+        writer.row(&mut line, header.iter().map(String::as_str));
         out.write_all(&line)?;
         while let Some(record) = rows.next()? {
-            let Some(ballot) = ballots.remove(&record.task()) else {
+            let task = record.task();
+            let Some(ballot) = polls[0].ballots.get(&task).filter(|_| written.insert(task)) else {
                 continue;
             };
-            let winner = ballot
-                .candidates
-                .iter()
-                .min_by_key(|one| (std::cmp::Reverse(one.votes), one.first_sample));
-            let share = |winner: &Candidate| {
-                f64::from(winner.votes) / f64::from(ballot.answered.max(winner.votes))
-            };
-            let correct = winner.map_or((ballot.answered > 0).then_some(false), |winner| {
-                winner.correct
+            let mut results: Vec<String> =
+                polls.iter().flat_map(|poll| poll.result(task)).collect();
+            // Of several questions, the one on which the samples agree least.
+            let votes = polls.iter().map(|poll| {
+                poll.ballots
+                    .get(&task)
+                    .and_then(Ballot::winner)
+                    .map_or(0, |winner| winner.votes)
             });
-            let results = [
-                winner.map_or(UNCLASSIFIED, |winner| labels.text(winner.label)),
-                &winner
-                    .map(|winner| format!("{:.4}", share(winner)))
-                    .unwrap_or_default(),
-                &winner.map_or(0, |winner| winner.votes).to_string(),
-                &ballot.answered.to_string(),
-                correct.map_or("", |correct| if correct { "true" } else { "false" }),
-            ];
+            results
+                .extend([votes.min().unwrap_or(0), ballot.answered].map(|count| count.to_string()));
+            let correct = ballot
+                .winner()
+                .map_or((ballot.answered > 0).then_some(false), |winner| {
+                    winner.correct
+                });
+            results.extend(is_graded.then(|| {
+                correct
+                    .map(|correct| correct.to_string())
+                    .unwrap_or_default()
+            }));
             line.clear();
-            writer.row(
-                &mut line,
-                leading
-                    .iter()
-                    .map(|&column| record.cell(column))
-                    .chain(results.into_iter().take(4 + graded)),
-            );
+            let cells = leading.iter().map(|&column| record.cell(column));
+            writer.row(&mut line, cells.chain(results.iter().map(String::as_str)));
             out.write_all(&line)?;
         }
         Ok(())

@@ -53,9 +53,18 @@ static QUANTILES: LazyLock<Quantiles> = LazyLock::new(|| {
     }
 });
 
+/// How often a unit with `mean` copies appears in a resample.
+#[inline]
+pub fn poisson(rng: &mut Xoshiro256PlusPlus, mean: u32) -> f64 {
+    let (quantiles, step) = (&*QUANTILES, (rng.next_u64() >> 32) as usize % STEPS);
+    match quantiles.poisson.get(mean as usize) {
+        Some(values) => values[step].into(),
+        None => f64::from(mean) + f64::from(mean).sqrt() * quantiles.normal[step],
+    }
+}
+
 struct Resampler<'a> {
     units: &'a Units,
-    quantiles: &'static Quantiles,
     rng: Xoshiro256PlusPlus,
     /// The latest resample, for each side.
     margins: [Vec<Margin>; 2],
@@ -65,18 +74,8 @@ impl<'a> Resampler<'a> {
     fn new(units: &'a Units, seed: u64) -> Self {
         Self {
             units,
-            quantiles: &QUANTILES,
             rng: Xoshiro256PlusPlus::seed_from_u64(seed),
             margins: [0, 1].map(|_| vec![Margin::default(); units.labels.len()]),
-        }
-    }
-
-    #[inline]
-    fn poisson(&mut self, mean: u32) -> f64 {
-        let step = (self.rng.next_u64() >> 32) as usize % STEPS;
-        match self.quantiles.poisson.get(mean as usize) {
-            Some(values) => values[step].into(),
-            None => f64::from(mean) + f64::from(mean).sqrt() * self.quantiles.normal[step],
         }
     }
 
@@ -85,7 +84,7 @@ impl<'a> Resampler<'a> {
             .iter_mut()
             .for_each(|margins| margins.fill(Margin::default()));
         for (cells, copies) in self.units.iter() {
-            let times = self.poisson(copies);
+            let times = poisson(&mut self.rng, copies);
             for cell in cells {
                 let margins = &mut self.margins[usize::from(cell.side & 1)];
                 count(margins, cell.truth, cell.prediction, times * cell.weight);
@@ -95,7 +94,7 @@ impl<'a> Resampler<'a> {
 
     /// Adds Poisson(1) rows that were never seen, right or wrong. There must be two labels.
     fn imagine(&mut self, right: bool, weight: f64) {
-        for _ in 0..self.poisson(1) as u32 {
+        for _ in 0..poisson(&mut self.rng, 1) as u32 {
             let truth = self.any_truth();
             let prediction = if right { truth } else { self.other_than(truth) };
             count(&mut self.margins[0], truth, prediction, weight);
@@ -104,7 +103,7 @@ impl<'a> Resampler<'a> {
 
     /// Adds Poisson(1) rows that only one side gets right, either side alike. There must be two labels.
     fn imagine_differing(&mut self, weight: f64) {
-        for _ in 0..self.poisson(1) as u32 {
+        for _ in 0..poisson(&mut self.rng, 1) as u32 {
             let (truth, right) = (self.any_truth(), usize::from(self.rng.random_bool(0.5)));
             let wrong = self.other_than(truth);
             count(&mut self.margins[right], truth, truth, weight);
@@ -124,7 +123,12 @@ impl<'a> Resampler<'a> {
 
 /// How many resamples these units get.
 pub fn resamples(units: &Units) -> usize {
-    (BUDGET / (1 + units.cells.len() + 2 * units.labels.len())).clamp(MIN_RESAMPLES, MAX_RESAMPLES)
+    resamples_for(units.cells.len() + 2 * units.labels.len())
+}
+
+/// How many resamples there is time for, if each visits so many cells and labels.
+pub fn resamples_for(visits: usize) -> usize {
+    (BUDGET / (1 + visits)).clamp(MIN_RESAMPLES, MAX_RESAMPLES)
 }
 
 /// Intervals for the scores of [`headline`].
@@ -222,12 +226,12 @@ fn record(draws: &mut [Vec<f64>; 3], scores: [Option<f64>; 3]) {
         .for_each(|(draws, score)| draws.extend(score));
 }
 
-fn mean(draws: &[f64]) -> Option<f64> {
+pub fn mean(draws: &[f64]) -> Option<f64> {
     super::ratio(draws.iter().sum(), draws.len() as f64)
 }
 
 /// The 2.5% and 97.5% points of the draws.
-fn tails(draws: &mut [f64]) -> Interval {
+pub fn tails(draws: &mut [f64]) -> Interval {
     let (centre, n) = (mean(draws)?, draws.len());
     if n < ENOUGH_FOR_TAILS {
         let squares = draws.iter().map(|draw| (draw - centre).powi(2)).sum();
@@ -242,7 +246,7 @@ fn tails(draws: &mut [f64]) -> Interval {
 
 /// Moves the resamples' spread onto the score itself. Rare labels drop out of resamples, which shifts
 /// macro-F1, and with thousands of labels by more than the interval is wide.
-fn around(
+pub fn around(
     point: f64,
     centre: f64,
     ends: [f64; 2],

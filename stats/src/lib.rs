@@ -3,6 +3,7 @@
 //! Nothing here reads a file, draws or asks a model. `docs/metrics.md` and `docs/estimates.md` give the formulas.
 
 pub mod agreement;
+pub mod answers;
 mod bootstrap;
 pub mod certify;
 pub mod coders;

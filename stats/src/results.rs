@@ -275,6 +275,13 @@ pub struct Cut {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Ordered<T>(pub Vec<(String, T)>);
 
+impl<T> Ordered<T> {
+    /// Whether it has no values.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
 impl<T: Copy> Ordered<T> {
     /// The value of this name.
     pub fn get(&self, name: &str) -> Option<T> {

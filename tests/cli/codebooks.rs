@@ -53,7 +53,7 @@ fn reply(call: &Call) -> Response {
 }
 
 fn coded(more: &str) -> Vec<String> {
-    quickly(&format!("--codebook cb.yaml --no_metrics {more}"))
+    quickly(&format!("--codebook cb.yaml {more}"))
 }
 
 #[test]
@@ -147,11 +147,11 @@ fn a_killed_run_resumes_to_the_same_output_also_without_its_csv() {
     endpoint.wait_for_calls(4);
     run.kill();
     gate.open();
-    scratch.run(resume("--no_metrics")).success();
+    scratch.run(resume("")).success();
     let whole = scratch.read("out.csv");
     assert_eq!((scratch.rows("out.csv").len(), endpoint.count()), (6, 7));
     std::fs::remove_file(scratch.path("out.csv")).unwrap();
-    scratch.run(resume("--no_metrics")).success();
+    scratch.run(resume("")).success();
     assert_eq!((scratch.read("out.csv"), endpoint.count()), (whole, 7));
 }
 
@@ -168,10 +168,10 @@ fn only_a_changed_or_new_question_is_asked_again() {
     scratch.run_against(&endpoint, coded("")).success();
     scratch.write("cb.yaml", CODEBOOK.replace("min: 0", "min: 1"));
     scratch
-        .run(resume("--max_new 1 --no_metrics"))
+        .run(resume("--max_new 1"))
         .success()
         .stderr_has("only refund is asked again");
-    scratch.run(resume("--no_metrics")).success();
+    scratch.run(resume("")).success();
     assert_eq!(
         scratch.column("out.csv", "refund_prediction"),
         ["7", "", "7", ""]
@@ -186,7 +186,7 @@ fn only_a_changed_or_new_question_is_asked_again() {
     let added = "  - {name: polite, type: choice, labels: [yes, no]}\n";
     scratch.write("cb.yaml", CODEBOOK.replace("min: 0", "min: 1") + added);
     for _ in 0..2 {
-        scratch.run(resume("--no_metrics")).success();
+        scratch.run(resume("")).success();
     }
     assert_eq!(scratch.column("out.csv", "polite_prediction"), ["no"; 4]);
     assert_eq!(

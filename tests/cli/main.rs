@@ -8,6 +8,7 @@ mod batch_jobs;
 mod budget;
 mod caches;
 mod cascade;
+mod codebook_scores;
 mod codebooks;
 mod coders;
 mod compare;

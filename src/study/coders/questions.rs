@@ -17,7 +17,12 @@ pub fn questions_for(
     wanted: Option<&str>,
     options: &AgreeOptions,
 ) -> Result<Vec<Option<Question>>> {
-    let of_run = |table: &Source| Run::open(table.path()?, data_root).ok()?.codebook();
+    let of_run = |table: &Source| {
+        Run::open(table.path()?, data_root)
+            .ok()?
+            .codebook()
+            .cloned()
+    };
     let codebook = match codebook {
         Some(path) => Some(crate::read_codebook(path)?),
         None => tables.iter().find_map(of_run),

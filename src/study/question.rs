@@ -1,0 +1,299 @@
+//! Reads one question of a codebook from a table: its gold and the model's answer, each as a cell in our own spelling.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+use labelmill_codebook::{Cell, CellReader, Codebook, Kind, Question, Value};
+use labelmill_stats::answers::evened;
+use labelmill_stats::same_label;
+
+use super::ScoreOptions;
+use super::columns::QuestionColumns;
+use crate::dataset::{ColumnChoice, GoldFile, Row, Source, Table, UnknownCells};
+use crate::figures::counted;
+use crate::record::{UNCLASSIFIED, UnknownGold};
+
+/// Stands for the answer to a question that `only_if` rules out, or to an optional one that was passed over.
+pub const NOT_APPLICABLE: &str = "(does not apply)";
+
+/// What a row says to one question.
+enum Answer {
+    Blank,
+    NotApplicable,
+    Given(Value),
+    /// No labels or spans, as a blank cell means beside other answers.
+    ImpliedNone,
+    /// The whole cell, and the part of it that the codebook does not allow.
+    Unknown(String, String),
+}
+
+/// A file of labels: for each question that is needed, its column there.
+struct LabelsFile {
+    columns: Vec<Option<GoldFile>>,
+    readers: Vec<CellReader>,
+}
+
+pub struct QuestionReader {
+    codebook: Arc<Codebook>,
+    place: usize,
+    columns: Vec<QuestionColumns>,
+    readers: Vec<CellReader>,
+    /// Of `labels` and `earlier_labels`. This question's own column is held by `Rows`.
+    files: [Option<LabelsFile>; 2],
+    is_ours: bool,
+    marks_inapplicable: bool,
+    unknown_means: Option<UnknownGold>,
+    unknown_gold: UnknownCells,
+    unknown_answers: u64,
+    /// Blank gold cells of a list that are "not coded" only because no other question could say otherwise.
+    lone_blanks: u64,
+}
+
+fn readers(codebook: &Codebook, table: &Table) -> Vec<CellReader> {
+    let reader = |question| CellReader::new(question, table.delimiter() == Some(b';'));
+    codebook.questions.iter().map(reader).collect()
+}
+
+fn is_list(question: &Question) -> bool {
+    matches!(question.kind, Kind::Many { .. } | Kind::Spans)
+}
+
+/// Whether the meaning of a blank cell depends on the row's other answers.
+fn needs_others(question: &Question) -> bool {
+    is_list(question) || question.optional || question.only_if.is_some()
+}
+
+impl QuestionReader {
+    /// Also gives this question's column of `labels` and of `earlier_labels`, which `open` reads.
+    pub fn new(
+        table: &Table,
+        columns: &super::columns::Columns,
+        options: &ScoreOptions,
+        open: impl Fn(&Source, &ColumnChoice, bool) -> Result<GoldFile>,
+    ) -> Result<Option<(Self, [Option<GoldFile>; 2])>> {
+        let Some((codebook, place)) = options.viewed()? else {
+            return Ok(None);
+        };
+        let (mut files, mut own) = ([None, None], [None, None]);
+        let sources = [
+            (&options.labels, options.must_match),
+            (&options.earlier_labels, false),
+        ];
+        for (at, (source, must_match)) in sources.into_iter().enumerate() {
+            let Some(source) = source else { continue };
+            let file = GoldFile::table(source, &options.table)?;
+            let is_there = |question: &Question| file.column(question.gold_column()).is_some();
+            anyhow::ensure!(
+                !must_match || codebook.questions.iter().any(is_there),
+                "{} has no column named after a question of the codebook, such as {}",
+                source.name().display(),
+                codebook.questions[place].gold_column()
+            );
+            let viewed = &codebook.questions[place];
+            let mut columns = Vec::new();
+            for (other, question) in codebook.questions.iter().enumerate() {
+                let choice = ColumnChoice {
+                    truth_column: Some(question.gold_column().to_owned()),
+                    ..options.columns.clone()
+                };
+                let is_needed = is_there(viewed)
+                    && is_there(question)
+                    && (other == place || needs_others(viewed));
+                columns.push(
+                    is_needed
+                        .then(|| open(source, &choice, must_match))
+                        .transpose()?,
+                );
+            }
+            own[at] = columns[place].take();
+            let readers = readers(codebook, &file);
+            files[at] = Some(LabelsFile { columns, readers });
+        }
+        let reader = Self {
+            codebook: Arc::clone(codebook),
+            place,
+            columns: columns.questions.clone(),
+            readers: readers(codebook, table),
+            files,
+            is_ours: columns.is_ours,
+            marks_inapplicable: options.marks_inapplicable,
+            unknown_means: options.gold.unknown,
+            unknown_gold: UnknownCells::default(),
+            unknown_answers: 0,
+            lone_blanks: 0,
+        };
+        Ok(Some((reader, own)))
+    }
+
+    fn question(&self) -> &Question {
+        &self.codebook.questions[self.place]
+    }
+
+    /// Whether the rows of `labels` had unequal chances, going by its other questions.
+    pub fn is_uneven(&self) -> bool {
+        let mut others = self.files[0]
+            .iter()
+            .flat_map(|file| file.columns.iter().flatten());
+        others.any(GoldFile::is_uneven)
+    }
+
+    /// `cell` gives a question's cell, if it has a column.
+    fn answer<'a>(
+        &self,
+        readers: &[CellReader],
+        text: &str,
+        cell: impl Fn(usize) -> Option<&'a str>,
+    ) -> Answer {
+        let Some(own) = cell(self.place) else {
+            return Answer::Blank;
+        };
+        match readers[self.place].read(own, text) {
+            Cell::Value(value) => return Answer::Given(value),
+            Cell::Unknown(part) => return Answer::Unknown(own.to_owned(), part),
+            Cell::Missing if !needs_others(self.question()) => return Answer::Blank,
+            Cell::Missing => {}
+        }
+        let cells = readers.iter().enumerate();
+        let all = self
+            .codebook
+            .gold(cells.map(|(place, reader)| Some(reader.read(cell(place)?, text))));
+        if all.get(self.place).is_some() {
+            return Answer::ImpliedNone;
+        }
+        let mut question = self.question();
+        while let Some(condition) = &question.only_if
+            && let Some(earlier) = self.codebook.position(&condition.question)
+        {
+            match all.get(earlier) {
+                None => question = &self.codebook.questions[earlier],
+                answer if condition.holds(answer) => break,
+                _ => return Answer::NotApplicable,
+            }
+        }
+        match self.question().optional && !all.is_empty() {
+            true => Answer::NotApplicable,
+            false => Answer::Blank,
+        }
+    }
+
+    /// Fills `cells` with a row's gold from `labels`, its other gold, and the model's answer, and tells whether
+    /// that answer is right. `gold` are this question's columns of the two files of labels.
+    pub fn read(
+        &mut self,
+        row: &Row,
+        id: &str,
+        text: &str,
+        gold: [Option<&GoldFile>; 2],
+        has_failed: bool,
+        cells: &mut [String; 3],
+    ) -> bool {
+        let is_sheet = gold[0].is_some_and(|file| file.is_sheet);
+        let [mut given, earlier] = [0, 1].map(|at| match (&self.files[at], gold[at]) {
+            (Some(file), Some(own)) => self.answer(&file.readers, text, |place| {
+                let column = if place == self.place {
+                    Some(own)
+                } else {
+                    file.columns[place].as_ref()
+                };
+                Some(column?.get(id).unwrap_or(""))
+            }),
+            _ => Answer::Blank,
+        });
+        let in_table = self.answer(&self.readers, text, |place| {
+            self.columns[place].gold_in(row)
+        });
+        let own = match (earlier, in_table) {
+            (Answer::Blank, own)
+            | (Answer::ImpliedNone | Answer::NotApplicable, own @ Answer::Given(_)) => own,
+            (earlier, _) => earlier,
+        };
+        if !is_sheet
+            && matches!(
+                (&given, &own),
+                (
+                    Answer::ImpliedNone | Answer::NotApplicable,
+                    Answer::Given(_)
+                )
+            )
+        {
+            given = Answer::Blank;
+        }
+        let is_uncoded = matches!(given, Answer::Blank);
+        let is_alone = self.codebook.questions.len() == 1 && is_list(self.question());
+        let has_column = gold[0].is_none() && self.columns[self.place].gold.is_some();
+        self.lone_blanks += u64::from(is_alone && has_column && matches!(own, Answer::Blank));
+        cells[0] = self.gold_cell(given, true);
+        cells[1] = self.gold_cell(own, is_uncoded && !is_sheet);
+        let truth = if cells[0].is_empty() {
+            &cells[1]
+        } else {
+            &cells[0]
+        };
+
+        let predicted = |place: usize| Some(row.get(self.columns[place].prediction?));
+        let said: String = match self.answer(&self.readers, text, predicted) {
+            Answer::Given(value) => value.cell().into(),
+            Answer::Unknown(cell, _) => {
+                self.unknown_answers += 1;
+                cell
+            }
+            Answer::NotApplicable if !(has_failed && self.question().optional) => {
+                let is_shown = self.marks_inapplicable || !truth.is_empty();
+                if is_shown { NOT_APPLICABLE } else { "" }.into()
+            }
+            // We write `[]` for none, but other programs write nothing.
+            _ if self.is_ours => UNCLASSIFIED.into(),
+            Answer::ImpliedNone => "[]".into(),
+            _ if self.codebook.questions.iter().all(is_list) => "[]".into(),
+            _ => String::new(),
+        };
+        let is_right = match self.question().kind {
+            _ if truth.is_empty() => false,
+            Kind::Text => evened(truth) == evened(&said),
+            _ => same_label(truth, &said),
+        };
+        cells[2] = said;
+        is_right
+    }
+
+    fn gold_cell(&mut self, answer: Answer, is_used: bool) -> String {
+        match answer {
+            Answer::NotApplicable if self.marks_inapplicable => NOT_APPLICABLE.into(),
+            Answer::Blank | Answer::NotApplicable => String::new(),
+            Answer::ImpliedNone => "[]".into(),
+            Answer::Given(value) => value.cell().into(),
+            Answer::Unknown(cell, part) => {
+                if is_used {
+                    self.unknown_gold.add(self.place, &part);
+                }
+                // How far a number is from something that is no number cannot be said.
+                let is_number = matches!(self.question().kind, Kind::Number { .. });
+                let is_skipped = is_number || self.unknown_means == Some(UnknownGold::Skip);
+                if is_skipped { String::new() } else { cell }
+            }
+        }
+    }
+
+    /// Refuses gold that the codebook does not allow, unless the user has said what it means.
+    pub fn check(&self, file: &Path) -> Result<()> {
+        self.unknown_gold
+            .check(&self.codebook, file, self.unknown_means)
+    }
+
+    /// Sentences on the cells that were not taken as answers.
+    pub fn notes(&self) -> Vec<String> {
+        let fate = match (self.unknown_means, self.question().kind) {
+            (Some(UnknownGold::Skip), _) | (_, Kind::Number { .. }) => "skipped",
+            _ => "counted as mistakes",
+        };
+        let gold = self.unknown_gold.listed(&self.codebook);
+        let rows = |rows: u64| (rows > 0).then(|| counted(rows, "row"));
+        let notes = [
+            gold.map(|cells| format!("Gold that the codebook does not allow, {fate}: {cells}.")),
+            rows(self.unknown_answers).map(|rows| format!("The codebook does not allow the model's answer in {rows}.")),
+            rows(self.lone_blanks).map(|rows| format!("The gold is blank in {rows}, which is read as not coded; write [] where a row has none.")),
+        ];
+        notes.into_iter().flatten().collect()
+    }
+}
