@@ -8,7 +8,7 @@ use clap::Args;
 
 use super::configs::{self, Overrides};
 use super::run::{EXAMPLES, MORE_HELP, RunFlags, piped_input};
-use labelmill::commands::save_piped_table;
+use labelmill::commands::{save_combined_labels, save_piped_table};
 use labelmill::report::Format;
 
 #[derive(Args)]
@@ -33,6 +33,7 @@ impl Batch {
     pub fn run(self) -> Result<ExitCode> {
         let mut given = self.flags.given;
         let _scratch = save_piped_table(&mut given, piped_input)?;
+        let _combined = save_combined_labels(&mut given)?;
         configs::run(
             &self.configs,
             &self.overrides,

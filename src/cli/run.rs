@@ -62,6 +62,7 @@ impl Run {
     pub fn run(self) -> Result<ExitCode> {
         let mut given = self.flags.given;
         let _scratch = commands::save_piped_table(&mut given, piped_input)?;
+        let _combined = commands::save_combined_labels(&mut given)?;
         if let Some(config) = self.config {
             return configs::run(&[config], &self.overrides, &given, false, self.format);
         }

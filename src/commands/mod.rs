@@ -21,7 +21,7 @@ pub use self::dashboard::{dashboard_runs, write_dashboard};
 pub use self::doctor::doctor;
 pub use self::errors::summarize_errors;
 pub use self::experiments::Configs;
-pub use self::piped::save_piped_table;
+pub use self::piped::{save_combined_labels, save_piped_table};
 pub use self::probe::probe;
 pub use self::recall::recall;
 pub use self::status::{cancel, status, status_report};

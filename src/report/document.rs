@@ -14,6 +14,8 @@ const MAX_CELL_CHARS: usize = 100;
 
 /// The characters that a line of a page holds, times the size of the type in points.
 const LINE_CAPACITY: usize = 920;
+/// On a page, a longer cell or word may be broken.
+pub(super) const MAX_UNBROKEN: usize = 20;
 
 /// The forms in which a [`Document`] can be written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize, schemars::JsonSchema)]
@@ -68,9 +70,17 @@ impl Grid {
     }
 
     fn holds_figures(&self, column: usize) -> bool {
+        self.holds(column, &[])
+    }
+
+    /// Whether a column holds only figures, with `joiners` between them.
+    fn holds(&self, column: usize, joiners: &[&str]) -> bool {
         let figure = |cell: &String| {
+            let bare = joiners
+                .iter()
+                .fold(cell.clone(), |cell, joiner| cell.replace(joiner, ""));
             cell == "n/a"
-                || cell
+                || bare
                     .chars()
                     .all(|c| c.is_ascii_digit() || ".,+-%$<".contains(c))
         };
@@ -86,7 +96,6 @@ impl Grid {
     /// Takes the largest type in which figures and short names fit unbroken; longer texts share what is left.
     pub(super) fn page_layout(&self) -> PageLayout {
         const GAP: usize = 3;
-        const MAX_UNBROKEN: usize = 20;
         let columns = self
             .rows
             .iter()
@@ -116,7 +125,7 @@ impl Grid {
         PageLayout {
             shares: widths.iter().map(share).collect(),
             is_figures: (0..columns)
-                .map(|column| self.holds_figures(column))
+                .map(|column| self.holds(column, &[" to ", " (", ")"]))
                 .collect(),
             points,
             wraps: whole > LINE_CAPACITY / points,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::document::{Block, Grid, one_line};
+use super::document::{Block, Grid, MAX_UNBROKEN, one_line};
 
 const PREAMBLE: &str = r"\documentclass{article}
 \usepackage[a4paper,margin=2cm]{geometry}
@@ -33,7 +33,9 @@ pub fn latex(blocks: &[Block]) -> String {
         text += "  % pdfLaTeX shows these by number. Use XeLaTeX or LuaLaTeX, and \\setmainfont a font that has them.\n";
     }
     for code in foreign.into_iter().map(u32::from) {
-        text += &format!("  \\DeclareUnicodeCharacter{{{code:04X}}}{{{{[U+{code:04X}]}}}}\n");
+        text += &format!(
+            "  \\DeclareUnicodeCharacter{{{code:04X}}}{{{{[U+{code:04X}]}}\\allowbreak}}\n"
+        );
     }
     text + "\\else\n  \\usepackage{fontspec}\n\\fi\n\\begin{document}\n\n"
         + &body
@@ -45,7 +47,13 @@ fn is_known_to_pdftex(c: char) -> bool {
 }
 
 fn table(grid: &Grid) -> String {
-    let layout = grid.page_layout();
+    let mut layout = grid.page_layout();
+    // A character that is shown by number takes more room than was reckoned.
+    layout.wraps |= grid
+        .rows
+        .iter()
+        .flatten()
+        .any(|cell| !cell.chars().all(is_known_to_pdftex));
     let column = |(place, share): (usize, &f64)| match (layout.wraps, layout.is_figures[place]) {
         (false, true) => "r".to_owned(),
         (false, false) => "l".to_owned(),
@@ -77,7 +85,7 @@ fn table(grid: &Grid) -> String {
 }
 
 fn escaped(text: &str) -> String {
-    let (mut escaped, mut previous) = (String::new(), ' ');
+    let (mut escaped, mut previous, mut unbroken) = (String::new(), ' ', 0);
     for c in one_line(text).chars() {
         // TeX would join these into a dash or a quotation mark.
         if c == previous && "-,'".contains(c) {
@@ -99,6 +107,10 @@ fn escaped(text: &str) -> String {
             // At the start of a row, these would be taken for an option of the line before.
             '[' | '*' | '(' if escaped.trim().is_empty() => escaped.extend(['{', c, '}']),
             _ => escaped.push(c),
+        }
+        unbroken = if c == ' ' { 0 } else { unbroken + 1 };
+        if unbroken % MAX_UNBROKEN == MAX_UNBROKEN - 1 {
+            escaped += "\\penalty9000{}";
         }
         previous = c;
     }

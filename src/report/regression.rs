@@ -126,7 +126,8 @@ pub(super) fn conventions(found: &Regression) -> String {
 
 fn conclusions(found: &Regression) -> Vec<String> {
     let line = |(name, term): &(String, Term)| {
-        let verdict = match term.changed? {
+        // The intercept is no effect.
+        let verdict = match term.changed.filter(|_| name != "intercept")? {
             Change::Lost => {
                 "the model's labels show an effect that the corrected fit does not support"
             }
@@ -147,7 +148,7 @@ fn conclusions(found: &Regression) -> Vec<String> {
     let mut lines: Vec<String> = found.terms.0.iter().filter_map(line).collect();
     if lines.is_empty() {
         lines.push(
-            "No conclusion changed at the 5% level, among the terms that have both figures.".into(),
+            "No conclusion about an effect changed at the 5% level, among those that have both figures.".into(),
         );
     }
     lines

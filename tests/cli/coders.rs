@@ -95,6 +95,10 @@ fn unzipped(scratch: &Scratch, path: &str, part: &str) -> String {
 #[test]
 fn two_coders_lead_to_gold_labels_and_a_methods_section() {
     let scratch = labelled();
+    run(&scratch, "methods out.csv")
+        .success()
+        .stdout_has("hold no gold labels")
+        .lacks("PPI");
     run(
         &scratch,
         "review out.csv --rows 100 --coders ann,bo --overlap 0.6 -o sheet.csv",
@@ -157,6 +161,8 @@ fn two_coders_lead_to_gold_labels_and_a_methods_section() {
         )["total_examples"],
         100
     );
+    run(&scratch, "--metrics_only --input out.csv --labels sheet_ann.csv,sheet_bo.csv,settle.csv --no-confusion_heatmap").success();
+    assert_eq!(json(&scratch, "report out.csv")["total_examples"], 100);
     let wrong: BTreeSet<usize> = (&ann | &bo)
         .into_iter()
         .filter(|id| id.is_multiple_of(11))
@@ -180,12 +186,8 @@ fn two_coders_lead_to_gold_labels_and_a_methods_section() {
         .stdout_has("adjudicated one (3 labels)")
         .stdout_has("anything else")
         .stdout_has("[AUTHOR: who gave the gold labels");
-    let latex = run(&scratch, "methods out.csv --format latex")
-        .success()
-        .stdout_has("hold no gold labels");
-    latex
-        .stdout_has(r"R\&D\_\allowbreak{}50\% & \textbackslash{}input\{x\}")
-        .lacks("PPI");
+    let latex = run(&scratch, "methods out.csv --format latex").success();
+    latex.stdout_has(r"R\&D\_\allowbreak{}50\% & \textbackslash{}input\{x\}");
     run(&scratch, "methods out.csv -o methods.docx").success();
     assert!(unzipped(&scratch, "methods.docx", "word/document.xml").contains("&lt;b&gt; λ"));
     scratch.write(

@@ -221,27 +221,55 @@ impl Solution<'_> {
         (!has_many).then(|| seen.len().max(2) as f64 - 1.0)
     }
 
-    /// Only the part of the variance that comes from sampling gold rows shrinks with more of them.
+    /// Supposes that every row's chance grows by one factor, up to 1. Only the part of the variance that comes
+    /// from sampling gold rows shrinks then.
     pub fn more_gold_to_halve(
         &self,
         coefficients: &[Result<Coefficient, Withheld>],
     ) -> Vec<Option<u64>> {
         let (equations, mut point) = (&self.equations, self.equations.point());
-        let (mut sampling, mut gold_rows) = (Symmetric::zero(self.beta.len()), 0.0);
-        for (place, sampled) in equations.data.gold_rows() {
+        let mut corrections = Vec::new();
+        for (place, sampled) in equations
+            .data
+            .gold_rows()
+            .filter(|(_, sampled)| sampled.weight > 1.0)
+        {
             let mut change = vec![0.0; self.beta.len()];
             for (values, sign) in [(Values::Gold(place), 1.0), (Values::Predicted, -1.0)] {
                 equations.load(sampled.row, values, &mut point);
-                self.add_score(&mut change, sign * sampled.weight, &point);
+                self.add_score(&mut change, sign, &point);
             }
-            sampling.add_outer(1.0, &change);
-            gold_rows += 1.0;
+            corrections.push((sampled.weight, change));
         }
         let more = |(bread, coefficient): (&Vec<f64>, &Result<Coefficient, Withheld>)| {
-            let shrinking = sampling.quadratic(bread);
-            let left = shrinking - 0.75 * coefficient.ok()?.std_error.powi(2);
-            let needed = gold_rows * crate::ratio(shrinking, left)?;
-            (needed <= equations.data.rows() as f64).then(|| (needed - gold_rows).ceil() as u64)
+            let wanted = 0.75 * coefficient.ok()?.std_error.powi(2);
+            let rows: Vec<[f64; 2]> = corrections
+                .iter()
+                .map(|(weight, change)| [*weight, dot(bread, change).powi(2)])
+                .collect();
+            let saved = |factor: f64| -> f64 {
+                rows.iter()
+                    .map(|[weight, square]| weight * (weight - (weight / factor).max(1.0)) * square)
+                    .sum()
+            };
+            let (mut low, mut high) = (1.0, equations.data.rows() as f64);
+            if saved(high) < wanted {
+                return None;
+            }
+            while high > 1.000_01 * low {
+                let middle = (low * high).sqrt();
+                *(if saved(middle) < wanted {
+                    &mut low
+                } else {
+                    &mut high
+                }) = middle;
+            }
+            Some(
+                rows.iter()
+                    .map(|[weight, _]| weight.min(high) - 1.0)
+                    .sum::<f64>()
+                    .ceil() as u64,
+            )
         };
         self.bread().iter().zip(coefficients).map(more).collect()
     }
