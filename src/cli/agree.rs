@@ -8,7 +8,9 @@ use clap::Args;
 
 use super::destination::{Destination, file, spare};
 use super::reading::Reading;
-use labelmill::study::{AgreeOptions, CoderAgreement, Level, Source, agree, questions_for};
+use labelmill::study::{
+    AgreeOptions, CoderAgreement, Level, Source, agree, agree_options_by_question,
+};
 use labelmill::{ErrorKind, ResultFile};
 
 const EXAMPLES: &str = "Examples:
@@ -96,17 +98,22 @@ impl Agree {
         };
         options.read.prediction_column = reading.prediction_column.first().cloned();
         let wanted = reading.question.as_deref();
-        let questions = questions_for(
-            &tables,
-            reading.codebook.as_deref(),
-            reading.data_root.as_deref(),
-            wanted,
-            &options,
-        )?;
-        let mut found = Vec::new();
-        for question in questions {
-            options.question = question;
-            found.push(agree(&tables, &options)?);
+        let asked =
+            agree_options_by_question(&tables, &options, reading.data_root.as_deref(), wanted)?;
+        let (mut found, mut failures) = (Vec::new(), Vec::new());
+        for options in &asked {
+            match agree(&tables, options) {
+                Ok(agreement) => found.push(agreement),
+                Err(error) => failures.push((options.question.as_ref(), error)),
+            }
+        }
+        if found.is_empty() {
+            return Err(failures.swap_remove(0).1.into());
+        }
+        // A question that applies to few rows does not hold up the others.
+        for (question, error) in failures {
+            let name = question.map_or("", |question| &question.name);
+            tracing::warn!("no agreement is given for {name}: {error}");
         }
         if let Some(sheet) = sheet {
             let rows = CoderAgreement::disagreements_of(&found);

@@ -73,14 +73,20 @@ impl Reading {
     /// The runs at `paths`, in their order: one at least for each.
     pub fn runs(&self, paths: &[PathBuf]) -> Result<Vec<Run>> {
         let (mut options, mut combined) = (self.options()?, None);
-        match &study::label_sheets(&self.labels)[..] {
-            [] => {}
-            [only] => options.labels = Some(only.clone()),
-            sheets => combined = Some(study::combine_labels(sheets, &options)?),
+        let sheets = study::label_sheets(&self.labels);
+        if let [only] = &sheets[..] {
+            options.labels = Some(only.clone());
         }
         let mut runs = Vec::new();
         for path in paths {
             for mut run in study::open(&expand_home(path), self.data_root.as_deref(), &options)? {
+                if sheets.len() > 1 && combined.is_none() {
+                    let read = ReadOptions {
+                        codebook: run.codebook().cloned(),
+                        ..options.clone()
+                    };
+                    combined = Some(study::combine_labels(&sheets, &read)?);
+                }
                 if let Some(combined) = &combined {
                     run = run.with_combined(combined);
                 }

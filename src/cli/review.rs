@@ -155,7 +155,8 @@ impl Review {
             .map(|path| shell_word(&paths::stored(path)))
             .collect();
         if names.len() > 1 && self.overlap > 0.0 {
-            info!("  labelmill agree {}", names.join(" "));
+            let codebook = run.codebook().map_or("", |_| " --codebook FILE");
+            info!("  labelmill agree {}{codebook}", names.join(" "));
         }
         let csv = shell_word(&paths::stored(run.output()));
         info!(

@@ -67,6 +67,12 @@ pub fn save_combined_labels(given: &mut Settings) -> Result<Option<TempDir>> {
     }
     let job = given.to_job()?;
     let read = ReadOptions {
+        codebook: job
+            .prompting
+            .codebook
+            .as_deref()
+            .map(crate::read_codebook)
+            .transpose()?,
         id_column: job.files.id_column.clone(),
         truth_column: job.files.truth_column.clone(),
         text_column: job.files.text_column.clone(),

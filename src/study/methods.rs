@@ -8,7 +8,7 @@ use labelmill_codebook::{Codebook, Kind, Label, LabelSet, Question};
 use super::coders::open;
 use super::{
     AgreeOptions, CoderAgreement, EstimateOptions, ReadOptions, RegressOptions, Regression, Run,
-    agree, estimate, regress,
+    agree, agree_options_by_question, estimate, regress,
 };
 use crate::dataset::{PROBABILITY_COLUMN, Row, number, read_label_file};
 use crate::json::{Object, at};
@@ -74,22 +74,17 @@ pub fn methods(run: &Run, options: &MethodsOptions) -> crate::Result<Methods> {
             .label_set
             .clone()
             .filter(|_| run.codebook().is_none());
-        let questions = run.codebook().map_or(vec![None], |codebook| {
-            let measurable = codebook
-                .questions
-                .iter()
-                .filter(|one| !matches!(one.kind, Kind::Spans | Kind::Text));
-            measurable.cloned().map(Some).collect()
-        });
-        for question in questions {
-            asked.question = question;
+        asked.read.codebook = run.codebook().cloned();
+        for asked in
+            agree_options_by_question(&combined.coders, &asked, None, None).unwrap_or_default()
+        {
             match agree(&combined.coders, &asked) {
                 Ok(found) => agreement.push(found),
                 Err(error) => tracing::warn!("no agreement is given: {error}"),
             }
         }
     }
-    let shares = estimate(&run, &[], &EstimateOptions::default()).ok();
+    let shares = estimate(&run.first_question(), &[], &EstimateOptions::default()).ok();
     Ok(Methods {
         metrics: run.rescore()?,
         codebook: run

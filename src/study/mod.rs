@@ -31,7 +31,7 @@ mod vote;
 
 pub use coders::{
     AgreeOptions, AltTest, CoderAgreement, CoderPair, CoderSummary, CombinedLabels, Disagreements,
-    Duel, Level, agree, combine_labels, label_sheets, questions_for,
+    Duel, Level, agree, agree_options_by_question, combine_labels, label_sheets,
 };
 pub use compare::{ComparedPair, ComparedRun, Comparison, ComparisonFigures};
 pub use estimate::{

@@ -310,3 +310,107 @@ fn any_tools_columns_are_compared_and_grouped() {
     );
     assert_eq!(grouped["by_group"]["1 / 0"]["labelled"], 60);
 }
+
+#[test]
+fn a_codebooks_questions_reach_the_sheets_the_agreement_and_the_regression() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "book.yaml",
+        "questions:
+  - {name: topic, type: choice, labels: [billing, other]}
+  - {name: problems, type: many, labels: [late, broken]}
+  - {name: anger, type: scale, labels: [calm, cross, furious]}
+  - {name: refund, type: number, only_if: {topic: billing}}
+",
+    );
+    let answers = |id: usize| {
+        let (topic, refund) = [("billing", "5"), ("other", "")][id % 3 % 2];
+        let problems = ["", "late", "late;broken", "broken", ""][id % 5];
+        format!(
+            "{topic},{problems},{},{refund}",
+            ["calm", "furious"][id % 2]
+        )
+    };
+    let row = |id: usize| {
+        format!(
+            "{id},text {id},{},{}\n",
+            id % 2,
+            answers(id + usize::from(id.is_multiple_of(7)))
+        )
+    };
+    let header =
+        "ID,text,odd,topic_prediction,problems_prediction,anger_prediction,refund_prediction\n";
+    scratch.write(
+        "out.csv",
+        header.to_owned() + &(0..400).map(row).collect::<String>(),
+    );
+    let out = "out.csv --codebook book.yaml";
+    run(
+        &scratch,
+        &format!("review {out} --rows 20 --stratify_by topic -o sheet.xlsx"),
+    )
+    .success();
+    assert_eq!(
+        unzipped(&scratch, "sheet.xlsx", "xl/worksheets/sheet1.xml")
+            .matches("Codebook!")
+            .count(),
+        3
+    );
+
+    run(
+        &scratch,
+        &format!("review {out} --rows 200 --coders ann,bo -o sheet.csv"),
+    )
+    .success();
+    let drawn = scratch.column("sheet_ann.csv", "ID");
+    let disputed = drawn
+        .iter()
+        .find(|id| id.parse::<usize>().unwrap() % 5 == 1)
+        .unwrap();
+    for sheet in ["sheet_ann.csv", "sheet_bo.csv"] {
+        let mut text = "ID,text,topic,problems,anger,refund,samplingProbability\n".to_owned();
+        assert!(scratch.read(sheet).contains(text.trim()));
+        for id in &drawn {
+            let overlooked = if id == disputed && sheet == "sheet_bo.csv" {
+                "late"
+            } else {
+                "?"
+            };
+            text += &format!(
+                "{id},text {id},{},0.5\n",
+                answers(id.parse().unwrap()).replace(overlooked, "")
+            );
+        }
+        scratch.write(sheet, text);
+    }
+    let found = json(
+        &scratch,
+        "agree sheet_ann.csv sheet_bo.csv --codebook book.yaml --disagreements settle.csv",
+    );
+    let problems = &found["questions"]["problems"];
+    assert_eq!(
+        (&problems["level"], &problems["units"]),
+        (&"set".into(), &200.into())
+    );
+    assert_eq!(found["questions"]["anger"]["level"], "ordinal");
+    assert_eq!(scratch.column("settle.csv", "problems_adjudicated"), [""]);
+
+    let study = format!("{out} --labels sheet_ann.csv,sheet_bo.csv");
+    let fit = json(
+        &scratch,
+        &format!("regress {study} --formula anger~odd+problems[late]+topic"),
+    );
+    let slope = |figures: &Value| figures["estimate"].as_f64().unwrap();
+    let odd = &fit["terms"]["odd"];
+    assert!(
+        (slope(odd) - 2.0).abs() < 0.2 && slope(&odd["naive"]) < 1.5 && fit["skipped"] == 1,
+        "{fit}"
+    );
+    run(&scratch, &format!("regress {study} --formula refund~odd"))
+        .exits(1)
+        .stderr_has("does not apply");
+    run(&scratch, &format!("methods {study}"))
+        .success()
+        .stdout_has("For problems, Krippendorff")
+        .stdout_has("Micro F1");
+}

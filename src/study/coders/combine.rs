@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use labelmill_tables::names::key;
 
 use super::ADJUDICATED;
+use super::blanks::Blanks;
 use super::read::{id_column, open, text_layout};
 use super::values::{folded, members};
 use crate::dataset::{ColumnChoice, PROBABILITY_COLUMN, Row, Source, number, text_key};
@@ -158,7 +159,15 @@ impl Ballots {
                     .filter(|_| chance.is_none())
             };
             let only = (header.len() == 2).then(|| 1 - id);
-            if let Some(truth) = named.or(table.column(TRUTH)).or_else(usual).or(only) {
+            if let Some(codebook) = &read.codebook {
+                let asked = codebook
+                    .questions
+                    .iter()
+                    .map(|question| question.gold_column());
+                answers = asked
+                    .filter_map(|name| Some((table.column(name)?, name.to_owned())))
+                    .collect();
+            } else if let Some(truth) = named.or(table.column(TRUTH)).or_else(usual).or(only) {
                 answers = vec![(truth, TRUTH.to_owned())];
             }
             if self.text_columns.is_empty() {
@@ -170,6 +179,7 @@ impl Ballots {
             .map(|(column, name)| (column, self.column(name)))
             .collect();
 
+        let blanks = Blanks::new(read.codebook.as_ref().filter(|_| is_coder), &table);
         let (mut row, mut scratch) = (Row::default(), String::new());
         let (mut seen, mut last_filled) = (Vec::new(), 0);
         while table.read(&mut row)? {
@@ -208,14 +218,14 @@ impl Ballots {
             ballot.chance = stated.into_iter().chain(ballot.chance).reduce(f64::max);
             for &(column, answer) in answers
                 .iter()
-                .filter(|(column, _)| !row.get(*column).is_empty())
+                .filter(|(column, _)| !blanks.cell(&row, *column).is_empty())
             {
                 let list = if is_coder {
                     &mut ballot.votes
                 } else {
                     &mut ballot.rulings
                 };
-                list.push((answer, row.get(column).to_owned()));
+                list.push((answer, blanks.cell(&row, column).to_owned()));
                 last_filled = seen.len();
             }
         }
@@ -241,7 +251,7 @@ impl Ballots {
         let has_chances = self.rows.iter().any(|row| row.chance.is_some());
         let (mut rows, mut ties) = (Vec::new(), Vec::new());
         for mut ballot in self.rows {
-            let winners: Vec<Option<&str>> = (0..self.columns.len())
+            let mut winners: Vec<Option<&str>> = (0..self.columns.len())
                 .map(|column| {
                     let has_ruling = ballot.rulings.iter().any(|ruling| ruling.0 == column);
                     let votes = if has_ruling {
@@ -257,10 +267,12 @@ impl Ballots {
                     )
                 })
                 .collect();
-            ties.extend(winners.contains(&None).then(|| ballot.id.clone()));
-            let is_filled = winners
-                .iter()
-                .all(|winner| winner.is_some_and(|label| !label.is_empty()));
+            if winners.contains(&None) {
+                // Beside other answers a blank can mean "none", so the whole row waits for its ruling.
+                ties.push(ballot.id.clone());
+                winners.fill(None);
+            }
+            let is_filled = winners.iter().flatten().any(|label| !label.is_empty());
             ballot.texts.resize(self.text_columns.len(), String::new());
             let mut cells = [vec![ballot.id], ballot.texts].concat();
             cells.extend(

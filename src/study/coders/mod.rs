@@ -1,5 +1,6 @@
 //! Agreement among people and models, and their labels combined. `docs/agreement.md` has the rules.
 
+mod blanks;
 mod combine;
 mod questions;
 mod read;
@@ -15,7 +16,7 @@ use labelmill_stats::Ordered;
 use labelmill_stats::coders::{self, MIN_UNITS, Scale, Unit};
 
 pub use self::combine::{CombinedLabels, combine_labels, label_sheets};
-pub use self::questions::questions_for;
+pub use self::questions::agree_options_by_question;
 use self::read::Codings;
 pub(super) use self::read::open;
 pub use self::results::{AltTest, CoderAgreement, CoderPair, CoderSummary, Duel, Level};

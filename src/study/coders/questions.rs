@@ -2,38 +2,38 @@
 
 use std::path::Path;
 
-use labelmill_codebook::{Kind, Question};
+use labelmill_codebook::Kind;
 
 use super::{AgreeOptions, CoderAgreement, Disagreements};
 use crate::study::{Run, Source};
 use crate::{ErrorKind, Result};
 
-/// A value of [`AgreeOptions::question`] for each call of `agree`. The codebook is the file named, else that of a
-/// run among `tables`. With `wanted`, or a value column that is a question's, there is only that one.
-pub fn questions_for(
+/// `options` for each call of `agree`: one for each question of their codebook, or else of that of a run among
+/// `tables`. With `wanted`, or a value column that is a question's, there is only that one.
+pub fn agree_options_by_question(
     tables: &[Source],
-    codebook: Option<&Path>,
+    options: &AgreeOptions,
     data_root: Option<&Path>,
     wanted: Option<&str>,
-    options: &AgreeOptions,
-) -> Result<Vec<Option<Question>>> {
+) -> Result<Vec<AgreeOptions>> {
     let of_run = |table: &Source| {
         Run::open(table.path()?, data_root)
             .ok()?
             .codebook()
             .cloned()
     };
-    let codebook = match codebook {
-        Some(path) => Some(crate::read_codebook(path)?),
-        None => tables.iter().find_map(of_run),
-    };
-    let Some(codebook) = codebook else {
+    let mut options = options.clone();
+    options.read.codebook = options
+        .read
+        .codebook
+        .or_else(|| tables.iter().find_map(of_run));
+    let Some(codebook) = &options.read.codebook else {
         return match wanted {
             Some(_) => Err(ErrorKind::Usage.error("--question needs --codebook")),
-            None => Ok(vec![None]),
+            None => Ok(vec![options]),
         };
     };
-    let mut questions = codebook.questions;
+    let mut questions = codebook.questions.clone();
     questions.retain(|question| !matches!(question.kind, Kind::Spans | Kind::Text));
     let names: Vec<String> = questions
         .iter()
@@ -55,7 +55,11 @@ pub fn questions_for(
             }
         )));
     }
-    Ok(questions.into_iter().map(Some).collect())
+    let asking = |question| AgreeOptions {
+        question: Some(question),
+        ..options.clone()
+    };
+    Ok(questions.into_iter().map(asking).collect())
 }
 
 impl CoderAgreement {

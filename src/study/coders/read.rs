@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use labelmill_stats::Names;
 use labelmill_tables::names::key;
 
+use super::blanks::Blanks;
 use super::{AgreeOptions, Level};
 use crate::dataset::{
     ColumnChoice, FINAL_COLUMNS, Layout, PROBABILITY_COLUMN, Row, Source, Table, TableOptions,
@@ -220,6 +221,7 @@ impl Codings {
             "a long table needs a column that says which unit each row is about; name it with --id_column"
         );
         let layout = text_layout(&table, id, &options.read);
+        let blanks = Blanks::new(options.read.codebook.as_ref(), &table);
         let (sample, is_run) = (
             table.column(SAMPLE_COLUMN),
             table.column("validatorStatus").is_some(),
@@ -260,7 +262,7 @@ impl Codings {
                 }
                 Shape::Wide(columns) => columns
                     .iter()
-                    .for_each(|&(coder, column)| add(self, coder, row.get(column))),
+                    .for_each(|&(coder, column)| add(self, coder, blanks.cell(&row, column))),
             }
         }
         Ok(())
@@ -336,5 +338,7 @@ fn value_column(table: &Table, options: &AgreeOptions, is_long: bool) -> Result<
             .or(table.column("value")),
         truth => truth,
     };
-    usual.context("name the column of the coder's values with --value_column")
+    usual.context(
+        "name the column of the coder's values with --value_column, or give the --codebook",
+    )
 }

@@ -13,6 +13,7 @@ use super::variables::Origin;
 use crate::dataset::number;
 use crate::figures::{counted, some_of};
 use crate::record::UNCLASSIFIED;
+use crate::study::question::NOT_APPLICABLE;
 use labelmill_codebook::gold_cell::{GoldCell, GoldReader};
 
 /// A linear regression absorbs a fixed effect with more groups than this, in place of a dummy for each.
@@ -307,6 +308,13 @@ fn coded(factor: &Factor, answers: &Answers) -> Result<Expanded> {
         .all(|text| matches!(value(text), Some(0.0 | 1.0)));
     let has_values = in_gold.iter().all(|text| value(text).is_some());
     let is_unordered = matches!(kind, Some(Kind::Choice | Kind::Many { .. }));
+    let is_measure = matches!(kind, Some(Kind::Scale | Kind::Number { .. }));
+    ensure!(
+        factor.form != Form::Plain || !is_measure || has_values,
+        "{0} has no value in some gold rows, as where it does not apply, so it cannot enter as a number; \
+         write {0}[VALUE] or factor({0})",
+        factor.name
+    );
     if factor.form == Form::Plain && (is_binary || has_values && !is_unordered) {
         let coded = variable(&value);
         if is_binary {
@@ -327,6 +335,7 @@ fn coded(factor: &Factor, answers: &Answers) -> Result<Expanded> {
         ),
         (Some(question), _) if !question.labels.is_empty() => question
             .label_names()
+            .chain([NOT_APPLICABLE])
             .filter(|label| in_gold.contains(label))
             .collect(),
         (_, Form::Indicator(_)) => (1..).map_while(|label| names.get(label)).collect(),

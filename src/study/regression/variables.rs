@@ -65,6 +65,21 @@ fn offered(
     table: &Table,
     factors: &[Factor],
 ) -> Result<Vec<(Vec<String>, CodedVariable)>> {
+    if run.codebook().is_some() {
+        let variable = |mut view: Run| {
+            // A row that a question does not apply to has an answer of its own, and is no gap in the sample.
+            view.options.marks_inapplicable = true;
+            let question = view.viewed_question()?.clone();
+            let mut names = vec![
+                question.name.clone(),
+                question.gold_column().to_owned(),
+                question.prediction_column(),
+            ];
+            names.extend(question.prediction.clone());
+            Some((names, (view, Some(question))))
+        };
+        return Ok(run.by_question().into_iter().filter_map(variable).collect());
+    }
     let header = table.header();
     let mut run = run.clone();
     let columns = crate::study::columns::Columns::detect(table, &run.options)?;

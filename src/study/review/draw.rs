@@ -1,11 +1,11 @@
 //! Chooses the rows of a sheet, and works out the chance of each.
 
 use anyhow::{Result, bail, ensure};
+use labelmill_stats::Names;
 use labelmill_stats::draw::{self, Drawn};
-use labelmill_stats::{Names, same_label};
 use tracing::warn;
 
-use super::doubt::doubts;
+use super::doubt;
 use super::{SheetOptions, Strategy};
 use crate::figures::counted;
 use crate::study::{Record, Run};
@@ -20,9 +20,18 @@ pub fn can_be_drawn(record: &Record<'_>) -> bool {
 
 /// The number of rows that can be drawn, and those drawn, in the order of the sheet.
 pub fn draw(run: &Run, others: &[Run], options: &SheetOptions) -> Result<(usize, Vec<Drawn>)> {
-    let (mut table, seed) = (run.rows()?, run.options.random_seed);
     let by = options.stratify_by.as_deref();
-    let by_prediction = by.is_some_and(|name| same_label(name, "prediction"));
+    // A question's name stands for the model's answers to it.
+    let question = by
+        .filter(|_| run.codebook().is_some())
+        .and_then(|name| run.question(name).ok());
+    let by_prediction = question.is_some() || by == Some("prediction");
+    ensure!(
+        question.is_some() || !by_prediction || !run.has_several_questions(),
+        "this run has several questions; give --stratify_by the name of the one to draw by"
+    );
+    let view = question.unwrap_or_else(|| run.first_question());
+    let (mut table, seed) = (view.rows()?, run.options.random_seed);
     let column = table.named(by.filter(|_| !by_prediction), "--stratify_by")?;
     let (mut names, mut strata, mut earlier) = (Names::default(), Vec::new(), Vec::new());
     table.each_first_sample(|record| {
@@ -61,7 +70,18 @@ pub fn draw(run: &Run, others: &[Run], options: &SheetOptions) -> Result<(usize,
         let kept: Vec<usize> = earlier.iter().map(|drawn| drawn.row).collect();
         return Ok((total, draw::by_strata(&strata, &kept, wanted, seed)));
     }
-    let doubts = doubts(run, others)?;
+    let mut doubts = vec![0.0; total];
+    for view in run.by_question() {
+        let name = view
+            .viewed_question()
+            .map_or("label", |question| &question.name);
+        let others = others.iter().map(|other| other.question(name));
+        let own = doubt::doubts(&view, &others.collect::<crate::Result<Vec<_>>>()?)?;
+        doubts
+            .iter_mut()
+            .zip(own)
+            .for_each(|(sum, doubt)| *sum += doubt);
+    }
     if is_uncertain && doubts.windows(2).all(|pair| pair[0] == pair[1]) {
         warn!("no row is more doubtful than another, so every row has the same chance");
     }

@@ -12,7 +12,7 @@ use super::draw::{can_be_drawn, draw};
 use crate::dataset::PROBABILITY_COLUMN;
 use crate::figures::{count, counted};
 use crate::record::UNCLASSIFIED;
-use crate::study::Run;
+use crate::study::{Record, Rows, Run};
 
 /// A model with more labels than this is writing free text, for which a drop-down is no help.
 const MAX_OFFERED_LABELS: usize = 200;
@@ -53,13 +53,26 @@ pub fn draw_sheet(run: &Run, others: &[Run], options: &SheetOptions) -> crate::R
         // Only a sheet that was named is carried over. The run's own labels are gold like any other.
         run.options.earlier_labels = run.options.labels.take();
     }
+    if run.has_several_questions() {
+        // A row may have gold for one question and lack it for another, so every row gets a chance.
+        run.options.earlier_labels = None;
+        // Of a file of labels, only a sheet is carried over.
+        if !run
+            .first_question()
+            .rows()
+            .is_ok_and(|rows| rows.is_sheet())
+        {
+            run.options.labels = None;
+        }
+        run.options.columns.truth_column = Some("none".into());
+    }
     crate::OrKind::or_kind(options.fill(&run, others), crate::ErrorKind::Input)
 }
 
 impl SheetOptions {
     fn fill(&self, run: &Run, others: &[Run]) -> Result<DrawnSheet> {
         let name = run.output().display();
-        let mut rows = run.rows()?;
+        let mut rows = run.first_question().rows()?;
         ensure!(
             rows.columns.layout.is_some(),
             "{name} has no text to show; name it with --text_column"
@@ -82,58 +95,65 @@ impl SheetOptions {
             .map(|drawn| drawn.row as u64)
             .zip(0..)
             .collect();
-        let (mut lines, mut kept, mut scratch) = (vec![Vec::new(); drawn.len()], 0, String::new());
-        let (mut position, mut predicted) = (0, BTreeSet::new());
-        rows.each_first_sample(|record| {
-            let label = record.prediction();
-            if predicted.len() <= MAX_OFFERED_LABELS
-                && !["", UNCLASSIFIED].contains(&label)
-                && !predicted.contains(label)
-            {
-                predicted.insert(label.to_owned());
+        let (mut lines, mut scratch) = (vec![Vec::new(); drawn.len()], String::new());
+        each_drawn(&mut rows, &places, |place, record| {
+            let text = record.text(&mut scratch);
+            let cells = [&[record.id()], &text[shown.clone()]].concat();
+            lines[place] = cells.into_iter().map(str::to_owned).collect();
+        })?;
+        let mut header: Vec<String> = ["ID"]
+            .iter()
+            .chain(text_names)
+            .map(|&name| name.into())
+            .collect();
+        let (codebook, is_closed) = asked(run)?;
+        let mut is_kept = vec![false; drawn.len()];
+        for (number, (view, question)) in run
+            .by_question()
+            .iter()
+            .zip(&codebook.questions)
+            .enumerate()
+        {
+            if self.show_predictions {
+                header.extend(match run.codebook() {
+                    Some(_) => [question.prediction_column(), question.confidence_column()],
+                    None => ["prediction".into(), "confidence".into()],
+                });
+                header.extend((number == 0).then(|| "explanation".into()));
             }
-            if !can_be_drawn(record) {
-                return;
-            }
-            if let Some(&place) = places.get(&position) {
-                let text = record.text(&mut scratch);
-                let confidence = record
-                    .confidence()
-                    .map(|value| value.to_string())
-                    .unwrap_or_default();
-                let chance = drawn[place].chance.to_string();
-                let mut line = vec![record.id()];
-                line.extend(&text[shown.clone()]);
+            header.push(question.gold_column().to_owned());
+            each_drawn(&mut view.rows()?, &places, |place, record| {
+                let line = &mut lines[place];
                 if self.show_predictions {
-                    line.extend([record.prediction(), &confidence, record.explanation()]);
+                    let confidence = record.confidence().map(|value| value.to_string());
+                    line.extend([
+                        record.prediction().to_owned(),
+                        confidence.unwrap_or_default(),
+                    ]);
+                    line.extend((number == 0).then(|| record.explanation().to_owned()));
                 }
-                kept += usize::from(record.is_in_labels());
-                line.extend([
+                is_kept[place] |= record.is_in_labels();
+                line.push(
                     if record.is_in_labels() {
                         record.truth()
                     } else {
                         ""
-                    },
-                    &chance,
-                ]);
-                lines[place] = line.into_iter().map(str::to_owned).collect();
-            }
-            position += 1;
-        })?;
-
-        let mut header = vec!["ID"];
-        header.extend(text_names);
-        if self.show_predictions {
-            header.extend(["prediction", "confidence", "explanation"]);
+                    }
+                    .to_owned(),
+                );
+            })?;
         }
-        header.extend(["truth", PROBABILITY_COLUMN]);
+        header.push(PROBABILITY_COLUMN.into());
+        for (line, drawn) in lines.iter_mut().zip(&drawn) {
+            line.push(drawn.chance.to_string());
+        }
 
+        let kept = is_kept.iter().filter(|is_kept| **is_kept).count();
         if rows.gold.is_some() {
             info!("Labels carried over from --labels: {}", count(kept as u64));
         }
-        let (codebook, is_closed) = asked(run, predicted);
         Ok(DrawnSheet {
-            header: header.into_iter().map(str::to_owned).collect(),
+            header,
             codebook,
             is_closed,
             rows: lines,
@@ -142,27 +162,63 @@ impl SheetOptions {
     }
 }
 
+/// Visits each row of the sheet, with its place there. `places` go by a row's position among those that can be drawn.
+fn each_drawn(
+    rows: &mut Rows,
+    places: &FastMap<u64, usize>,
+    mut visit: impl FnMut(usize, &Record<'_>),
+) -> Result<()> {
+    let mut position = 0;
+    rows.each_first_sample(|record| {
+        if can_be_drawn(record) {
+            if let Some(&place) = places.get(&position) {
+                visit(place, record);
+            }
+            position += 1;
+        }
+    })
+}
+
 /// What the sheet asks, and whether its labels are closed. With no label set, the model's labels are offered.
-fn asked(run: &Run, predicted: BTreeSet<String>) -> (Codebook, bool) {
+fn asked(run: &Run) -> Result<(Codebook, bool)> {
+    if let Some(mut codebook) = run.codebook().cloned() {
+        codebook.questions.retain(|question| {
+            run.viewed_question()
+                .is_none_or(|viewed| viewed == question)
+        });
+        return Ok((codebook, true));
+    }
     let closed = run.label_set_as_codebook();
     let is_closed = closed.is_some();
-    let mut codebook = closed.unwrap_or_else(|| {
-        let offered = predicted
-            .iter()
-            .filter(|_| predicted.len() <= MAX_OFFERED_LABELS);
-        let label = |name: &String| Label {
-            name: name.clone(),
-            ..Label::default()
-        };
-        let question = Question {
-            labels: offered.map(label).collect(),
+    let labels = match closed {
+        Some(mut codebook) => codebook.questions.remove(0).labels,
+        None => predicted_labels(run)?,
+    };
+    let codebook = Codebook {
+        instructions: String::new(),
+        questions: vec![Question {
+            labels,
+            gold: Some("truth".into()),
             ..Question::new("label", Kind::Choice)
-        };
-        Codebook {
-            instructions: String::new(),
-            questions: vec![question],
+        }],
+    };
+    Ok((codebook, is_closed))
+}
+
+fn predicted_labels(run: &Run) -> Result<Vec<Label>> {
+    let (mut rows, mut names) = (run.rows()?, BTreeSet::new());
+    while let Some(record) = rows.next()? {
+        let name = record.prediction();
+        if !["", UNCLASSIFIED].contains(&name) && !names.contains(name) {
+            names.insert(name.to_owned());
         }
-    });
-    codebook.questions[0].gold = Some("truth".into());
-    (codebook, is_closed)
+        if names.len() > MAX_OFFERED_LABELS {
+            return Ok(Vec::new());
+        }
+    }
+    let label = |name| Label {
+        name,
+        ..Label::default()
+    };
+    Ok(names.into_iter().map(label).collect())
 }
