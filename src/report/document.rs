@@ -42,8 +42,6 @@ pub(super) struct PageLayout {
     pub is_figures: Vec<bool>,
     /// The size of the type.
     pub points: usize,
-    /// Whether some cells need more than a line.
-    pub wraps: bool,
 }
 
 /// A table of plain text. Columns that hold only figures are set flush right.
@@ -128,7 +126,6 @@ impl Grid {
                 .map(|column| self.holds(column, &[" to ", " (", ")"]))
                 .collect(),
             points,
-            wraps: whole > LINE_CAPACITY / points,
         }
     }
 

@@ -9,6 +9,7 @@ const PREAMBLE: &str = r"\documentclass{article}
 \usepackage{array,booktabs,longtable,iftex}
 \setlength{\parindent}{0pt}
 \setlength{\parskip}{0.6em}
+\setlength{\emergencystretch}{3em}
 \ifPDFTeX
   \usepackage[T1]{fontenc}
   \IfFileExists{lmodern.sty}{\usepackage{lmodern}}{}
@@ -47,20 +48,17 @@ fn is_known_to_pdftex(c: char) -> bool {
 }
 
 fn table(grid: &Grid) -> String {
-    let mut layout = grid.page_layout();
-    // A character that is shown by number takes more room than was reckoned.
-    layout.wraps |= grid
-        .rows
-        .iter()
-        .flatten()
-        .any(|cell| !cell.chars().all(is_known_to_pdftex));
-    let column = |(place, share): (usize, &f64)| match (layout.wraps, layout.is_figures[place]) {
-        (false, true) => "r".to_owned(),
-        (false, false) => "l".to_owned(),
-        (true, is_right) => format!(
-            ">{{\\ragged{}\\arraybackslash}}p{{\\dimexpr {share:.3}\\linewidth-2\\tabcolsep}}",
-            if is_right { "left" } else { "right" }
-        ),
+    let layout = grid.page_layout();
+    // With stated widths, a long table's header lines up after a single run of LaTeX.
+    let column = |(place, share): (usize, &f64)| {
+        let ragged = if layout.is_figures[place] {
+            "left"
+        } else {
+            "right"
+        };
+        format!(
+            ">{{\\ragged{ragged}\\arraybackslash}}p{{\\dimexpr {share:.3}\\linewidth-2\\tabcolsep}}"
+        )
     };
     let line = |row: &Vec<String>| {
         let cell = |(place, cell): (usize, &String)| match layout.is_figures[place] {
