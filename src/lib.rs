@@ -66,7 +66,7 @@ pub use notices::{Level, Notice, with_notices};
 pub use paths::ResultFile;
 pub use run::handle::Plan;
 pub use run::{Canceller, Engine, Environment, Estimate, Finished, Preview, Running, Storage};
-pub use server::{Server, ServerOptions, Tokens};
+pub use server::{Limits, Server, ServerOptions, Tokens};
 
 /// Tables as users save them.
 pub mod tables {

@@ -1,5 +1,6 @@
 //! The `labelmill` program: a client of the library, which can use only its public API.
 
+mod app;
 mod cli;
 
 #[global_allocator]

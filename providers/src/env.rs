@@ -35,6 +35,12 @@ impl Env {
         Ok(env)
     }
 
+    /// These variables, with `name` set to `value`.
+    pub fn with(mut self, name: &str, value: &str) -> Self {
+        self.values.insert(variable_name(name), value.to_owned());
+        self
+    }
+
     /// A variable's value, trimmed, unless it is unset or blank.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.values

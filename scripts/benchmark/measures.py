@@ -11,6 +11,7 @@ from pathlib import Path
 from statistics import median
 
 from .rig import COMPACT, Cost, Rig
+from .web import serve
 
 Lines = Iterator[tuple[str, str, str, str]]
 
@@ -199,5 +200,5 @@ def pacing5(rig: Rig) -> Lines:
 
 MEASURES: dict[str, Callable[[Rig], Lines]] = {
     measure.__name__: measure
-    for measure in (cpu, rate, memory, memory10, reading, regress, start, scaling, pacing, pacing5)
+    for measure in (cpu, rate, memory, memory10, reading, regress, start, scaling, pacing, pacing5, serve)
 }

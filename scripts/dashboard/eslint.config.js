@@ -4,6 +4,7 @@ import globals from "globals";
 const asMarkup = ["innerHTML", "outerHTML", "insertAdjacentHTML", "write", "setHTMLUnsafe"];
 
 export default [
+  { ignores: ["**/vendor/"] },
   js.configs.recommended,
   {
     languageOptions: { globals: globals.browser },
@@ -18,6 +19,7 @@ export default [
       ],
       "no-restricted-syntax": [
         "error",
+        { selector: "Identifier[name='dangerouslySetInnerHTML']", message: "Labels must stay text." },
         {
           selector: "ImportDefaultSpecifier, ImportNamespaceSpecifier, ExportDefaultDeclaration",
           message: "labelmill joins the modules into one scope, so only named imports work.",

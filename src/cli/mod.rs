@@ -24,6 +24,7 @@ mod regress;
 mod report;
 mod review;
 mod run;
+mod serve;
 mod spelling;
 mod status;
 mod system;
@@ -57,6 +58,8 @@ enum Command {
     Run(run::Run),
     /// Write sample data, example experiments and .env.example
     Init(init::Init),
+    /// Do a whole study in the browser
+    Serve(serve::Serve),
     /// Check a YAML config without running it
     Validate(configs::Validate),
     /// Run several YAML configs
@@ -114,6 +117,7 @@ impl Command {
         match self {
             Self::Run(run) => run.run(),
             Self::Init(init) => init.run(),
+            Self::Serve(serve) => serve.run(),
             Self::Merge(merge) => merge.run(),
             Self::Completions(completions) => completions.run(with_run_flags()),
             Self::Models(models) => models.run(),
@@ -187,7 +191,7 @@ fn one_screen(command: clap::Command) -> clap::Command {
         "compare",
         "dashboard",
         "estimate",
-        "doctor",
+        "serve",
     ];
     let names = command.get_subcommands().map(clap::Command::get_name);
     let others: Vec<_> = names.filter(|name| !COMMON.contains(name)).collect();

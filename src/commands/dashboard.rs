@@ -31,3 +31,8 @@ pub fn write_dashboard(
     dashboard::write(&mut out, &overview)?;
     Ok(overview.run_count())
 }
+
+/// The data that the page's views draw, for another page that shows them.
+pub fn dashboard_data(runs: Vec<Run>, home: &Path) -> serde_json::Value {
+    serde_json::json!(dashboard::data(&Overview::of(runs, home, true)))
+}

@@ -17,18 +17,19 @@ use std::path::Path;
 
 pub use self::benchmarks::list_benchmarks;
 pub use self::bundles::{bundle, download, verify};
-pub use self::dashboard::{dashboard_runs, write_dashboard};
+pub use self::dashboard::{dashboard_data, dashboard_runs, write_dashboard};
 pub use self::doctor::doctor;
 pub use self::errors::summarize_errors;
 pub use self::experiments::Configs;
 pub use self::piped::{save_combined_labels, save_piped_table};
 pub use self::probe::probe;
 pub use self::recall::recall;
-pub use self::status::{cancel, status, status_report};
+pub use self::status::{cancel, is_running, status, status_report};
 pub use crate::bundle::is_bundle;
 pub use crate::control::{Figures, State, Status};
 use crate::error::{ErrorKind, Result, usage};
 pub use crate::experiment::Override;
+pub use crate::report::dashboard::source as dashboard_source;
 pub use crate::run::{check_strictly, load_builtin, score_again};
 use crate::{Engine, Event, Finished, Job, Preview, Reason, Running, Storage, paths, platform};
 

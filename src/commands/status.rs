@@ -16,6 +16,11 @@ pub fn status(output: &Path, data_root: Option<&Path>) -> Result<Status> {
     Ok(control::status(&Artifacts::locate(output, data_root))?)
 }
 
+/// Whether a run is writing `output`. Unlike [`status`], it never reads the rows.
+pub fn is_running(output: &Path) -> bool {
+    crate::output::Lock::is_held(output)
+}
+
 /// Asks the run that writes `output` to stop, and tells whether it has within `patience`, or at all.
 pub fn cancel(output: &Path, patience: Option<Duration>) -> Result<bool> {
     Ok(Request::send(output)?.wait(patience))

@@ -95,7 +95,7 @@ impl Hub {
         let _ = fs::remove_dir_all(self.incoming());
         fs::create_dir_all(self.incoming())
             .with_context(|| format!("cannot write to {}", self.folder.display()))?;
-        match crate::sync::block_on(server.serve(routes::router(self), routes::LIMITS))? {}
+        server.run(routes::router(self), routes::LIMITS)
     }
 
     fn incoming(&self) -> PathBuf {

@@ -93,7 +93,7 @@ pub fn make_parent(path: &Path) -> Result<&Path> {
 }
 
 /// `<path>.<extension>`, with a number after it if that is taken.
-pub(crate) fn unused(path: &Path, extension: &str) -> PathBuf {
+pub fn unused(path: &Path, extension: &str) -> PathBuf {
     let numbered =
         (2..u32::MAX).map(|number| path.with_added_extension(format!("{extension}{number}")));
     [path.with_added_extension(extension)]

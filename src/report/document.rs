@@ -45,7 +45,7 @@ pub(super) struct PageLayout {
 }
 
 /// A table of plain text. Columns that hold only figures are set flush right.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, serde::Serialize)]
 pub struct Grid {
     /// The names of the columns; none for a list of names and values.
     pub header: Vec<String>,
@@ -187,6 +187,8 @@ impl Grid {
     }
 }
 
+#[derive(serde::Serialize)]
+#[serde(rename_all = "snake_case")]
 pub(super) enum Block {
     Heading(String),
     Paragraph(String),
@@ -230,6 +232,11 @@ impl Document {
             self.heading(heading);
             self.table(grid);
         }
+    }
+
+    /// For a page to lay out: a list of objects, each with a `heading`, a `paragraph` or a `table`.
+    pub fn blocks(&self) -> Value {
+        serde_json::json!(self.blocks)
     }
 
     /// The document as plain text.

@@ -29,6 +29,7 @@ const HEADERS: [(&str, &str); 5] = [
     ("cache-control", "no-store"),
 ];
 
+/// What a server takes from a client.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     /// Of one request's body. Reading past it gives an error.

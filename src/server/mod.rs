@@ -22,7 +22,8 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::{ServerConfig, crypto};
 
 use self::guard::Guard;
-pub(crate) use self::guard::{Limits, Refusal};
+pub use self::guard::Limits;
+pub(crate) use self::guard::Refusal;
 pub(crate) use self::rate::RateLimit;
 pub use self::tokens::Tokens;
 use crate::job::usage;
@@ -103,8 +104,12 @@ impl Server {
         }
     }
 
-    /// Answers until the future is dropped. Only requests that pass every check reach `router`.
-    pub(crate) async fn serve(self, router: Router, limits: Limits) -> anyhow::Result<Infallible> {
+    /// Answers until the process ends. Only requests that pass every check reach `router`.
+    pub fn run(self, router: Router, limits: Limits) -> Result<()> {
+        match crate::sync::block_on(self.serve(router, limits))? {}
+    }
+
+    async fn serve(self, router: Router, limits: Limits) -> anyhow::Result<Infallible> {
         let listener = tokio::net::TcpListener::from_std(self.listener)?;
         let guard = Arc::new(Guard::new(router, self.names, limits));
         let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));

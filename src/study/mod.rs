@@ -3,8 +3,10 @@
 //! Start from [`Run::open`] or [`Run::from_table`], and give gold labels through [`Run::read_as`].
 
 mod agreement;
+mod browse;
 mod bundled;
 mod coders;
+mod coding;
 mod columns;
 mod compare;
 mod estimate;
@@ -12,6 +14,7 @@ mod evidence;
 mod export;
 mod files;
 mod find;
+mod folder;
 mod gold_sample;
 mod logged;
 mod matcher;
@@ -29,15 +32,18 @@ mod score;
 mod view;
 mod vote;
 
+pub use browse::{LabelCounts, RowPage, TablePreview, count_labels, output_rows, preview_table};
 pub use coders::{
     AgreeOptions, AltTest, CoderAgreement, CoderPair, CoderSummary, CombinedLabels, Disagreements,
     Duel, Level, agree, agree_options_by_question, combine_labels, label_sheets,
 };
+pub use coding::{Answer, CoderProgress, Round, RowToCode};
 pub use compare::{ComparedPair, ComparedRun, Comparison, ComparisonFigures};
 pub use estimate::{
     AcrossRuns, Difference, Dispute, EstimateOptions, Estimates, GroupShares, LabelShare, estimate,
 };
 pub use export::export;
+pub use folder::StudyFolder;
 pub use labelmill_stats as stats;
 pub use labelmill_tables::Source;
 pub use methods::{Methods, MethodsOptions, SampleDesign, methods};

@@ -15,36 +15,42 @@ use sha2::{Digest, Sha256};
 use self::flags::Flag;
 use crate::prices::{Price, Prices};
 
+macro_rules! source {
+    ($name:literal) => {
+        ($name, include_str!(concat!("page/", $name)))
+    };
+}
+
 /// Each module comes after those that it imports.
-const MODULES: &[&str] = &[
-    include_str!("page/dom.js"),
-    include_str!("page/format.js"),
-    include_str!("page/state.js"),
-    include_str!("page/runs.js"),
-    include_str!("page/table.js"),
-    include_str!("page/plot.js"),
-    include_str!("page/filters.js"),
-    include_str!("page/leaderboard.js"),
-    include_str!("page/tradeoffs.js"),
-    include_str!("page/profiles.js"),
-    include_str!("page/agreement.js"),
-    include_str!("page/rows.js"),
-    include_str!("page/confusion.js"),
-    include_str!("page/confidence.js"),
-    include_str!("page/trials.js"),
-    include_str!("page/cascade.js"),
-    include_str!("page/run.js"),
-    include_str!("page/command.js"),
-    include_str!("page/fields.js"),
-    include_str!("page/builder.js"),
-    include_str!("page/main.js"),
+const MODULES: &[(&str, &str)] = &[
+    source!("dom.js"),
+    source!("format.js"),
+    source!("state.js"),
+    source!("runs.js"),
+    source!("table.js"),
+    source!("plot.js"),
+    source!("filters.js"),
+    source!("leaderboard.js"),
+    source!("tradeoffs.js"),
+    source!("profiles.js"),
+    source!("agreement.js"),
+    source!("rows.js"),
+    source!("confusion.js"),
+    source!("confidence.js"),
+    source!("trials.js"),
+    source!("cascade.js"),
+    source!("run.js"),
+    source!("command.js"),
+    source!("fields.js"),
+    source!("builder.js"),
+    source!("main.js"),
 ];
 
-const STYLES: [&str; 4] = [
-    include_str!("page/base.css"),
-    include_str!("page/controls.css"),
-    include_str!("page/figures.css"),
-    include_str!("page/builder.css"),
+const STYLES: [(&str, &str); 4] = [
+    source!("base.css"),
+    source!("controls.css"),
+    source!("figures.css"),
+    source!("builder.css"),
 ];
 
 #[derive(Serialize)]
@@ -57,21 +63,34 @@ struct Data<'a, Runs> {
     runs: &'a Runs,
 }
 
-/// Writes the page.
-pub fn write(out: &mut impl Write, runs: &impl Serialize) -> Result<()> {
-    let data = Data {
+/// One of the page's modules or style sheets, by its file's name, for another page that shows its views.
+pub fn source(name: &str) -> Option<&'static str> {
+    MODULES
+        .iter()
+        .chain(&STYLES)
+        .find(|(own, _)| *own == name)
+        .map(|(_, text)| *text)
+}
+
+/// All that the page is given.
+pub fn data(runs: &impl Serialize) -> impl Serialize {
+    Data {
         version: env!("CARGO_PKG_VERSION"),
         generated: jiff::Timestamp::now().to_string(),
         flags: flags::all(),
         prices: Prices::bundled().standard().map(suggestion).collect(),
         runs,
-    };
+    }
+}
+
+/// Writes the page.
+pub fn write(out: &mut impl Write, runs: &impl Serialize) -> Result<()> {
     // Without a `<`, no text can end the element that holds it.
-    let data = serde_json::to_string(&data)?.replace('<', "\\u003c");
+    let data = serde_json::to_string(&data(runs))?.replace('<', "\\u003c");
     // A browser hashes the text with its line ends as LF, whatever a checkout on Windows made of them.
     let style: String = STYLES
         .iter()
-        .flat_map(|sheet| sheet.lines())
+        .flat_map(|(_, sheet)| sheet.lines())
         .flat_map(|line| [line, "\n"])
         .collect();
     let script = joined(MODULES);
@@ -96,9 +115,9 @@ fn suggestion((provider, model, price): (&str, &str, Price)) -> Value {
 
 /// The modules as one script, since a page opened from a file cannot import. So their top-level names
 /// share a scope, and must differ.
-fn joined(modules: &[&str]) -> String {
+fn joined(modules: &[(&str, &str)]) -> String {
     let (mut script, mut importing) = (String::new(), false);
-    for line in modules.iter().flat_map(|module| module.lines()) {
+    for line in modules.iter().flat_map(|(_, module)| module.lines()) {
         if importing || line.starts_with("import ") {
             importing = !line.ends_with(';');
         } else {
