@@ -29,6 +29,8 @@ pub enum Event {
 pub struct Progress {
     /// The experiment's name, if the run is one.
     pub run_id: Option<String>,
+    /// What is counted, where that is not the labelling of rows: a download, or embedding.
+    pub activity: Option<&'static str>,
     /// The rows that are finished.
     pub done: u64,
     /// All rows of the pass.
@@ -50,13 +52,18 @@ impl std::fmt::Display for Progress {
         if let Some(run_id) = &self.run_id {
             write!(out, "{run_id}  ")?;
         }
+        if let Some(activity) = self.activity {
+            write!(out, "{activity} ")?;
+        }
         write!(out, "{}/{}", count(self.done), count(self.total))?;
         if self.done > 0 {
             let rate = self.rows_per_second;
             let left = self.total.saturating_sub(self.done) as f64 / rate;
             write!(out, "  {rate:.1}/s  {} left", human_duration(left))?;
         }
-        write!(out, "  {}", counted(self.errors, "error"))?;
+        if self.activity.is_none() {
+            write!(out, "  {}", counted(self.errors, "error"))?;
+        }
         if let Some(accuracy) = self.accuracy {
             write!(out, "  {} right", percent(accuracy))?;
         }

@@ -19,7 +19,7 @@
 
 mod agents;
 mod answerers;
-mod baseline;
+
 mod bundle;
 mod catalogue;
 pub mod commands;

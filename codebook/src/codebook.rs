@@ -19,6 +19,8 @@ pub struct Codebook {
     pub instructions: String,
     /// In the order in which they are asked.
     pub questions: Vec<Question>,
+    /// The [text keys](crate::text_key) of the rows that `tune` has fitted it to, whose gold no longer scores it.
+    pub tuned_on: Vec<u64>,
 }
 
 /// One thing that is asked of each row.
@@ -367,6 +369,14 @@ impl serde::Serialize for Codebook {
         }
         let questions = self.questions.iter().map(Question::to_json);
         file.insert("questions".to_owned(), questions.collect());
+        if !self.tuned_on.is_empty() {
+            let keys: Vec<String> = self
+                .tuned_on
+                .iter()
+                .map(|key| format!("{key:016x}"))
+                .collect();
+            file.insert("tuned_on".to_owned(), keys.join(" ").into());
+        }
         file.serialize(to)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::{Gold, Item, LabelSet, nfc, text_hash};
+use crate::{Gold, Item, LabelSet, nfc};
 
 /// A request for several rows may hold many demonstrations at once, and the first spares too.
 const SPARES: usize = 64;
@@ -54,7 +54,7 @@ impl DemoPicker {
             Some(group) => self.groups[group].len() < self.group_size(),
             None => self.groups.len() < self.shots,
         };
-        if !has_room || !self.texts.insert(text_key(item)) {
+        if !has_room || !self.texts.insert(item.text_key()) {
             return;
         }
         let group = group.unwrap_or_else(|| {
@@ -99,17 +99,7 @@ impl DemoPicker {
     }
 }
 
-/// `info` is left out: a row that differs only there would still give the answer away.
-fn text_key(example: &Item) -> u64 {
-    text_hash([
-        &nfc(&example.left),
-        &nfc(&example.node),
-        &nfc(&example.right),
-        "",
-    ])
-}
-
-/// A run's demonstrations and spares, each with its [`text_key`].
+/// A run's demonstrations and spares, each with its [`Item::text_key`].
 #[derive(Debug)]
 pub(crate) struct Demos {
     shown: Vec<(u64, Demo)>,
@@ -120,7 +110,7 @@ impl Demos {
     pub fn new(examples: Vec<Demo>, shots: usize, labels: Option<&LabelSet>) -> Self {
         let mut shown: Vec<_> = examples
             .into_iter()
-            .map(|example| (text_key(&example.item), example))
+            .map(|example| (example.item.text_key(), example))
             .collect();
         for (place, (_, example)) in shown.iter_mut().enumerate() {
             match labels.map(|labels| labels.find(example.gold.label())) {
@@ -146,7 +136,7 @@ impl Demos {
         if self.shown.is_empty() {
             return None;
         }
-        let asked: Vec<u64> = targets.iter().map(|target| text_key(target)).collect();
+        let asked: Vec<u64> = targets.iter().map(|target| target.text_key()).collect();
         if !self.shown.iter().any(|(key, _)| asked.contains(key)) {
             return None;
         }

@@ -31,6 +31,11 @@ impl Item {
     pub fn text_hash(&self) -> u64 {
         text_hash([&self.left, &self.node, &self.right, &self.info])
     }
+
+    /// [`text_key`] of this row.
+    pub fn text_key(&self) -> u64 {
+        text_key([&self.left, &self.node, &self.right])
+    }
 }
 
 /// [`Item::in_context`] from left context, node and right context.
@@ -46,6 +51,12 @@ pub fn text_hash(parts: [&str; 4]) -> u64 {
     parts.iter().fold(0, |seed, part| {
         xxhash_rust::xxh3::xxh3_64_with_seed(part.as_bytes(), seed)
     })
+}
+
+/// The same for rows that would give each other's answer away, from left context, node and right context.
+/// Tuned codebooks store it, so the formula is fixed.
+pub fn text_key([left, node, right]: [&str; 3]) -> u64 {
+    text_hash([&nfc(left), &nfc(node), &nfc(right), ""])
 }
 
 /// The form in which labels are compared, and named in the metrics.

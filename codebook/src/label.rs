@@ -97,6 +97,11 @@ impl Task for LabelTask {
         self.frame(Rows::One, &[item]).request(&self.preamble, row)
     }
 
+    fn request_after(&self, examples: &[&crate::Demo], item: &Item, known: &Annotation) -> Request {
+        let examples = row::labelled(&self.contract, examples);
+        wording::insert_examples(self.request(item, known), &examples, wording::BEFORE_ITEM)
+    }
+
     fn read(&self, item: &Item, _: &Annotation, reply: &Reply) -> Reading {
         let read = || reply::read(&self.contract, item, reply).unless_oversized();
         Reading::of_refusal(reply).unwrap_or_else(read)

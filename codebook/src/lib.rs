@@ -38,7 +38,7 @@ pub use self::codebook::{Codebook, Condition, Kind, Label, Mistake, Question};
 pub use self::confidence::confidence_of;
 pub use self::demos::{Demo, DemoPicker};
 pub use self::harness::{HarnessTask, printed_object};
-pub use self::item::{Item, in_context, nfc, text_hash};
+pub use self::item::{Item, in_context, nfc, text_hash, text_key};
 pub use self::label::LabelTask;
 pub use self::labels::LabelSet;
 pub use self::padding::{Preamble, estimate_tokens};

@@ -19,6 +19,11 @@ pub trait Task: Send + Sync {
     /// The question about one item.
     fn request(&self, item: &Item, known: &Annotation) -> Request;
 
+    /// [`Self::request`], with examples for this item alone after the shared prefix. Some tasks have no place for them.
+    fn request_after(&self, _examples: &[&Demo], item: &Item, known: &Annotation) -> Request {
+        self.request(item, known)
+    }
+
     /// What a reply says about its item.
     fn read(&self, item: &Item, known: &Annotation, reply: &Reply) -> Reading;
 

@@ -33,6 +33,27 @@ pub(crate) fn system(kind: TaskKind, instructions: Option<&str>) -> String {
     format!("{}\n\n{rule}", instructions.unwrap_or(ROLE))
 }
 
+/// How the prefix for one row ends.
+pub(super) const BEFORE_ITEM: &str = "\nThe item to label:\n";
+
+/// Puts examples, already written out, between a request's shared prefix and the words that announce its row.
+pub(crate) fn insert_examples(
+    mut request: labelmill_providers::Request,
+    examples: &str,
+    before_item: &str,
+) -> labelmill_providers::Request {
+    request.prefix = request
+        .prefix
+        .strip_suffix(before_item)
+        .unwrap_or(&request.prefix)
+        .into();
+    request.row = format!(
+        "\nSimilar items with their correct answers, the most similar last:\n{examples}\n{before_item}{}",
+        request.row
+    );
+    request
+}
+
 /// One key of the reply.
 pub(crate) struct Key {
     pub name: &'static str,
@@ -126,7 +147,7 @@ pub(crate) fn prefix(contract: &Contract, rows: Rows, demos: &[&Demo]) -> String
         ]);
     }
     text += match rows {
-        Rows::One => "\nThe item to label:\n",
+        Rows::One => BEFORE_ITEM,
         Rows::Several => "\nThe items to label:\n",
     };
     text

@@ -40,7 +40,7 @@ struct Embeddings {
 }
 
 impl Index {
-    /// Embeddings count if the first text has one.
+    /// A text that lacks an embedding, where others have one, is no nearer to any of them.
     pub fn new(texts: &[&Text]) -> Self {
         let (vocabulary, vectors) = Vocabulary::learn(texts);
         let mut lists = vec![Vec::new(); vocabulary.features()];
@@ -59,7 +59,7 @@ impl Index {
                 .for_each(|&(row, value)| values[row as usize] += value);
             Postings::Dense(values)
         };
-        let first = texts.first().and_then(|text| text.embedding.as_ref());
+        let first = texts.iter().find_map(|text| text.embedding.as_ref());
         Self {
             rows,
             vocabulary,

@@ -2,6 +2,7 @@
 
 import random
 import shutil
+import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -198,7 +199,46 @@ def pacing5(rig: Rig) -> Lines:
     return pacing(rig, 300)
 
 
+def embedding(rig: Rig) -> Lines:
+    """all-MiniLM-L6-v2 beside onnxruntime's Python package; downloads the model in both forms"""
+    from huggingface_hub import hf_hub_download, snapshot_download
+
+    model = snapshot_download(
+        "sentence-transformers/all-MiniLM-L6-v2", allow_patterns=["*.json", "model.safetensors"]
+    )
+    onnx = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    sentence = "my card was declined at the shop, and I would like to know why it is still pending"
+    words = sentence.split()
+    rows, draw = rig.size(3000), random.Random(1)
+    table, vectors = rig.folder / "texts.csv", rig.folder / "vectors.f32"
+    texts = (" ".join(draw.choices(words, k=draw.randint(4, 24))) for _ in range(rows))
+    table.write_text("text\n" + "".join(f'"{text}"\n' for text in texts), encoding="utf-8")
+
+    def figures(*command: object) -> list[float]:
+        return [float(word) for word in subprocess.check_output([str(word) for word in command]).split()]
+
+    peer = (sys.executable, Path(__file__).with_name("onnx_peer.py"), onnx, Path(model, "tokenizer.json"))
+    ours = (rig.binaries / "examples/embed", model)
+    rounds = [figures(*ours, table, vectors) + figures(*peer, table, vectors) for _ in range(rig.rounds)]
+    own, theirs, cosine = (median(column) for column in zip(*rounds, strict=True))
+    beside = f"onnxruntime: {rows / theirs:,.0f}; lowest cosine {cosine:.6f}"
+    yield ("Texts embedded a second", f"{rows:,} short texts", f"{rows / own:,.0f}", beside)
+
+
 MEASURES: dict[str, Callable[[Rig], Lines]] = {
     measure.__name__: measure
-    for measure in (cpu, rate, memory, memory10, reading, regress, start, scaling, pacing, pacing5, serve)
+    for measure in (
+        cpu,
+        rate,
+        memory,
+        memory10,
+        reading,
+        regress,
+        start,
+        scaling,
+        pacing,
+        pacing5,
+        embedding,
+        serve,
+    )
 }

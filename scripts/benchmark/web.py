@@ -47,7 +47,9 @@ def times(link: str, table: str) -> Iterator[tuple[str, str, str]]:
 
     output, study = "data/output/run.csv", ("api/study", None)
     question = {"name": "label", "type": "choice", "labels": ["L0", "L1"]}
-    call("api/options", {"input": table, "provider": "local", "model": "m", "base_url": "http://127.0.0.1/v1"})
+    call(
+        "api/options", {"input": table, "provider": "local", "model": "m", "base_url": "http://127.0.0.1/v1"}
+    )
     call("api/save_codebook", {"questions": [question]})
     yield twice("Data", study, ("api/table", None))
     yield twice("Codebook", study, ("api/codebook", None), ("api/table", None), ("api/trials", None))

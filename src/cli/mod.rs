@@ -29,6 +29,7 @@ mod spelling;
 mod status;
 mod system;
 mod terminal;
+mod tune;
 mod validator;
 
 use std::ffi::OsString;
@@ -84,6 +85,8 @@ enum Command {
     Agree(agree::Agree),
     /// Write the methods section of a paper from a run's files
     Methods(methods::Methods),
+    /// Improve a codebook from its mistakes on gold rows
+    Tune(tune::Tune),
     /// Score stored answers with another scorer
     Regrade(regrade::Regrade),
     /// Join the outputs of a run's shards
@@ -125,6 +128,7 @@ impl Command {
             Self::Batch(batch) => batch.run(),
             Self::Regrade(regrade) => regrade.run(),
             Self::ListBenchmarks(list) => list.run(),
+            Self::Tune(tune) => tune.run(),
             Self::Validator(args) => validator::run(args),
             Self::Report(report) => report.run(),
             Self::Compare(compare) => compare.run(),

@@ -31,6 +31,9 @@ pub struct Report {
     /// List the wrong rows in this file (.csv or .xlsx), with the commonest confusion first
     #[arg(long, value_name = "FILE", value_parser = super::destination::file())]
     mistakes: Option<PathBuf>,
+    /// Also write the gold rows to this table, those whose label is most likely wrong first
+    #[arg(long, value_name = "FILE", value_parser = super::destination::file())]
+    suspect_gold: Option<PathBuf>,
     #[command(flatten)]
     destination: Destination,
     #[command(flatten)]
@@ -52,6 +55,9 @@ impl Report {
         self.destination.claim("report", files_of(&runs))?;
         if let Some(path) = &self.mistakes {
             self.write_mistakes(&runs, path)?;
+        }
+        if let Some(path) = &self.suspect_gold {
+            self.write_suspects(&runs, path)?;
         }
         match (&self.paths[..], &runs[..]) {
             ([path], [run]) if is_whole(&paths::expand_home(path)) => self.one(run)?,
@@ -76,6 +82,26 @@ impl Report {
             "Wrote the mistakes to {} ({})",
             path.display(),
             found.rows.len()
+        );
+        Ok(())
+    }
+
+    fn write_suspects(&self, runs: &[Run], path: &Path) -> Result<()> {
+        labelmill::ResultFile::check_format(path, &["csv", "tsv", "xlsx"])?;
+        let destination = Destination {
+            output: Some(path.to_owned()),
+            format: None,
+            ..self.destination.clone()
+        };
+        let file = destination.claim("suspect_gold", files_of(runs))?;
+        let file = file.ok_or_else(|| {
+            labelmill::ErrorKind::Usage.error("--suspect_gold needs the name of a file")
+        })?;
+        let suspects = study::suspect_gold(runs)?;
+        file.write_by(|path| study::write_suspects(&suspects, path, !destination.raw_cells))?;
+        info!(
+            "Wrote {}, with the most suspect gold labels first",
+            path.display()
         );
         Ok(())
     }

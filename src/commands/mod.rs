@@ -12,6 +12,7 @@ mod piped;
 mod probe;
 mod recall;
 mod status;
+mod tune;
 
 use std::path::Path;
 
@@ -25,6 +26,7 @@ pub use self::piped::{save_combined_labels, save_piped_table};
 pub use self::probe::probe;
 pub use self::recall::recall;
 pub use self::status::{cancel, is_running, status, status_report};
+pub use self::tune::{Change, TuneOptions, Tuning, tune};
 pub use crate::bundle::is_bundle;
 pub use crate::control::{Figures, State, Status};
 use crate::error::{ErrorKind, Result, usage};

@@ -121,7 +121,11 @@ fn codebook(root: &Node) -> Result<Codebook> {
             || root.get("instructions").is_some(),
         "it has no `questions`. `labelmill init` writes an example; a plain list of labels goes in --label_set @FILE"
     );
-    check_keys(root, "a codebook", &["instructions", "questions"])?;
+    check_keys(
+        root,
+        "a codebook",
+        &["instructions", "questions", "tuned_on"],
+    )?;
     let listed = root.get("questions").unwrap_or(root);
     let nodes = match &listed.content {
         Content::List(nodes) if !nodes.is_empty() => nodes,
@@ -131,6 +135,7 @@ fn codebook(root: &Node) -> Result<Codebook> {
         )),
     };
     let codebook = Codebook {
+        tuned_on: given(root, "tuned_on").map_or(Ok(Vec::new()), text_keys)?,
         instructions: optional_text(root, "instructions")?.unwrap_or_default(),
         questions: nodes.iter().map(question).collect::<Result<_>>()?,
     };
@@ -139,6 +144,20 @@ fn codebook(root: &Node) -> Result<Codebook> {
         mistake(node.get(wrong.key).unwrap_or(node), wrong.message)
     })?;
     Ok(codebook)
+}
+
+fn text_keys(node: &Node) -> Result<Vec<u64>> {
+    let keys = text(node)?;
+    let keys = keys
+        .split_whitespace()
+        .map(|key| u64::from_str_radix(key, 16));
+    let keys = keys.collect::<Result<_, _>>();
+    keys.map_err(|_| {
+        mistake(
+            node,
+            "`tuned_on` is damaged; put back what `labelmill tune` wrote",
+        )
+    })
 }
 
 fn question(node: &Node) -> Result<Question> {

@@ -241,6 +241,11 @@ impl Dataset {
         !names::matches(self.header(), name).is_empty()
     }
 
+    /// The place of a column in [`Self::header`].
+    pub fn column(&self, name: &str) -> Option<usize> {
+        names::matches(self.header(), name).first().copied()
+    }
+
     /// The place of the gold labels in [`Self::header`].
     pub fn truth_column(&self) -> Option<usize> {
         self.0.leading.truth

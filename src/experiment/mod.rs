@@ -11,6 +11,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use labelmill_providers::Env;
 
+pub use self::benchmark::hub::Hub;
 pub use self::benchmark::{Benchmark, NoCopy, Registry};
 use crate::dataset::read_text;
 use crate::job::{Job, Settings};

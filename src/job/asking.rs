@@ -41,7 +41,10 @@ options! {
         /// Show the model N labelled rows as examples
         #[option(value("N"))]
         pub few_shot_examples: usize,
-        /// Take the examples from this table; all of its labelled rows, unless --few_shot_examples says how many
+        /// Show each row the N labelled rows that are most like it
+        #[option(value("N"), marks(&[NotForHarness]))]
+        pub few_shot_similar: usize,
+        /// Take the examples from this table; all of its labelled rows, unless --few_shot_examples or --few_shot_similar says how many
         #[option(value("FILE"))]
         pub few_shot_file: Option<PathBuf>,
         /// Spread the examples evenly over the labels

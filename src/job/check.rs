@@ -66,6 +66,10 @@ impl Job {
                 "--logprobs needs one row in a request: drop it, or --prompt_batch_size",
             ),
             (
+                packs && self.prompting.few_shot_similar > 0,
+                "--few_shot_similar gives each row examples of its own: drop it, or --prompt_batch_size",
+            ),
+            (
                 packs && self.spending.batch_api,
                 "--batch_api cannot be used with --prompt_batch_size: drop one of them",
             ),

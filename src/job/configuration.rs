@@ -38,7 +38,7 @@ pub const CONTROLS: [&str; 10] = [
 ];
 
 /// The other keys that can.
-const OTHERS: [&str; 10] = [
+const OTHERS: [&str; 14] = [
     "extra_body_json",
     "agent_command",
     "escalate_provider",
@@ -49,7 +49,13 @@ const OTHERS: [&str; 10] = [
     CODEBOOK_DIGEST,
     "agent",
     "max_steps",
+    "few_shot_similar",
+    SIMILAR_DIGEST,
+    "embedder",
+    EMBEDDER_DIGEST,
 ];
+pub const SIMILAR_DIGEST: &str = "few_shot_similar_digest";
+pub const EMBEDDER_DIGEST: &str = "embedder_digest";
 pub const CODEBOOK_DIGEST: &str = "codebook_digest";
 
 /// Hashes of what is really sent, and of the validator. Logs of format 1 and dhAIBench's lack them.
@@ -140,6 +146,10 @@ impl Configuration {
             // No answer to a question that has changed is kept.
             _ if *key == CODEBOOK_DIGEST => None,
             _ if *key == "label_set_digest" => Some("the codebook's contents".to_owned()),
+            _ if *key == SIMILAR_DIGEST => {
+                Some("the labelled rows that similar examples come from".to_owned())
+            }
+            _ if *key == EMBEDDER_DIGEST => Some("the embedder's files".to_owned()),
             _ if *key == "few_shot_digest" => Some("the examples in --few_shot_file".to_owned()),
             (old, new) => Some(format!("{key} from {} to {}", shown(old), shown(new))),
         };
@@ -162,7 +172,7 @@ impl Configuration {
 
 fn is_default(key: &str, value: &Value) -> bool {
     match key {
-        "few_shot_examples" if value == 0 => true,
+        "few_shot_examples" | "few_shot_similar" if value == 0 => true,
         "prompt_layout" if value == "standard" => true,
         "escalate_option" => value.as_array().is_none_or(Vec::is_empty),
         "enable_thinking" => value.is_null(),

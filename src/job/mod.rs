@@ -6,6 +6,7 @@
 mod asking;
 mod check;
 mod configuration;
+mod embedding;
 mod escalation;
 mod files;
 mod grading;
@@ -29,8 +30,10 @@ use serde_json::{Map, Value};
 
 pub use self::asking::{Exhausted, LogDetail, Logging, Pacing, Prompting, Validation};
 pub(crate) use self::configuration::{
-    CODEBOOK_DIGEST, CONTROLS, Configuration, PROMPT_DIGEST, VALIDATOR_DIGEST,
+    CODEBOOK_DIGEST, CONTROLS, Configuration, EMBEDDER_DIGEST, PROMPT_DIGEST, SIMILAR_DIGEST,
+    VALIDATOR_DIGEST,
 };
+pub use self::embedding::Embedding;
 pub use self::escalation::Escalation;
 pub use self::files::{Files, Rows, Scoring};
 pub use self::grading::{Experimenting, Grading, Keys, Scorer};
@@ -88,6 +91,8 @@ job! {
     spending: Spending,
     /// A cascade's stronger model.
     escalation: Escalation,
+    /// What turns texts into vectors.
+    embedding: Embedding,
     /// A program that checks each answer.
     validation: Validation,
     /// Scores and charts.

@@ -38,7 +38,7 @@ options! {
         /// With --resume: ask this row, or this sample of it, again
         #[option(value("ID[:INDEX]"), marks(&[NotStored, Several]))]
         pub replace_slot: Vec<String>,
-        /// Ask only these rows
+        /// Ask only these rows; gold stands for all that have a gold label
         #[option(value("ID"), marks(&[NotStored, Several]))]
         pub only: Vec<String>,
         /// Stop after N new answers

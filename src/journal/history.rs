@@ -33,6 +33,15 @@ pub struct History {
 }
 
 impl History {
+    pub fn embedding_usage(&self) -> super::EmbeddingUsage {
+        super::EmbeddingUsage::of(self.notes.get(super::EmbeddingUsage::NOTE).cloned())
+    }
+
+    /// The dollars that count against a budget.
+    pub fn budgeted_cost(&self) -> f64 {
+        self.totals.budgeted_cost() + self.embedding_usage().usd()
+    }
+
     /// Reads a log; one that does not exist has an empty history.
     pub fn read(path: &Path) -> Result<Self> {
         let mut history = Self::default();

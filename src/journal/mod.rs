@@ -17,4 +17,5 @@ pub use self::history::{History, segment, segments};
 pub use self::join::{is_ahead, join_logs};
 pub use self::reader::LogReader;
 pub use self::totals::Totals;
+pub use self::usage::EmbeddingUsage;
 pub use self::writer::{Heading, Journal};

@@ -261,3 +261,26 @@ impl<'de> Visitor<'de> for Numbers<'_> {
         Ok(())
     }
 }
+
+/// What an embeddings API has been asked for over a whole log. A note holds it.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct EmbeddingUsage {
+    pub requests: u64,
+    pub tokens: u64,
+    /// `None` if the price is unknown.
+    pub cost_usd: Option<f64>,
+}
+
+impl EmbeddingUsage {
+    pub const NOTE: &str = "embedding_usage";
+
+    pub fn of(note: Option<serde_json::Value>) -> Self {
+        note.and_then(|note| serde_json::from_value(note).ok())
+            .unwrap_or_default()
+    }
+
+    pub fn usd(&self) -> f64 {
+        self.cost_usd.unwrap_or(0.0)
+    }
+}

@@ -71,11 +71,11 @@ impl Store {
         Ok(tiers.map(|(_, _, totals)| Spent::of(&totals)))
     }
 
-    /// Makes the replies behind drafts, given by row and place in the log, count as not yet used,
-    /// so that the next pass over those rows ends them without a request.
-    pub fn reopen(&self, drafts: impl Iterator<Item = (usize, u64)>) -> Result<()> {
+    /// Makes the replies behind results or drafts count as not yet used, so that the next pass of `stage` ends some
+    /// rows with them and without a request. `results` has each such row, and the place in the log to take them from.
+    pub fn reopen(&self, stage: u8, results: impl Iterator<Item = (usize, u64)>) -> Result<()> {
         let (log, from) = (self.log()?, self.journal.borrow().len());
-        for (row, place) in drafts {
+        for (row, place) in results {
             let all = |entry: LogRecord| entry.batch_share.into_iter().chain(entry.attempts);
             let attempts = log
                 .at(place)?
@@ -85,7 +85,7 @@ impl Store {
             let replies = attempts
                 .map(|attempt| {
                     (
-                        0,
+                        stage,
                         Attempt {
                             journalled: true,
                             ..attempt

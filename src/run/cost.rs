@@ -18,7 +18,7 @@ use crate::engine::Stop;
 use crate::error::ErrorKind;
 use crate::figures::{counted, dollars};
 use crate::job::{Job, usage};
-use crate::journal::History;
+use crate::journal::{EmbeddingUsage, History};
 use crate::output::Store;
 use crate::paths::Artifacts;
 use crate::prices::{self, Price, Prices};
@@ -87,7 +87,13 @@ pub fn check(plan: &Plan, model: &Model, account: &Account) -> Result<Option<Est
         return require_prices(model).map(|()| None);
     }
     let is_paid = |model: &Model| model.price().is_some_and(|(price, _)| price != Price::FREE);
-    if job.spending.yes || !model.tiers().chain(model.judge.as_deref()).any(is_paid) {
+    if job.spending.yes
+        || !model
+            .tiers()
+            .chain(model.judge.as_deref())
+            .chain(model.embedding_model())
+            .any(is_paid)
+    {
         return Ok(None);
     }
     let estimate = Estimate::of_run(plan, model)?;
@@ -100,11 +106,17 @@ fn require_prices(model: &Model) -> Result<()> {
         (Some(model), "--price"),
         (model.stronger.as_deref(), "--escalate_price"),
         (model.judge.as_deref(), "--judge_price"),
+        (model.embedding_model(), "--embedder_price"),
     ];
     for (model, flag) in flags {
         if let Some(model) = model.filter(|one| one.endpoint().is_some() && one.price().is_none()) {
+            let form = if flag == "--embedder_price" {
+                "USD"
+            } else {
+                "IN,OUT"
+            };
             bail!(usage(format!(
-                "--max_cost needs a price, and none is known for {}. Give {flag} IN,OUT in dollars for a \
+                "--max_cost needs a price, and none is known for {}. Give {flag} {form} in dollars for a \
                  million tokens, or --prices FILE",
                 model.spec.connection.model()
             )));
@@ -148,7 +160,7 @@ pub fn count_earlier(engine: &Engine, job: &Job, log: &Path) {
     if let Some(account) = engine.account.as_ref().filter(|_| goes_on)
         && let Ok(history) = History::read(log)
     {
-        account.count_earlier(log, history.totals.budgeted_cost());
+        account.count_earlier(log, history.budgeted_cost());
     }
 }
 
@@ -240,7 +252,9 @@ impl Spending {
 /// The dollars of the log's attempts, and those set aside for its open batch jobs.
 fn spent_earlier(plan: &Plan, model: &Model, store: &Store) -> Result<f64> {
     let totals = store.totals();
-    let known = totals.budgeted_cost() + Ledger::reserved(store, &Ledger::all(store));
+    let known = totals.budgeted_cost()
+        + EmbeddingUsage::of(store.noted(EmbeddingUsage::NOTE)).usd()
+        + Ledger::reserved(store, &Ledger::all(store));
     let price = model.tiers().filter_map(Model::price).last();
     let Some((price, _)) = price.filter(|_| totals.unbudgeted() > 0) else {
         return Ok(known);

@@ -62,6 +62,18 @@ impl Estimate {
             let tokens = Tokens::of_judge(plan, slots);
             parts.push(("; for the judge, ", judge, "--judge_price", tokens));
         }
+        if let Some(embedder) = model.embedding_model() {
+            let tokens = Tokens {
+                input: plan.dataset.text_chars() / 4,
+                output: 0,
+            };
+            parts.push((
+                "; for embeddings that are not cached, ",
+                embedder,
+                "--embedder_price",
+                tokens,
+            ));
+        }
         let (mut usd, mut description) = (None, String::new());
         for (opening, model, price_flag, tokens) in parts {
             if let Some((price, _)) = model.price().filter(|_| model.tasks.is_none()) {
@@ -89,6 +101,9 @@ fn describe(model: &Model, price_flag: &str, tokens: Tokens) -> String {
             "it depends on the steps; --max_cost bounds it".to_owned()
         }
         None if model.spec.harness.is_on() => "known only if the harness reports it".to_owned(),
+        None if tokens.output == 0 && price_flag == "--embedder_price" => {
+            format!("unknown ({price_flag} gives the dollars for a million tokens)")
+        }
         None => format!("unknown ({price_flag} IN,OUT gives the dollars for a million tokens)"),
         Some((Price::FREE, _)) => "nothing".to_owned(),
         Some((price, source)) => format!(

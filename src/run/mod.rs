@@ -3,6 +3,7 @@
 mod cascade;
 mod changes;
 mod cost;
+mod embedder;
 mod entry;
 mod estimate;
 mod facts;
@@ -23,6 +24,7 @@ mod score;
 mod selection;
 mod session;
 pub(crate) mod shard;
+mod similar;
 mod stack;
 mod trials;
 mod validator;
@@ -75,8 +77,15 @@ async fn label(plan: &Plan, storage: Storage, model: &Model, link: &Link) -> Res
         Storage::Files => Some(naming::files(plan)?),
         Storage::Memory => None,
     };
+    if let Some(embedder) = &model.embedder {
+        embedder.fetch(&plan.spec, link).await?;
+    }
     let session = Session::open(plan, files, model, link).await?;
+    if let Some(embedder) = &model.embedder {
+        session.stop.check(session.embed(embedder).await);
+    }
     let worked = match &model.stronger {
+        _ if session.stop.is_ordered() => Ok(()),
         Some(stronger) => cascade::work(&session, model, stronger).await,
         None => session.work(model).await,
     };

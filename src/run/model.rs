@@ -9,9 +9,10 @@ use anyhow::{Context as _, Result, bail};
 use labelmill_providers::{Client, Endpoint};
 use serde_json::{Map, Value};
 
+use super::Context;
 use super::cost::{self, Pricing};
+use super::embedder::Embedder;
 use super::validator::secret_variables;
-use super::{Context, Plan};
 use crate::agents::harness::Harness;
 use crate::agents::tasks::ContainerTasks;
 use crate::answerers::Http;
@@ -71,6 +72,7 @@ pub struct Model {
     unchecked: Vec<String>,
     /// The model of an `llm_judge` scorer.
     pub judge: Option<Box<Model>>,
+    pub embedder: Option<Embedder>,
     /// The program that answers in its place.
     pub harness: Option<Arc<Harness>>,
     /// Its answers are stored already, and it is asked nothing.
@@ -100,6 +102,7 @@ impl Model {
         Self {
             stronger,
             tasks,
+            embedder: Embedder::resolve(spec, context)?,
             ..Self::find(spec, context)?
         }
         .with_judge(spec, context)
@@ -120,6 +123,7 @@ impl Model {
             details,
             spec: spec.clone(),
             stronger,
+            embedder: None,
             remote,
             unchecked,
             judge,
@@ -172,7 +176,7 @@ impl Model {
         Ok(self)
     }
 
-    fn find(spec: &Job, context: &Context) -> Result<Self> {
+    pub(super) fn find(spec: &Job, context: &Context) -> Result<Self> {
         let connection = &spec.connection;
         if connection.is_baseline() {
             return Self::baseline(spec);
@@ -224,6 +228,7 @@ impl Model {
             "label_set",
             "codebook_digest",
             "no_explanation",
+            "embedder",
         ];
         let unused = configuration
             .settings()
@@ -286,6 +291,11 @@ impl Model {
                 )
             })?;
         }
+        if let Some(Embedder::Api(embedder)) = &mut self.embedder {
+            Box::pin(embedder.connect(context))
+                .await
+                .context("the embedder")?;
+        }
         if let Some(stronger) = &mut self.stronger {
             Box::pin(stronger.connect(context)).await?;
         }
@@ -320,6 +330,15 @@ impl Model {
         self.remote.as_ref()?.client.clone()
     }
 
+    pub fn pacer(&self) -> Option<Arc<Pacer>> {
+        Some(Arc::clone(&self.remote.as_ref()?.pacer))
+    }
+
+    /// The model of an embeddings API.
+    pub fn embedding_model(&self) -> Option<&Self> {
+        self.embedder.as_ref()?.remote()
+    }
+
     /// With where it was found.
     pub fn price(&self) -> Option<(Price, String)> {
         match &self.remote {
@@ -338,6 +357,7 @@ impl Model {
     pub fn unpriced(&self) -> Option<&Self> {
         self.tiers()
             .chain(self.judge.as_deref())
+            .chain(self.embedding_model())
             .find(|model| model.remote.is_some() && model.price().is_none())
     }
 
@@ -369,7 +389,12 @@ impl Model {
 
     /// The text without this model's secrets.
     pub fn mask(&self, text: &str) -> String {
-        let others = self.judge.iter().chain(&self.stronger);
+        let others = self
+            .judge
+            .iter()
+            .chain(&self.stronger)
+            .map(Box::as_ref)
+            .chain(self.embedding_model());
         let text = &others.fold(text.to_owned(), |text, other| other.mask(&text));
         match &self.remote {
             Some(Remote {
@@ -382,14 +407,6 @@ impl Model {
                 .iter()
                 .fold(text.to_owned(), |text, value| text.replace(value, "***")),
         }
-    }
-
-    pub fn answerer(&self, plan: &Plan, stop: &Stop) -> Result<Rc<dyn Answerer>> {
-        if self.remote.is_none() {
-            let baseline = plan.baseline.clone();
-            return Ok(Rc::new(baseline.context("the baseline is not trained")?));
-        }
-        self.http(stop)
     }
 
     /// The answerer that sends each call as it is.

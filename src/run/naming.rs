@@ -214,6 +214,8 @@ pub fn remove_results(files: &Artifacts) -> Result<()> {
         "heatmap.svg",
         "calibration.png",
         "calibration.svg",
+        "cascade.png",
+        "cascade.svg",
     ]
     .map(|name| files.beside_metrics(name));
     for stale in [&files.csv, &files.metrics]

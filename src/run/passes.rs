@@ -233,6 +233,23 @@ impl Session<'_> {
         self.store.settle()
     }
 
+    /// Awaits work that is no pass, and meanwhile answers `status` and obeys a cancellation.
+    pub async fn attend<T>(&self, work: impl Future<Output = T>) -> T {
+        let (mut work, idle) = (std::pin::pin!(work), Counter::start(0));
+        loop {
+            if self.link.cancel.is_cancelled() {
+                self.stop.order(Reason::Interrupted);
+            }
+            if !self.stop.is_ordered() {
+                self.check_for_cancel();
+            }
+            self.write_status(&idle);
+            if let Ok(done) = tokio::time::timeout(TICK, &mut work).await {
+                return done;
+            }
+        }
+    }
+
     /// Works through `count` jobs, with progress shown and the store's chores done.
     pub async fn drive(
         &self,

@@ -8,7 +8,8 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::offline::{self, Offline};
+use super::offline::Trainer;
+use super::similar::Similar;
 use super::{Model, prompting};
 use crate::dataset::{Dataset, DatasetOptions, Source};
 use crate::job::{Configuration, Job, Rows, Scorer, usage};
@@ -26,8 +27,8 @@ pub struct Plan {
     pub dataset: Dataset,
     pub task: Arc<dyn Task>,
     pub grader: Option<Arc<Grader>>,
-    /// Trained here, so that too little gold is found out before anything is written.
-    pub baseline: Option<Offline>,
+    /// The task again, if it shows each row examples of its own.
+    pub similar: Option<Arc<Similar>>,
     /// The stored `run_config`, without secrets.
     pub config: Map<String, Value>,
     /// By input row: whether it belongs to the run.
@@ -84,20 +85,32 @@ impl Plan {
                 );
             }
         }
+        if dataset
+            .codebook()
+            .is_some_and(|codebook| !codebook.tuned_on.is_empty())
+            && dataset.gold_count() > 0
+        {
+            tracing::info!(
+                "The codebook is tuned, so scores leave out the gold of the rows that it has learnt from"
+            );
+        }
         let mut config = stored_config(spec, input, model);
         let task = prompting::task(spec, &dataset, &mut config)?;
+        let similar = prompting::similar(&task, spec, &dataset, &mut config)?;
+        let task = similar.clone().map_or(task, |similar| similar as _);
 
         let row = |flag: &str, id: &str| {
             dataset.position(id).with_context(|| {
                 format!("{flag} {id}: {} has no row with this ID", input.display())
             })
         };
-        let only = spec
-            .orders
-            .only
-            .iter()
-            .map(|id| row("--only", id))
-            .collect::<Result<_>>()?;
+        let mut only = HashSet::new();
+        for id in &spec.orders.only {
+            match id == ONLY_GOLD && dataset.position(id).is_none() {
+                true => only.extend(gold_rows(&dataset)?),
+                false => only.extend([row("--only", id)?]),
+            }
+        }
         let slot = |name: &String| match name
             .rsplit_once(':')
             .and_then(|(id, index)| Some((id, index.parse().ok()?)))
@@ -120,19 +133,19 @@ impl Plan {
             .map(slot)
             .collect::<Result<_>>()?;
         let chosen = choose(&spec.rows, &dataset);
-        // A dry run trains only on so little gold that it might not do.
-        let is_spared = spec.orders.dry_run && dataset.gold_count() >= 1000;
-        let trains = is_baseline && !is_spared && !learns(spec, &dataset);
-        let baseline = trains
-            .then(|| offline::train(&dataset, spec.rows.random_seed))
-            .transpose()?;
+        // Too little gold is found out before anything is written. In a cascade, the stronger model makes up for it.
+        if is_baseline && spec.is_cascade() {
+            Trainer::new(&dataset, 0)?;
+        } else if is_baseline {
+            Trainer::on_gold(&dataset, spec.rows.random_seed, |_| Default::default())?.check()?;
+        }
         Ok(Self {
             spec: spec.clone(),
             input: input.to_owned(),
             grader: super::grading::grader(spec, model, &dataset)?.map(Arc::new),
             dataset,
             task,
-            baseline,
+            similar,
             config,
             chosen,
             only,
@@ -140,9 +153,9 @@ impl Plan {
         })
     }
 
-    /// Whether the baseline, for want of gold labels, learns from a cascade's stronger model.
-    pub fn learns(&self) -> bool {
-        learns(&self.spec, &self.dataset)
+    /// Whether an input row belongs to the run.
+    pub fn is_chosen(&self, row: usize) -> bool {
+        self.chosen[row]
     }
 
     pub fn configuration(&self) -> Configuration {
@@ -179,9 +192,14 @@ impl Plan {
             SlotState::Unclassified => orders.unclassified,
             SlotState::Failed => orders.unclassified || orders.retry_errors,
         };
+
+        due && self.allows(slot) || self.is_replaced(slot)
+    }
+
+    /// Whether `--replace_slot` names this slot.
+    pub fn is_replaced(&self, slot: Slot) -> bool {
         let named = |sample| self.replaced.contains(&(slot.row, sample));
-        due && self.allows(slot)
-            || !self.replaced.is_empty() && (named(None) || named(Some(slot.sample)))
+        !self.replaced.is_empty() && (named(None) || named(Some(slot.sample)))
     }
 
     pub fn store_options(&self) -> output::Options {
@@ -253,10 +271,20 @@ fn for_kind(spec: &Job, kind: TaskKind, is_baseline: bool) -> Result<Job> {
     Ok(spec)
 }
 
-fn learns(spec: &Job, dataset: &Dataset) -> bool {
-    spec.is_cascade()
-        && spec.connection.is_baseline()
-        && dataset.gold_count() < crate::baseline::FEWEST_ROWS
+/// The word of `--only` that stands for the rows with gold, unless it is a row's ID.
+const ONLY_GOLD: &str = "gold";
+
+fn gold_rows(dataset: &Dataset) -> Result<Vec<usize>> {
+    ensure!(
+        dataset.gold_count() > 0,
+        "--only gold: the input has no gold labels; name them with --truth_column or --labels"
+    );
+    let mut rows = Vec::new();
+    for example in dataset.examples()? {
+        let example = example?;
+        rows.extend((!example.gold.is_empty()).then_some(example.index));
+    }
+    Ok(rows)
 }
 
 fn stored_config(spec: &Job, input: &Path, model: &Model) -> Map<String, Value> {
@@ -267,6 +295,13 @@ fn stored_config(spec: &Job, input: &Path, model: &Model) -> Map<String, Value> 
     set("model", spec.connection.model().into());
     if spec.scoring.task_name.trim().is_empty() {
         set("task_name", super::naming::input_stem(input).into());
+    }
+    if let Some(digest) = model
+        .embedder
+        .as_ref()
+        .and_then(|embedder| embedder.digest())
+    {
+        set(crate::job::EMBEDDER_DIGEST, digest.into());
     }
     if let Some(endpoint) = model.endpoint() {
         set("api_key_var", endpoint.key_var().into());

@@ -72,6 +72,7 @@ impl Session<'_> {
     pub fn report_progress(&self, pass: &Counter, has_ended: bool) {
         self.link.reporter.progress(Progress {
             run_id: self.plan.spec.experiment.run_id.clone(),
+            activity: None,
             done: pass.done,
             total: pass.total,
             errors: pass.errors,

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use super::similar::Similar;
 use crate::dataset::{self, ColumnChoice, Dataset, DatasetOptions, TableOptions};
 use crate::job::{CODEBOOK_DIGEST, Job, PROMPT_DIGEST, VALIDATOR_DIGEST, usage};
 use crate::record::text_hash;
@@ -116,6 +117,33 @@ pub fn task(
     })
 }
 
+/// Wraps `task` for `--few_shot_similar`, and notes a digest of the rows that it may show.
+pub fn similar(
+    task: &Arc<dyn Task>,
+    job: &Job,
+    input: &Dataset,
+    config: &mut Map<String, Value>,
+) -> Result<Option<Arc<Similar>>> {
+    if job.prompting.few_shot_similar == 0 {
+        return Ok(None);
+    }
+    let file = job.prompting.few_shot_file.as_deref();
+    let other = file
+        .map(|file| few_shot_table(file, job, input))
+        .transpose()?;
+    let similar = Similar::new(
+        Arc::clone(task),
+        job,
+        input,
+        other.as_ref().unwrap_or(input),
+    )?;
+    config.insert(
+        crate::job::SIMILAR_DIGEST.to_owned(),
+        similar.digest().into(),
+    );
+    Ok(Some(similar.into()))
+}
+
 fn new_task(settings: PromptSettings, codebook: Option<Codebook>) -> Box<dyn Task> {
     match (codebook, settings.kind) {
         (Some(codebook), _) => Box::new(CodebookTask::new(codebook, settings)),
@@ -133,7 +161,7 @@ fn prompt_digest(settings: &PromptSettings, dataset: &Dataset) -> String {
     };
     let instructions = dataset.codebook().map(|codebook| Codebook {
         instructions: codebook.instructions.clone(),
-        questions: Vec::new(),
+        ..Codebook::default()
     });
     let item = Item {
         index: usize::MAX,
@@ -227,7 +255,7 @@ fn demonstrations(spec: &Job, input: &Dataset) -> Result<(usize, Vec<Demo>)> {
         .map(|file| few_shot_table(file, spec, input))
         .transpose()?;
     let source = other.as_ref().unwrap_or(input);
-    let shots = if prompting.few_shot_examples == 0 {
+    let shots = if prompting.few_shot_examples + prompting.few_shot_similar == 0 {
         other.as_ref().map_or(0, Dataset::gold_count)
     } else {
         prompting.few_shot_examples

@@ -215,6 +215,10 @@ pub(super) fn publish(run: &Run, history: &History, spec: &Job) -> Result<Object
     for (name, scores) in crate::compat::metrics::questions(&metrics) {
         scored.push((format!("{}__", paths::names::portable(name)), scores));
     }
+    let cascade_chart = run.artifacts.beside_metrics("cascade.png");
+    if let Err(error) = report::charts::cascade(&metrics, &cascade_chart) {
+        tracing::warn!("the cascade's chart could not be written: {error:#}");
+    }
     if scored.is_empty() {
         scored.push((String::new(), &metrics));
     }

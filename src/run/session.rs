@@ -36,6 +36,8 @@ pub struct Session<'a> {
     /// What is left of `--max_new`.
     pub allowance: Cell<usize>,
     pub extent: Extent,
+    /// Set once the run's embedder, if any, has done its work.
+    pub embedded: std::cell::OnceCell<std::sync::Arc<super::embedder::Texts>>,
     /// Before the lock, so that its files are gone when that is free.
     pub beacon: Option<Beacon>,
     _lock: Option<Lock>,
@@ -84,6 +86,7 @@ impl<'a> Session<'a> {
             extent: Extent::of(plan, &states),
             states: RefCell::new(states).into(),
             refused: Rc::default(),
+            embedded: Default::default(),
             heading,
             validator,
             allowance: orders.max_new.unwrap_or(usize::MAX).into(),

@@ -33,7 +33,7 @@ impl Session<'_> {
             return self.harnessed(harness).await;
         }
         let Some(client) = model.client() else {
-            return model.answerer(plan, stop);
+            return Ok(Rc::new(self.offline().await?));
         };
         let (spec, options) = (&model.spec, &model.spec.spending);
         let cache = options
@@ -48,7 +48,7 @@ impl Session<'_> {
         let jobs = options.batch_api.then(|| self.jobs_of(model)).transpose()?;
         let sender = match &jobs {
             Some(jobs) => Rc::new(jobs.clone()),
-            None => model.answerer(plan, stop)?,
+            None => model.http(stop)?,
         };
         let due = due.min(self.allowance.get());
         let tokens = Tokens::of_model(plan, model, due)?;

@@ -166,7 +166,9 @@ impl Columns {
             sample: table.column(SAMPLE_COLUMN),
             correct,
             score: correct.and(score),
-            layout: Layout::detect(&input, &options.columns).ok(),
+            layout: Layout::detect(&input, &options.columns)
+                .ok()
+                .filter(|layout| !layout.shown_columns().contains(&prediction)),
         })
     }
 

@@ -33,6 +33,14 @@ pub fn add_history(metrics: &mut Object, files: &Artifacts, history: &History) {
         .for_each(|(_, keys)| add(keys.clone()));
     let totals = &history.totals;
     add(totals.metrics(&config));
+    if let Some(usd) = history
+        .embedding_usage()
+        .cost_usd
+        .zip(totals.cost())
+        .map(|(a, b)| a + b)
+    {
+        add(json!({"cost": {"usd": crate::prices::rounded(usd)}}));
+    }
     if let Some(judge) = &totals.judge {
         let used = judge.metrics(&Object::new());
         let keys = ["served_models", "token_usage_totals", "cost"]

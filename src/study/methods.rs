@@ -149,6 +149,7 @@ impl Run {
             }
         };
         Some(Codebook {
+            tuned_on: Vec::new(),
             instructions: String::new(),
             questions: vec![Question {
                 labels: self

@@ -29,6 +29,7 @@ mod review;
 mod rows;
 mod run;
 mod score;
+mod suspects;
 mod view;
 mod vote;
 
@@ -53,6 +54,8 @@ pub use regression::{Change, Family, RegressOptions, Regression, Term, TermFigur
 pub use review::{Applied, DrawnSheet, SheetOptions, Strategy, apply, draw_sheet};
 pub use run::Run;
 pub use score::{Outcomes, Scores, TruthSource};
+
+pub use suspects::{Suspect, suspect_gold, write_suspects};
 
 pub use crate::record::{ConfidenceFrom, UnknownGold};
 

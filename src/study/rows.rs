@@ -32,6 +32,8 @@ pub struct Rows {
     is_closed: bool,
     /// Reads the cells under a codebook, in place of `labels`.
     question: Option<QuestionReader>,
+    /// See [`ScoreOptions::tuned_on`].
+    tuned_on: Vec<u64>,
     /// The row's label from `gold`, its own, and its prediction.
     cells: [String; 3],
     /// The labels sheet was drawn with unequal chances, so each of its rows has a weight.
@@ -210,6 +212,7 @@ impl Rows {
             unread: None,
             is_closed: false,
             question: None,
+            tuned_on: options.tuned_on.clone(),
             cells: Default::default(),
             row: Row::default(),
             number: 0,
@@ -361,6 +364,22 @@ impl Rows {
             let files = [self.gold.as_ref(), self.earlier.as_ref()];
             is_equal = Some(question.read(&self.row, id, text, files, has_failed, &mut self.cells));
             cells = self.cells.each_ref().map(String::as_str);
+        }
+        if let Some(layout) = self
+            .columns
+            .layout
+            .as_ref()
+            .filter(|_| !self.tuned_on.is_empty())
+        {
+            let mut scratch = String::new();
+            let [left, node, right, _] = layout.parts(&self.row, &mut scratch);
+            if self
+                .tuned_on
+                .binary_search(&labelmill_codebook::text_key([left, node, right]))
+                .is_ok()
+            {
+                cells[..2].fill("");
+            }
         }
         let [given, own, prediction] = cells;
         let given = Some(given).filter(|label| !label.is_empty());

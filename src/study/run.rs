@@ -375,7 +375,12 @@ let found = places(&artifacts.metrics, &stored, named.as_ref(), "input").next().
             .inspect_err(|error| warn!("{}: {error}", artifacts.metrics.display()))
             .ok()
     });
+    let mut tuned_on = codebook
+        .as_ref()
+        .map_or(Vec::new(), |codebook| codebook.tuned_on.clone());
+    tuned_on.sort_unstable();
     ScoreOptions {
+        tuned_on,
         gold,
         question: None,
         marks_inapplicable: false,

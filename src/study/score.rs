@@ -48,6 +48,8 @@ pub struct ScoreOptions {
     pub cluster_by: Option<String>,
     pub confidence_from: ConfidenceFrom,
     pub random_seed: u64,
+    /// The sorted text keys of the rows that the codebook was tuned on. They count as having no gold.
+    pub tuned_on: Vec<u64>,
 }
 
 /// What the rows of a run say.

@@ -88,19 +88,6 @@ impl Test {
             None => (!sample.is_empty() || self.sample == 0).then_some(0.0),
         }
     }
-
-    /// The rows that a cheap model would spare the stronger one, judging by held-out `confidences`
-    /// that are fitted probabilities of agreeing.
-    pub fn expected_saving(&self, pool: usize, mut confidences: Vec<f64>) -> f64 {
-        confidences.sort_by(|a, b| b.total_cmp(a));
-        let rows = confidences.len().max(1) as f64;
-        let mut left = (self.allowed + 1) as f64 * rows / self.sample as f64;
-        let kept = confidences.iter().take_while(|&confidence| {
-            left -= 1.0 - confidence;
-            left > 0.0
-        });
-        kept.count() as f64 / rows * (pool - self.sample) as f64
-    }
 }
 
 /// The chance that `drawn` rows out of `rows` include at most `most` of the `marked` ones.
@@ -110,59 +97,6 @@ fn at_most(most: usize, rows: usize, marked: usize, drawn: usize) -> f64 {
     (0..=most.min(drawn))
         .map(|k| (ways(marked, k) + ways(rows - marked, drawn - k) - all).exp())
         .sum()
-}
-
-/// Chooses how many of a stronger model's answers a learner is given, by doubling while that pays.
-pub struct Curriculum {
-    rows: usize,
-    /// The sizes still to try, largest first.
-    sizes: Vec<usize>,
-    best: f64,
-}
-
-impl Curriculum {
-    /// The smallest lesson, where the job is large enough.
-    const FIRST: usize = 100;
-
-    /// For a job of `rows` and a learner that can use `most` of them.
-    pub fn new(rows: usize, most: usize) -> Self {
-        // Past two fifths of the job, too little is left to win the lessons back on.
-        let largest = (rows * 2 / 5).min(most);
-        let halves = std::iter::successors(Some(largest), |size| {
-            Some(size / 2).filter(|&s| s >= Self::FIRST)
-        });
-        Self {
-            rows,
-            sizes: halves.collect(),
-            best: 0.0,
-        }
-    }
-
-    /// The number of rows to learn from next, those already learnt from included.
-    pub fn next_size(&mut self) -> Option<usize> {
-        self.sizes.pop()
-    }
-
-    /// Takes the held-out confidences of a learner that was given `size` rows.
-    /// `saving` tells from a size and such confidences how many rows the learner would be left to answer.
-    pub fn observe(
-        &mut self,
-        size: usize,
-        confidences: Vec<f64>,
-        saving: impl Fn(usize, Vec<f64>) -> f64,
-    ) {
-        let now = saving(size, confidences);
-        let perfect_next = self
-            .sizes
-            .last()
-            .map_or(0.0, |&next| saving(next, vec![1.0]));
-        // Small lessons are cheap and their estimates noisy, so only a large one can show a plateau.
-        let plateau = now <= self.best && size >= (self.rows / 4).min(10_000);
-        if plateau || now >= perfect_next {
-            self.sizes.clear();
-        }
-        self.best = self.best.max(now);
-    }
 }
 
 #[cfg(test)]
@@ -233,27 +167,5 @@ mod tests {
             test.threshold(&[(1.0, true), (1.0, true), (0.5, false)]),
             None
         );
-    }
-
-    #[test]
-    fn learning_stops_when_it_cannot_pay() {
-        let last_size = |confidence: fn(usize) -> f64| {
-            let rows = 1_000_000;
-            let saving = |size, confidences| {
-                Test::design(rows, rows - size, 0.95)
-                    .unwrap()
-                    .expected_saving(rows - size, confidences)
-            };
-            let mut curriculum = Curriculum::new(rows, 50_000);
-            let mut last = 0;
-            while let Some(size) = curriculum.next_size() {
-                curriculum.observe(size, vec![confidence(size); 1000], saving);
-                last = size;
-            }
-            last
-        };
-        assert_eq!(last_size(|_| 0.999), 195);
-        assert_eq!(last_size(|_| 0.5), 12_500);
-        assert_eq!(last_size(|size| 0.5 + size as f64 / 200_000.0), 50_000);
     }
 }

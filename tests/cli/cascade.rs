@@ -154,7 +154,7 @@ fn a_target_is_met_with_at_most_two_fifths_escalated() {
 
 #[test]
 #[ignore = "reads ../shared"]
-fn the_baseline_learns_banking77_from_the_stronger_model_and_saves_30_percent() {
+fn the_baseline_learns_banking77_from_the_stronger_model_and_saves_40_percent() {
     let banking = shared("data/banking77.csv");
     let scratch = Scratch::new();
     let rows = scratch.rows(&banking);
@@ -190,7 +190,7 @@ fn the_baseline_learns_banking77_from_the_stronger_model_and_saves_30_percent() 
         "banking77: saves {saved:.3}, agrees {agreement:.3}, learns from {}",
         scratch.metrics()["cascade"]["learned_from"]
     );
-    assert!(saved >= 0.3 && agreement >= 0.95);
+    assert!(saved >= 0.4 && agreement >= 0.95);
 }
 
 #[test]
@@ -309,6 +309,63 @@ fn a_learning_baseline_resumes_to_the_same_labels() {
         (label(110), &whole.1["bound"]["agreement"]),
         (whole.clone(), &json!(0.95))
     );
+}
+
+#[test]
+fn equal_texts_are_asked_once_and_gold_teaches_too() {
+    // A third of the rows are 40 texts that nothing predicts; the gold covers the easy kinds.
+    let line = |id: usize| match id % 3 {
+        0 => format!("odd {},\n", id % 120),
+        kind => format!(
+            "{0} row {id},{1}\n",
+            ["warm", "cold"][kind - 1],
+            if id < 60 {
+                ["warm", "cold"][kind - 1]
+            } else {
+                ""
+            }
+        ),
+    };
+    let scratch = Scratch::new();
+    scratch.write(
+        "in.csv",
+        "text,label\n".to_owned() + &(0..900).map(line).collect::<String>(),
+    );
+    let label = |text: &str| match text.strip_prefix("odd ") {
+        Some(number) => format!("kind {number}"),
+        None => text[..4].to_owned(),
+    };
+    let endpoint =
+        Endpoint::start(move |call| Response::label(label(call.text())).patch("/usage/cost", 0.01));
+    let flags = "--input in.csv --output out.csv --escalate_model large --target_agreement 0.95 --provider baseline --no_auth";
+    scratch
+        .run(flags.split(' ').chain(["--base_url", &endpoint.url()]))
+        .success();
+    let (rows, asked) = (scratch.rows("out.csv"), endpoint.count());
+    let agreeing = rows
+        .iter()
+        .filter(|row| row["prediction"] == label(&row["text"]))
+        .count();
+    assert!(
+        rows.len() == 900 && agreeing >= 855 && repeats(&endpoint) == 0 && asked < 300,
+        "{agreeing} {asked}"
+    );
+    let metrics = scratch.metrics();
+    assert_eq!(
+        (
+            &metrics["cascade"]["saving"]["rows"],
+            &metrics["cost"]["usd"]
+        ),
+        (&json!(900 - asked), &json!(asked as f64 / 100.0))
+    );
+    assert!(scratch.read("out__cascade.svg").contains("Target: 95"));
+    let output = scratch.bytes("out.csv");
+    resume(&scratch, "").success();
+    assert_eq!(
+        (endpoint.count(), scratch.bytes("out.csv")),
+        (asked, output)
+    );
+    assert_eq!(scratch.metrics()["cascade"], metrics["cascade"]);
 }
 
 #[test]
@@ -519,7 +576,7 @@ fn a_cascade_is_not_passed_off_as_its_first_model() {
 }
 
 #[test]
-fn merged_shards_of_a_baseline_that_learnt_buy_no_new_lessons() {
+fn merged_shards_of_a_baseline_that_learnt_buy_no_new_rounds() {
     let scratch = Scratch::new();
     let line = |id: usize| {
         format!(
@@ -556,7 +613,7 @@ fn merged_shards_of_a_baseline_that_learnt_buy_no_new_lessons() {
     );
     assert_eq!(
         (&cascade["learned_from"], &cascade["tiers"][1]["rows"]),
-        (&json!(64), &json!(asked))
+        (&json!(32), &json!(asked))
     );
     assert!(
         asked < 160 && cascade["saving"]["rows"] == 160 - asked,

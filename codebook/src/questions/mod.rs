@@ -96,6 +96,16 @@ impl Task for CodebookTask {
             .request(&self.preamble, row)
     }
 
+    fn request_after(&self, examples: &[&crate::Demo], item: &Item, known: &Annotation) -> Request {
+        let open = self.asking.codebook.open(known);
+        let coded: Vec<_> = examples
+            .iter()
+            .map(|demo| self.asking.coded(demo, &open))
+            .collect();
+        let examples = crate::row::to_json(Layout::Compact, &coded, 0);
+        crate::wording::insert_examples(self.request(item, known), &examples, prompt::BEFORE_ITEM)
+    }
+
     fn read(&self, item: &Item, known: &Annotation, reply: &Reply) -> Reading {
         let read = || self.read_answers(item, known, reply).unless_oversized();
         Reading::of_refusal(reply).unwrap_or_else(read)

@@ -31,6 +31,7 @@ fn codebook() -> Codebook {
         labels: vec!["billing".to_owned()],
     });
     Codebook {
+        tuned_on: Vec::new(),
         instructions: String::new(),
         questions: vec![
             question("topic", Kind::Choice, "billing,other"),

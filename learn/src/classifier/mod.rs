@@ -104,7 +104,7 @@ impl Trainer {
             .flat_map(|(label, rows)| vec![label; rows.len()])
             .collect();
         let texts: Vec<&Text> = rows().map(|row| &row.text).collect();
-        let (model, guesses) = if texts[0].embedding.is_some() {
+        let (model, guesses) = if texts.iter().any(|text| text.embedding.is_some()) {
             let (model, guesses) = ridge::Model::cross_validate(&texts, &truths, groups.len());
             (Model::Kernel(model), guesses)
         } else {
@@ -200,12 +200,15 @@ impl Classifier {
             .collect()
     }
 
-    /// For a training row: its held-out answer, and by how much that outscores the label it was given.
-    /// The lead is about 1 where the given label is plainly wrong, and negative where it is the answer.
+    /// For a training row: its held-out answer, and how strongly the scores speak against the label it was given.
+    /// That is about 1 where the label is plainly wrong, and about -1 where it is plainly right.
     pub fn dispute(&self, index: usize) -> Option<(Prediction, f64)> {
         let guess = *self.held_out.get(&index)?;
-        let lead = guess.score - guess.given_score;
-        let lead = if lead > 0.0 { lead } else { -guess.margin };
+        // An honest mistake of the classifier's leaves the given label a good score, so that counts double.
+        let lead = match guess.score > guess.given_score {
+            true => guess.score - 2.0 * guess.given_score,
+            false => -guess.margin - guess.given_score,
+        };
         Some((self.prediction(guess), lead.into()))
     }
 

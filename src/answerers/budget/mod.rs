@@ -47,7 +47,31 @@ impl Budget {
         (self.account.spent() - self.own.get()).max(0.0)
     }
 
-    fn charge(&self, usd: f64) {
+    /// Sets `usd` aside until the result is dropped. If there never will be room, it stops the run.
+    pub async fn reserve(&self, usd: f64, stop: &Stop) -> Option<impl Drop + '_> {
+        let account = &*self.account;
+        loop {
+            let released = account.released.notified();
+            match account.reserve(self.max_cost, |funds| {
+                (usd <= funds.free + ROUNDING).then_some((usd, 0))
+            }) {
+                Ok((usd, output_limit)) => {
+                    return Some(Reservation {
+                        account,
+                        usd,
+                        output_limit,
+                    });
+                }
+                Err(Funds { in_flight: 0, .. }) => {
+                    stop.order(self.exhausted(usd));
+                    return None;
+                }
+                Err(_) => stop.unless(released).await?,
+            }
+        }
+    }
+
+    pub fn charge(&self, usd: f64) {
         self.own.update(|own| own + usd);
         self.account.charge(usd);
     }

@@ -1,4 +1,4 @@
-//! Downloads one split of a Hugging Face data set.
+//! Downloads from the Hugging Face hub: one split of a data set, or any file.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -118,7 +118,7 @@ impl Hub {
         })
     }
 
-    async fn get(&self, path: &str) -> Result<Response> {
+    pub async fn get(&self, path: &str) -> Result<Response> {
         let mut url = self.endpoint.clone();
         url.path_segments_mut()
             .ok()

@@ -2,7 +2,7 @@
 
 mod containers;
 mod files;
-mod hub;
+pub(super) mod hub;
 mod registry;
 mod tasks;
 

@@ -1,6 +1,7 @@
 //! Figures for a paper, each as a PNG and an SVG, drawn from a run's metrics.
 
 mod canvas;
+mod cascade;
 mod coefficients;
 mod font;
 mod heatmap;
@@ -17,6 +18,11 @@ use crate::json::Object;
 /// Draws the confusion matrix, unless no row had a gold label.
 pub fn heatmap(metrics: &Object, png: &Path) -> Result<()> {
     heatmap::draw(metrics).map_or(Ok(()), |canvas| canvas.save(png))
+}
+
+/// Draws a cascade's saving against its agreement, if it has tested a sample.
+pub fn cascade(metrics: &Object, png: &Path) -> Result<()> {
+    cascade::draw(metrics).map_or(Ok(()), |canvas| canvas.save(png))
 }
 
 /// Draws the reliability diagram, or says why there is none.

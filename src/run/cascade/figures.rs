@@ -7,6 +7,7 @@ use super::Cascade;
 use super::ledger::Row;
 use crate::figures::{count, counted};
 use crate::job::Configuration;
+use crate::journal::EmbeddingUsage;
 use crate::output::SlotState;
 use crate::record::Slot;
 use crate::run::Plan;
@@ -20,9 +21,19 @@ const WITHDRAWN: &str = "cascade_withdrawn";
 /// The rule in words, for `--dry_run`.
 pub fn describe(plan: &Plan) -> String {
     let (rule, rows) = (&plan.spec.escalation, plan.slots().count());
-    let learns = plan.learns().then_some(
-        "the baseline first learns from its answers to at most two fifths of the rows; then ",
-    );
+    let learns = match (
+        plan.spec.connection.is_baseline(),
+        &plan.spec.embedding.embedder,
+    ) {
+        (false, _) => "",
+        (true, Some(_)) => {
+            "in rounds, the baseline learns from its answers to the rows that it is least sure of; then "
+        }
+        (true, None) => {
+            "in rounds, the baseline learns from its answers to the rows that it is least sure of (fewer, as a rule, \
+             with --embedder local); then "
+        }
+    };
     let rest = match rule
         .target_agreement
         .map(|target| (target, Test::design(rows, rows, target)))
@@ -40,7 +51,7 @@ pub fn describe(plan: &Plan) -> String {
             counted(budget as u64, "row")
         ),
     };
-    learns.unwrap_or_default().to_owned() + &rest
+    learns.to_owned() + &rest
 }
 
 /// The [`FIGURES`] of a job of `rows`, from those of its shards. Shards have no guarantee to pass on.
@@ -73,12 +84,13 @@ pub fn merged(notes: &[&Value], rows: u64) -> Option<Value> {
         "bound": null,
         "learned_from": sum(parts.iter().map(|part| &part["learned_from"]).collect()),
         "tiers": tiers,
-        "saving": saving(&tiers, rows),
+        "saving": saving(&tiers, rows, 0.0),
+        "curve": null,
     }}))
 }
 
 /// The stronger model alone is taken to cost for every row what it did for the average one it got.
-fn saving([cheap, strong]: &[Value; 2], rows: u64) -> Value {
+fn saving([cheap, strong]: &[Value; 2], rows: u64, embedding_usd: f64) -> Value {
     let [kept, escalated, asked] = [&cheap["rows"], &strong["rows"], &strong["rows_asked"]]
         .map(|count| count.as_u64().unwrap_or(0));
     let is_known = kept.saturating_add(escalated) == rows && asked > 0;
@@ -86,12 +98,17 @@ fn saving([cheap, strong]: &[Value; 2], rows: u64) -> Value {
         .as_f64()
         .zip(strong["cost_usd"].as_f64())
         .filter(|_| is_known);
+    // Rows that took over the answer to an equal text cost no call either.
+    let spared = kept.saturating_add(escalated.saturating_sub(asked));
     json!({
-        "rows": kept,
-        "share": kept as f64 / rows as f64,
-        "usd": costs.map(|(cheap, strong)| strong / asked as f64 * rows as f64 - cheap - strong),
+        "rows": spared,
+        "share": spared as f64 / rows as f64,
+        "usd": costs.map(|(cheap, strong)| strong / asked as f64 * rows as f64 - cheap - strong - embedding_usd),
     })
 }
+
+/// The most points of the `curve` in the metrics.
+const MAX_CURVE_POINTS: usize = 100;
 
 impl Cascade<'_> {
     /// The values of `answeredBy`: the models' names, with as much more as tells them apart.
@@ -110,8 +127,7 @@ impl Cascade<'_> {
     }
 
     /// From how many of the stronger model's answers the baseline learnt in an earlier run of this output.
-    /// It then stays a learner, even if gold labels have been added since.
-    pub(super) fn has_learnt(&self) -> Option<usize> {
+    pub(super) fn learned_earlier(&self) -> Option<usize> {
         self.session.store.noted(FIGURES)?["cascade"]["learned_from"]
             .as_u64()?
             .try_into()
@@ -131,21 +147,14 @@ impl Cascade<'_> {
         );
         let [first, strong] =
             [first, strong].map(|config| Configuration::of(&config).fingerprint());
-        let answered = |label: fn(&Row) -> Option<u32>| {
-            self.ledger
-                .borrow()
-                .rows
-                .iter()
-                .any(|row| label(row) > Some(0))
-        };
+        let answered = |tier| self.ledger.borrow().has_answered(tier);
         let unlogged = self.session.select(|slot, state| {
             let row = self.ledger.borrow().rows[slot.row];
-            state == SlotState::Labelled && !row.due && row.cheap.is_none() && row.strong.is_none()
+            state == SlotState::Labelled && !row.due && row.cheap.is_none() && !row.is_escalated
         });
         let changed = [
-            self.changed("first", first.into())? == Some(true)
-                && answered(|row| Some(row.cheap?.label)),
-            self.changed("stronger", strong.into())? == Some(true) && answered(|row| row.strong),
+            self.changed("first", first.into())? == Some(true) && answered(0),
+            self.changed("stronger", strong.into())? == Some(true) && answered(1),
             unlogged.len() > 0,
         ];
         if changed.contains(&true) {
@@ -156,25 +165,25 @@ impl Cascade<'_> {
     }
 
     /// The same for a baseline, which is another model whenever it is trained on other rows.
-    pub(super) fn check_training(&self) -> Result<()> {
-        let dataset = &self.plan.dataset;
-        let rows = match self.lessons {
-            Some(size) => self.order[..size]
-                .iter()
-                .fold(0, |sum: u64, &row| sum.wrapping_add(dataset.text_hash(row))),
-            None => dataset.gold_count() as u64,
-        };
-        let changed = self.changed(
-            "training",
-            format!("{rows:x} {}", self.plan.spec.rows.random_seed).into(),
-        )?;
+    /// `asked` is a hash of the texts that its rounds asked about.
+    pub(super) fn check_training(&self, asked: u64) -> Result<()> {
+        let mut training = asked ^ self.plan.spec.rows.random_seed;
+        for example in self.plan.dataset.examples()? {
+            let example = example?;
+            if !example.gold.is_empty() {
+                let gold = serde_json::to_vec(&example.gold)?;
+                training =
+                    xxhash_rust::xxh3::xxh3_64_with_seed(&gold, training ^ example.text_hash());
+            }
+        }
+        let changed = self.changed("training", format!("{training:x}").into())?;
         let has_answered = self
             .ledger
             .borrow()
             .rows
             .iter()
             .any(|row| row.cheap.is_some());
-        if has_answered && changed.unwrap_or(self.lessons.is_some()) {
+        if has_answered && changed != Some(false) {
             self.withdraw()
         } else {
             Ok(())
@@ -195,11 +204,43 @@ impl Cascade<'_> {
     fn withdraw(&self) -> Result<()> {
         if self.rule.target_agreement.is_some() {
             tracing::warn!(
-                "the output has answers from other models, settings or lessons than this cascade's, so \
+                "the output has answers from other models, settings or training rows than this cascade's, so \
                  --target_agreement is no longer guaranteed; for that, start again with another --output"
             );
         }
         self.session.store.note(WITHDRAWN, true.into())
+    }
+
+    /// What the sample leads one to expect of each threshold, from the highest down.
+    fn curve(&self) -> Option<Vec<Value>> {
+        let (test, sample) = self
+            .certificate
+            .as_ref()
+            .filter(|(_, sample)| !sample.is_empty())?;
+        let mut sample = sample.clone();
+        sample.sort_by(|a, b| b.0.total_cmp(&a.0));
+        // The share of the job that one sampled row stands for.
+        let each =
+            (self.pool.len() - test.sample) as f64 / test.sample as f64 / self.rows.len() as f64;
+        let rounded = |share: f64| (share * 1e4).round() / 1e4;
+        let (mut points, mut kept, mut differing, mut drawn) = (Vec::new(), 0, 0, 0);
+        let mut ties = sample.chunk_by(|a, b| a.0 == b.0).peekable();
+        while let Some(tied) = ties.next() {
+            kept += tied.len();
+            differing += tied.iter().filter(|(_, differs)| *differs).count();
+            let is_needed = ties.peek().is_none() || Some(tied[0].0) == self.threshold;
+            if is_needed || (kept - drawn) * MAX_CURVE_POINTS >= sample.len() {
+                drawn = kept;
+                let (saving, agreement) = (
+                    rounded(kept as f64 * each),
+                    rounded(1.0 - differing as f64 * each),
+                );
+                points.push(
+                    json!({"threshold": tied[0].0, "saving": saving, "agreement": agreement}),
+                );
+            }
+        }
+        Some(points)
     }
 
     /// Writes the figures as they stand to the log, from where they reach the metrics.
@@ -207,14 +248,14 @@ impl Cascade<'_> {
         let consistent = self.decided && self.session.store.noted(WITHDRAWN).is_none();
         let ledger = self.ledger.borrow();
         let rows = |test: &dyn Fn(&Row) -> bool| {
-            self.order
+            self.rows
                 .iter()
                 .filter(|&&row| test(&ledger.rows[row]))
                 .count()
         };
         let asked = [
             rows(&|row| row.cheap.is_some()),
-            rows(&|row| row.strong.is_some()),
+            rows(&|row| row.is_escalated).min(ledger.texts_asked()),
         ];
         let settled = [0, Slot::ESCALATED].map(|stage| rows(&|row| row.settled_by == Some(stage)));
         let cost = self
@@ -232,7 +273,10 @@ impl Cascade<'_> {
             })
         });
         let bound = self.rule.target_agreement.filter(|_| consistent).map(|target| {
-            let tested = self.certificate;
+            let tested = self.certificate.as_ref().map(|(test, sample)| {
+                let is_kept = |confidence: f64| self.threshold.is_some_and(|threshold| confidence >= threshold);
+                (test, sample.iter().filter(|&&(confidence, differs)| differs && is_kept(confidence)).count())
+            });
             json!({
                 "agreement": if self.threshold.is_some() { target } else { 1.0 },
                 "probability": 1.0 - RISK,
@@ -242,13 +286,15 @@ impl Cascade<'_> {
                 "sample_disagreements_allowed": tested.map(|(test, _)| test.allowed),
             })
         });
+        let embedding = EmbeddingUsage::of(self.session.store.noted(EmbeddingUsage::NOTE));
         let cascade = json!({
             "threshold": self.threshold,
             "target_agreement": self.rule.target_agreement,
             "bound": bound,
-            "learned_from": self.lessons,
+            "learned_from": self.learned_from,
             "tiers": tiers,
-            "saving": saving(&tiers, self.order.len() as u64),
+            "saving": saving(&tiers, self.rows.len() as u64, embedding.usd()),
+        "curve": self.curve().filter(|_| consistent),
         });
         self.session
             .store

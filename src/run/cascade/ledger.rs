@@ -1,12 +1,11 @@
 //! What each tier of a cascade has said of each row.
 
-use std::sync::Arc;
+use labelmill_codebook::{Annotation, Gold, Question};
 
-use labelmill_codebook::{Annotation, Codebook, Gold, Question};
-
+use crate::dataset::Dataset;
 use crate::output::SlotState;
 use crate::record::{Outcome, Slot, Status};
-use labelmill_stats::Names;
+use labelmill_stats::{FastMap, Names};
 
 /// The answers so far, by input row.
 pub struct Ledger {
@@ -14,7 +13,10 @@ pub struct Ledger {
     pub labels: Names,
     /// Whether confidence is the probability of the label's tokens, and not what the model states.
     from_logprobs: bool,
-    codebook: Option<Arc<Codebook>>,
+    dataset: Dataset,
+    /// By text hash: the stronger model's first label, blank if it gave none. Later ones do not count, so that
+    /// asking a row again changes neither what was learnt nor what was certified.
+    strong: FastMap<u64, u32>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -22,9 +24,8 @@ pub struct Row {
     /// Whether this run still owes the output an answer.
     pub due: bool,
     pub cheap: Option<Cheap>,
-    /// The stronger model's first label, blank if it gave none. Later ones do not count, so that asking
-    /// a row again changes neither what was learnt nor what was certified.
-    pub strong: Option<u32>,
+    /// Whether the log has an answer of the stronger model for this very row.
+    pub is_escalated: bool,
     /// The stage whose answer the output has.
     pub settled_by: Option<u8>,
 }
@@ -40,12 +41,34 @@ pub struct Cheap {
 }
 
 impl Ledger {
-    pub fn new(rows: usize, from_logprobs: bool, codebook: Option<Arc<Codebook>>) -> Self {
+    pub fn new(dataset: &Dataset, from_logprobs: bool) -> Self {
         Self {
-            rows: vec![Row::default(); rows],
+            rows: vec![Row::default(); dataset.len()],
             labels: Names::default(),
             from_logprobs,
-            codebook,
+            dataset: dataset.clone(),
+            strong: FastMap::default(),
+        }
+    }
+
+    /// What the stronger model has said of this row, or of another with its text.
+    pub fn strong(&self, row: usize) -> Option<u32> {
+        self.strong.get(&self.dataset.text_hash(row)).copied()
+    }
+
+    /// How many different texts the stronger model has been asked about.
+    pub fn texts_asked(&self) -> usize {
+        self.strong.len()
+    }
+
+    /// Whether a tier has ever given a label.
+    pub fn has_answered(&self, tier: usize) -> bool {
+        match tier {
+            0 => self
+                .rows
+                .iter()
+                .any(|row| row.cheap.is_some_and(|cheap| cheap.label > 0)),
+            _ => self.strong.values().any(|&label| label > 0),
         }
     }
 
@@ -63,7 +86,7 @@ impl Ledger {
 
     /// What two models must both say to agree: the label, or a codebook's answers that are labels.
     fn agreed_part(&self, annotation: &Annotation) -> String {
-        let Some(codebook) = &self.codebook else {
+        let Some(codebook) = self.dataset.codebook() else {
             return annotation.label().into();
         };
         let value = |question: &Question| {
@@ -78,7 +101,7 @@ impl Ledger {
     /// The answers behind one of [`Self::labels`], for the baseline to learn from.
     pub fn answers(&self, label: u32) -> Gold {
         let text = self.labels.text(label);
-        match self.codebook {
+        match self.dataset.codebook() {
             Some(_) => serde_json::from_str(text).unwrap_or_default(),
             None => Gold::of_label(text),
         }
@@ -88,9 +111,10 @@ impl Ledger {
         let answer = is_labelled(outcome).then(|| self.agreed_part(&outcome.annotation));
         let label = self.labels.number(&answer.unwrap_or_default());
         let confidence = self.confidence(outcome);
-        let row = &mut self.rows[row];
+        let (text, row) = (self.dataset.text_hash(row), &mut self.rows[row]);
         if stage == Slot::ESCALATED {
-            row.strong.get_or_insert(label);
+            self.strong.entry(text).or_insert(label);
+            row.is_escalated = true;
         } else {
             row.cheap = Some(Cheap {
                 label,
@@ -107,6 +131,6 @@ impl Ledger {
     }
 }
 
-fn is_labelled(outcome: &Outcome) -> bool {
+pub fn is_labelled(outcome: &Outcome) -> bool {
     SlotState::of_outcome(outcome) == SlotState::Labelled
 }

@@ -5,29 +5,35 @@
 //! stages and finds the early ones done.
 
 mod figures;
+mod learning;
 mod ledger;
 
 use std::cell::RefCell;
+use std::collections::HashSet;
 use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 use tracing::{info, warn};
 
 pub use self::figures::{FIGURES, describe, merged};
-use self::ledger::{Ledger, Row};
-use super::offline::Trainer;
+use self::ledger::{Ledger, Row, is_labelled};
+
 use super::passes::{Rounds, Tier};
 use super::{Model, Plan, Selection, Session, plan};
-use crate::baseline::MOST_ROWS;
+
 use crate::engine::{Answerer, Policy};
 use crate::figures::{count, counted};
 use crate::job::Escalation;
 use crate::output::Spent;
 use crate::record::{ConfidenceFrom, Outcome, Slot};
-use labelmill_stats::certify::{Curriculum, Test};
+use labelmill_stats::FastMap;
+use labelmill_stats::certify::Test;
 
 /// Keeps the cascade's samples apart from that of `--sample`, which has the same seed.
 const OWN_STREAM: u64 = 0xCA5C_ADE0;
+
+/// The most rows that take over another's answer in one pass, which holds those answers in memory.
+const MAX_COPIES: usize = 20_000;
 
 struct Cascade<'a> {
     session: &'a Session<'a>,
@@ -38,12 +44,14 @@ struct Cascade<'a> {
     strong: Rc<dyn Answerer>,
     ledger: Rc<RefCell<Ledger>>,
     spent: [Spent; 2],
-    /// The run's rows in a seeded random order: lessons come from its start, the sample from its end.
-    order: Vec<usize>,
-    /// How many rows the baseline has learnt from, if it learns from the stronger model.
-    lessons: Option<usize>,
-    /// The test, and how many disagreements its sample has at or above the threshold.
-    certificate: Option<(Test, usize)>,
+    /// The run's rows.
+    rows: Vec<usize>,
+    /// Those that the first model may answer, in a seeded random order. The sample is its end.
+    pool: Vec<usize>,
+    /// How many of the stronger model's answers the baseline has learnt from, if it is the first model.
+    learned_from: Option<usize>,
+    /// The test, and for each usable answer in its sample the confidence and whether the models differ.
+    certificate: Option<(Test, Vec<(f64, bool)>)>,
     /// The lowest confidence at which a cheap answer is kept; `None` escalates everything.
     threshold: Option<f64>,
     /// Whether the threshold is known.
@@ -55,11 +63,7 @@ pub async fn work(session: &Session<'_>, first: &Model, strong: &Model) -> Resul
     let (plan, spec) = (session.plan, &session.plan.spec);
     let from_logprobs =
         spec.scoring.confidence_from == ConfidenceFrom::Logprobs && !spec.connection.is_baseline();
-    let mut ledger = Ledger::new(
-        plan.dataset.len(),
-        from_logprobs,
-        plan.dataset.codebook().cloned(),
-    );
+    let mut ledger = Ledger::new(&plan.dataset, from_logprobs);
     let outdated = session.outdated()?;
     ensure!(
         plan.slots().all(|slot| outdated.of(slot).is_none()),
@@ -90,8 +94,8 @@ pub async fn work(session: &Session<'_>, first: &Model, strong: &Model) -> Resul
         .replay(|row, stage, outcome, place| ledger.record(row, stage, outcome, place))?;
     let due = session.select(|slot, state| plan.wants(slot, state));
     due.iter().for_each(|slot| ledger.rows[slot.row].due = true);
-    let mut chosen = vec![false; plan.dataset.len()];
-    plan.slots().for_each(|slot| chosen[slot.row] = true);
+    let order = plan::draw(&plan.dataset, spec.rows.random_seed ^ OWN_STREAM);
+    let rows: Vec<usize> = order.filter(|&row| plan.is_chosen(row)).collect();
     let mut cascade = Cascade {
         session,
         plan,
@@ -100,17 +104,16 @@ pub async fn work(session: &Session<'_>, first: &Model, strong: &Model) -> Resul
         strong: session.answerer(strong, due.len()).await?,
         ledger: RefCell::new(ledger).into(),
         spent,
-        order: plan::draw(&plan.dataset, spec.rows.random_seed ^ OWN_STREAM)
-            .filter(|&row| chosen[row])
-            .collect(),
-        lessons: None,
+        pool: rows.clone(),
+        rows,
+        learned_from: None,
         certificate: None,
         threshold: None,
         decided: false,
     };
     info!(
         "Sending {} to {}, and the doubtful ones on to {}; the output is {}. Cost: {}",
-        counted(cascade.order.len() as u64, "row"),
+        counted(cascade.rows.len() as u64, "row"),
         first.describe(),
         strong.describe(),
         session.output_name(),
@@ -123,14 +126,12 @@ pub async fn work(session: &Session<'_>, first: &Model, strong: &Model) -> Resul
 impl Cascade<'_> {
     async fn stages(&mut self) -> Result<()> {
         self.check_models()?;
-        let learns =
-            self.plan.learns() || self.plan.baseline.is_some() && self.has_learnt().is_some();
-        // Merged shards have each had lessons of their own, and new ones would be bought for nothing.
+        // Merged shards have each had rounds of their own, and new ones would be bought for nothing.
         let is_idle = self.rule.target_agreement.is_none()
             && self.ledger.borrow().rows.iter().all(|row| !row.due);
-        let cheap = match learns {
+        let cheap = match self.plan.spec.connection.is_baseline() {
             true if is_idle => {
-                self.lessons = self.has_learnt();
+                self.learned_from = self.learned_earlier();
                 None
             }
             true => self.learn().await?,
@@ -139,9 +140,6 @@ impl Cascade<'_> {
                 Some(self.session.answerer(self.models[0], due).await?)
             }
         };
-        if cheap.is_some() && self.plan.spec.connection.is_baseline() {
-            self.check_training()?;
-        }
         self.threshold = match (&cheap, self.rule.target_agreement) {
             (Some(cheap), Some(target)) => self.certify(cheap, target).await?,
             (_, None) if cheap.is_some() || is_idle => self.rule.escalate_below,
@@ -155,102 +153,77 @@ impl Cascade<'_> {
         if let (Some(cheap), Some(threshold)) = (&cheap, self.threshold) {
             self.sift(cheap, threshold).await?;
         }
+        self.escalate().await?;
+        let mut rounds = Rounds::default();
+        while let Some(again) = self.session.again(&mut rounds) {
+            self.pass(None, &again, "Escalating").await?;
+        }
+        if !self.session.stop.is_ordered() && !is_idle {
+            self.suggest_embedder();
+        }
+        Ok(())
+    }
+
+    /// Gives the stronger model's answer to every row that is left. Each text is asked about once.
+    async fn escalate(&mut self) -> Result<()> {
         // A stricter rule than that of an earlier run also takes back answers that were kept.
         let threshold = self.threshold.unwrap_or(f64::INFINITY);
-        let taken_back = |row: &Row| {
-            row.settled_by == Some(0) && row.cheap.is_some_and(|c| c.confidence < threshold)
+        let is_taken_back = |row: &Row| {
+            row.settled_by == Some(0) && row.cheap.is_some_and(|cheap| cheap.confidence < threshold)
         };
-        let mut slots = self.select(|row| row.due || taken_back(row));
-        let mut rounds = Rounds::default();
-        loop {
-            self.pass(None, &slots, "Escalating").await?;
-            match self.session.again(&mut rounds) {
-                Some(again) => slots = again,
-                None => return Ok(()),
-            }
+        let (dataset, mut texts) = (&self.plan.dataset, HashSet::new());
+        let left = self.select(|row| row.due || is_taken_back(row));
+        let (own, copies): (Vec<Slot>, Vec<Slot>) = left.iter().partition(|slot| {
+            let ledger = self.ledger.borrow();
+            let is_asked_again = ledger.rows[slot.row].is_escalated || self.plan.is_replaced(*slot);
+            is_asked_again
+                || ledger.strong(slot.row).is_none() && texts.insert(dataset.text_hash(slot.row))
+        });
+        self.pass(None, &Selection::of(own), "Escalating").await?;
+        if copies.is_empty() || self.session.stop.is_ordered() {
+            return Ok(());
         }
-    }
-
-    /// Trains the baseline on growing lessons from the stronger model, for as long as that pays.
-    async fn learn(&mut self) -> Result<Option<Rc<dyn Answerer>>> {
-        let (rows, rule) = (self.order.len(), self.rule);
-        let saving =
-            |size: usize, confidences: Vec<f64>| match (rule.target_agreement, rule.escalate_below)
-            {
-                (Some(target), _) => Test::design(rows, rows - size, target)
-                    .map_or(0.0, |test| test.expected_saving(rows - size, confidences)),
-                (None, below) => {
-                    let sure = confidences
-                        .iter()
-                        .filter(|&&confidence| Some(confidence) >= below)
-                        .count();
-                    (rows - size) as f64 * sure as f64 / confidences.len().max(1) as f64
-                }
-            };
-        let (mut curriculum, mut learnt) = (Curriculum::new(rows, MOST_ROWS), None);
-        self.lessons = Some(0);
-        while let Some(size) = curriculum.next_size() {
-            let slots = self.lacking(&self.order[..size], |row| row.strong.is_none())?;
-            self.pass(None, &slots, "For the baseline to learn from, asking about")
+        let (store, mut places) = (&self.session.store, FastMap::default());
+        store.replay(|row, stage, outcome, place| {
+            if stage == Slot::ESCALATED && is_labelled(outcome) {
+                places.entry(dataset.text_hash(row)).or_insert(place);
+            }
+        })?;
+        // Where the stronger model failed on a text, its other rows are asked after all.
+        let place = |slot: &Slot| Some((slot.row, *places.get(&dataset.text_hash(slot.row))?));
+        for copies in copies.chunks(MAX_COPIES) {
+            store.reopen(Slot::ESCALATED, copies.iter().filter_map(place))?;
+            let copies = Selection::of(copies.iter().copied());
+            self.pass(None, &copies, "Reusing the answers to equal texts for")
                 .await?;
-            if self.session.stop.is_ordered() {
-                return Ok(None);
-            }
-            self.lessons = Some(size);
-            learnt = self.trainer(size)?.fit().ok();
-            curriculum.observe(
-                size,
-                learnt
-                    .as_ref()
-                    .map(|baseline| baseline.held_out_confidences())
-                    .unwrap_or_default(),
-                saving,
-            );
         }
-        if learnt.is_none() {
-            warn!(
-                "the baseline has too little to learn from in {}, so every row is escalated",
-                counted(rows as u64, "row")
-            );
-        }
-        Ok(learnt.map(|baseline| Rc::new(baseline) as _))
-    }
-
-    fn trainer(&self, size: usize) -> Result<Trainer> {
-        let mut trainer = Trainer::new(&self.plan.dataset, self.plan.spec.rows.random_seed)?;
-        let mut lessons = self.order[..size].to_vec();
-        lessons.sort_unstable();
-        let ledger = self.ledger.borrow();
-        for example in self.plan.dataset.examples()? {
-            let example = example?;
-            if let Some(label) = ledger.rows[example.index].strong
-                && lessons.binary_search(&example.index).is_ok()
-            {
-                trainer.offer(&example, &ledger.answers(label));
-            }
-        }
-        Ok(trainer)
+        Ok(())
     }
 
     /// Has both models answer a random sample, and finds the threshold that it certifies.
     async fn certify(&mut self, cheap: &Rc<dyn Answerer>, target: f64) -> Result<Option<f64>> {
-        let rows = self.order.len();
-        let Some(test) = Test::design(rows, rows - self.lessons.unwrap_or(0), target) else {
+        let rows = self.rows.len();
+        let Some(test) = Test::design(rows, self.pool.len(), target) else {
             warn!(
                 "nothing can be certified: --target_agreement {target} allows no disagreement in {}, so every row is escalated",
                 counted(rows as u64, "row")
             );
             return Ok(None);
         };
-        let sample = self.order[rows - test.sample..].to_vec();
-        let slots = self.lacking(&sample, |row| row.cheap.is_none())?;
+        let sample = self.pool[self.pool.len() - test.sample..].to_vec();
+        let slots = self.required(
+            sample
+                .iter()
+                .copied()
+                .filter(|&row| self.ledger.borrow().rows[row].cheap.is_none()),
+        )?;
         self.pass(
             Some((cheap, f64::INFINITY)),
             &slots,
             "To find the threshold, asking about",
         )
         .await?;
-        let slots = self.lacking(&sample, |row| row.strong.is_none())?;
+        let slots = self.lacking_strong(&sample)?;
         self.pass(None, &slots, "To find the threshold, asking about")
             .await?;
         if self.session.stop.is_ordered() {
@@ -260,16 +233,12 @@ impl Cascade<'_> {
         let ledger = self.ledger.borrow();
         let pairs = sample
             .iter()
-            .filter_map(|&row| Some((ledger.rows[row].cheap?, ledger.rows[row].strong?)));
+            .filter_map(|&row| Some((ledger.rows[row].cheap?, ledger.strong(row)?)));
         let usable = pairs.filter(|(cheap, _)| cheap.confidence.is_finite());
         let marked: Vec<_> = usable
             .map(|(cheap, strong)| (cheap.confidence, cheap.label != strong))
             .collect();
         let threshold = test.threshold(&marked);
-        let disputed = marked.iter().filter(|&&(confidence, differs)| {
-            differs && threshold.is_some_and(|t| confidence >= t)
-        });
-        self.certificate = Some((test, disputed.count()));
         let size = count(test.sample as u64);
         match threshold {
             Some(threshold) => info!(
@@ -282,6 +251,7 @@ impl Cascade<'_> {
                 "nothing can be certified: in the sample of {size}, even the first model's surest answers differ too often, so every row is escalated"
             ),
         }
+        self.certificate = Some((test, marked));
         Ok(threshold)
     }
 
@@ -290,8 +260,13 @@ impl Cascade<'_> {
         let slots = self.select(|row| {
             let passed_on = row.settled_by.is_none()
                 && row.cheap.is_some_and(|cheap| cheap.confidence < threshold);
-            row.due && row.strong.is_none() && !passed_on
+            row.due && !passed_on
         });
+        let slots = Selection::of(
+            slots
+                .iter()
+                .filter(|slot| self.ledger.borrow().strong(slot.row).is_none()),
+        );
         // Drafts that a more lenient rule now keeps are not bought again.
         let draft = |slot: Slot| {
             Some((
@@ -300,6 +275,7 @@ impl Cascade<'_> {
             ))
         };
         self.session.store.reopen(
+            0,
             slots
                 .iter()
                 .filter_map(draft)
@@ -316,13 +292,19 @@ impl Cascade<'_> {
         })
     }
 
-    /// Those of a random sample's `rows` that still lack an answer. None of them can be done without.
-    fn lacking(&self, rows: &[usize], lacks: impl Fn(&Row) -> bool) -> Result<Selection> {
-        let ledger = self.ledger.borrow();
+    /// The first of `rows` with each text that the stronger model has not been asked about.
+    fn lacking_strong(&self, rows: &[usize]) -> Result<Selection> {
+        let (ledger, mut texts) = (self.ledger.borrow(), HashSet::new());
+        let lacks = |&row: &usize| {
+            ledger.strong(row).is_none() && texts.insert(self.plan.dataset.text_hash(row))
+        };
+        self.required(rows.iter().copied().filter(lacks))
+    }
+
+    /// The slots of rows that a round or a sample cannot do without.
+    fn required(&self, rows: impl Iterator<Item = usize>) -> Result<Selection> {
         let mut slots: Vec<_> = rows
-            .iter()
-            .filter(|&&row| lacks(&ledger.rows[row]))
-            .map(|&row| Slot {
+            .map(|row| Slot {
                 row,
                 ..Slot::default()
             })
@@ -362,11 +344,9 @@ impl Cascade<'_> {
             ledger.record(slot.row, stage, outcome, 0);
         });
         // One model's answers are no sign that the other is set up right.
-        let has_answered =
-            |row: &Row| if tier == 0 { row.cheap.map(|cheap| cheap.label) } else { row.strong } > Some(0);
         let policy = self.session.policy(self.models[tier]);
         let policy = Policy {
-            proven: policy.proven && self.ledger.borrow().rows.iter().any(has_answered),
+            proven: policy.proven && self.ledger.borrow().has_answered(tier),
             ..policy
         };
         let before = self.session.store.spent();

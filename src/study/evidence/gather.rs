@@ -21,11 +21,13 @@ const METHODS: &str = "METHODS.md";
 /// A shorter value is a stand-in such as `placeholder`, and may well be a word of the data. A harness hides
 /// shorter ones, since a false match there costs a word, and here the whole bundle.
 const SHORTEST_SECRET: usize = 12;
-const CHARTS: [&str; 4] = [
+const CHARTS: [&str; 6] = [
     "heatmap.png",
     "heatmap.svg",
     "calibration.png",
     "calibration.svg",
+    "cascade.png",
+    "cascade.svg",
 ];
 
 /// Writes `runs` into a new bundle at `target`.

@@ -195,6 +195,7 @@ fn asked(run: &Run) -> Result<(Codebook, bool)> {
         None => predicted_labels(run)?,
     };
     let codebook = Codebook {
+        tuned_on: Vec::new(),
         instructions: String::new(),
         questions: vec![Question {
             labels,
