@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from statistics import median
 from typing import Any
 
-from .rig import COMPACT, Rig
+from .rig import Rig
 
 CODED_ROWS = 50
 
@@ -17,11 +17,16 @@ def serve(rig: Rig) -> Iterator[tuple[str, str, str, str]]:
     """the web app's screens, and the next row to code, on a run of a million rows"""
     rows = rig.size(1_000_000)
     table = rig.folder / "uncoded.csv"
-    with table.open("w", encoding="utf-8") as file:
-        file.write("ID;leftContext;node;rightContext\n")
-        file.writelines(f"{i};On day {i} they chose a;word;and went home\n" for i in range(rows))
-    with rig.endpoint() as endpoint:
-        rig.label(endpoint.url, table, *COMPACT, "--threads", 64, "--label_set", "L0,L1")
+    rig.output.parent.mkdir(parents=True, exist_ok=True)
+    # The output is written here and then scored, since no screen depends on how its answers were got.
+    with table.open("w", encoding="utf-8") as texts, rig.output.open("w", encoding="utf-8") as answers:
+        texts.write("ID;text\n")
+        answers.write("ID;text;prediction;explanation;confidence;validatorStatus\n")
+        for i in range(rows):
+            row = f"{i};On day {i} the committee could not agree, and went home"
+            texts.write(f"{row}\n")
+            answers.write(f"{row};L{i % 2};It names a thing.;0.9;accept\n")
+    rig.labelmill("--metrics_only", "--input", rig.output)
     command = [str(rig.binaries / "labelmill"), "serve", str(rig.folder), "--port", "0", "--no_browser"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
         try:
@@ -61,7 +66,8 @@ def times(link: str, table: str) -> Iterator[tuple[str, str, str]]:
     yield twice("Code by hand", study, ("api/round", None))
     shown, waits = call("coder/step", {"coder": "a", "step": "next"})[0], []
     for _ in range(CODED_ROWS):
-        answer = {"round": 1, "id": shown["row"]["id"], "answer": {"cells": {"label": "L0"}}}
+        row = shown["row"]["id"]
+        answer = {"round": 1, "id": row, "answer": {"cells": {"label": f"L{int(row) % 2}"}}}
         shown, wait = call("coder/step", {"coder": "a", "step": "answer", **answer})
         waits.append(wait)
     yield "The next row to code", f"{median(waits):,.0f} ms", f"{max(waits):,.0f} ms at most"

@@ -242,7 +242,8 @@ test("five steps lead to the figures that the command line gives", async (t) => 
   await page.getByRole("alert").waitFor();
   await user.type("Formula", "topic[billing] ~ region");
   await user.press("Fit");
-  await matches("regress");
+  const { terms } = await matches("regress");
+assert.match(await page.locator(".bars li").first().textContent(), new RegExp(terms.intercept.estimate.toFixed(3)));
   await user.check("regression");
 
   await app.run();
@@ -355,4 +356,11 @@ test("every type of question is imported, and answered by keyboard", async (t) =
   await user.press(/Undo/);
   await user.sees(`${passed} of 5 done`);
   assert.equal(await user.field("refund").inputValue(), "20.5");
+await user.press(/Save and go on/);
+await user.sees(`${passed + 1} of 5 done`);
+await user.follow("Results");
+await user.follow("Accuracy and mistakes");
+await user.field("Question").selectOption("problems");
+await user.sees("1 with gold");
+await user.check("accuracy-types");
 });

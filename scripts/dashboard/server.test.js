@@ -287,3 +287,17 @@ test("every acknowledged answer outlives a killed server, and a sheet can be fil
   const round = await app.call("api/round");
   assert.deepEqual([round.problem, round.coded], [null, 7]);
 });
+
+test("a run that halts for want of a key goes on once one is pasted", async (t) => {
+  const [app, model] = [await study(t), await provider(t)];
+  await app.prepare(model, 30);
+  model.limit = 10;
+  const output = await app.call("api/start");
+  await until(() => model.answered.length === 10);
+  Object.assign(model, { key: "sk-late-0123456789abcdef", limit: Infinity });
+  assert.match((await app.ended(output)).task.error, /Incorrect API key/);
+  await app.call("api/key", { key: model.key, save: false });
+  await app.call("api/resume", { output });
+  const run = await app.ended(output);
+  assert.deepEqual([run.task.error, run.status.done, model.answered.length], [null, 30, 30]);
+});

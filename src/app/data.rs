@@ -39,7 +39,8 @@ questions:
       product_question: what a product is like, before buying it
 ";
 
-pub fn check_upload(name: &str) -> Result<()> {
+pub fn check_upload(path: &str) -> Result<()> {
+let name = path.rsplit('/').next().unwrap_or_default();
     let ending = name.rsplit('.').next().unwrap_or_default().to_lowercase();
     ensure!(
         TABLES

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::cache::stamp;
 use super::data::UPLOADS;
 use super::options::Options;
-use super::{App, PRIVATE, lock, wording};
+use super::{App, PRIVATE, keys, lock, wording};
 
 const DATA_ROOT: &str = "data";
 const PAGE_ROWS: usize = 50;
@@ -117,7 +117,10 @@ impl App {
         self.spawn(&output, command, move |app, task| {
             let json = serde_json::to_vec(&unfinished)?;
             ResultFile::claim(&note, None, true)?.write(|out| Ok(out.write_all(&json)?))?;
-            let ended = job().and_then(|job| Ok(commands::label(&task.engine, &job, task)?));
+            let ended = job().and_then(|mut job| {
+keys::take_up_key(&mut job, task.engine.variables());
+Ok(commands::label(&task.engine, &job, task)?)
+});
             let _ = fs::remove_file(note);
             ended?;
             let _ = app.counts(unfinished.output);

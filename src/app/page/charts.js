@@ -59,10 +59,7 @@ export function intervalChart(items, format) {
       h(
         "p",
         { class: "note key" },
-        h("i", { class: "naive" }),
-        "by the model alone",
-        h("i", { class: "range" }),
-        "corrected, with its interval",
+        h("span", null, h("i", { class: "naive" }), "by the model alone"), h("span", null, h("i", { class: "range" }), "corrected, with its interval"),
       ),
   );
 }
@@ -75,8 +72,8 @@ export const showRows = (column, label) => () => go({ column, label });
 
 /** @param {{ output: string, isRunning?: boolean }} props */
 export function CountedShares({ output, isRunning }) {
-  const { data } = useCall("api/counts", output, { every: isRunning ? 1500 : undefined });
-  if (!data) return note("Counting the labels…");
+  const { data, error } = useCall("api/counts", output, { every: isRunning ? 1500 : undefined });
+  if (!data) return note(error ?? "Counting the labels…");
   // Where most answers differ, they are free text or numbers.
   const columns = Object.entries(data.columns).filter(
     ([, counts]) => Object.keys(counts).length <= Math.max(12, data.rows / 4),

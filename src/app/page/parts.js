@@ -210,12 +210,12 @@ export function grid(caption, header, rows) {
 }
 
 /**
- * A result as the command line prints it, without its title.
+ * A result as the command line prints it.
  * @param {Block[]} blocks
  */
 export function printed(blocks) {
-  return blocks.map((block, place) => {
-    if ("heading" in block) return place > 0 && h("h3", null, block.heading);
+  return blocks.map((block) => {
+    if ("heading" in block) return h("h3", null, block.heading);
     if ("paragraph" in block) return h("p", { class: "prose" }, block.paragraph);
     return grid("Figures", block.table.header, block.table.rows);
   });

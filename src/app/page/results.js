@@ -249,8 +249,7 @@ function RegressionView({ of, questions }) {
     intervalChart(
       Object.entries(/** @type {Regression} */ (json).terms).map(([name, term]) => ({
         name,
-        ...term.corrected,
-        naive: term.naive.estimate,
+        ...term, naive: term.naive.estimate,
       })),
       decimal,
     );

@@ -43,11 +43,16 @@ const PLACED = [
 
 /** @param {StepProps} props */
 export function RunStep(props) {
-  const { study } = props;
-  const { data, error, reload } = useCall("api/runs", null, { every: 1000 });
+  const { study, update } = props;
+const { data, error, reload } = useCall("api/runs", null, { every: 1000 });
   const runs = data?.runs ?? [];
   const open = runs.find((run) => run.output === address().get("output")) ?? runs[0];
-  const isReady = study.options.input && study.has_codebook;
+  // The list of steps shows whether there is a run.
+const written = runs.filter((run) => run.status).length;
+useEffect(() => {
+if (written > study.outputs.length) call("api/study").then(update, () => {});
+}, [written]);
+const isReady = study.options.input && study.has_codebook;
   return all(
     isReady
       ? h(NewRun, { ...props, reload, count: runs.length })

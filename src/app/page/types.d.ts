@@ -179,7 +179,7 @@ export interface Shares {
 }
 
 export interface Regression {
-  terms: Record<string, { corrected: Figure; naive: Figure }>;
+  terms: Record<string, Figure & { naive: Figure }>;
 }
 
 export interface Counts {
