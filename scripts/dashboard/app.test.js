@@ -243,7 +243,10 @@ test("five steps lead to the figures that the command line gives", async (t) => 
   await user.type("Formula", "topic[billing] ~ region");
   await user.press("Fit");
   const { terms } = await matches("regress");
-assert.match(await page.locator(".bars li").first().textContent(), new RegExp(terms.intercept.estimate.toFixed(3)));
+  assert.match(
+    await page.locator(".bars li").first().textContent(),
+    new RegExp(terms.intercept.estimate.toFixed(3)),
+  );
   await user.check("regression");
 
   await app.run();
@@ -356,11 +359,29 @@ test("every type of question is imported, and answered by keyboard", async (t) =
   await user.press(/Undo/);
   await user.sees(`${passed} of 5 done`);
   assert.equal(await user.field("refund").inputValue(), "20.5");
-await user.press(/Save and go on/);
-await user.sees(`${passed + 1} of 5 done`);
-await user.follow("Results");
-await user.follow("Accuracy and mistakes");
-await user.field("Question").selectOption("problems");
-await user.sees("1 with gold");
-await user.check("accuracy-types");
+  await user.press(/Save and go on/);
+  await user.sees(`${passed + 1} of 5 done`);
+  await user.follow("Results");
+  await user.follow("Accuracy and mistakes");
+  await user.field("Question").selectOption("problems");
+  await user.sees("Wrong answers");
+  await user.check("accuracy-types");
+});
+
+test("tuning is a button, and its codebook goes in the form", async (t) => {
+  const [app, model] = [await study(t), await provider(t)];
+  await app.prepare(model, 1);
+  const user = await open(t, `${app.link}#step=codebook`);
+  await user.press("Tune");
+  await user.page.getByRole("alert").waitFor();
+  await user.check("tune-failing");
+  const rows = Array.from({ length: 120 }, (_, id) => `${id},Message no. ${id},${truthOf(id)}\n`);
+  await app.call("api/options", {
+    input: await (await app.upload("gold.csv", `ID,text,topic\n${rows.join("")}`)).json(),
+  });
+  await user.press("Tune");
+  await user.press("Put the tuned codebook in the form");
+  await user.sees("Not saved yet");
+  await user.check("tune");
+  assert.ok(app.has("codebooks/1-tuned.yaml"));
 });

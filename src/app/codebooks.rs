@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use labelmill::codebook::{Codebook, Kind, Label, Question};
 use labelmill::study::output_rows;
@@ -20,6 +20,11 @@ const TRIAL_ROWS: usize = 20;
 pub struct Imported {
     name: String,
     base64: String,
+}
+
+#[derive(Deserialize)]
+pub struct Tuning {
+    max_cost: f64,
 }
 
 /// A codebook as the page edits it. Labels are a list, since a JavaScript object would sort those that are numbers.
@@ -61,7 +66,10 @@ impl App {
         let without_line = |error: labelmill::Error| {
             anyhow!(
                 "{}",
-                error.to_string().replace("the codebook: line 1: ", "")
+                error
+                    .to_string()
+                    .replace("the codebook: line 1: ", "")
+                    .replace("under `labels`, as in [yes, no]", "labels; fill them in")
             )
         };
         let codebook = parse_codebook(&file.to_string()).map_err(without_line)?;
@@ -124,6 +132,32 @@ impl App {
                 .take(2)
                 .collect::<Vec<_>>()
         ))
+    }
+
+    /// The tuned codebook is a proposal: the page puts it in the form when asked.
+    pub(super) fn start_tuning(self: &Arc<Self>, tuning: Tuning) -> Result<Value> {
+        ensure!(tuning.max_cost > 0.0, "give tuning a budget above 0");
+        let mut options = self.run_options()?;
+        let version = options["codebook"]
+            .as_str()
+            .context("there is no codebook")?;
+        let output = version.replace(".yaml", "-tuned.yaml");
+        self.study.file(&output)?;
+        options.retain(|name, _| {
+            !["limit", "sample", "num_samples", "group_by"].contains(&name.as_str())
+        });
+        options.extend([
+            ("max_cost".into(), tuning.max_cost.into()),
+            ("output".into(), output.into()),
+        ]);
+        let (command, job) = (
+            wording::command(&["tune"], &options),
+            Job::try_from(options)?,
+        );
+        self.spawn("tune", command, move |_, task| {
+            let tuned = commands::tune(&task.engine, &job, &job.files.input[0], &Default::default(), task)?;
+            Ok(json!(tuned.map(|tuned| json!({ "summary": tuned.to_string(), "codebook": for_form(&tuned.codebook) }))))
+        })
     }
 }
 

@@ -40,7 +40,7 @@ questions:
 ";
 
 pub fn check_upload(path: &str) -> Result<()> {
-let name = path.rsplit('/').next().unwrap_or_default();
+    let name = path.rsplit('/').next().unwrap_or_default();
     let ending = name.rsplit('.').next().unwrap_or_default().to_lowercase();
     ensure!(
         TABLES

@@ -118,17 +118,24 @@ impl App {
 }
 
 fn variable_for(address: &str) -> String {
-let hash: String = Sha256::digest(address)[..16].iter().map(|byte| format!("{byte:02X}")).collect();
-format!("KEY_FOR_{hash}")
+    let hash: String = Sha256::digest(address)[..16]
+        .iter()
+        .map(|byte| format!("{byte:02X}"))
+        .collect();
+    format!("KEY_FOR_{hash}")
 }
 
 /// A run that began with no key goes on with one that has since been pasted for its address.
 pub fn take_up_key(job: &mut Job, variables: &Env) {
-let connection = &mut job.connection;
-let name = connection.base_url.as_deref().map(variable_for);
-if connection.no_auth && name.as_ref().is_some_and(|name| variables.get(name).is_some()) {
-(connection.no_auth, connection.api_key_var) = (false, name);
-}
+    let connection = &mut job.connection;
+    let name = connection.base_url.as_deref().map(variable_for);
+    if connection.no_auth
+        && name
+            .as_ref()
+            .is_some_and(|name| variables.get(name).is_some())
+    {
+        (connection.no_auth, connection.api_key_var) = (false, name);
+    }
 }
 
 /// Replaces the variable's line in `.env`, which only this user can then read.

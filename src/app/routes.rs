@@ -138,6 +138,7 @@ fn call(app: &Arc<App>, name: &str, given: Value) -> Result<Value> {
         "import_codebook" => app.import_codebook(read(given)?),
         "try" => app.start_trial(),
         "trials" => app.trials(),
+        "tune" => app.start_tuning(read(given)?),
         "key" => app.set_key(read(given)?),
         "test" => app.test_connection(),
         "cost" => app.cost(),

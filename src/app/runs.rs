@@ -118,9 +118,9 @@ impl App {
             let json = serde_json::to_vec(&unfinished)?;
             ResultFile::claim(&note, None, true)?.write(|out| Ok(out.write_all(&json)?))?;
             let ended = job().and_then(|mut job| {
-keys::take_up_key(&mut job, task.engine.variables());
-Ok(commands::label(&task.engine, &job, task)?)
-});
+                keys::take_up_key(&mut job, task.engine.variables());
+                Ok(commands::label(&task.engine, &job, task)?)
+            });
             let _ = fs::remove_file(note);
             ended?;
             let _ = app.counts(unfinished.output);

@@ -12,10 +12,10 @@ pub fn for_page(message: &str) -> String {
     }
     let message = message.split("To go on:").next().unwrap_or_default().trim();
     let message = match message.split_once("check the key in") {
-Some((start, _)) => &format!("{start}paste the key again under “Model”, in the step Run."),
-None => message,
-};
-let is_in_form = |name| labelmill::Job::option(name).is_some_and(is_offered);
+        Some((start, _)) => &format!("{start}paste the key again under “Model”, in the step Run."),
+        None => message,
+    };
+    let is_in_form = |name| labelmill::Job::option(name).is_some_and(is_offered);
     let words = message.split(' ').map(|word| {
         let name = word
             .strip_prefix("--")

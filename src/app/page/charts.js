@@ -59,7 +59,8 @@ export function intervalChart(items, format) {
       h(
         "p",
         { class: "note key" },
-        h("span", null, h("i", { class: "naive" }), "by the model alone"), h("span", null, h("i", { class: "range" }), "corrected, with its interval"),
+        h("span", null, h("i", { class: "naive" }), "by the model alone"),
+        h("span", null, h("i", { class: "range" }), "corrected, with its interval"),
       ),
   );
 }

@@ -17,7 +17,7 @@ import {
   waiting,
 } from "./parts.js";
 import { QuestionForm, newLabel, newQuestion, saveCodebook } from "./questions.js";
-import { Trial } from "./trial.js";
+import { Trial, Tuning } from "./trial.js";
 import { useState } from "./vendor/hooks.js";
 import { h } from "./vendor/preact.js";
 
@@ -116,6 +116,14 @@ function Editor({ study, update, stored, reload, table }) {
       stored.versions.length > 0 && versions(stored.versions, edit),
     ),
     h(Trial, { study, update, save, table }),
+    study.has_codebook &&
+      h(Tuning, {
+        save,
+        onAccept: (tuned) => {
+          edit(tuned);
+          scrollTo(0, 0);
+        },
+      }),
     isSaved && next("run", "Next: run it"),
   );
 }

@@ -192,11 +192,11 @@ function RowForm({ coding, shown, error, save, undo }) {
       { class: "card text", tabindex: -1, "aria-label": `Row ${shown.id}` },
       note(`Row ${shown.id}`),
       rowText(shown),
-      coding.files.map((file, place) => {
+      shown.files?.map((name, place) => {
         const href = `attachment/${place}/${encodeURIComponent(shown.id)}`;
-        return file.is_picture
-          ? h("img", { src: href, alt: `The picture to code, ${file.name}` })
-          : h("a", { href, download: file.name }, `Open ${file.name}`);
+        return /\.(png|jpe?g|gif|webp)$/i.test(name)
+          ? h("img", { src: href, alt: `The picture to code, ${name}` })
+          : h("a", { href, download: name }, `Open ${name}`);
       }),
       coding.others.length > 0 &&
         grid(

@@ -32,6 +32,7 @@ const OF_TABLE = [
   "text_column",
   "truth_column",
   "file_column",
+  "split",
   "template",
   "encoding",
   "sheet",
@@ -126,6 +127,7 @@ function Columns(props) {
       problem(error ?? table?.problem),
       problem(options.error),
       table &&
+        !table.is_folder &&
         fields(
           h(Field, {
             caption: "Text column",
@@ -167,7 +169,7 @@ function Columns(props) {
           )
         : !error && waiting(),
       folded(
-        "The rows look wrong, or name files",
+        "More: rows that name files, long texts to split, or rows that look wrong",
         h(OptionFields, { ...props, only: (field) => OF_TABLE.slice(3).includes(field.name) }),
       ),
     ),

@@ -2,7 +2,7 @@
 
 import { counted, plain } from "../../report/dashboard/page/format.js";
 import { call, useAction, useCall } from "./api.js";
-import { Field, all, button, checkbox, fields, problem, row } from "./parts.js";
+import { Field, all, asNumber, button, checkbox, fields, problem, row } from "./parts.js";
 import { useState } from "./vendor/hooks.js";
 import { h } from "./vendor/preact.js";
 
@@ -142,7 +142,7 @@ export function OptionFields(props) {
         ]
       : own.enum?.filter(Boolean);
     const read = (/** @type {string} */ text) =>
-      isSwitch ? text === "true" : isNumber ? Number(text) : text;
+      isSwitch ? text === "true" : isNumber ? asNumber(text) : text;
     const value = props.study.options[name] ?? (choices ? usual : null);
     return h(Field, {
       key: name,

@@ -35,6 +35,12 @@ export const fileName = (path) => path.slice(path.lastIndexOf("/") + 1);
 /** @param {string} path */
 export const runName = (path) => path.replace(/^data\/output\/|\.csv$/g, "");
 
+/**
+ * A number's text goes as it is if it is none, so that the server refuses it.
+ * @param {string} text
+ */
+export const asNumber = (text) => (text === "" ? null : Number.isFinite(Number(text)) ? Number(text) : text);
+
 /** @param {Event} event */
 export const valueOf = (event) => /** @type {HTMLInputElement} */ (event.currentTarget).value;
 
@@ -118,7 +124,12 @@ export function Field({
     "aria-describedby": help ? `${id}-help` : undefined,
     onInput: (/** @type {Event} */ event) =>
       live ? onChange(valueOf(event)) : setTyped({ over: value, text: valueOf(event) }),
-    onChange: (/** @type {Event} */ event) => live || onChange(valueOf(event)),
+    // The browser gives "" for a number that it cannot read, which would pass for no budget.
+    onChange: (/** @type {Event} */ event) =>
+      live ||
+      onChange(
+        /** @type {HTMLInputElement} */ (event.currentTarget).validity.badInput ? "?" : valueOf(event),
+      ),
   };
   const option = (/** @type {string | [string, string]} */ choice) =>
     typeof choice === "string"

@@ -129,8 +129,9 @@ function SharesView({ of, question }) {
   const group_by = address().get("group_by");
   const table = useCall("api/table").data;
   const columns =
-    table?.header.filter((name) => name !== table.id && name !== table.gold && !table.text.includes(name)) ??
-    [];
+    table?.header.filter(
+      (name) => !table.is_folder && name !== table.id && name !== table.gold && !table.text.includes(name),
+    ) ?? [];
   /** @param {Shares} found @param {string} column @param {string} title */
   const charts = (found, column, title) =>
     [
@@ -140,7 +141,9 @@ function SharesView({ of, question }) {
         own,
       ]),
     ].map((pair) => {
-      const [heading, { shares }] = /** @type {[string, Shares]} */ (pair);
+      const [heading, { shares, mean }] = /** @type {[string, Shares]} */ (pair);
+      if (mean)
+        return all(h("h3", { dir: "auto" }, heading), intervalChart([{ name: "mean", ...mean }], decimal));
       const items = Object.entries(shares ?? {}).map(([name, share]) => ({
         name,
         ...share,
@@ -249,7 +252,8 @@ function RegressionView({ of, questions }) {
     intervalChart(
       Object.entries(/** @type {Regression} */ (json).terms).map(([name, term]) => ({
         name,
-        ...term, naive: term.naive.estimate,
+        ...term,
+        naive: term.naive.estimate,
       })),
       decimal,
     );

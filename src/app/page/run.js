@@ -9,6 +9,7 @@ import {
   Field,
   TaskState,
   all,
+  asNumber,
   button,
   card,
   command,
@@ -44,15 +45,15 @@ const PLACED = [
 /** @param {StepProps} props */
 export function RunStep(props) {
   const { study, update } = props;
-const { data, error, reload } = useCall("api/runs", null, { every: 1000 });
+  const { data, error, reload } = useCall("api/runs", null, { every: 1000 });
   const runs = data?.runs ?? [];
   const open = runs.find((run) => run.output === address().get("output")) ?? runs[0];
   // The list of steps shows whether there is a run.
-const written = runs.filter((run) => run.status).length;
-useEffect(() => {
-if (written > study.outputs.length) call("api/study").then(update, () => {});
-}, [written]);
-const isReady = study.options.input && study.has_codebook;
+  const written = runs.filter((run) => run.status).length;
+  useEffect(() => {
+    if (written > study.outputs.length) call("api/study").then(update, () => {});
+  }, [written]);
+  const isReady = study.options.input && study.has_codebook;
   return all(
     isReady
       ? h(NewRun, { ...props, reload, count: runs.length })
@@ -108,7 +109,7 @@ function NewRun(props) {
           type: "number",
           help: "The run never spends more. You can raise it later.",
           value: plain(study.options.max_cost),
-          onChange: (usd) => options.set({ max_cost: usd ? Number(usd) : null }),
+          onChange: (usd) => options.set({ max_cost: asNumber(usd) }),
         }),
         h(Field, {
           caption: "Price",

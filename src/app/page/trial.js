@@ -59,7 +59,7 @@ function answers(latest, earlier, textColumns) {
   const records = (/** @type {Rows} */ { header, rows }) =>
     rows.map((cells) => new Map(header.map((name, column) => [name, cells[column]])));
   const textOf = (/** @type {Map<string, string>} */ record) =>
-    textColumns.map((name) => record.get(name)).join(" ");
+    textColumns.map((name) => record.get(name)).join(" ") || record.get("text") || record.get("ID") || "";
   const keyOf = (/** @type {Map<string, string>} */ record) =>
     JSON.stringify([record.get("ID"), textOf(record)]);
   const before = new Map((earlier ? records(earlier) : []).map((record) => [keyOf(record), record]));

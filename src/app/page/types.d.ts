@@ -45,6 +45,7 @@ export interface TablePreview extends Rows {
   text: string[];
   gold: string | null;
   labels: string[];
+  is_folder: boolean;
   problem: string | null;
 }
 
@@ -121,6 +122,7 @@ export interface Span {
 export interface RowToCode {
   id: string;
   texts: [name: string, cell: string][];
+  files: string[];
 }
 
 export interface Coding {
@@ -129,7 +131,7 @@ export interface Coding {
   done: number;
   total: number;
   row: RowToCode | null;
-  files: { name: string; is_picture: boolean }[];
+
   draft: Answer | null;
   others: [coder: string, answer: Answer][];
 }
@@ -174,6 +176,7 @@ export interface Figure {
 
 export interface Shares {
   shares?: Record<string, Figure & { naive: number }>;
+  mean?: Figure & { naive: number };
   by_group?: Record<string, Shares>;
   questions?: Record<string, Shares>;
 }
