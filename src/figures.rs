@@ -42,11 +42,6 @@ pub(crate) fn range(ends: Option<[f64; 2]>) -> String {
     })
 }
 
-/// [`range`] of a stored interval.
-pub(crate) fn interval(value: &Value) -> String {
-    range(serde::Deserialize::deserialize(value).ok())
-}
-
 /// `0.042`, or `<0.001`
 pub(crate) fn p_value(p: Option<f64>) -> String {
     if p.is_some_and(|p| p < 0.001) {
@@ -80,11 +75,6 @@ pub fn count(number: u64) -> String {
         0..1000 => number.to_string(),
         _ => format!("{},{:03}", count(number / 1000), number % 1000),
     }
-}
-
-/// [`count`] of a JSON number.
-pub(crate) fn whole(value: &Value) -> String {
-    value.as_u64().map_or(UNDEFINED.into(), count)
 }
 
 /// `1 row`, `12,345 rows`

@@ -215,7 +215,11 @@ impl Question {
     /// The first thing that is wrong with it: the key, and a message.
     fn mistake(&self, earlier: &[Self]) -> Option<(&'static str, String)> {
         let key = plain_key(&self.name);
-        let is_allowed = |c: char| c.is_alphanumeric() || "_-. ".contains(c);
+        let is_allowed = |c: char| {
+            c.is_alphanumeric()
+                || unicode_normalization::char::is_combining_mark(c)
+                || "_-. ".contains(c)
+        };
         if key.is_empty() || self.name.len() > MAX_NAME_BYTES || !self.name.chars().all(is_allowed)
         {
             let message = "give it a short name of letters, digits and _, and put the wording under `question`";

@@ -8,8 +8,8 @@ use anyhow::{Context, Result, bail, ensure};
 use labelmill::codebook::Codebook;
 use labelmill::report::{self, Document, Format};
 use labelmill::study::{
-    self, AgreeOptions, CoderAgreement, Comparison, EstimateOptions, Family, MethodsOptions,
-    ReadOptions, RegressOptions, Run, Source, StudyFolder,
+    self, AgreeOptions, CoderAgreement, EstimateOptions, Family, MethodsOptions, ReadOptions,
+    RegressOptions, Run, Source, StudyFolder,
 };
 use labelmill::{Level, commands, paths};
 use serde::{Deserialize, Serialize};
@@ -170,7 +170,7 @@ impl App {
             Kind::Regress => {
                 study::regress(run, &analysis.regression().context("give a formula")?)?.document()
             }
-            Kind::Compare => report::comparison(&Comparison::new(runs, false)?.figures()),
+            Kind::Compare => report::comparisons(&study::compare(&runs, false)?),
             Kind::Methods => study::methods(
                 run,
                 &MethodsOptions {

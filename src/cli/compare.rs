@@ -11,8 +11,8 @@ use super::reading::{Reading, files_of};
 use labelmill::ResultFile;
 use labelmill::figures::counted;
 use labelmill::job::usage;
-use labelmill::report::comparison;
-use labelmill::study::Comparison;
+use labelmill::report::comparisons;
+use labelmill::study::{compare, write_disagreements};
 
 const EXAMPLES: &str = "Examples:
   labelmill compare small.csv large.csv
@@ -62,18 +62,17 @@ impl Compare {
                 self.destination.overwrite,
             )?);
         }
-        let found = Comparison::new(runs, self.allow_partial)?;
+        let found = compare(&runs, self.allow_partial)?;
         if let Some(file) = disagreements {
-            let rows =
-                file.write_by(|path| found.write_disagreements(path, !self.destination.raw_cells))?;
+            let rows = file
+                .write_by(|path| write_disagreements(&found, path, !self.destination.raw_cells))?;
             tracing::info!(
                 "Wrote {} to {}",
                 counted(rows as u64, "disagreement"),
                 file.path().display()
             );
         }
-        self.destination
-            .write("compare", &comparison(&found.figures()))?;
+        self.destination.write("compare", &comparisons(&found))?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -34,6 +34,9 @@ pub struct Dashboard {
     /// For publishing: leave out the rows' texts, IDs and explanations, the prompts, and all paths
     #[arg(long)]
     no_rows: bool,
+    /// Show only this question, of the runs that have it
+    #[arg(long, value_name = "NAME")]
+    question: Option<String>,
     /// Prices for runs that have no cost: our TOML, LiteLLM's JSON or dhAIBench's config_prices.js
     #[arg(long, value_name = "FILE")]
     prices: Option<PathBuf>,
@@ -54,6 +57,18 @@ impl Dashboard {
             commands::dashboard_runs(&folder, prices.as_deref())?
         } else {
             Vec::new()
+        };
+        let runs = match &self.question {
+            Some(name) => {
+                let views: Vec<_> = runs.iter().flat_map(|run| run.question(name)).collect();
+                ensure!(
+                    !views.is_empty(),
+                    "no run in {} has the question {name}",
+                    folder.display()
+                );
+                views
+            }
+            None => runs,
         };
         // Inside a bundle, a page would be a file that its manifest does not list.
         let usual = match commands::is_bundle(&folder) {

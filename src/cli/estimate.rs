@@ -30,10 +30,10 @@ pub struct Estimate {
     /// Also estimate within each value of these columns, and the differences between the groups
     #[arg(long, value_name = "A,B")]
     group_by: Vec<String>,
-    /// Say how many more gold rows an interval this wide would need, from end to end
+    /// Say how many more gold rows an interval this wide would need, from end to end; for a mean, as a share of its range
     #[arg(long, value_name = "SHARE", default_value = "0.05", value_parser = width)]
     width: f64,
-    /// Draw the shares in this PNG file, and in an SVG beside it
+    /// Draw the shares in this PNG file, and in an SVG beside it; of several questions, in NAME__QUESTION.png
     #[arg(long, value_name = "FILE", value_parser = chart)]
     chart: Option<PathBuf>,
     #[command(flatten)]
@@ -62,12 +62,30 @@ impl Estimate {
         };
         let found = estimate(&runs[0], &runs[1..], &options)?;
         let document = estimates(&found);
-        if let Some(png) = &self.chart {
+        let with_shares: Vec<_> = found
+            .questions
+            .0
+            .iter()
+            .filter(|(_, question)| question.all.mean.is_none())
+            .collect();
+        if self.chart.is_some() && with_shares.is_empty() {
+            bail!(labelmill::ErrorKind::Usage.error(
+                "--chart draws the shares of a choice or a many question, and there is none"
+            ));
+        }
+        for (png, (name, found)) in self.chart.iter().cycle().zip(&with_shares) {
+            let png = &match with_shares.len() {
+                1 => png.clone(),
+                _ => png.with_file_name(format!(
+                    "{}__{name}.png",
+                    png.file_stem().unwrap_or_default().display()
+                )),
+            };
             let claim = |path| {
                 labelmill::ResultFile::claim(path, Some("shares"), self.destination.overwrite)
             };
             let (picture, drawing) = (claim(png.clone())?, claim(png.with_extension("svg"))?);
-            drawing.write_by(|_| picture.write_by(|png| charts::shares(&found, png)))?;
+            drawing.write_by(|_| picture.write_by(|png| charts::shares(found, png)))?;
             tracing::info!(
                 "Wrote {} and {}",
                 png.display(),

@@ -18,8 +18,10 @@ macro_rules! embedded {
 const FILES: &[(&str, &str)] = embedded![
     ".env.example",
     "data/README.md",
+    "data/codebooks/reviews.yaml",
     "data/experiments/arithmetic.yaml",
     "data/experiments/tickets_matrix.yaml",
+    "data/input/shop_reviews.csv",
     "data/input/support_tickets.csv",
     "data/input/word_class.csv"
 ];
@@ -50,7 +52,8 @@ impl Init {
         if folder != Path::new(".") {
             report += &format!("  {}\n", command_line(&["cd", &folder.to_string_lossy()]));
         }
-        report += "  labelmill --input data/input/support_tickets.csv\n\
+        report += "  labelmill --input data/input/support_tickets.csv\n  \
+                   labelmill --input data/input/shop_reviews.csv --codebook data/codebooks/reviews.yaml\n\
                    For a language model, copy .env.example to .env, fill in a key, and add --model NAME.\n";
         std::io::stdout().write_all(report.as_bytes())?;
         Ok(ExitCode::SUCCESS)

@@ -16,7 +16,7 @@ use crate::job::{Job, Settings};
 use crate::paths::{self, Artifacts, expand_home};
 use crate::report::{self, Format};
 use crate::run::{count_earlier, score_again, shard};
-use crate::study::{Comparison, Run};
+use crate::study::Run;
 use crate::sync::{block_on, with_own_notices};
 use crate::{Engine, Level};
 
@@ -320,11 +320,11 @@ fn compare(matrix: &[Experiment], frontend: &dyn Frontend) -> Result<()> {
         .csv
         .with_file_name(format!("{}__comparison.md", matrix[0].series));
     // Runs on different tasks have no rows to pair, and are listed instead.
-    let document = match Comparison::new(runs.clone(), true)
+    let document = match crate::study::compare(&runs, true)
         .inspect_err(|why| info!("The runs are listed, not paired: {why:#}"))
     {
         Ok(comparison) if runs.iter().all(|run| run.task() == runs[0].task()) => {
-            report::comparison(&comparison.figures())
+            report::comparisons(&comparison)
         }
         _ => report::runs_report(
             runs.iter()

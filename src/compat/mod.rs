@@ -1,3 +1,4 @@
 //! dhAIBench's formats.
 
 pub mod metrics;
+pub mod stored;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use labelmill_codebook::{Codebook, Condition, Kind, Label, Question};
+use labelmill_codebook::{Codebook, Condition, Kind, Label, Question, nfc};
 
 use super::label_file::TABLES;
 use super::notice::quote;
@@ -35,8 +35,7 @@ pub fn read_codebook(path: &Path) -> crate::Result<Codebook> {
         .any(|table| ending.eq_ignore_ascii_case(table))
     {
         true => Table::open(path, &TableOptions::default()).map(tree_of_table),
-        // Text copied from a page has no-break spaces, which YAML does not take for indentation.
-        false => read_text(path).map(|text| Node::parse(&text.replace('\u{a0}', " "))),
+        false => read_text(path).map(|text| Node::parse(&as_typed(&text))),
     };
     let codebook = tree
         .or_kind(ErrorKind::Input)?
@@ -44,6 +43,14 @@ pub fn read_codebook(path: &Path) -> crate::Result<Codebook> {
     codebook
         .with_context(|| path.display().to_string())
         .or_kind(ErrorKind::Input)
+}
+
+/// Text copied from a page has no-break spaces, which YAML does not take for indentation, and may have a fence.
+fn as_typed(text: &str) -> String {
+    let lines = text
+        .lines()
+        .map(|line| if line.starts_with("```") { "" } else { line });
+    lines.collect::<Vec<_>>().join("\n").replace('\u{a0}', " ")
 }
 
 /// As [`read_codebook`], from YAML or JSON.
@@ -171,7 +178,7 @@ fn question(node: &Node) -> Result<Question> {
         only_if: given(node, "only_if").map(condition).transpose()?,
         gold: optional_text(node, "gold")?,
         prediction: optional_text(node, "prediction")?,
-        ..Question::new(&name, kind(node)?)
+        ..Question::new(&nfc(&name), kind(node)?)
     })
 }
 
@@ -294,7 +301,7 @@ fn label(name: &str, meaning: &Node) -> Result<Label> {
 fn condition(node: &Node) -> Result<Condition> {
     match &node.content {
         Content::Map(entries) if entries.len() == 1 => Ok(Condition {
-            question: entries[0].0.clone(),
+            question: nfc(&entries[0].0).into_owned(),
             labels: texts(&entries[0].1)?,
         }),
         _ => Err(mistake(

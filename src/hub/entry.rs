@@ -12,7 +12,6 @@ use tempfile::NamedTempFile;
 use super::release::{Marking, Tasks, scorer_of};
 use super::{Hub, Release, write_json};
 use crate::figures::{counted, hex, shortened};
-use crate::json::{at, items, plain};
 use crate::study::{self, ReadOptions, Run};
 
 const MAX_UNPACKED_BYTES: u128 = 2 << 30;
@@ -120,10 +119,13 @@ pub(super) fn score(zip: &Path, owner: &str, releases: &[Release]) -> Result<Sco
     let score = overall.as_ref().and_then(|all| all.accuracy);
     let k = samples.to_string();
 
-    let text = |key| shortened(&plain(at(&run.metrics, key)), MAX_NAME_CHARS);
-    let first = |keys: [&'static str; 2]| keys.map(text).into_iter().find(|text| !text.is_empty());
+    let stored = run.stored();
+    let (config, short) = (&stored.run_config, |text: &str| {
+        shortened(text, MAX_NAME_CHARS)
+    });
+
     let stem = Path::new(&member.output).file_stem().unwrap_or_default();
-    let has_command = !items(at(&run.metrics, "run_config.agent_command")).is_empty();
+    let has_command = !config.agent_command.is_empty();
     let entry = Entry {
         id: hex(&id.finalize()[..10]),
         owner: owner.to_owned(),
@@ -132,11 +134,18 @@ pub(super) fn score(zip: &Path, owner: &str, releases: &[Release]) -> Result<Sco
             .strftime("%Y-%m-%d %H:%M")
             .to_string(),
         name: shortened(&stem.to_string_lossy(), MAX_NAME_CHARS),
-        model: first(["run_config.model", "model_details.model_requested"]).unwrap_or_default(),
-        agent: Some(text("run_config.agent"))
-            .filter(|agent| !agent.is_empty())
+        model: config
+            .model
+            .get()
+            .or(stored.model_details.model_requested.get())
+            .map(short)
+            .unwrap_or_default(),
+        agent: config
+            .agent
+            .get()
+            .map(short)
             .or(has_command.then(|| "a harness".to_owned())),
-        cost_usd: at(&run.metrics, "cost.usd").as_f64(),
+        cost_usd: stored.cost.usd,
         release: release.as_ref().ok().map(|release| release.id()),
         reason: release.err(),
         is_reported: matches!(marking, Marking::Reported),
@@ -169,7 +178,7 @@ fn find_release<'a>(
             }
         });
     };
-    let asked = at(&run.metrics, "run_config.num_samples").as_u64();
+    let asked = run.stored().run_config.num_samples;
     let is_whole = tasks.0.values().all(|task| {
         let mut indices = task.samples.clone();
         indices.sort_unstable();

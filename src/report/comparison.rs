@@ -1,8 +1,8 @@
 //! Runs set side by side, with a verdict for each two.
 
 use super::{Document, Grid};
+use crate::compat::stored::Metrics;
 use crate::figures::{count, counted, dollars, p_value, range, score, unrounded};
-use crate::json::{at, plain};
 use crate::study::{ComparedPair, ComparedRun, ComparisonFigures};
 
 /// The report on a comparison.
@@ -43,8 +43,8 @@ pub fn comparison(found: &ComparisonFigures) -> Document {
                 .as_ref()
                 .is_some_and(|of| of.samples.k > 1)
         });
-        let has_cost = any(|run| at(&run.usage, "cost.usd").is_number());
-        let has_time = any(|run| at(&run.usage, "elapsed_human").is_string());
+        let has_cost = any(|run| Metrics::from(&run.usage).cost.usd.is_some());
+        let has_time = any(|run| Metrics::from(&run.usage).elapsed_human.get().is_some());
         document.table(grid(
             runs,
             &[
@@ -63,9 +63,11 @@ pub fn comparison(found: &ComparisonFigures) -> Document {
                 (any(|run| run.failed > 0), "Failed", &|run| {
                     count(run.failed)
                 }),
-                (has_cost, "Cost", &|run| dollars(at(&run.usage, "cost.usd"))),
+                (has_cost, "Cost", &|run| {
+                    dollars(&Metrics::from(&run.usage).cost.usd.into())
+                }),
                 (has_time, "Time", &|run| {
-                    plain(at(&run.usage, "elapsed_human"))
+                    Metrics::from(&run.usage).elapsed_human.as_str().into()
                 }),
             ],
         ));

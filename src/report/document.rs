@@ -202,16 +202,23 @@ pub struct Document {
     pub json: Value,
     /// The result as one table.
     pub csv: Grid,
-    /// Goes before each heading that is added.
-    pub(super) prefix: String,
+
     blocks: Vec<Block>,
 }
 
 impl Document {
     /// Adds a heading.
     pub fn heading(&mut self, text: impl Into<String>) {
+        self.blocks.push(Block::Heading(text.into()));
+    }
+
+    /// Adds the blocks of the part on one question, whose name goes before each of its headings.
+    pub(super) fn append(&mut self, question: &str, part: Self) {
         self.blocks
-            .push(Block::Heading(format!("{}{}", self.prefix, text.into())));
+            .extend(part.blocks.into_iter().map(|block| match block {
+                Block::Heading(text) => Block::Heading(format!("{question}: {text}")),
+                other => other,
+            }));
     }
 
     /// Adds a paragraph.

@@ -6,16 +6,89 @@ use crate::study::{AcrossRuns, Estimates, LabelShare};
 
 /// The report on what `study::estimate` found.
 pub fn estimates(found: &Estimates) -> Document {
-    let (mut document, all) = (Document::default(), &found.all);
+    let mut whole = Document::default();
+    match &found.questions.0[..] {
+        [] => whole = of_question(found, true),
+        [(name, only)] if name == "label" => whole = of_question(only, true),
+        questions => {
+            for (place, (name, question)) in questions.iter().enumerate() {
+                let mut part = of_question(question, place == 0);
+                let Grid { header, rows } = std::mem::take(&mut part.csv);
+                whole.csv.header = [header, vec!["question".into()]].concat();
+                rows.iter()
+                    .for_each(|row| whole.csv.row(row.iter().chain([name])));
+                whole.append(name, part);
+            }
+        }
+    }
+    whole.json = serde_json::json!(found);
+    whole
+}
+
+/// How the figures of a question are named and written.
+#[derive(Clone, Copy)]
+struct Style {
+    is_mean: bool,
+}
+
+impl Style {
+    fn of(found: &Estimates) -> Self {
+        Self {
+            is_mean: found.all.mean.is_some(),
+        }
+    }
+
+    /// The headings of the first column, and of the model's own figure.
+    fn headings(self) -> [&'static str; 2] {
+        if self.is_mean {
+            ["Figure", "Model's mean"]
+        } else {
+            ["Label", "Model's count"]
+        }
+    }
+
+    fn number(self, value: f64) -> String {
+        if self.is_mean {
+            format!("{value:.3}")
+        } else {
+            percent(value)
+        }
+    }
+
+    fn interval(self, ends: Option<[f64; 2]>) -> String {
+        ends.map_or("n/a".into(), |ends| {
+            ends.map(|end| self.number(end)).join(" to ")
+        })
+    }
+
+    fn figures(self, share: &LabelShare) -> [String; 3] {
+        [
+            self.number(share.naive),
+            share
+                .estimate
+                .map_or("n/a".into(), |value| self.number(value)),
+            self.interval(share.interval),
+        ]
+    }
+}
+
+fn of_question(found: &Estimates, explains: bool) -> Document {
+    let (mut document, all, style) = (Document::default(), &found.all, Style::of(found));
+    let [label, naive] = style.headings();
     document.heading(format!(
-        "Label shares in {} rows, corrected with {} gold labels ({})",
+        "{} in {} rows, corrected with {} gold labels ({})",
+        if style.is_mean {
+            "The mean"
+        } else {
+            "Label shares"
+        },
         count((all.labelled + all.unlabelled) as u64),
         count(all.labelled as u64),
         found.method
     ));
     let mut shares = Grid::new([
-        "Label",
-        "Model's count",
+        label,
+        naive,
         "Estimate",
         "95% interval",
         "Gold alone",
@@ -23,25 +96,26 @@ pub fn estimates(found: &Estimates) -> Document {
         "More needed",
     ]);
     let whole = |rows: Option<u64>| rows.map_or("n/a".into(), count);
-    for (label, share) in &all.shares {
+    for (label, share) in all.entries() {
         let more = [
-            interval(share.gold_only_interval),
+            style.interval(share.gold_only_interval),
             whole(share.model_worth_gold_rows),
             whole(share.more_gold_rows_needed.map(|rows| rows as u64)),
         ];
         shares.row(
-            [label.clone()]
+            [label.to_owned()]
                 .into_iter()
-                .chain(figures(share))
+                .chain(style.figures(share))
                 .chain(more),
         );
     }
     document.table(shares);
-    document.paragraph("\"Model is worth\": the further gold rows that it would take to be as precise without the model.");
-    document.paragraph(format!(
+    if explains {
+        document.paragraph("\"Model is worth\": the further gold rows that it would take to be as precise without the model.");
+        document.paragraph(format!(
         "\"More needed\": the further gold rows for an interval {} wide (--width); n/a if the corpus is too small.",
-        percent(found.wanted_width)
-    ));
+        percent(found.wanted_width)));
+    }
     groups(&mut document, found);
     if let Some(verdict) = &found.across_runs {
         across_runs(&mut document, found, verdict);
@@ -65,7 +139,6 @@ pub fn estimates(found: &Estimates) -> Document {
         notes.into_iter().for_each(|note| document.paragraph(note));
     }
     document.csv = flat(found);
-    document.json = serde_json::json!(found);
     document
 }
 
@@ -85,52 +158,64 @@ fn groups(document: &mut Document, found: &Estimates) {
     let Some(column) = &found.group_by else {
         return;
     };
+    let style = Style::of(found);
+    let [label, naive] = style.headings();
     let mut shares = Grid::new([
-        "Label",
+        label,
         column,
         "Gold rows",
-        "Model's count",
+        naive,
         "Estimate",
         "95% interval",
     ]);
-    for label in found.all.shares.keys() {
+    for label in found.all.entries().into_keys() {
         for (name, group) in found.by_group.iter().flatten() {
             let start = [
-                label.clone(),
+                label.to_owned(),
                 group_name(name),
                 count(group.labelled as u64),
             ];
-            shares.row(start.into_iter().chain(figures(&group.shares[label])));
+            shares.row(
+                start
+                    .into_iter()
+                    .chain(style.figures(group.entries()[label])),
+            );
         }
     }
     document.section(format!("By {column}"), shares);
-    let mut gaps = Grid::new([
-        "Label",
-        "Groups",
-        "Model's count",
-        "Estimate",
-        "95% interval",
-        "Holm p",
-    ]);
+    let mut gaps = Grid::new([label, "Groups", naive, "Estimate", "95% interval", "Holm p"]);
     for gap in found.differences.iter().flatten() {
         gaps.row([
             gap.label.clone(),
             pair(&gap.a, &gap.b),
-            percent(gap.naive),
-            percent(gap.estimate),
-            interval(Some(gap.interval)),
+            style.number(gap.naive),
+            style.number(gap.estimate),
+            style.interval(Some(gap.interval)),
             p_value(Some(gap.holm_p)),
         ]);
     }
-    document.section("Differences between groups, in percentage points", gaps);
+    document.section(
+        if style.is_mean {
+            "Differences between groups"
+        } else {
+            "Differences between groups, in percentage points"
+        },
+        gaps,
+    );
 }
 
 fn across_runs(document: &mut Document, found: &Estimates, verdict: &AcrossRuns) {
-    let mut shares = Grid::new(["Label", "Run", "Model's count", "Estimate", "95% interval"]);
-    for label in found.all.shares.keys() {
+    let style = Style::of(found);
+    let [label, naive] = style.headings();
+    let mut shares = Grid::new([label, "Run", naive, "Estimate", "95% interval"]);
+    for label in found.all.entries().into_keys() {
         for run in &found.runs {
-            let start = [label.clone(), run.source_output_csv.clone()];
-            shares.row(start.into_iter().chain(figures(&run.all.shares[label])));
+            let start = [label.to_owned(), run.source_output_csv.clone()];
+            shares.row(
+                start
+                    .into_iter()
+                    .chain(style.figures(run.all.entries()[label])),
+            );
         }
     }
     document.section("Across runs (the tables above are from the first)", shares);
@@ -194,10 +279,10 @@ fn flat(found: &Estimates) -> Grid {
             .flatten()
             .map(|(name, group)| (group_name(name), group));
         for (name, group) in [(String::new(), &run.all)].into_iter().chain(groups) {
-            for (label, share) in &group.shares {
+            for (label, share) in group.entries() {
                 grid.row(
                     [
-                        [run.source_output_csv.clone(), label.clone()],
+                        [run.source_output_csv.clone(), label.to_owned()],
                         [name.clone(), String::new()],
                         [group.labelled, group.unlabelled].map(|rows| rows.to_string()),
                         [Some(share.naive), share.estimate].map(unrounded),
@@ -236,18 +321,6 @@ fn pair(a: &str, b: &str) -> String {
     format!("{} minus {}", group_name(a), group_name(b))
 }
 
-fn figures(share: &LabelShare) -> [String; 3] {
-    [
-        percent(share.naive),
-        share.estimate.map_or("n/a".into(), percent),
-        interval(share.interval),
-    ]
-}
-
 fn percent(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
-}
-
-fn interval(ends: Option<[f64; 2]>) -> String {
-    ends.map_or("n/a".into(), |ends| ends.map(percent).join(" to "))
 }

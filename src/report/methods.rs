@@ -1,14 +1,13 @@
 //! `METHODS.md`: a paragraph for each run, made only of what its log and metrics record.
 
 use anyhow::Result;
-use serde_json::Value;
 
 use super::summary::guarantee;
 use super::{Document, Format};
-use crate::compat::metrics::answers;
-use crate::figures::{count, counted, interval, score};
+use crate::compat::stored::{Metrics, Scored, Segment, questions};
+use crate::figures::{count, counted, range, score};
 use crate::job::CONTROLS;
-use crate::json::{Object, at, items, members, plain};
+use crate::json::{Object, at, plain};
 use crate::study::Run;
 
 /// Each run comes with the name of its output in the bundle.
@@ -33,58 +32,45 @@ pub fn methods(runs: &[(String, Run)]) -> Result<Vec<u8>> {
 
 /// Sentences on a run's model, dates, settings and failures.
 pub(super) fn how_it_was_made(metrics: &Object) -> Vec<String> {
-    let writers = [
-        rows,
-        cascade,
-        served,
-        dates,
-        harness,
-        prompt,
-        controls,
-        own_controls,
-        failures,
+    let run = &Metrics::from(metrics);
+    let sentences = [
+        rows(run),
+        cascade(run),
+        served(run),
+        dates(run),
+        harness(run),
+        prompt(run),
+        controls(run, metrics),
+        own_controls(run),
+        failures(run),
     ];
-    writers
-        .into_iter()
-        .filter_map(|write| write(metrics))
-        .collect()
-}
-
-fn text(metrics: &Object, paths: &[&str]) -> Option<String> {
-    paths
-        .iter()
-        .map(|path| plain(at(metrics, path)))
-        .find(|text| !text.is_empty())
+    sentences.into_iter().flatten().collect()
 }
 
 fn file_name(path: &str) -> &str {
     path.rsplit(['/', '\\']).next().unwrap_or(path)
 }
 
-fn has_harness(metrics: &Object) -> bool {
-    !items(at(metrics, "run_config.agent_command")).is_empty()
-        || at(metrics, "run_config.agent").is_string()
+fn has_harness(run: &Metrics) -> bool {
+    !run.run_config.agent_command.is_empty() || run.run_config.agent.get().is_some()
 }
 
-fn rows(metrics: &Object) -> Option<String> {
-    let done = answers(metrics)?;
+fn rows(run: &Metrics) -> Option<String> {
+    let done = run.answers()?;
     let mut sentence = format!("The output holds {}", counted(done, "answer"));
     sentence.extend(
-        text(metrics, &["source_input_csv"])
-            .map(|input| format!(" to rows of {}", file_name(&input))),
+        run.source_input_csv
+            .get()
+            .map(|input| format!(" to rows of {}", file_name(input))),
     );
-    let samples = at(metrics, "run_config.num_samples")
-        .as_u64()
-        .filter(|samples| *samples > 1);
+    let samples = run.run_config.num_samples.filter(|samples| *samples > 1);
     sentence.extend(samples.map(|samples| format!(" ({samples} samples a row)")));
     match (
-        text(metrics, &["model_details.model_requested"]),
-        text(metrics, &["model_details.provider"]),
+        run.model_details.model_requested.get(),
+        run.model_details.provider.get(),
     ) {
-        (_, Some(provider)) if provider == "baseline" => {
-            sentence += ", from labelmill's offline baseline classifier"
-        }
-        (Some(model), _) if has_harness(metrics) => {
+        (_, Some("baseline")) => sentence += ", from labelmill's offline baseline classifier",
+        (Some(model), _) if has_harness(run) => {
             sentence += &format!(", recorded under the name {model}")
         }
         (Some(model), Some(provider)) => {
@@ -92,20 +78,18 @@ fn rows(metrics: &Object) -> Option<String> {
         }
         _ => {}
     }
-    let total = at(metrics, "rows_total")
-        .as_u64()
-        .filter(|total| *total > done);
+    let total = run.rows_total.filter(|total| *total > done);
     sentence.extend(
         total.map(|total| format!("; the run stopped short of the {} planned", count(total))),
     );
     sentence.push('.');
-    let segments = items(at(metrics, "segments"));
+    let segments = &run.segments;
     if segments.len() > 1 {
-        let part = |segment: &Value| {
+        let part = |segment: &Segment| {
             format!(
                 "{} by {}",
-                plain(&segment["rows"]),
-                plain(&segment["model"])
+                segment.rows.unwrap_or(0),
+                segment.model.as_str()
             )
         };
         let parts: Vec<_> = segments.iter().map(part).collect();
@@ -117,34 +101,29 @@ fn rows(metrics: &Object) -> Option<String> {
     Some(sentence)
 }
 
-fn cascade(metrics: &Object) -> Option<String> {
-    let model = text(metrics, &["run_config.escalate_model"])?;
-    let mut said = match at(metrics, "cascade.threshold").as_f64() {
+fn cascade(run: &Metrics) -> Option<String> {
+    let model = run.run_config.escalate_model.get()?;
+    let mut said = match run.cascade.threshold {
         Some(threshold) => {
             let threshold = (threshold * 1e4).round() / 1e4;
             format!("Rows with a confidence below {threshold} were passed on to {model}")
         }
         None => format!("Unsure rows were passed on to {model}"),
     };
-    let final_labels = at(metrics, "cascade.tiers")[1]["rows"].as_u64();
+    let final_labels = run.cascade.tiers.get(1).map(|tier| tier.rows);
     said.extend(
         final_labels.map(|rows| format!(", which gave {} of the final labels", count(rows))),
     );
     said.push('.');
-    let lessons = at(metrics, "cascade.learned_from").as_u64();
+    let lessons = run.cascade.learned_from;
     said.extend(lessons.map(|rows| {
         format!(
             " The baseline learnt from its answers to {}.",
             counted(rows, "row")
         )
     }));
-    if let Some(promise) = guarantee(metrics) {
-        let sample = counted(
-            at(metrics, "cascade.bound.sample_rows")
-                .as_u64()
-                .unwrap_or(0),
-            "row",
-        );
+    if let Some(promise) = guarantee(run) {
+        let sample = counted(run.cascade.bound.sample_rows, "row");
         said += &format!(
             " Both models answered a random sample of {sample}, which set the threshold. {promise}"
         );
@@ -153,10 +132,10 @@ fn cascade(metrics: &Object) -> Option<String> {
 }
 
 /// The controls in which a cascade's stronger model differs from the first.
-fn own_controls(metrics: &Object) -> Option<String> {
-    let options = items(at(metrics, "run_config.escalate_option")).iter();
+fn own_controls(run: &Metrics) -> Option<String> {
+    let options = run.run_config.escalate_option.iter();
     let own: Vec<_> = options
-        .filter_map(|option| option.as_str()?.split_once('='))
+        .filter_map(|option| option.split_once('='))
         .filter(|(name, _)| CONTROLS.contains(name))
         .map(|(name, value)| {
             if value.is_empty() {
@@ -166,31 +145,30 @@ fn own_controls(metrics: &Object) -> Option<String> {
             }
         })
         .collect();
-    let model = text(metrics, &["run_config.escalate_model"]).filter(|_| !own.is_empty())?;
+    let model = run
+        .run_config
+        .escalate_model
+        .get()
+        .filter(|_| !own.is_empty())?;
     Some(format!(
         "The exception is {model}, which was given {}.",
         own.join(", ")
     ))
 }
 
-fn served(metrics: &Object) -> Option<String> {
-    let named = |(model, replies): (&String, &Value)| {
-        format!(
-            "{model} ({})",
-            counted(replies.as_u64().unwrap_or(0), "response")
-        )
-    };
-    let models: Vec<_> = members(at(metrics, "served_models")).map(named).collect();
+fn served(run: &Metrics) -> Option<String> {
+    let named =
+        |(model, replies): &(String, u64)| format!("{model} ({})", counted(*replies, "response"));
+    let models: Vec<_> = run.served_models.0.iter().map(named).collect();
     (!models.is_empty())
         .then(|| format!("The model reported as served was {}.", models.join(" and ")))
 }
 
-fn dates(metrics: &Object) -> Option<String> {
-    let day = |key| at(metrics, key).as_str()?.get(..10);
+fn dates(run: &Metrics) -> Option<String> {
     Some(
         match (
-            day("first_prompt_timestamp")?,
-            day("last_prompt_timestamp")?,
+            run.first_prompt_timestamp.as_str().get(..10)?,
+            run.last_prompt_timestamp.as_str().get(..10)?,
         ) {
             (first, last) if first == last => {
                 format!("The answers were obtained on {first} (UTC).")
@@ -200,18 +178,15 @@ fn dates(metrics: &Object) -> Option<String> {
     )
 }
 
-fn harness(metrics: &Object) -> Option<String> {
-    let words: Vec<_> = items(at(metrics, "run_config.agent_command"))
-        .iter()
-        .map(plain)
-        .collect();
-    let isolation = plain(at(metrics, "isolation_mode"));
-    if let Some(agent) = at(metrics, "run_config.agent").as_str() {
+fn harness(run: &Metrics) -> Option<String> {
+    let words = &run.run_config.agent_command;
+    let isolation = run.isolation_mode.as_str();
+    if let Some(agent) = run.run_config.agent.get() {
         return Some(format!(
             "Each task was given to the agent {agent} (isolation: {isolation})."
         ));
     }
-    has_harness(metrics).then(|| {
+    has_harness(run).then(|| {
         format!(
             "Each task was given to the command \"{}\" (isolation: {isolation}).",
             words.join(" ")
@@ -219,13 +194,11 @@ fn harness(metrics: &Object) -> Option<String> {
     })
 }
 
-fn prompt(metrics: &Object) -> Option<String> {
-    let shots = at(metrics, "run_config.few_shot_examples")
-        .as_u64()
-        .filter(|shots| *shots > 0);
-    let validator = text(metrics, &["run_config.validator_cmd"]);
+fn prompt(run: &Metrics) -> Option<String> {
+    let shots = Some(run.run_config.few_shot_examples).filter(|shots| *shots > 0);
+    let validator = run.run_config.validator_cmd.get();
     let parts = [
-        shots.filter(|_| !has_harness(metrics)).map(|shots| {
+        shots.filter(|_| !has_harness(run)).map(|shots| {
             format!(
                 "The prompt showed up to {}.",
                 counted(shots, "labelled example")
@@ -234,25 +207,26 @@ fn prompt(metrics: &Object) -> Option<String> {
         validator.map(|program| {
             format!(
                 "Answers were checked by the validator {}.",
-                file_name(&program)
+                file_name(program)
             )
         }),
     ];
     Some(parts.into_iter().flatten().collect::<Vec<_>>().join(" ")).filter(|text| !text.is_empty())
 }
 
-fn controls(metrics: &Object) -> Option<String> {
-    let summary = at(metrics, "request_control_summary");
-    summary["attempts_with_control_telemetry"]
-        .as_u64()
-        .filter(|attempts| *attempts > 0)?;
+fn controls(run: &Metrics, stored: &Object) -> Option<String> {
+    let summary = &run.request_control_summary;
+    if summary.attempts_with_control_telemetry == 0 {
+        return None;
+    }
     let (mut accepted, mut dropped) = (Vec::new(), Vec::new());
     for name in CONTROLS {
-        let Some(value) = text(metrics, &[&format!("run_config.{name}")]) else {
+        let value = plain(&at(stored, "run_config")[name]);
+        if value.is_empty() {
             continue;
-        };
-        let tally = |key: &str| summary["per_control"][name][key].as_u64().unwrap_or(0);
-        match (tally("rejected_attempts"), tally("accepted_attempts")) {
+        }
+        let counts = summary.per_control.get(name).unwrap_or_default();
+        match (counts.rejected_attempts, counts.accepted_attempts) {
             (0, _) => accepted.push(format!("{name} = {value}")),
             (_, 0) => dropped.push(format!("{name} = {value}")),
             (refused, _) => dropped.push(format!(
@@ -280,13 +254,8 @@ fn controls(metrics: &Object) -> Option<String> {
     })
 }
 
-fn failures(metrics: &Object) -> Option<String> {
-    let sum = |key| {
-        members(at(metrics, key))
-            .filter_map(|(_, rows)| rows.as_u64())
-            .fold(0, u64::saturating_add)
-    };
-    let (errors, unusable) = (sum("outcomes.errors"), sum("outcomes.unusable"));
+fn failures(run: &Metrics) -> Option<String> {
+    let (errors, unusable) = (run.outcomes.errors.sum(), run.outcomes.unusable.sum());
     (errors > 0 || unusable > 0).then(|| {
         format!(
             "{} ended in a technical failure, and {} without a usable answer.",
@@ -296,26 +265,49 @@ fn failures(metrics: &Object) -> Option<String> {
     })
 }
 
-fn result(metrics: &Object) -> Option<String> {
-    at(metrics, "accuracy").as_f64()?;
-    let judge = text(metrics, &["run_config.judge_model"])
+fn result(metrics: &Object) -> Vec<String> {
+    let figure = |name: &str, value, ends: Option<[f64; 2]>| {
+        let ends = ends.map(|_| format!(" (95% interval {})", range(ends)));
+        format!("{name} {}{}", score(value), ends.unwrap_or_default())
+    };
+    let mut sentences = Vec::new();
+    for question in questions(metrics)
+        .iter()
+        .filter(|question| question.measured.scored > 0)
+    {
+        let figures: Vec<String> = question
+            .figures()
+            .map(|(measure, value, ends)| figure(measure.title(), value, ends))
+            .collect();
+        sentences.push(format!(
+            "For {}, on {} with gold: {}.",
+            question.name,
+            counted(question.measured.scored, "row"),
+            figures.join("; ")
+        ));
+    }
+    let (config, label) = (Metrics::from(metrics).run_config, Scored::from(metrics));
+    if !sentences.is_empty() || label.accuracy.is_none() {
+        return sentences;
+    }
+    let judge = config
+        .judge_model
+        .get()
         .map(|judge| format!(" ({judge})"))
         .unwrap_or_default();
-    let scorer = text(metrics, &["run_config.scorer"]);
-    let figure = |name: &str, key: &str| {
-        let range = Some(&at(metrics, "intervals")[key]).filter(|range| range.is_array());
-        let range = range
-            .map(|range| format!(" (95% interval {})", interval(range)))
-            .unwrap_or_default();
-        format!("{name} {}{range}", score(at(metrics, key)))
-    };
-    let scored = counted(at(metrics, "total_examples").as_u64().unwrap_or(0), "row");
-    let accuracy = figure("accuracy was", "accuracy");
-    Some(match scorer {
+    let scored = counted(label.total_examples, "row");
+    let accuracy = figure(
+        "accuracy was",
+        label.accuracy,
+        label.intervals.accuracy.flatten(),
+    );
+    let macro_f1 = figure(
+        "macro F1",
+        label.macro_f1,
+        label.intervals.macro_f1.flatten(),
+    );
+    vec![match config.scorer.get() {
         Some(scorer) => format!("By the scorer {scorer}{judge}, on {scored}, {accuracy}."),
-        None => format!(
-            "On {scored} with a gold label, {accuracy} and {}.",
-            figure("macro F1", "macro_f1")
-        ),
-    })
+        None => format!("On {scored} with a gold label, {accuracy} and {macro_f1}."),
+    }]
 }

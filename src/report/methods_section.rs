@@ -1,11 +1,13 @@
 //! The methods section of a paper. It states what the files show, and marks the rest for the author.
 
 use labelmill_codebook::Codebook;
-use serde_json::Value;
+use labelmill_stats::answers::{Measure, Measured};
+use serde::Deserialize;
 
 use super::{Document, Grid};
-use crate::figures::{count, counted, interval, score};
-use crate::json::{Object, at, members, plain};
+use crate::compat::stored::{Metrics, questions};
+use crate::figures::{count, counted, range, score};
+use crate::json::Object;
 use crate::study::{Family, Level, Methods, SampleDesign};
 
 const KRIPPENDORFF: &str = "Krippendorff, K. (2011). Computing Krippendorff's alpha-reliability. University of Pennsylvania.";
@@ -14,20 +16,20 @@ const PPI: &str = "Angelopoulos, A. N., Duchi, J. C., and Zrnic, T. (2023). PPI+
 const DSL: &str = "Egami, N., Hinck, M., Stewart, B. M., and Wei, H. (2023). Using imperfect surrogates for downstream inference: \
                    Design-based supervised learning for social science applications of large language models. NeurIPS.";
 
-/// The scores that a paper gives, by their keys in the metrics.
-const SCORES: [(&str, &str); 12] = [
-    ("accuracy", "Accuracy"),
-    ("exact_match", "Exact match"),
-    ("micro_f1", "Micro F1"),
-    ("macro_f1", "Macro F1"),
-    ("cohen_kappa", "Cohen's kappa"),
-    ("quadratic_kappa", "Quadratic kappa"),
-    ("mae", "Mean absolute error"),
-    ("pearson", "Pearson's r"),
-    ("spearman", "Spearman's rho"),
-    ("token_f1", "Token F1"),
-    ("exact_f1", "Exact span F1"),
-    ("overlap_f1", "Span F1 by character"),
+/// The scores that a paper gives.
+const SCORES: [(Measure, &str); 12] = [
+    (Measure::Accuracy, "Accuracy"),
+    (Measure::ExactMatch, "Exact match"),
+    (Measure::MicroF1, "Micro F1"),
+    (Measure::MacroF1, "Macro F1"),
+    (Measure::CohenKappa, "Cohen's kappa"),
+    (Measure::QuadraticKappa, "Quadratic kappa"),
+    (Measure::Mae, "Mean absolute error"),
+    (Measure::Pearson, "Pearson's r"),
+    (Measure::Spearman, "Spearman's rho"),
+    (Measure::TokenF1, "Token F1"),
+    (Measure::ExactF1, "Exact span F1"),
+    (Measure::OverlapF1, "Span F1 by character"),
 ];
 
 fn for_author(what: &str) -> String {
@@ -62,15 +64,14 @@ pub fn methods_section(found: &Methods) -> Document {
 fn labelling(document: &mut Document, metrics: &Object) {
     document.heading("Labelling");
     let mut sentences = super::methods::how_it_was_made(metrics);
-    if at(metrics, "model_details").is_null() {
+    let run = Metrics::from(metrics);
+    if run.model_details.provider.get().is_none() && run.models().is_empty() {
         sentences.push(for_author(
             "the model and its version, the dates, the prompt and the settings; this table has no log that shows them.",
         ));
     } else {
-        let failed = ["outcomes.errors", "outcomes.unusable"]
-            .into_iter()
-            .flat_map(|key| members(at(metrics, key)));
-        if at(metrics, "outcomes").is_object() && failed.into_iter().all(|(_, rows)| *rows == 0) {
+        let outcomes = &run.outcomes;
+        if outcomes.total.is_some() && outcomes.errors.sum() == 0 && outcomes.unusable.sum() == 0 {
             sentences.push("No row ended in a failure.".into());
         }
         sentences.push(for_author(
@@ -82,7 +83,11 @@ fn labelling(document: &mut Document, metrics: &Object) {
 
 fn codebook(document: &mut Document, codebook: Option<&Codebook>, metrics: &Object) {
     document.heading("Codebook");
-    let prompt = plain(at(metrics, "run_config.system_prompt"));
+    let prompt = Metrics::from(metrics)
+        .run_config
+        .system_prompt
+        .as_str()
+        .to_owned();
     let instructions = codebook.map_or("", |codebook| &codebook.instructions);
     for (what, text) in [
         ("system prompt was", prompt.as_str()),
@@ -208,7 +213,9 @@ fn validation(document: &mut Document, found: &Methods, references: &mut Vec<&st
             counted(tied, "row") + if tied == 1 { " was" } else { " were" }
         ));
     }
-    let clusters = at(&found.metrics, "interval_method.cluster_by").as_str();
+    let clusters = Metrics::from(&found.metrics)
+        .interval_method
+        .and_then(|method| method.cluster_by);
     sentences.push(format!(
         "The table compares the model's answers with the gold labels{}.",
         clusters
@@ -221,34 +228,25 @@ fn validation(document: &mut Document, found: &Methods, references: &mut Vec<&st
 
 fn scores(metrics: &Object) -> Grid {
     let mut grid = Grid::new(["Question", "Gold rows", "Measure", "Value", "95% interval"]);
-    let mut add = |name: &str, scores: &Object| {
-        let rows = ["scored", "total_examples"]
-            .into_iter()
-            .find_map(|key| at(scores, key).as_u64());
-        for (key, measure) in SCORES
-            .into_iter()
-            .filter(|(key, _)| at(scores, key).is_number())
-        {
-            let figures = [
-                score(at(scores, key)),
-                interval(&at(scores, "intervals")[key]),
-            ];
-            let start = [
-                name.to_owned(),
-                rows.map(count).unwrap_or_default(),
-                measure.to_owned(),
-            ];
-            grid.row(start.into_iter().chain(figures));
+    let mut all: Vec<_> = questions(metrics)
+        .into_iter()
+        .map(|question| (question.name, question.measured))
+        .collect();
+    if all.is_empty() {
+        all.push(("label", Measured::deserialize(metrics).unwrap_or_default()));
+    }
+    for (name, found) in all {
+        for (measure, title) in SCORES {
+            if let value @ Some(_) = found.values.get(measure) {
+                grid.row([
+                    name.into(),
+                    count(found.scored),
+                    title.into(),
+                    score(value),
+                    range(found.intervals.get(measure)),
+                ]);
+            }
         }
-    };
-    match metrics.get("questions").and_then(Value::as_object) {
-        Some(questions) if at(metrics, "accuracy").is_null() || questions.len() > 1 => {
-            let scored = questions
-                .iter()
-                .filter_map(|(name, scores)| Some((name, scores.as_object()?)));
-            scored.for_each(|(name, scores)| add(name, scores));
-        }
-        _ => add("label", metrics),
     }
     grid
 }

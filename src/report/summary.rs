@@ -1,60 +1,42 @@
 //! The few lines that close a run.
 
-use serde_json::Value;
-
+use super::findings::{answered, confidence, confusions, macro_gap, shares};
 use super::{Document, Grid};
-use crate::compat::metrics::{answers, is_graded, is_stopped, questions};
-use crate::figures::{count, counted, dollars, interval, percent, score, shortened, whole};
-use crate::json::{Object, at, items, members, plain};
+use crate::compat::stored::{Metrics, Question, Scored, Tier, questions};
+use crate::figures::{count, counted, dollars, percent, range, score};
+use crate::json::Object;
 use crate::platform::shell_word;
 use crate::record::Status;
 
 /// The closing summary of a run, from its metrics. It leaves out whatever they lack.
 pub fn summary(metrics: &Object) -> String {
-    let mut document = overview(metrics);
-    if let Some(step) = next_step(metrics) {
-        document.table(step);
-    }
+    let run = Metrics::from(metrics);
+    let mut document = overview(&run, &metrics.into(), &questions(metrics));
+    document.table(next_step(&run).unwrap_or_default());
     document.text()
 }
 
 /// What the summary and the full report both open with.
-pub(super) fn overview(metrics: &Object) -> Document {
+pub(super) fn overview(run: &Metrics, label: &Scored, questions: &[Question<'_>]) -> Document {
     let mut document = Document::default();
-    document.heading(title(metrics));
-    let questions = questions(metrics);
-    let notes = |of: &Object| {
-        items(at(of, "warnings"))
-            .iter()
-            .map(plain)
-            .collect::<Vec<_>>()
-    };
+    document.heading(title(run, label));
     let (mut sentences, mut warnings) = (Vec::new(), Vec::new());
     if questions.is_empty() {
-        document.table(scores(metrics));
-        let findings = [
-            answered(metrics),
-            macro_gap(metrics),
-            confusions(metrics),
-            confidence(metrics),
-            shares(metrics),
-        ];
-        sentences.extend(findings.into_iter().flatten());
-        warnings.extend(notes(metrics).iter().map(|note| format!("Note: {note}")));
+        document.table(scores(label));
+        let findings = [answered, macro_gap, confusions, confidence, shares];
+        sentences.extend(findings.iter().filter_map(|finding| finding(label)));
+        warnings.extend(label.warnings.iter().map(|note| format!("Note: {note}")));
     }
-    document.table(super::questions::scores(&questions));
-    for (name, question) in &questions {
-        let findings = [answered(question), confusions(question), shares(question)];
-        sentences.extend(
-            findings
-                .into_iter()
-                .flatten()
-                .map(|finding| format!("{name}: {finding}")),
-        );
-        for note in notes(question) {
+    document.table(question_scores(questions));
+    for Question { name, scores, .. } in questions {
+        let findings = [answered, confusions, shares]
+            .into_iter()
+            .filter_map(|finding| finding(scores));
+        sentences.extend(findings.map(|finding| format!("{name}: {finding}")));
+        for note in &scores.warnings {
             let is_shared = questions
                 .iter()
-                .all(|(_, other)| notes(other).contains(&note));
+                .all(|other| other.scores.warnings.contains(note));
             let note = if is_shared {
                 format!("Note: {note}")
             } else {
@@ -63,381 +45,291 @@ pub(super) fn overview(metrics: &Object) -> Document {
             warnings.extend(Some(note).filter(|note| !warnings.contains(note)));
         }
     }
-    for sentence in [sentences, cascade(metrics), warnings].concat() {
+    for sentence in [sentences, cascade(run), warnings].concat() {
         document.paragraph(sentence);
     }
-    document.table(facts(metrics));
+    document.table(facts(run));
     document
 }
 
-fn number(metrics: &Object, path: &str) -> u64 {
-    at(metrics, path).as_u64().unwrap_or(0)
-}
-
-fn title(metrics: &Object) -> String {
-    let rows = answers(metrics).unwrap_or(0);
-    let scored = number(metrics, "evaluated_example_count");
-    let sampled = number(metrics, "samples.k").max(number(metrics, "run_config.num_samples")) > 1;
+fn title(run: &Metrics, label: &Scored) -> String {
+    let rows = run.answers().unwrap_or(0);
+    let sampled = label.samples.k > 1 || run.run_config.num_samples > Some(1);
     let noun = if sampled { "sample" } else { "row" };
-    let mut title = match at(metrics, "rows_total").as_u64() {
-        Some(all) if is_stopped(metrics) => {
+    let mut title = match run.rows_total {
+        Some(all) if run.is_stopped() => {
             format!("Stopped: {} of {}", count(rows), counted(all, noun))
         }
         _ => counted(rows, noun),
     };
     // A resumed run may have had several models.
-    let segments = items(at(metrics, "segments"))
-        .iter()
-        .filter(|part| part["rows"] != 0);
-    let mut models: Vec<&str> = segments.filter_map(|part| part["model"].as_str()).collect();
+    let mut models: Vec<&str> = run
+        .answered_segments()
+        .filter_map(|part| part.model.get())
+        .collect();
     models.dedup();
     if models.is_empty() {
-        models.extend(
-            at(metrics, "model_details.model_requested")
-                .as_str()
-                .filter(|model| !model.is_empty()),
-        );
+        models.extend(run.model_details.model_requested.get());
     }
-    models.extend(at(metrics, "cascade.tiers")[1]["name"].as_str());
+    models.extend(run.cascade.tiers.get(1).map(|tier| tier.name.as_str()));
     if !models.is_empty() {
         title += &format!(" labelled by {}", models.join(" and "));
     }
-    title += &match scored {
+    title += &match run.evaluated_example_count.unwrap_or(0) {
         0 => "; no gold labels to score against".into(),
-        _ if scored == rows => ", all scored".into(),
-        _ if is_graded(metrics) => format!(", {} of them scored", count(scored)),
-        _ => format!(", {} of them scored against gold labels", count(scored)),
+        scored if scored == rows => ", all scored".into(),
+        scored if run.is_graded() => format!(", {} of them scored", count(scored)),
+        scored => format!(", {} of them scored against gold labels", count(scored)),
     };
     title
 }
 
-fn scores(metrics: &Object) -> Grid {
-    let mut grid = Grid::new(["Measure", "Score", "95% interval"]);
-    let mut add = |name: String, path: &str| {
-        if !at(metrics, path).is_null() {
-            grid.row([
-                name,
-                score(at(metrics, path)),
-                interval(at(metrics, &format!("intervals.{path}"))),
-            ]);
+fn scores(label: &Scored) -> Grid {
+    let (mut grid, ends) = (
+        Grid::new(["Measure", "Score", "95% interval"]),
+        &label.intervals,
+    );
+    let mut add = |name: &str, value: Option<f64>, ends: Option<labelmill_stats::Interval>| {
+        if value.is_some() {
+            grid.row([name.into(), score(value), range(ends.flatten())]);
         }
     };
-    add("Accuracy".into(), "accuracy");
-    if !is_graded(metrics) {
-        add("Macro-F1".into(), "macro_f1");
-        add("Cohen's kappa (nominal)".into(), "cohen_kappa");
-    } else if at(metrics, "mean_score") != at(metrics, "avg_at_k") {
-        add("Mean score".into(), "mean_score");
+    add("Accuracy", label.accuracy, ends.accuracy);
+    if !label.is_graded() {
+        add("Macro-F1", label.macro_f1, ends.macro_f1);
+        add(
+            "Cohen's kappa (nominal)",
+            label.cohen_kappa,
+            ends.cohen_kappa,
+        );
+    } else if label.mean_score != label.avg_at_k {
+        add("Mean score", label.mean_score, ends.mean_score);
     }
-    if let k @ 2.. = number(metrics, "samples.k") {
-        add(format!("avg@{k} (mean by task)"), "avg_at_k");
+    if label.samples.k > 1 {
+        let k = &label.samples.k.to_string();
         add(
-            format!("pass@{k} (any sample right)"),
-            &format!("pass_at_k.{k}"),
+            &format!("avg@{k} (mean by task)"),
+            label.avg_at_k,
+            ends.avg_at_k,
         );
-        add(
-            format!("pass^{k} (all samples right)"),
-            &format!("pass_hat_k.{k}"),
-        );
+        for (name, values, ends) in [
+            (
+                format!("pass@{k} (any sample right)"),
+                &label.pass_at_k,
+                &ends.pass_at_k,
+            ),
+            (
+                format!("pass^{k} (all samples right)"),
+                &label.pass_hat_k,
+                &ends.pass_hat_k,
+            ),
+        ] {
+            add(
+                &name,
+                values.get(k).flatten(),
+                ends.as_ref().and_then(|ends| ends.get(k)),
+            );
+        }
     }
     grid
 }
 
-fn cascade(metrics: &Object) -> Vec<String> {
-    let [cheap, strong] = items(at(metrics, "cascade.tiers")) else {
+/// A line for each score of each question.
+fn question_scores(questions: &[Question<'_>]) -> Grid {
+    let mut grid = Grid::new(["Question", "Scored", "Measure", "Score", "95% interval"]);
+    for question in questions {
+        let mut start = [
+            format!("{} ({})", question.name, question.scores.kind.as_str()),
+            count(question.measured.scored),
+        ];
+        for (measure, value, ends) in question.figures() {
+            grid.row(std::mem::take(&mut start).into_iter().chain([
+                measure.title().into(),
+                score(value),
+                range(ends),
+            ]));
+        }
+    }
+    grid
+}
+
+fn cascade(run: &Metrics) -> Vec<String> {
+    let [cheap, strong] = &run.cascade.tiers[..] else {
         return Vec::new();
     };
-    let by = |tier: &Value| {
-        format!(
-            "{} by {}",
-            count(tier["rows"].as_u64().unwrap_or(0)),
-            plain(&tier["name"])
-        )
-    };
-    let share = |path| at(metrics, path).as_f64().map(percent).unwrap_or_default();
-    let money = match at(metrics, "cascade.saving.usd").as_f64() {
-        Some(usd) if usd < 0.0 => {
-            format!(
-                ", but cost about {} more than that model alone",
-                dollars(&(-usd).into())
-            )
-        }
+    let by = |tier: &Tier| format!("{} by {}", count(tier.rows), tier.name);
+    let money = match run.cascade.saving.usd {
+        Some(usd) if usd < 0.0 => format!(
+            ", but cost about {} more than that model alone",
+            dollars(&(-usd).into())
+        ),
         Some(usd) if usd > 0.0 => format!(", and about {}", dollars(&usd.into())),
         _ => String::new(),
     };
-    let strong_name = plain(&strong["name"]);
-    let saved = format!(
-        "That saved {} of the calls to {strong_name}{money}.",
-        share("cascade.saving.share")
-    );
+    let share = run.cascade.saving.share.map(percent).unwrap_or_default();
+    let saved = format!("That saved {share} of the calls to {}{money}.", strong.name);
     [format!("Cascade: {}, {}. {saved}", by(cheap), by(strong))]
         .into_iter()
-        .chain(guarantee(metrics))
+        .chain(guarantee(run))
         .collect()
 }
 
 /// What a finished cascade promises, if anything.
-pub fn guarantee(metrics: &Object) -> Option<String> {
-    let agreement = at(metrics, "cascade.bound.agreement").as_f64()?;
-    let probability = percent(at(metrics, "cascade.bound.probability").as_f64()?);
-    (agreement < 1.0 && !is_stopped(metrics)).then(|| {
+pub(super) fn guarantee(run: &Metrics) -> Option<String> {
+    let (bound, strong) = (&run.cascade.bound, run.cascade.tiers.get(1)?);
+    let (agreement, probability) = (bound.agreement?, percent(bound.probability?));
+    (agreement < 1.0 && !run.is_stopped()).then(|| {
         format!(
             "With {probability} probability, at least {}% of the labels are what {} would have said.",
             (agreement * 1e6).round() / 1e4,
-            plain(&at(metrics, "cascade.tiers")[1]["name"])
+            strong.name
         )
     })
 }
 
-fn answered(metrics: &Object) -> Option<String> {
-    let rows = at(metrics, "answered_only.total_examples").as_u64()?;
-    (rows < number(metrics, "total_examples")).then(|| {
-        let accuracy = score(at(metrics, "answered_only.accuracy"));
-        format!(
-            "Failed rows count as wrong. On the {} answered, accuracy is {accuracy}.",
-            counted(rows, "row")
-        )
-    })
-}
-
-fn macro_gap(metrics: &Object) -> Option<String> {
-    let (all, gold) = (
-        score(metrics.get("macro_f1")?),
-        score(metrics.get("macro_f1_gold_labels")?),
-    );
-    let strays: Vec<_> = members(at(metrics, "per_label"))
-        .filter(|(_, scores)| scores["support"] == 0)
-        .collect();
-    let (first, _) = strays
-        .first()
-        .filter(|_| all != gold && !is_graded(metrics))?;
-    let which = match strays.len() {
-        1 => format!("\"{}\", which is predicted but is", short(first)),
-        many => format!("{} labels that are predicted but are", count(many as u64)),
-    };
-    Some(format!(
-        "Macro-F1 counts {which} never the gold label; over gold labels alone it is {gold}."
-    ))
-}
-
-fn confusions(metrics: &Object) -> Option<String> {
-    let top = items(at(metrics, "top_confusions"))
-        .iter()
-        .take(3)
-        .filter(|cell| cell["count"] != 1);
-    let name = |cell: &Value, key| short(&plain(&cell[key]));
-    let named = top.map(|cell| {
-        format!(
-            "{} as {} ({})",
-            name(cell, "truth"),
-            name(cell, "prediction"),
-            cell["count"]
-        )
-    });
-    let named: Vec<String> = named.collect();
-    (!named.is_empty() && !is_graded(metrics))
-        .then(|| format!("Commonest mistakes: {}.", named.join(", ")))
-}
-
-/// Risk against coverage in one sentence.
-pub(super) fn confidence(metrics: &Object) -> Option<String> {
-    let curve = items(at(metrics, "risk_coverage.curve"));
-    let overall = curve.last()?["accuracy"].as_f64()?;
-    let auroc = at(metrics, "risk_coverage.auroc").as_f64()?;
-    if curve.len() == 1 {
-        return Some(
-            "Every row has the same confidence, so it cannot point to the mistakes.".into(),
-        );
-    }
-    let coverage = |cut: &Value| cut["coverage"].as_f64().unwrap_or(1.0);
-    let middle = curve.iter().min_by(|a, b| {
-        (coverage(a) - 0.5)
-            .abs()
-            .total_cmp(&(coverage(b) - 0.5).abs())
-    });
-    let reliable = Some(at(metrics, "risk_coverage.reliable"))
-        .filter(|cut| (0.2..1.0).contains(&coverage(cut)));
-    let cut = reliable.or(middle)?;
-    let (kept, accuracy) = (coverage(cut), cut["accuracy"].as_f64()?);
-    if auroc < 0.55 || accuracy <= overall || kept >= 1.0 {
-        return Some(
-            "Confidence is no guide here: confident answers are hardly more often right.".into(),
-        );
-    }
-    Some(format!(
-        "The {} of rows with confidence {} or more are {} right; the rest are {} right.",
-        percent(kept),
-        cut["threshold"],
-        percent(accuracy),
-        percent(
-            ((overall - kept * accuracy) / (1.0 - kept) * 1e9)
-                .round()
-                .max(0.0)
-                / 1e9
-        ),
-    ))
-}
-
-fn shares(metrics: &Object) -> Option<String> {
-    let counts = members(at(metrics, "prediction_counts")).take(5);
-    let named: Vec<_> = counts
-        .map(|(label, rows)| format!("{} ({})", short(label), whole(rows)))
-        .collect();
-    (!named.is_empty()).then(|| format!("Commonest labels: {}.", named.join(", ")))
-}
-
-fn short(label: &str) -> String {
-    shortened(label, 40)
-}
-
-fn facts(metrics: &Object) -> Grid {
+fn facts(run: &Metrics) -> Grid {
     let mut grid = Grid::default();
-    for (name, key) in [
-        ("Failed", "outcomes.errors"),
-        ("Unusable", "outcomes.unusable"),
+    let mut add = |name: &str, fact: String| grid.row([name.to_owned(), fact]);
+    for (name, causes) in [
+        ("Failed", &run.outcomes.errors),
+        ("Unusable", &run.outcomes.unusable),
     ] {
-        let causes =
-            || members(at(metrics, key)).map(|(status, rows)| (status, rows.as_u64().unwrap_or(0)));
-        let named = causes().map(|(status, rows)| {
+        let named = |(status, rows): &(String, u64)| {
             format!(
                 "{}: {}",
                 status
                     .trim_start_matches("accepted_after_")
                     .replace('_', " "),
-                count(rows)
+                count(*rows)
             )
-        });
-        if let rows @ 1.. = causes().fold(0, |sum, (_, rows)| rows.saturating_add(sum)) {
-            grid.row([
-                name.into(),
-                format!(
-                    "{} ({})",
-                    counted(rows, "row"),
-                    named.collect::<Vec<_>>().join(", ")
-                ),
-            ]);
+        };
+        let named: Vec<String> = causes.0.iter().map(named).collect();
+        if let rows @ 1.. = causes.sum() {
+            add(
+                name,
+                format!("{} ({})", counted(rows, "row"), named.join(", ")),
+            );
         }
     }
-    if number(
-        metrics,
-        &format!("outcomes.errors.{}", Status::Truncation.as_str()),
-    ) > 0
-    {
-        grid.row([
+    if run.outcomes.errors.get(Status::Truncation.as_str()) > Some(0) {
+        add(
             "Truncation",
-            "replies hit the token limit, which --max_output_tokens raises",
-        ]);
+            "replies hit the token limit, which --max_output_tokens raises".into(),
+        );
     }
-    if let rows @ 1.. = number(metrics, "rows_without_text") {
-        grid.row([
-            "No text".into(),
+    if let rows @ 1.. = run.rows_without_text {
+        add(
+            "No text",
             format!("{}, not sent and not in the output", counted(rows, "row")),
-        ]);
+        );
     }
-    let blank = number(metrics, "confidence.blank_count");
-    if blank > 0 && at(metrics, "confidence.column").is_string() && !is_graded(metrics) {
-        grid.row([
-            "Confidence".into(),
+    let blank = run.confidence.blank_count;
+    if blank > 0 && run.confidence.column.get().is_some() && !run.is_graded() {
+        add(
+            "Confidence",
             format!(
                 "blank in {}, left out of calibration",
                 counted(blank, "row")
             ),
-        ]);
-    }
-    let usage = |key| number(metrics, &format!("token_usage_totals.{key}"));
-    let (input, output) = (usage("input_tokens_total"), usage("output_tokens_total"));
-    let first = &at(metrics, "cascade.tiers")[0];
-    let offline = first["requests"]
-        .as_u64()
-        .filter(|_| first["provider"] == "baseline")
-        .unwrap_or(0);
-    let calls = counted(usage("attempts_total").saturating_sub(offline), "call");
-    if input > 0 || output > 0 {
-        let part = |key, name| {
-            if usage(key) > 0 {
-                format!(", {} of them {name}", count(usage(key)))
-            } else {
-                String::new()
-            }
-        };
-        let (cached, thinking) = (
-            part("cached_input_tokens_total", "cached"),
-            part("thinking_tokens_total", "thinking"),
         );
-        let tokens = counted(input.saturating_add(output), "token");
-        grid.row([
-            "Used".into(),
-            format!(
-                "{calls}, {tokens} ({} in{cached}; {} out{thinking})",
-                count(input),
-                count(output)
-            ),
-        ]);
-    } else if usage("attempts_total") > 0 && at(metrics, "model_details.provider") != "baseline" {
-        grid.row(["Used".into(), calls]);
     }
-    match at(metrics, "cost.usd") {
-        Value::Null if input > 0 => grid.row([
+    if let Some(used) = used(run) {
+        add("Used", used);
+    }
+    match run.cost.usd {
+        Some(usd) => add("Cost", dollars(&usd.into())),
+        None if run.token_usage_totals.input_tokens_total == 0 => {}
+        None => add(
             "Cost",
-            "unknown (--price IN,OUT gives the dollars for a million tokens)",
-        ]),
-        Value::Null => {}
-        usd => grid.row(["Cost".into(), dollars(usd)]),
+            "unknown (--price IN,OUT gives the dollars for a million tokens)".into(),
+        ),
     }
-    if let calls @ 1.. = number(metrics, "judge.token_usage_totals.attempts_total") {
-        let cost = match at(metrics, "judge.cost.usd") {
-            Value::Null => "at an unknown cost (--judge_price IN,OUT)".to_owned(),
-            usd => format!("for a further {}", dollars(usd)),
+    if let calls @ 1.. = run.judge.token_usage_totals.attempts_total {
+        let cost = match run.judge.cost.usd {
+            None => "at an unknown cost (--judge_price IN,OUT)".to_owned(),
+            Some(usd) => format!("for a further {}", dollars(&usd.into())),
         };
-        grid.row([
-            "Judge".into(),
-            format!("{}, {cost}", counted(calls, "call")),
-        ]);
+        add("Judge", format!("{}, {cost}", counted(calls, "call")));
     }
-    if let Some(time) = at(metrics, "elapsed_human").as_str() {
-        let rate = at(metrics, "rows_per_second")
-            .as_f64()
-            .map(|rate| match rate {
-                10.0.. => format!(", {} rows a second", count(rate.round() as u64)),
-                _ => format!(", {rate:.2} rows a second"),
-            });
-        grid.row(["Time".into(), format!("{time}{}", rate.unwrap_or_default())]);
+    if let Some(time) = run.elapsed_human.get() {
+        let rate = run.rows_per_second.map(|rate| match rate {
+            10.0.. => format!(", {} rows a second", count(rate.round() as u64)),
+            _ => format!(", {rate:.2} rows a second"),
+        });
+        add("Time", format!("{time}{}", rate.unwrap_or_default()));
     }
-    if let segments @ [_, _, ..] = items(at(metrics, "segments")) {
-        let named = segments.iter().map(|part| {
+    if run.segments.len() > 1 {
+        let named = run.segments.iter().map(|part| {
             format!(
                 "{} by {}",
-                counted(part["rows"].as_u64().unwrap_or(0), "row"),
-                plain(&part["model"])
+                counted(part.rows.unwrap_or(0), "row"),
+                part.model.as_str()
             )
         });
-        grid.row([
-            "Settings".into(),
+        add(
+            "Settings",
             format!(
                 "changed on the way: {}",
                 named.collect::<Vec<_>>().join(", ")
             ),
-        ]);
+        );
     }
-    if let Some(output) = at(metrics, "source_output_csv").as_str() {
-        grid.row(["Output", output]);
+    if let Some(output) = run.source_output_csv.owned() {
+        add("Output", output);
     }
     grid
 }
 
-fn next_step(metrics: &Object) -> Option<Grid> {
-    let output = shell_word(at(metrics, "source_output_csv").as_str()?);
-    let (purpose, command) = if is_stopped(metrics) {
+/// The calls and tokens of a run.
+fn used(run: &Metrics) -> Option<String> {
+    let usage = &run.token_usage_totals;
+    let (input, output) = (usage.input_tokens_total, usage.output_tokens_total);
+    let offline = run
+        .cascade
+        .tiers
+        .first()
+        .filter(|tier| tier.provider == "baseline");
+    let calls = counted(
+        usage
+            .attempts_total
+            .saturating_sub(offline.map_or(0, |tier| tier.requests)),
+        "call",
+    );
+    if input == 0 && output == 0 {
+        return (usage.attempts_total > 0 && run.model_details.provider.as_str() != "baseline")
+            .then_some(calls);
+    }
+    let part = |tokens: u64, name: &str| match tokens {
+        0 => String::new(),
+        _ => format!(", {} of them {name}", count(tokens)),
+    };
+    let (cached, thinking) = (
+        part(usage.cached_input_tokens_total, "cached"),
+        part(usage.thinking_tokens_total, "thinking"),
+    );
+    let tokens = counted(input.saturating_add(output), "token");
+    Some(format!(
+        "{calls}, {tokens} ({} in{cached}; {} out{thinking})",
+        count(input),
+        count(output)
+    ))
+}
+
+fn next_step(run: &Metrics) -> Option<Grid> {
+    let output = shell_word(run.source_output_csv.get()?);
+    let (purpose, command) = if run.is_stopped() {
         // A resumed run keeps its budget, so this command could stop again at once.
-        let budget = at(metrics, "run_config.max_cost").as_f64();
-        let purpose = budget.map_or("To go on:", |_| "To go on (--max_cost raises the budget):");
+        let purpose = run
+            .run_config
+            .max_cost
+            .map_or("To go on:", |_| "To go on (--max_cost raises the budget):");
         (purpose, format!("labelmill --resume --output {output}"))
-    } else if members(at(metrics, "outcomes.errors")).next().is_some() {
+    } else if !run.outcomes.errors.is_empty() {
         (
             "To ask the failed rows again:",
             format!("labelmill --resume --retry_errors --output {output}"),
         )
-    } else if number(metrics, "evaluated_example_count") == 0 {
+    } else if run.evaluated_example_count.unwrap_or(0) == 0 {
         (
             "To check a sample yourself:",
             format!("labelmill review {output} --rows 200 --output review.xlsx"),

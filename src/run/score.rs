@@ -211,29 +211,22 @@ pub(super) fn publish(run: &Run, history: &History, spec: &Job) -> Result<Object
     run.note_files(&mut metrics);
     study::publish(&run.artifacts, &metrics)?;
     // A chart can be drawn again, so its failure does not fail the run.
-    let mut scored: Vec<(String, &Object)> = Vec::new();
-    for (name, scores) in crate::compat::metrics::questions(&metrics) {
-        scored.push((format!("{}__", paths::names::portable(name)), scores));
-    }
     let cascade_chart = run.artifacts.beside_metrics("cascade.png");
     if let Err(error) = report::charts::cascade(&metrics, &cascade_chart) {
         tracing::warn!("the cascade's chart could not be written: {error:#}");
     }
-    if scored.is_empty() {
-        scored.push((String::new(), &metrics));
-    }
-    for (question, scores) in scored {
+    let mut scored = run.clone();
+    scored.metrics.clone_from(&metrics);
+    for mut view in scored.with_question_metrics() {
+        if let Some(question) = view.viewed_question() {
+            let task = format!("{}: {}", run.task(), question.name);
+            view.metrics.entry("run_config").or_insert(json!({}))["task_name"] = task.into();
+        }
         let chart = |name: &str, draw: fn(&Object, &std::path::Path) -> Result<()>| {
             let file = run
                 .artifacts
-                .beside_metrics(&format!("{question}{name}.png"));
-            let mut scores = scores.clone();
-            if !question.is_empty() {
-                let task = format!("{}: {}", run.task(), question.trim_end_matches('_'));
-                scores.insert("run_config".into(), json!({"task_name": task}));
-                scores.insert("model_details".into(), json!(metrics.get("model_details")));
-            }
-            if let Err(error) = draw(&scores, &file) {
+                .beside_metrics(&format!("{}{name}.png", view.chart_prefix()));
+            if let Err(error) = draw(&view.metrics, &file) {
                 tracing::warn!("the {name} could not be written: {error:#}");
             }
         };

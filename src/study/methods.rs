@@ -11,7 +11,7 @@ use super::{
     agree, agree_options_by_question, estimate, regress,
 };
 use crate::dataset::{PROBABILITY_COLUMN, Row, number, read_label_file};
-use crate::json::{Object, at};
+use crate::json::Object;
 use crate::record::UNCLASSIFIED;
 use crate::{ErrorKind, OrKind};
 
@@ -167,11 +167,10 @@ impl Run {
     }
 
     fn defined_labels(&self) -> Option<LabelSet> {
-        let file = at(&self.metrics, "run_config.label_set")
-            .as_str()?
-            .strip_prefix('@')?;
+        let config = self.stored().run_config;
+        let file = config.label_set.as_str().strip_prefix('@')?;
         let text = read_label_file(Path::new(&self.named_file(file)?)).ok()?;
         let labels = LabelSet::from_codebook(&text).ok()?;
-        (*at(&self.metrics, "run_config.label_set_digest") == labels.digest()).then_some(labels)
+        (config.label_set_digest.as_str() == labels.digest()).then_some(labels)
     }
 }

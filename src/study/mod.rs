@@ -22,8 +22,10 @@ mod methods;
 mod mistakes;
 mod options;
 mod overview;
+mod pass;
 mod publish;
 mod question;
+mod record;
 mod regression;
 mod review;
 mod rows;
@@ -39,7 +41,10 @@ pub use coders::{
     Duel, Level, agree, agree_options_by_question, combine_labels, label_sheets,
 };
 pub use coding::{Answer, CoderProgress, Round, RowToCode};
-pub use compare::{ComparedPair, ComparedRun, Comparison, ComparisonFigures};
+pub use compare::{
+    AnswerFigures, AnswerPair, AnswerRun, ComparedPair, ComparedRun, Comparison, ComparisonFigures,
+    compare, write_disagreements,
+};
 pub use estimate::{
     AcrossRuns, Difference, Dispute, EstimateOptions, Estimates, GroupShares, LabelShare, estimate,
 };
@@ -66,5 +71,6 @@ pub use find::is_output;
 pub(crate) use logged::{METRICS_NOTE, add_history};
 pub(crate) use overview::Overview;
 pub(crate) use publish::publish;
-pub(crate) use rows::{Record, Rows};
+pub(crate) use record::Record;
+pub(crate) use rows::Rows;
 pub(crate) use score::ScoreOptions;

@@ -3,9 +3,16 @@
 use std::path::Path;
 
 use labelmill_codebook::Codebook;
+use tracing::warn;
 
+use super::ScoreOptions;
+use super::files::{Files, places};
 use super::{ConfidenceFrom, Run, Source, UnknownGold, find_runs};
-use crate::dataset::Table;
+use crate::compat::stored::Metrics;
+use crate::dataset::{ColumnChoice, GoldRules, Table, TableOptions};
+use crate::json::Object;
+use crate::paths::Artifacts;
+use crate::record::DEFAULT_SEED;
 use crate::{ErrorKind, OrKind, Result};
 
 /// How to read a run. Each option that is given overrides what the run has stored.
@@ -61,6 +68,74 @@ pub fn open(path: &Path, data_root: Option<&Path>, options: &ReadOptions) -> Res
         )));
     }
     Ok(runs.into_iter().map(|run| run.read_as(options)).collect())
+}
+
+/// How a run was read when it was scored.
+pub(super) fn stored_options(artifacts: &Artifacts, metrics: &Object) -> ScoreOptions {
+    let stored = Metrics::from(metrics);
+    let config = &stored.run_config;
+    let labels = stored.source_labels_csv.get().or(config.labels.get()).and_then(|path| {
+let named = Files::of(metrics).and_then(|files| files.labels);
+let found = places(&artifacts.metrics, path, named.as_ref(), "input").next();
+if found.is_none() && stored.weighting.is_some() {
+warn!("the labels sheet {path} is gone, and its weights with it; name it with --labels");
+}
+found.map(Source::from)
+});
+    // Runs from before label sets were recorded counted unknown gold as wrong.
+    let listed = config
+        .label_set
+        .get()
+        .filter(|set| *set != "truth" && !set.starts_with('@'));
+    let gold = match metrics.get("label_set") {
+        Some(labels) => GoldRules {
+            label_set: serde::Deserialize::deserialize(labels).ok(),
+            unknown: config.unknown_gold,
+        },
+        None => GoldRules {
+            unknown: listed.map(|_| UnknownGold::Wrong),
+            label_set: listed.map(|set| {
+                set.split(',')
+                    .map(|label| label.trim().to_owned())
+                    .collect()
+            }),
+        },
+    };
+    let codebook = config.codebook_text.get().and_then(|text| {
+        crate::parse_codebook(text)
+            .inspect_err(|error| warn!("{}: {error}", artifacts.metrics.display()))
+            .ok()
+    });
+    let method = stored.interval_method.as_ref();
+    let mut tuned_on = codebook
+        .as_ref()
+        .map_or(Vec::new(), |codebook| codebook.tuned_on.clone());
+    tuned_on.sort_unstable();
+    ScoreOptions {
+        tuned_on,
+        gold,
+        table: TableOptions {
+            ours: !config.raw_cells,
+            ..TableOptions::default()
+        },
+        columns: ColumnChoice {
+            id_column: stored.columns.id.owned(),
+            text_column: stored.columns.text.owned(),
+            truth_column: stored.columns.truth.owned().filter(|_| codebook.is_none()),
+            template: stored.columns.template.owned(),
+        },
+        labels,
+        codebook: codebook.map(Into::into),
+        prediction_column: config.prediction_column.owned(),
+        group_by: stored.group_by.owned(),
+        cluster_by: method.and_then(|method| method.cluster_by.clone()),
+        confidence_from: stored.confidence.source,
+        random_seed: method
+            .map(|method| method.random_seed)
+            .or(config.random_seed)
+            .unwrap_or(DEFAULT_SEED),
+        ..ScoreOptions::default()
+    }
 }
 
 impl Run {

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 use tracing::warn;
 
-use super::{agreement, run, vote};
+use super::{agreement, options, vote};
 use crate::json::Object;
 use crate::paths::{self, Artifacts};
 
@@ -17,7 +17,7 @@ pub fn publish(artifacts: &Artifacts, metrics: &Object) -> Result<()> {
     let excuse = |what: &str, made: Result<()>| {
         made.unwrap_or_else(|error| warn!("{what} could not be written: {error:#}"))
     };
-    let options = run::stored_options(artifacts, metrics);
+    let options = options::stored_options(artifacts, metrics);
     excuse("the majority vote", vote::write(&artifacts.csv, &options));
     let folder = paths::make_parent(&artifacts.metrics)?;
     excuse(

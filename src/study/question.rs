@@ -17,6 +17,11 @@ use crate::record::{UNCLASSIFIED, UnknownGold};
 /// Stands for the answer to a question that `only_if` rules out, or to an optional one that was passed over.
 pub const NOT_APPLICABLE: &str = "(does not apply)";
 
+/// An answer as a table holds it, which is blank where the question does not apply.
+pub fn as_cell(answer: &str) -> &str {
+    if answer == NOT_APPLICABLE { "" } else { answer }
+}
+
 /// What a row says to one question.
 enum Answer {
     Blank,
@@ -48,6 +53,9 @@ pub struct QuestionReader {
     unknown_answers: u64,
     /// Blank gold cells of a list that are "not coded" only because no other question could say otherwise.
     lone_blanks: u64,
+    /// Whether some gold was written out, and whether some was a blank taken for "none".
+    has_written_gold: bool,
+    has_implied_gold: bool,
 }
 
 fn readers(codebook: &Codebook, table: &Table) -> Vec<CellReader> {
@@ -122,6 +130,8 @@ impl QuestionReader {
             unknown_gold: UnknownCells::default(),
             unknown_answers: 0,
             lone_blanks: 0,
+            has_written_gold: false,
+            has_implied_gold: false,
         };
         Ok(Some((reader, own)))
     }
@@ -258,6 +268,8 @@ impl QuestionReader {
     }
 
     fn gold_cell(&mut self, answer: Answer, is_used: bool) -> String {
+        self.has_written_gold |= is_used && matches!(answer, Answer::Given(_));
+        self.has_implied_gold |= is_used && matches!(answer, Answer::ImpliedNone);
         match answer {
             Answer::NotApplicable if self.marks_inapplicable => NOT_APPLICABLE.into(),
             Answer::Blank | Answer::NotApplicable => String::new(),
@@ -289,7 +301,7 @@ impl QuestionReader {
         };
         let gold = self.unknown_gold.listed(&self.codebook);
         let rows = |rows: u64| (rows > 0).then(|| counted(rows, "row"));
-        let notes = [
+        let notes = [(self.has_implied_gold && !self.has_written_gold).then(|| "Its gold is blank in every row, which is read as none; if nobody coded it, delete its column.".to_owned()),
             gold.map(|cells| format!("Gold that the codebook does not allow, {fate}: {cells}.")),
             rows(self.unknown_answers).map(|rows| format!("The codebook does not allow the model's answer in {rows}.")),
             rows(self.lone_blanks).map(|rows| format!("The gold is blank in {rows}, which is read as not coded; write [] where a row has none.")),

@@ -6,14 +6,14 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::ScoreOptions;
 use super::columns::{Columns, named};
 use super::question::QuestionReader;
 use super::vote::VOTES_COLUMN;
+use super::{Record, ScoreOptions};
 use crate::dataset::{self, ColumnChoice, GoldFile, GoldLabels, Row, Source, Table, TableOptions};
-use crate::record::{Status, UNCLASSIFIED, confidence_of};
+use crate::record::Status;
 use labelmill_codebook::gold_cell::is_program_mark;
-use labelmill_stats::{FastMap, same_label};
+use labelmill_stats::FastMap;
 
 /// A stream of the rows of a result, with the gold labels of `--labels` in place.
 pub struct Rows {
@@ -387,7 +387,7 @@ impl Rows {
         if let Some(column) = self
             .columns
             .chance
-            .filter(|_| !own.is_empty() && !is_program_mark(own))
+            .filter(|_| !own.is_empty() && (self.question.is_some() || !is_program_mark(own)))
         {
             let chance = dataset::number(self.row.get(column))
                 .filter(|&chance| chance > 0.0 && chance <= 1.0);
@@ -455,137 +455,5 @@ fn truth_value(cell: &str) -> Option<bool> {
         Some(false)
     } else {
         None
-    }
-}
-
-/// One row of a result.
-pub struct Record<'a> {
-    row: &'a Row,
-    columns: &'a Columns,
-    id: &'a str,
-    task: u64,
-    key: u64,
-    given: Option<&'a str>,
-    grade: Option<bool>,
-    /// Under a codebook, whether the answer equals the gold.
-    is_equal: Option<bool>,
-    own: &'a str,
-    prediction: &'a str,
-    draw: Option<(u64, f64)>,
-    weight: Option<f64>,
-}
-
-impl<'a> Record<'a> {
-    pub fn cell(&self, column: usize) -> &'a str {
-        self.row.get(column)
-    }
-
-    fn optional(&self, column: Option<usize>) -> &'a str {
-        column.map_or("", |column| self.cell(column))
-    }
-
-    /// The row's number, if the table has no IDs.
-    pub fn id(&self) -> &'a str {
-        self.id
-    }
-
-    /// A hash of the ID.
-    pub fn task(&self) -> u64 {
-        self.task
-    }
-
-    /// A hash of the ID and the sample.
-    pub fn key(&self) -> u64 {
-        self.key
-    }
-
-    /// Left context, node (or whole text), right context and info. A template is filled into `scratch`.
-    pub fn text<'b>(&'b self, scratch: &'b mut String) -> [&'b str; 4] {
-        self.columns
-            .layout
-            .as_ref()
-            .map_or([""; 4], |layout| layout.parts(self.row, scratch))
-    }
-
-    /// The gold label of `--labels`, else the table's own; empty if there is none.
-    pub fn truth(&self) -> &'a str {
-        self.given.unwrap_or_else(|| self.own_truth())
-    }
-
-    pub fn own_truth(&self) -> &'a str {
-        self.own
-    }
-
-    /// Whether `--labels` has a label for this row.
-    pub fn is_in_labels(&self) -> bool {
-        self.given.is_some()
-    }
-
-    pub fn prediction(&self) -> &'a str {
-        self.prediction
-    }
-
-    pub fn explanation(&self) -> &'a str {
-        self.optional(self.columns.explanation)
-    }
-
-    /// In 0..=1. As in a model's reply, 85 means 0.85.
-    pub fn confidence(&self) -> Option<f64> {
-        let cell = Some(self.optional(self.columns.confidence)).filter(|cell| !cell.is_empty())?;
-        // A percentage is scaled already, and must not be again.
-        let number =
-            dataset::number(cell).filter(|number| *number <= 1.0 || !cell.ends_with('%'))?;
-        confidence_of(number)
-    }
-
-    pub fn status(&self) -> Option<Status> {
-        let status = Some(self.optional(self.columns.status))
-            .filter(|cell| !cell.is_empty())
-            .and_then(Status::parse);
-        // A failed row that has been given a label since is failed no longer.
-        status.filter(|status| {
-            !status.is_infrastructure_error()
-                || self.prediction().is_empty()
-                || self.prediction().eq_ignore_ascii_case(UNCLASSIFIED)
-        })
-    }
-
-    pub fn sample(&self) -> u32 {
-        self.optional(self.columns.sample).parse().unwrap_or(0)
-    }
-
-    /// The scorer's verdict, else whether prediction and truth are equal. `None` if the row is not scored.
-    pub fn correct(&self) -> Option<bool> {
-        self.correct_if(|| same_label(self.truth(), self.prediction()))
-    }
-
-    pub(super) fn correct_if(&self, equal: impl FnOnce() -> bool) -> Option<bool> {
-        self.weight?;
-        if self.columns.correct.is_some() {
-            return self.grade;
-        }
-        (!self.truth().is_empty() && !self.prediction().is_empty())
-            .then(|| self.is_equal.unwrap_or_else(equal))
-    }
-
-    /// The scorer's score.
-    pub fn score(&self) -> Option<f64> {
-        dataset::number(self.cell(self.columns.score?))
-    }
-
-    /// For a row of a review sheet, filled or not, its line there and its chance of being drawn.
-    pub fn draw(&self) -> Option<(u64, f64)> {
-        self.draw
-    }
-
-    /// Whether there was nothing to label.
-    pub fn lacks_text(&self) -> bool {
-        let layout = self.columns.layout.as_ref();
-        layout.is_some_and(|layout| layout.guessed_text.is_none() && layout.lacks_text(self.row))
-    }
-
-    /// How many rows this one stands for: 1, unless the labels sheet is an uneven sample.
-    pub fn weight(&self) -> f64 {
-        self.weight.unwrap_or(1.0)
     }
 }

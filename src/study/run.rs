@@ -5,20 +5,20 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use serde::Deserialize;
 use tracing::warn;
 
 use super::columns::has_questions;
 use super::files::{Files, NamedFile, locate_output, log_of, places};
 use super::find::first_line_names;
+use super::options::stored_options;
 use super::score::{Scores, score};
 use super::{Rows, ScoreOptions};
 use crate::bundle::{Bundle, Member};
 use crate::compat::metrics::rescored;
-use crate::dataset::{ColumnChoice, GoldRules, Source, TableOptions};
-use crate::json::{Object, at, plain};
+use crate::compat::stored::Metrics;
+use crate::dataset::Source;
+use crate::json::{Object, at};
 use crate::paths::{self, Artifacts};
-use crate::record::{ConfidenceFrom, DEFAULT_SEED, UnknownGold};
 use crate::{ErrorKind, OrKind};
 
 /// How the name of every metrics file ends. Ours have another `_` before it.
@@ -83,18 +83,22 @@ impl Run {
 
     /// Whether it has rows left to do.
     pub fn is_stopped(&self) -> bool {
-        crate::compat::metrics::is_stopped(&self.metrics)
+        self.stored().is_stopped()
+    }
+
+    /// What its metrics say of it.
+    pub(crate) fn stored(&self) -> Metrics {
+        (&self.metrics).into()
     }
 
     /// Tells it from other runs of the same name, and stays when it is resumed, copied or bundled.
     pub fn id(&self) -> String {
-        let [started, output] = ["first_prompt_timestamp", "source_output_csv"]
-            .map(|key| plain(at(&self.metrics, key)));
-        let output = if output.is_empty() {
-            self.place()
-        } else {
-            output
-        };
+        let stored = self.stored();
+        let started = stored.first_prompt_timestamp.as_str();
+        let output = stored
+            .source_output_csv
+            .owned()
+            .unwrap_or_else(|| self.place());
         format!(
             "{:016x}",
             xxhash_rust::xxh3::xxh3_64(format!("{started} {output}").as_bytes())
@@ -163,7 +167,7 @@ impl Run {
         let metrics = read_metrics(path)?;
         let csv = locate_output(
             path,
-            &plain(at(&metrics, "source_output_csv")),
+            Metrics::from(&metrics).source_output_csv.as_str(),
             Files::of(&metrics).as_ref(),
         );
         let (stem, log) = (stem_of(path), log_of(path));
@@ -229,11 +233,14 @@ impl Run {
             if folder.is_dir() {
                 return Some(folder);
             }
-            let source = at(&run.metrics, "run_config.regraded_from")
-                .as_str()
+            let source = run
+                .stored()
+                .run_config
+                .regraded_from
+                .owned()
                 .filter(|_| run.bundle.is_none())?;
             run = Self::open(
-                &places(&run.artifacts.metrics, source, None, "output").next()?,
+                &places(&run.artifacts.metrics, &source, None, "output").next()?,
                 None,
             )
             .ok()?;
@@ -261,20 +268,8 @@ impl Run {
 
     /// Its task's name: as given, else what its stem starts with.
     pub fn task(&self) -> String {
-        let named = ["run_config.task_name", "task_name"]
-            .map(|key| plain(at(&self.metrics, key)).trim().to_owned());
-        let from_stem = || {
-            self.artifacts
-                .stem
-                .split("__")
-                .next()
-                .unwrap_or_default()
-                .to_owned()
-        };
-        named
-            .into_iter()
-            .find(|name| !name.is_empty())
-            .unwrap_or_else(from_stem)
+        let from_stem = self.artifacts.stem.split("__").next().unwrap_or_default();
+        self.stored().task_name().unwrap_or(from_stem).to_owned()
     }
 
     /// `metrics` as an entry in a list of runs, after its `name` and `task`.
@@ -303,11 +298,12 @@ impl Run {
         if let Some((bundle, member)) = &self.bundle {
             return bundle.checked(member.input.as_ref()?).ok();
         }
-        let stored = at(&self.metrics, "source_input_csv").as_str().or(at(
-            &self.metrics,
-            "run_config.input",
-        )[0]
-        .as_str())?;
+        let metrics = self.stored();
+        let stored = metrics.source_input_csv.get().or(metrics
+            .run_config
+            .input
+            .first()
+            .map(String::as_str))?;
         self.find(
             stored,
             Files::of(&self.metrics)
@@ -335,81 +331,6 @@ impl Run {
             metrics.insert("source_labels_csv".into(), paths::stored(labels).into());
         }
         Ok(metrics)
-    }
-}
-
-pub(super) fn stored_options(artifacts: &Artifacts, metrics: &Object) -> ScoreOptions {
-    let text = |path: &str| {
-        at(metrics, path)
-            .as_str()
-            .filter(|text| !text.is_empty())
-            .map(str::to_owned)
-    };
-    let labels = text("source_labels_csv").or_else(|| text("run_config.labels")).and_then(|stored| {
-        let named = Files::of(metrics).and_then(|files| files.labels);
-let found = places(&artifacts.metrics, &stored, named.as_ref(), "input").next().map(Source::from);
-        if found.is_none() && at(metrics, "weighting").is_object() {
-            warn!("the labels sheet {stored} is gone, and its weights with it; name it with --labels");
-        }
-        found
-    });
-    // Runs from before label sets were recorded counted unknown gold as wrong.
-    let listed = text("run_config.label_set").filter(|set| set != "truth" && !set.starts_with('@'));
-    let gold = match metrics.get("label_set") {
-        Some(labels) => GoldRules {
-            label_set: Deserialize::deserialize(labels).ok(),
-            unknown: Deserialize::deserialize(at(metrics, "run_config.unknown_gold")).ok(),
-        },
-        None => GoldRules {
-            unknown: listed.as_ref().map(|_| UnknownGold::Wrong),
-            label_set: listed.map(|set| {
-                set.split(',')
-                    .map(|label| label.trim().to_owned())
-                    .collect()
-            }),
-        },
-    };
-    let codebook = text("run_config.codebook_text").and_then(|text| {
-        let parsed = crate::parse_codebook(&text);
-        parsed
-            .inspect_err(|error| warn!("{}: {error}", artifacts.metrics.display()))
-            .ok()
-    });
-    let mut tuned_on = codebook
-        .as_ref()
-        .map_or(Vec::new(), |codebook| codebook.tuned_on.clone());
-    tuned_on.sort_unstable();
-    ScoreOptions {
-        tuned_on,
-        gold,
-        question: None,
-        marks_inapplicable: false,
-        earlier_labels: None,
-        must_match: false,
-        is_verbatim: false,
-        ignores_case: false,
-        table: TableOptions {
-            ours: at(metrics, "run_config.raw_cells") != true,
-            ..TableOptions::default()
-        },
-        columns: ColumnChoice {
-            id_column: text("columns.id"),
-            text_column: text("columns.text"),
-            truth_column: text("columns.truth").filter(|_| codebook.is_none()),
-            template: text("columns.template"),
-        },
-        labels,
-        codebook: codebook.map(Arc::new),
-        prediction_column: text("run_config.prediction_column"),
-        confidence_column: None,
-        group_by: text("group_by"),
-        cluster_by: text("interval_method.cluster_by"),
-        confidence_from: ConfidenceFrom::deserialize(at(metrics, "confidence.source"))
-            .unwrap_or_default(),
-        random_seed: ["interval_method.random_seed", "run_config.random_seed"]
-            .iter()
-            .find_map(|path| at(metrics, path).as_u64())
-            .unwrap_or(DEFAULT_SEED),
     }
 }
 

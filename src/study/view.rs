@@ -101,6 +101,59 @@ impl Run {
         self.options.by_question().into_iter().map(view).collect()
     }
 
+    /// This run, seen through the question that `other` stands for.
+    pub(super) fn alike(&self, other: &Self) -> Result<Self> {
+        let view = self.question(
+            other
+                .viewed_question()
+                .map_or("label", |question| &question.name),
+        )?;
+        let [own, wanted] = [&view, other].map(|run| {
+            run.viewed_question()
+                .map_or("choice", |question| question.kind.name())
+        });
+        if own != wanted {
+            return Err(ErrorKind::Input.error(format!(
+                "a question is a {own} in {} but a {wanted} in {}; read both with one --codebook",
+                self.place(),
+                other.place()
+            )));
+        }
+        Ok(view)
+    }
+
+    /// What the names of its question's charts start with.
+    pub(crate) fn chart_prefix(&self) -> String {
+        let question = self.viewed_question().filter(|question| {
+            question.name != "label"
+                || self
+                    .codebook()
+                    .is_some_and(|codebook| codebook.questions.len() > 1)
+        });
+        question
+            .map(|question| format!("{}__", crate::paths::names::portable(&question.name)))
+            .unwrap_or_default()
+    }
+
+    /// A view for each question, whose metrics are the run's with those of the question over them.
+    pub(crate) fn with_question_metrics(&self) -> Vec<Self> {
+        let mut views = self.by_question();
+        for view in &mut views {
+            let Some(name) = view.viewed_question().map(|question| question.name.clone()) else {
+                continue;
+            };
+            let own = self
+                .metrics
+                .get("questions")
+                .map(|all| all[&name].clone())
+                .unwrap_or_default();
+            view.metrics.extend(crate::json::object(own.clone()));
+            view.metrics
+                .insert("questions".into(), serde_json::json!({name: own}));
+        }
+        views
+    }
+
     /// For what holds whichever question is read, such as IDs and texts.
     pub(crate) fn first_question(&self) -> Self {
         self.by_question().swap_remove(0)

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::matcher::Matcher;
-use super::question::NOT_APPLICABLE;
+use super::question::{NOT_APPLICABLE, as_cell};
 use super::{Rows, ScoreOptions};
 use crate::dataset::{CellWriter, Form, Table};
 use crate::paths;
@@ -132,14 +132,7 @@ impl Poll {
             .iter()
             .filter(|one| self.labels.text(one.label) == answer);
         let share = ballot.share(alike.map(|one| one.votes).sum());
-        [
-            if answer == NOT_APPLICABLE {
-                String::new()
-            } else {
-                answer
-            },
-            share,
-        ]
+        [as_cell(&answer).to_owned(), share]
     }
 
     /// The labels of a list that most samples have, or the (lower) median of a scale or a number.

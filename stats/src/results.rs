@@ -9,15 +9,19 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use crate::{Interval, Unit};
 
 /// Declares a struct in which every field is an `Option`, and is left out of JSON where it is `None`.
-#[macro_export]
 macro_rules! optional_fields {
     ($(#[$about:meta])* $name:ident { $($(#[$doc:meta])* $field:ident: $kind:ty,)* }) => {
         $(#[$about])*
         #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
         pub struct $name {
-            $($(#[$doc])* #[serde(skip_serializing_if = "Option::is_none")] pub $field: Option<$kind>,)*
+            $($(#[$doc])* #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")] pub $field: Option<$kind>,)*
         }
     };
+}
+
+/// A key that is there, even as null, is `Some`.
+fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> Result<Option<T>, D::Error> {
+    T::deserialize(from).map(Some)
 }
 
 /// All that the rows say of one question with one label for an answer.
@@ -279,6 +283,15 @@ impl<T> Ordered<T> {
     /// Whether it has no values.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+}
+
+impl Ordered<u64> {
+    /// The sum of its counts.
+    pub fn sum(&self) -> u64 {
+        self.0
+            .iter()
+            .fold(0, |sum, entry| sum.saturating_add(entry.1))
     }
 }
 

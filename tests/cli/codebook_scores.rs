@@ -66,6 +66,7 @@ fn a_run_scores_each_question_by_its_type() {
     let flags = "--codebook cb.yaml --group_by shop --confusion_heatmap";
     let output = scratch.run_against(&endpoint, quickly(flags)).success();
     output
+        .stdout_has("topic (choice)")
         .stdout_has("anger (scale)")
         .stdout_has("Quadratic kappa");
     let found = scratch.metrics()["questions"].clone();
@@ -269,4 +270,156 @@ fn spans_equal_their_oracle_on_d2t() {
         assert_near(&found["errors"]["exact_f1"], exact, 5e-5);
         assert_near(&found["errors"]["overlap_f1"], overlap, 5e-5);
     }
+}
+
+#[test]
+fn runs_are_compared_bundled_and_shown_question_by_question() {
+    let (scratch, endpoint) = coded_messages(40);
+    scratch
+        .run_against(&endpoint, quickly("--codebook cb.yaml --confusion_heatmap"))
+        .success();
+    let calm = Endpoint::start(|call| {
+        let id: usize = call.text().rsplit(' ').next().unwrap().parse().unwrap();
+        Response::text(json!({"topic": "billing", "problems": [], "anger": 1 + id % 2, "refund": 1, "product": null, "evidence": []}).to_string())
+    });
+    scratch
+        .run_against(
+            &calm,
+            quickly("--codebook cb.yaml --output calm.csv --model other"),
+        )
+        .success();
+    let compared = scratch
+        .run(words(
+            "compare out.csv calm.csv --disagreements d.csv --format json",
+        ))
+        .success()
+        .json();
+    for (question, winner) in [
+        ("topic", "out"),
+        ("problems", "out"),
+        ("anger", "calm"),
+        ("refund", "out"),
+    ] {
+        assert_eq!(
+            compared["questions"][question]["pairs"][0]["winner"], winner,
+            "{question}"
+        );
+    }
+    assert_near(
+        &compared["questions"]["anger"]["pairs"][0]["differences"]["mae"]["difference"],
+        -0.5,
+        1e-12,
+    );
+    assert_eq!(
+        scratch
+            .column("d.csv", "question")
+            .iter()
+            .filter(|name| *name == "anger")
+            .count(),
+        10
+    );
+    scratch
+        .run(words("compare out.csv calm.csv"))
+        .success()
+        .stdout_has("anger: 2 runs compared");
+
+    // The second model gives a refund for every row, and the gold for every other.
+    let found = scratch
+        .run(words("estimate calm.csv --format json"))
+        .success()
+        .json();
+    assert_near(
+        &found["questions"]["refund"]["mean"]["estimate"],
+        20.0,
+        1e-9,
+    );
+    assert!(found["questions"]["product"].is_null());
+
+    let agreement = scratch.json(scratch.find("", "agreement_summary.json"));
+    assert_eq!(
+        agreement["cross_model"]["latest"].as_array().unwrap().len(),
+        2
+    );
+    scratch
+        .run(words("bundle out.csv calm.csv --output b.zip"))
+        .success();
+    scratch.run(words("verify b.zip --full")).success();
+    scratch
+        .run(words("dashboard b.zip --output page.html"))
+        .success()
+        .stderr_has("2 runs");
+    assert!(
+        scratch
+            .read("page.html")
+            .contains(r#""name":"F1 by character","value":0.875"#)
+    );
+    scratch.run(words("review out.csv --question refund --truth_column none --rows 5 --strategy uncertain --show_predictions --output s.csv")).success();
+    assert!(
+        scratch
+            .read("s.csv")
+            .contains("topic,refund_prediction,refund_confidence,refund,samplingProbability")
+    );
+}
+
+#[test]
+fn the_example_of_init_runs_offline() {
+    let scratch = Scratch::new();
+    scratch.run(["init"]).success();
+    scratch
+        .run(words(
+            "--input data/input/shop_reviews.csv --codebook data/codebooks/reviews.yaml",
+        ))
+        .success();
+    assert!(
+        scratch.metrics()["questions"]["problems"]["micro_f1"]
+            .as_f64()
+            .unwrap()
+            > 0.8
+    );
+}
+
+#[test]
+#[ignore = "reads ../shared"]
+fn a_mean_equals_that_of_ppi_python() {
+    let scratch = Scratch::new();
+    scratch.copy(&shared("data/hanna_ratings.csv"), "all.csv");
+    let line = |row: &crate::support::Row| {
+        let is_gold = row["story_id"].parse::<u32>().unwrap().is_multiple_of(5);
+        format!(
+            "{},{}\n",
+            if is_gold { &row["CX_human1"] } else { "" },
+            row["CX_ChatGPT"]
+        )
+    };
+    scratch.write(
+        "t.csv",
+        "cx,cx_prediction\n".to_owned()
+            + &scratch.rows("all.csv").iter().map(line).collect::<String>(),
+    );
+    scratch.write("cb.yaml", "questions: [{name: cx, type: number}]");
+    let found = scratch
+        .run(words("estimate t.csv --codebook cb.yaml --format json"))
+        .success()
+        .json();
+    for (end, wanted) in [2.259490, 2.541443].into_iter().enumerate() {
+        assert_near(
+            &found["questions"]["cx"]["mean"]["interval"][end],
+            wanted,
+            1e-6,
+        );
+    }
+}
+
+#[test]
+fn a_pasted_codebook_with_accents_as_a_mac_writes_them_is_read() {
+    let scratch = Scratch::new();
+    scratch.write("t.csv", "délai,délai_prediction\n1,3\n");
+    scratch.write(
+        "cb.yaml",
+        "```yaml\nquestions: [{name: de\u{301}lai, type: number}]\n```\n",
+    );
+    assert_eq!(
+        report(&scratch, "t.csv --codebook cb.yaml")["délai"]["mae"],
+        2.0
+    );
 }

@@ -30,21 +30,29 @@ fn write_columns(scratch: &Scratch, path: &str, header: &[&str], rows: &[Row]) {
 fn the_guide_leads_from_an_unlabelled_table_to_an_estimate() {
     let mut scratch = Scratch::new();
     let sample =
-        scratch.rows(Path::new(env!("CARGO_MANIFEST_DIR")).join("data/input/support_tickets.csv"));
-    write_columns(&scratch, "tickets.csv", &["ID", "channel", "text"], &sample);
+        scratch.rows(Path::new(env!("CARGO_MANIFEST_DIR")).join("data/input/shop_reviews.csv"));
+    write_columns(&scratch, "reviews.csv", &["ID", "channel", "text"], &sample);
     scratch.write(
-        "codebook.txt",
-        lines_in("text").collect::<Vec<_>>().join("\n"),
+        "codebook.yaml",
+        lines_in("yaml").collect::<Vec<_>>().join("\n"),
     );
-    let label = |delivery| if delivery { "delivery" } else { "other" };
     let truth: HashMap<_, _> = sample
         .iter()
-        .map(|row| (row["text"].clone(), row["label"] == "delivery"))
+        .map(|row| (row["text"].clone(), row.clone()))
         .collect();
-    // The model takes about one other message in eight for a delivery.
+    // In about one review of five, the model sees a late parcel and a furious writer.
     let known = truth.clone();
     let endpoint = Endpoint::start(move |call| {
-        Response::label(label(known[call.text()] || call.text().len() % 8 == 0))
+        let (row, errs) = (&known[call.text()], call.text().len().is_multiple_of(5));
+        let problems: Vec<&str> = row["problems"]
+            .split_terminator(';')
+            .chain(errs.then_some("late"))
+            .collect();
+        let anger = if errs { "3" } else { &row["anger"] };
+        Response::text(
+            serde_json::json!({"product": row["product"], "problems": problems, "anger": anger})
+                .to_string(),
+        )
     });
     scratch
         .env("OPENAI_BASE_URL", endpoint.url())
@@ -55,34 +63,68 @@ fn the_guide_leads_from_an_unlabelled_table_to_an_estimate() {
             .run(line.replace('"', "").split(' ').skip(1))
             .success();
         if line.contains("--rows") {
-            let mut rows = scratch.rows("sheet.csv");
-            rows.iter_mut().for_each(|row| {
-                drop(row.insert("truth".into(), label(truth[&row["text"]]).into()))
-            });
-            write_columns(
-                &scratch,
-                "sheet.csv",
-                &["ID", "text", "truth", "samplingProbability"],
-                &rows,
+            let (mut rows, header) = (
+                scratch.rows("sheet.csv"),
+                [
+                    "ID",
+                    "text",
+                    "product",
+                    "problems",
+                    "anger",
+                    "samplingProbability",
+                ],
             );
+            for row in &mut rows {
+                assert_eq!(row.len(), header.len());
+                row.extend(truth[&row["text"]].clone());
+            }
+            write_columns(&scratch, "sheet.csv", &header, &rows);
         }
     }
 
+    assert_eq!(endpoint.count(), sample.len());
+    let whose = scratch.column("final.csv", "problems_source");
     assert_eq!(
-        (endpoint.calls().len(), scratch.rows("final.csv").len()),
-        (sample.len(), sample.len())
+        (
+            whose.len(),
+            whose.iter().filter(|whose| *whose == "person").count()
+        ),
+        (sample.len(), 120)
     );
     assert!(
         scratch
             .read("table.md")
-            .contains("| delivery | app minus chat |")
+            .contains("| late | app minus web |")
             && scratch.exists("shares.svg")
     );
-    let found = scratch
-        .run("estimate labelled.csv --labels sheet.csv --format json".split(' '))
-        .success()
-        .json();
-    let share = truth.values().filter(|&&delivery| delivery).count() as f64 / truth.len() as f64;
-    let miss = |key: &str| (found["shares"]["delivery"][key].as_f64().unwrap() - share).abs();
-    assert!(miss("estimate") < 0.04 && miss("naive") > 0.07, "{found}");
+    let estimate = |flags: &str| {
+        scratch
+            .run(format!("estimate {flags} --format json").split(' '))
+            .success()
+            .json()
+    };
+    let found = estimate("labelled.csv --labels sheet.csv");
+    let mean = |of: fn(&Row) -> f64| sample.iter().map(of).sum::<f64>() / sample.len() as f64;
+    for (path, truth) in [
+        (
+            "/questions/problems/shares/late",
+            mean(|row| row["problems"].contains("late").into()),
+        ),
+        (
+            "/questions/anger/mean",
+            mean(|row| row["anger"].parse().unwrap()),
+        ),
+    ] {
+        let figures = found.pointer(path).unwrap();
+        let [low, high] = [0, 1].map(|end| figures["interval"][end].as_f64().unwrap());
+        assert!(
+            low < truth && truth < high && high < figures["naive"].as_f64().unwrap(),
+            "{truth} {figures}"
+        );
+        let again = estimate("final.csv --codebook codebook.yaml");
+        assert_eq!(
+            again.pointer(path).unwrap()["estimate"],
+            figures["estimate"]
+        );
+    }
 }

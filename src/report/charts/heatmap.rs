@@ -5,13 +5,12 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use plotters::style::RGBColor;
-use serde_json::Value;
 
 use super::canvas::{
     BELOW_HEADING, BLUE, Canvas, GRID, INK, MARGIN, MUTED, ORANGE, Point, Type, WHITE, tint,
 };
 use super::{font, run_name};
-use crate::compat::metrics as stored;
+use crate::compat::stored;
 use crate::figures;
 use crate::json::Object;
 
@@ -22,7 +21,8 @@ const KEY: i32 = 130;
 
 /// Nothing, if no row had a gold label.
 pub fn draw(metrics: &Object) -> Option<Canvas> {
-    let matrix = Matrix::read(metrics)?;
+    let stored = stored::Matrix::from(metrics);
+    let matrix = Matrix::read(&stored)?;
     let mut canvas = if matrix.labels.len() <= MAX_NAMED {
         named(&matrix)
     } else {
@@ -34,7 +34,7 @@ pub fn draw(metrics: &Object) -> Option<Canvas> {
         figures::count(rows),
         figures::count(matrix.labels.len() as u64)
     );
-    if let Some(accuracy) = metrics.get("accuracy").and_then(Value::as_f64) {
+    if let Some(accuracy) = stored::Scored::from(metrics).accuracy {
         details += &format!(", accuracy {accuracy:.3}");
     }
     canvas.heading(
@@ -69,8 +69,11 @@ impl Cell {
 }
 
 impl<'a> Matrix<'a> {
-    fn read(metrics: &'a Object) -> Option<Self> {
-        let (labels, cells) = stored::confusions(metrics);
+    fn read(stored: &'a stored::Matrix) -> Option<Self> {
+        let (labels, cells): (Vec<&str>, _) = (
+            stored.labels.iter().map(String::as_str).collect(),
+            stored.cells(),
+        );
         let cells = cells.into_iter().map(|(truth, prediction, count)| Cell {
             truth,
             prediction,

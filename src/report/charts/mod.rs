@@ -12,7 +12,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::compat::metrics::models;
+use crate::compat::stored::Metrics;
 use crate::json::Object;
 
 /// Draws the confusion matrix, unless no row had a gold label.
@@ -36,6 +36,15 @@ pub fn reliability(metrics: &Object, png: &Path) -> Result<()> {
 
 /// Draws the corrected label shares that `study::estimate` found.
 pub fn shares(found: &crate::study::Estimates, png: &Path) -> Result<()> {
+    // Of several questions, the first that has shares.
+    let questions = found.questions.0.iter().map(|(_, question)| question);
+    let found = [found]
+        .into_iter()
+        .chain(questions)
+        .find(|one| !one.all.shares.is_empty());
+    let found = found.ok_or_else(|| {
+        crate::ErrorKind::Usage.error("only a choice or a many question has shares to draw")
+    })?;
     shares::draw(found).save(png)
 }
 
@@ -46,15 +55,11 @@ pub fn coefficients(found: &crate::study::Regression, png: &Path) -> Result<()> 
 
 /// "model on task", or as much of that as the metrics know.
 fn run_name(metrics: &Object) -> Option<String> {
-    let text = |group: &str, key: &str| {
-        metrics.get(group)?[key]
-            .as_str()
-            .filter(|text| !text.is_empty())
-    };
-    let models = models(metrics).join(" and ");
+    let run = Metrics::from(metrics);
+    let models = run.models().join(" and ");
     match (
         Some(&*models).filter(|models| !models.is_empty()),
-        text("run_config", "task_name"),
+        run.run_config.task_name.get(),
     ) {
         (Some(model), Some(task)) => Some(format!("{model} on {task}")),
         (model, task) => model.or(task).map(str::to_owned),

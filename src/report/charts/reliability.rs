@@ -1,12 +1,11 @@
 //! The reliability diagram: how often the model is right at each level of confidence, and how many
 //! rows are there.
 
-use serde::Deserialize;
-
 use super::canvas::{
     BELOW_HEADING, BLUE, Canvas, GRID, INK, MARGIN, MUTED, Point, Type, WHITE, tint,
 };
 use super::run_name;
+use crate::compat::stored::Scored;
 use crate::figures;
 use crate::json::Object;
 
@@ -15,19 +14,13 @@ const SIDE: i32 = 860;
 /// The height of the row counts under the plot.
 const BARS: i32 = 170;
 
-#[derive(Deserialize)]
-struct Bin {
-    low: f64,
-    high: f64,
-    count: u32,
-    confidence: Option<f64>,
-    accuracy: Option<f64>,
-    interval: Option<[f64; 2]>,
-}
-
 /// Nothing, if no row had both a gold label and a confidence.
 pub fn draw(metrics: &Object) -> Option<Canvas> {
-    let bins = Vec::<Bin>::deserialize(metrics.get("calibration_bins")?).ok()?;
+    let Scored {
+        calibration_bins: bins,
+        calibration_metrics: fit,
+        ..
+    } = metrics.into();
     let most = bins
         .iter()
         .map(|bin| bin.count)
@@ -38,13 +31,10 @@ pub fn draw(metrics: &Object) -> Option<Canvas> {
 
     let mut details = format!(
         "{} rows",
-        figures::count(bins.iter().map(|bin| u64::from(bin.count)).sum())
+        figures::count(bins.iter().map(|bin| bin.count).sum())
     );
-    for (name, key) in [("ECE", "ece"), ("Brier score", "brier_score")] {
-        if let Some(value) = metrics
-            .get("calibration_metrics")
-            .and_then(|figures| figures[key].as_f64())
-        {
+    for (name, value) in [("ECE", fit.ece), ("Brier score", fit.brier_score)] {
+        if let Some(value) = value {
             details += &format!(", {name} {value:.3}");
         }
     }
@@ -56,15 +46,14 @@ pub fn draw(metrics: &Object) -> Option<Canvas> {
 
     for bin in bins.iter().filter(|bin| bin.count > 0) {
         let (from, to) = (at(bin.low, 0.0).0, at(bin.high, 0.0).0);
-        let height =
-            ((f64::from(BARS - 36) * f64::from(bin.count) / f64::from(most)) as i32).max(2);
+        let height = ((f64::from(BARS - 36) * bin.count as f64 / most as f64) as i32).max(2);
         canvas.rect(
             (from + 3, floor - height),
             (to - from - 6, height),
             tint(BLUE, 0.45),
         );
         let count = if bin.count < 100_000 {
-            figures::count(bin.count.into())
+            figures::count(bin.count)
         } else {
             format!("{}k", bin.count / 1000)
         };

@@ -30,6 +30,7 @@ const MODULES: &[(&str, &str)] = &[
     source!("table.js"),
     source!("plot.js"),
     source!("filters.js"),
+    source!("questions.js"),
     source!("leaderboard.js"),
     source!("tradeoffs.js"),
     source!("profiles.js"),

@@ -165,7 +165,15 @@ impl Cache {
 fn output_key(run: &Facts) -> String {
     stamp(
         &run.csv,
-        &format!("{:?}", (&run.shown.run_stem, &run.columns, run.raw_cells)),
+        &format!(
+            "{:?}",
+            (
+                &run.shown.run_stem,
+                &run.columns,
+                run.raw_cells,
+                &run.question
+            )
+        ),
     )
 }
 

@@ -56,6 +56,7 @@ pub fn digest(run: &Facts) -> Result<Digest> {
         ratings.push((record.key(), rating(record.prediction())));
     }
     let mut hasher = Sha256::new_with_prefix(b"dhaibench-agreement-v1\n");
+    hasher.update(run.question.as_deref().unwrap_or_default());
     sorter.finish(|line| hasher.update(line))?;
 
     ratings.sort_by_key(|(key, _)| *key);

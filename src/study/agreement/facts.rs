@@ -5,10 +5,11 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::compat::metrics::{answers, models, tags};
-use crate::dataset::{ColumnChoice, TableOptions};
-use crate::json::{Object, at, plain};
+use crate::compat::stored::{Metrics, Scored, Text, questions};
+use crate::dataset::{ColumnChoice, GoldRules, TableOptions};
+use crate::json::Object;
 use crate::paths::Artifacts;
+use crate::record::UnknownGold;
 use crate::study::ScoreOptions;
 use crate::study::files::Files;
 
@@ -28,6 +29,12 @@ pub struct Facts {
     /// Text column, truth column and template.
     pub columns: [Option<String>; 3],
     pub raw_cells: bool,
+    /// Its codebook as text, and the accuracy and kappa of each question whose answer is one label.
+    pub codebook: Option<String>,
+    pub questions: Vec<(String, [Option<f64>; 2])>,
+    /// The one of them that is read.
+    #[serde(skip)]
+    pub question: Option<String>,
     #[serde(skip)]
     pub csv: PathBuf,
 }
@@ -45,10 +52,10 @@ pub struct Representative {
 
 impl Facts {
     pub fn of(artifacts: &Artifacts, metrics: &Object) -> Self {
-        let text = |path: &str| {
-            Some(plain(at(metrics, path)).trim().to_owned()).filter(|text| !text.is_empty())
-        };
-        let setting = |key: &str| text(&format!("run_config.{key}")).or_else(|| text(key));
+        let (stored, label) = (Metrics::from(metrics), Scored::from(metrics));
+        let (config, text) = (&stored.run_config, |text: &Text| {
+            text.get().map(|text| text.trim().to_owned())
+        });
         // A default stem is task, provider, model and time.
         let parts: Vec<&str> = artifacts.stem.split("__").collect();
         let part = |from_end: usize| {
@@ -67,14 +74,14 @@ impl Facts {
         let mut seen = HashSet::from([IGNORED_TAG.to_owned()]);
         Self {
             shown: Representative {
-                provider: text("model_details.provider")
-                    .or_else(|| setting("provider"))
+                provider: text(&stored.model_details.provider)
+                    .or_else(|| text(&config.provider).or(text(&stored.provider)))
                     .or_else(|| part(2))
                     .unwrap_or_default(),
                 // A cascade is no repeat of its first model.
-                model: Some(models(metrics).join(" → ").trim().to_owned())
+                model: Some(stored.models().join(" → ").trim().to_owned())
                     .filter(|models| !models.is_empty())
-                    .or_else(|| setting("model"))
+                    .or_else(|| text(&config.model).or(text(&stored.model)))
                     .or_else(|| part(1))
                     .unwrap_or_else(|| artifacts.stem.clone()),
                 run_stem: artifacts.stem.clone(),
@@ -84,27 +91,56 @@ impl Facts {
                     .unwrap_or_default()
                     .to_string_lossy()
                     .into(),
-                timestamp: text("first_prompt_timestamp").or_else(stem_time),
-                accuracy: at(metrics, "accuracy").as_f64(),
-                cohen_kappa: at(metrics, "cohen_kappa").as_f64(),
+                timestamp: text(&stored.first_prompt_timestamp).or_else(stem_time),
+                accuracy: label.accuracy,
+                cohen_kappa: label.cohen_kappa,
             },
-            task_name: setting("task_name").unwrap_or_else(|| parts[0].into()),
-            tags: tags(metrics)
-                .into_iter()
+            task_name: stored.task_name().unwrap_or(parts[0]).into(),
+            tags: stored
+                .tags()
+                .iter()
                 .filter(|tag| seen.insert(fold(tag)))
+                .cloned()
                 .collect(),
-            rows: answers(metrics),
+            rows: stored.answers(),
             files: Files::of(metrics),
-            stored_csv: plain(at(metrics, "source_output_csv")),
-            columns: ["columns.text", "columns.truth", "columns.template"].map(|path| {
-                at(metrics, path)
-                    .as_str()
-                    .filter(|text| !text.is_empty())
-                    .map(Into::into)
-            }),
-            raw_cells: at(metrics, "run_config.raw_cells") == true,
+            stored_csv: stored.source_output_csv.as_str().into(),
+            columns: [
+                &stored.columns.text,
+                &stored.columns.truth,
+                &stored.columns.template,
+            ]
+            .map(Text::owned),
+            raw_cells: config.raw_cells,
             csv: artifacts.csv.clone(),
+            codebook: config.codebook_text.owned(),
+            questions: questions(metrics)
+                .iter()
+                .filter(|question| matches!(question.scores.kind.as_str(), "choice" | "scale"))
+                .map(|question| {
+                    (
+                        question.name.to_owned(),
+                        [question.scores.accuracy, question.scores.cohen_kappa],
+                    )
+                })
+                .collect(),
+            question: None,
         }
+    }
+
+    /// Under a codebook, each question whose answer is one label is a task of its own.
+    pub fn by_question(self) -> Vec<Self> {
+        if self.codebook.is_none() {
+            return vec![self];
+        }
+        let view = |(name, scores): &(String, [Option<f64>; 2])| {
+            let mut view = self.clone();
+            [view.shown.accuracy, view.shown.cohen_kappa] = *scores;
+            (view.task_name, view.question) =
+                (format!("{}: {name}", self.task_name), Some(name.clone()));
+            view
+        };
+        self.questions.iter().map(view).collect()
     }
 
     pub fn tag_key(&self) -> String {
@@ -120,7 +156,19 @@ impl Facts {
     /// How to read the output.
     pub fn options(&self) -> ScoreOptions {
         let [text_column, truth_column, template] = self.columns.clone();
+        let codebook = self
+            .codebook
+            .as_deref()
+            .and_then(|text| crate::parse_codebook(text).ok());
         ScoreOptions {
+            question: codebook
+                .as_ref()
+                .zip(self.question.as_ref())
+                .and_then(|(codebook, name)| codebook.position(name)),
+            gold: GoldRules {
+                label_set: None,
+                unknown: Some(UnknownGold::Wrong),
+            },
             table: TableOptions {
                 ours: !self.raw_cells,
                 ..TableOptions::default()
@@ -128,10 +176,11 @@ impl Facts {
             columns: ColumnChoice {
                 id_column: None,
                 text_column,
-                truth_column,
+                truth_column: truth_column.filter(|_| codebook.is_none()),
                 template,
             },
             is_verbatim: true,
+            codebook: codebook.map(Into::into),
             ..ScoreOptions::default()
         }
     }

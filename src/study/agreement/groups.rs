@@ -29,6 +29,8 @@ struct Group<'a> {
 /// The contents of the summary file and of the clusters file.
 pub fn describe(mut runs: Vec<Facts>, cache: &mut Cache) -> [Value; 2] {
     runs.retain(|run| run.csv.is_file());
+    let count = runs.len();
+    let mut runs: Vec<Facts> = runs.into_iter().flat_map(Facts::by_question).collect();
     runs.sort_by_cached_key(|run| Reverse((run.time(), run.shown.run_stem.clone())));
     let (tasks, unreadable) = by_task(&runs, cache);
     let mut groups = Vec::new();
@@ -60,7 +62,7 @@ pub fn describe(mut runs: Vec<Facts>, cache: &mut Cache) -> [Value; 2] {
         let mut file = json!({
             "version": 1,
             "generated_at": format!("{:.6}", jiff::Timestamp::now()),
-            "run_count": runs.len() - unreadable,
+            "run_count": count.saturating_sub(unreadable),
         });
         file["repeat_groups"] = of(None);
         file["cross_model"] = POLICIES

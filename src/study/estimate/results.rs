@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use labelmill_stats::Interval;
+use labelmill_stats::{Interval, Ordered};
 use serde::Serialize;
 
-/// The corrected share of each label in one run.
+/// The corrected share of each label, or the corrected mean, in one run.
 #[derive(Clone, Debug, Serialize)]
 pub struct Estimates {
+    /// The type of its question; `None` if it has several, whose figures are in `questions` alone.
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    pub kind: Option<&'static str>,
     #[serde(flatten)]
     /// In all rows that have a text.
     pub all: GroupShares,
@@ -44,6 +47,9 @@ pub struct Estimates {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     /// Given several runs, each of them.
     pub runs: Vec<Estimates>,
+    /// The same for each question. Without a codebook, the one question is called `label`.
+    #[serde(skip_serializing_if = "Ordered::is_empty")]
+    pub questions: Ordered<Estimates>,
 }
 
 /// The shares in some rows.
@@ -58,10 +64,30 @@ pub struct GroupShares {
     /// Of those, the rows that had gold before the sheet was drawn.
     pub known: usize,
     /// By label.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub shares: BTreeMap<String, LabelShare>,
+    /// For a scale or a number, in place of `shares`: over the rows to which the question applies.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mean: Option<LabelShare>,
 }
 
-/// One label's share. What too few gold rows cannot give is `None`.
+/// What a mean is called where shares are called by their labels.
+pub(super) const MEAN: &str = "mean";
+
+impl GroupShares {
+    /// Each label's share, or the mean.
+    pub fn entries(&self) -> BTreeMap<&str, &LabelShare> {
+        let shares = self
+            .shares
+            .iter()
+            .map(|(label, share)| (label.as_str(), share));
+        shares
+            .chain(self.mean.iter().map(|mean| (MEAN, mean)))
+            .collect()
+    }
+}
+
+/// One label's share, or a mean. What too few gold rows cannot give is `None`.
 #[derive(Clone, Debug, Serialize)]
 pub struct LabelShare {
     /// By the model's count.

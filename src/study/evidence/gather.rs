@@ -97,10 +97,7 @@ fn prepared(run: &Run) -> Result<Run> {
             csv.display()
         );
     }
-    let (done, total) = (
-        at(&run.metrics, "outcomes.total").as_u64(),
-        at(&run.metrics, "rows_total").as_u64(),
-    );
+    let (done, total) = (run.stored().outcomes.total, run.stored().rows_total);
     if let Some((done, total)) = done.zip(total).filter(|(done, total)| done < total) {
         warn!(
             "{} is not finished: it has {done} of {}",
@@ -159,14 +156,22 @@ impl Layout {
             .unwrap_or_default()
             .display()
             .to_string();
-        let trials = at(&run.metrics, "run_config.run_id")
-            .is_string()
+        let trials = run
+            .stored()
+            .run_config
+            .run_id
+            .get()
+            .is_some()
             .then(|| files.csv.with_extension("jsonl"));
+        let starts: Vec<String> = run.by_question().iter().map(Run::chart_prefix).collect();
         let others = [files.log.clone(), vote::path(&files.csv)];
-        let others = others
-            .into_iter()
-            .chain(trials)
-            .chain(CHARTS.map(|name| files.beside_metrics(name)));
+        let others =
+            others
+                .into_iter()
+                .chain(trials)
+                .chain(starts.iter().flat_map(|start| {
+                    CHARTS.map(|name| files.beside_metrics(&format!("{start}{name}")))
+                }));
         own.extend(
             others
                 .filter(|path| path.is_file())
@@ -208,15 +213,19 @@ impl Layout {
             self.put(&start, &name_of(&path), Content::Copied(path))
                 .map(Some)
         };
-        let text = |key| at(&run.metrics, key).as_str();
-        let input = source(text("source_input_csv"), run.input())?;
+        let named = run.stored();
+        let input = source(named.source_input_csv.get(), run.input())?;
         let labels = source(
-            text("source_labels_csv"),
+            named.source_labels_csv.get(),
             run.labels_path().map(Path::to_owned),
         )?;
         for stored in [
-            text("run_config.few_shot_file"),
-            text("run_config.label_set").and_then(|set| set.strip_prefix('@')),
+            named.run_config.few_shot_file.get(),
+            named
+                .run_config
+                .label_set
+                .get()
+                .and_then(|set| set.strip_prefix('@')),
         ] {
             source(stored, stored.and_then(|stored| run.named_file(stored)))?;
         }

@@ -80,7 +80,11 @@ fn compare(path: &str, stored: &Value, fresh: &Value, found: &mut Vec<String>) {
     match (stored, fresh) {
         _ if stored == fresh || stored.as_f64().zip(fresh.as_f64()).is_some_and(is_close) => {}
         (Value::Object(stored), Value::Object(_)) => {
-            stored.iter().for_each(|(key, value)| {
+            let is_of_a_question = path.starts_with("questions.");
+            let figures = stored
+                .iter()
+                .filter(|(key, _)| !is_of_a_question || !NOT_FIGURES.contains(&key.as_str()));
+            figures.for_each(|(key, value)| {
                 compare(&format!("{path}.{key}"), value, &fresh[key], found)
             });
         }

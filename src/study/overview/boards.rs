@@ -3,12 +3,9 @@
 use std::collections::HashMap;
 
 use serde::Serialize;
-use serde_json::Value;
 use tracing::warn;
 
 use super::Entry;
-use crate::compat::metrics::is_graded;
-use crate::json::{at, members};
 use crate::study::Comparison;
 use labelmill_stats::paired::{Pair, holm, mcnemar};
 
@@ -58,13 +55,11 @@ pub fn of(entries: &[Entry]) -> Vec<Board> {
 }
 
 fn accuracy(entry: &Entry) -> Option<f64> {
-    at(&entry.run.metrics, "accuracy").as_f64()
+    entry.scores.accuracy
 }
 
 fn gold_rows(entry: &Entry) -> u64 {
-    at(&entry.run.metrics, "total_examples")
-        .as_u64()
-        .unwrap_or(0)
+    entry.scores.total_examples
 }
 
 /// Where an output is gone, equal counts of each gold label stand in for equal rows.
@@ -74,14 +69,18 @@ fn comparable(a: &Entry, b: &Entry) -> bool {
         _ => gold_rows(a) == gold_rows(b) && supports(a) == supports(b),
     };
     let same_scorer =
-        is_graded(&a.run.metrics) == is_graded(&b.run.metrics) && a.run.scorer() == b.run.scorer();
+        a.scores.is_graded() == b.scores.is_graded() && a.run.scorer() == b.run.scorer();
     a.task == b.task && same_rows && same_scorer
 }
 
-fn supports(entry: &Entry) -> HashMap<&String, &Value> {
-    let all = members(at(&entry.run.metrics, "per_label"))
-        .map(|(label, scores)| (label, &scores["support"]));
-    all.filter(|(_, support)| **support != 0).collect()
+fn supports(entry: &Entry) -> HashMap<&String, Option<u64>> {
+    let all = entry
+        .scores
+        .per_label
+        .0
+        .iter()
+        .map(|(label, scores)| (label, scores.support));
+    all.filter(|(_, support)| *support != Some(0)).collect()
 }
 
 fn board(group: &[&Entry]) -> Board {
@@ -151,11 +150,11 @@ fn test_name(pair: &Pair) -> &'static str {
 /// runs disagree the most. Rows that are not independent and equal in weight allow no verdict at all.
 fn worst_case_p(a: &Entry, b: &Entry) -> f64 {
     let simple = |entry: &Entry| {
-        let (metrics, unit) = (
-            &entry.run.metrics,
-            at(&entry.run.metrics, "interval_method.unit"),
-        );
-        (unit.is_null() || unit == "row") && at(metrics, "weighting").is_null()
+        let stored = entry.run.stored();
+        stored
+            .interval_method
+            .is_none_or(|method| method.unit == labelmill_stats::Unit::Row)
+            && stored.weighting.is_none()
     };
     let rows = gold_rows(a);
     if !simple(a) || !simple(b) || rows != gold_rows(b) {

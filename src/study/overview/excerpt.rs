@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, HashSet};
 
 use anyhow::Result;
+use labelmill_codebook::{Kind, Question};
 use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::compat::metrics::is_graded;
-use crate::json::{at, items, plain};
+use crate::compat::stored::Scored;
 use crate::record::{Status, nfc};
 use crate::study::{Record, Run};
 use labelmill_stats::FastMap;
@@ -42,6 +42,8 @@ impl Caps {
 pub struct Excerpt {
     rows: Vec<ShownRow>,
     trials: Option<Trials>,
+    /// The rows whose answer is exactly right.
+    right: u64,
     /// Equal for runs with the same IDs and gold labels, in any order. `None` if the output is gone.
     #[serde(skip)]
     pub gold: Option<u64>,
@@ -63,14 +65,15 @@ impl Excerpt {
     /// `run` has fresh metrics. Without `caps`, no text or ID is kept.
     pub fn read(run: &Run, caps: Option<Caps>) -> Result<Self> {
         let mut rows = run.rows()?;
-        let graded = is_graded(&run.metrics);
-        let mut sample = caps.map(|caps| Sample::new(run, caps));
-        let samples = at(&run.metrics, "samples.k").as_u64().unwrap_or(1) as usize;
+        let scores = Scored::from(&run.metrics);
+        let graded = scores.is_graded();
+        let mut sample = caps.map(|caps| Sample::new(run, &scores, caps));
+        let samples = scores.samples.k as usize;
         let mut trials = rows
             .columns
             .sample
             .map(|_| Trials::new(samples, caps.is_some()));
-        let mut gold = 0_u64;
+        let (mut gold, mut right) = (0_u64, 0);
         while let Some(record) = rows.next()? {
             if record.sample() == 0 && (graded || !record.truth().is_empty()) {
                 gold = gold.wrapping_add(xxh3_64_with_seed(
@@ -78,6 +81,7 @@ impl Excerpt {
                     record.task(),
                 ));
             }
+            right += u64::from(record.correct() == Some(true));
             if let Some(sample) = &mut sample {
                 sample.offer(&record);
             }
@@ -92,6 +96,7 @@ impl Excerpt {
         Ok(Self {
             rows,
             trials,
+            right,
             gold: Some(gold),
         })
     }
@@ -117,12 +122,13 @@ struct Sample {
 }
 
 impl Sample {
-    fn new(run: &Run, caps: Caps) -> Self {
-        let confusions = items(at(&run.metrics, "top_confusions")).iter();
+    fn new(run: &Run, scores: &Scored, caps: Caps) -> Self {
+        let confusions = scores.top_confusions.iter();
         let common = confusions
-            .map(|cell| [plain(&cell["truth"]), plain(&cell["prediction"])])
+            .map(|cell| [cell.truth.clone(), cell.prediction.clone()])
             .collect();
-        let graded = is_graded(&run.metrics);
+        let is_class = |question: &Question| matches!(question.kind, Kind::Choice | Kind::Scale);
+        let graded = scores.is_graded() || !run.viewed_question().is_none_or(is_class);
         // A scorer's run has only three cells: right, wrong and unscored.
         let share = if graded { caps.run / 4 } else { caps.cell };
         Self {

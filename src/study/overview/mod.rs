@@ -1,5 +1,6 @@
 //! What the dashboard shows of a folder of runs.
 
+mod answers;
 mod boards;
 mod excerpt;
 mod public;
@@ -9,17 +10,20 @@ use std::collections::HashSet;
 use std::path::{Component, Path};
 
 use anyhow::Result;
+use labelmill_codebook::Kind;
 use serde::Serialize;
 use serde_json::{Value, json};
 use tracing::warn;
 
+use self::answers::Answers;
 use self::boards::Board;
 use self::excerpt::{Caps, Excerpt};
 use super::agreement::Facts;
+use super::question::NOT_APPLICABLE;
 use super::{Run, agreement_of};
-use crate::compat::metrics::{is_graded, tags};
+use crate::compat::stored::Scored;
 use crate::journal::History;
-use crate::json::{Object, at, items, object, plain};
+use crate::json::{Object, at, object};
 use crate::paths;
 use crate::platform::with_slashes;
 
@@ -97,6 +101,12 @@ struct Entry {
     id: String,
     stem: String,
     task: String,
+    /// The question of a codebook that it shows, and what the entries of one run have in common.
+    question: Option<String>,
+    whole: usize,
+    answers: Option<Answers>,
+    /// Equal for runs with the same IDs and gold.
+    gold: Option<String>,
     provider: String,
     model: String,
     tags: Vec<String>,
@@ -112,6 +122,8 @@ struct Entry {
     files: Vec<Value>,
     config: Object,
     metrics: Object,
+    #[serde(skip)]
+    scores: Scored,
     #[serde(flatten)]
     excerpt: Excerpt,
     #[serde(skip)]
@@ -123,12 +135,22 @@ impl Overview {
     /// Without `with_rows`, no text, ID, prompt or path of a run is kept.
     pub fn of(runs: Vec<Run>, page_folder: &Path, with_rows: bool) -> Self {
         let caps = with_rows.then(|| Caps::for_runs(runs.len()));
-        let read = |run| {
-            Entry::read(run, caps, page_folder)
-                .inspect_err(|error| warn!("{error:#}; skipped"))
-                .ok()
+        let read = |(whole, mut run): (usize, Run)| -> Result<Vec<Entry>> {
+            if run.artifacts.csv.is_file() {
+                run.metrics = run.rescore()?;
+            }
+            let views = run.with_question_metrics().into_iter();
+            views
+                .map(|view| Entry::read(view, whole, caps, page_folder))
+                .collect()
         };
-        let mut entries: Vec<Entry> = runs.into_iter().filter_map(read).collect();
+        let skip = |error: &anyhow::Error| warn!("{error:#}; skipped");
+        let mut entries: Vec<Entry> = runs
+            .into_iter()
+            .enumerate()
+            .flat_map(|run| read(run).inspect_err(skip))
+            .flatten()
+            .collect();
         let mut taken = HashSet::new();
         for entry in &mut entries {
             let numbered = (2..).map(|copy| format!("{} ({copy})", entry.stem));
@@ -156,18 +178,34 @@ impl Overview {
 
     /// How many runs could be read.
     pub fn run_count(&self) -> usize {
-        self.runs.len()
+        self.runs.chunk_by(|a, b| a.whole == b.whole).count()
     }
 }
 
 impl Entry {
-    fn read(mut run: Run, caps: Option<Caps>, page_folder: &Path) -> Result<Self> {
+    fn read(mut run: Run, whole: usize, caps: Option<Caps>, page_folder: &Path) -> Result<Self> {
         let excerpt = if run.artifacts.csv.is_file() {
-            run.metrics = run.rescore()?;
             Excerpt::read(&run, caps)?
         } else {
             stored::add_intervals(&mut run);
             Excerpt::default()
+        };
+        let question = run.viewed_question().cloned();
+        let answers = Answers::of(&run, caps.is_some());
+        if let Some(question) = question.as_ref().filter(|_| answers.is_some()) {
+            // The page has these in `answers`, and would take them for a choice's.
+            let of_labels = ["macro_f1", "per_label"]
+                .into_iter()
+                .filter(|_| question.kind != Kind::Scale);
+            for key in ["accuracy", "by_group"].into_iter().chain(of_labels) {
+                run.metrics.shift_remove(key);
+            }
+            run.metrics
+                .insert("total_examples".into(), at(&run.metrics, "scored").clone());
+        }
+        let named = |name: String| match &question {
+            Some(question) => format!("{name}: {}", question.name),
+            None => name,
         };
         let finished = stored::is_finished(&mut run);
         let facts = Facts::of(&run.artifacts, &run.metrics).shown;
@@ -177,7 +215,8 @@ impl Entry {
                 value.is_number() || value.is_boolean() || PUBLIC_SETTINGS.contains(&&**key)
             });
         }
-        let labelled = !is_graded(&run.metrics);
+        let stored = run.stored();
+        let labelled = !stored.is_graded();
         let keys = SHOWN.iter().chain(OF_LABELS.iter().filter(|_| labelled));
         let mut metrics = keys
             .filter_map(|&key| Some((key.into(), run.metrics.get(key)?.clone())))
@@ -185,23 +224,34 @@ impl Entry {
         if caps.is_none() {
             public::remove_text(
                 &mut metrics,
-                &plain(at(&run.metrics, "run_config.label_set")),
+                &question.as_ref().map_or(
+                    stored.run_config.label_set.as_str().to_owned(),
+                    |question| {
+                        question
+                            .label_names()
+                            .chain([NOT_APPLICABLE])
+                            .collect::<Vec<_>>()
+                            .join(",")
+                    },
+                ),
             );
         }
         let (folder, output) = caps.map(|_| places(&run)).unwrap_or_default();
         Ok(Self {
             id: String::new(),
-            stem: facts.run_stem,
-            task: run.task(),
+            stem: named(facts.run_stem),
+            whole,
+            answers,
+            gold: excerpt.gold.map(|gold| format!("{:x}", gold as u32)),
+            question: question.as_ref().map(|question| question.name.clone()),
+            task: named(run.task()),
             provider: facts.provider,
             model: facts.model,
-            tags: folded_tags(&run.metrics),
+            tags: folded_tags(stored.tags()),
+            scores: (&run.metrics).into(),
             started: facts.timestamp,
             finished,
-            configurations: items(at(&run.metrics, "segments"))
-                .iter()
-                .filter(|part| part["rows"] != 0)
-                .count(),
+            configurations: stored.answered_segments().count(),
             gone: !run.artifacts.csv.is_file(),
             folder,
             output,
@@ -231,7 +281,7 @@ fn places(run: &Run) -> (String, String) {
     let csv = if run.artifacts.csv.is_file() {
         paths::resolved(&run.artifacts.csv)
     } else {
-        folder.join(plain(at(&run.metrics, "source_output_csv")))
+        folder.join(run.stored().source_output_csv.as_str())
     };
     let output = if run.is_zipped() {
         run.place()
@@ -242,8 +292,8 @@ fn places(run: &Run) -> (String, String) {
 }
 
 /// In lower case, since runs whose tags differ only in case are taken to share them.
-fn folded_tags(metrics: &Object) -> Vec<String> {
-    let mut folded: Vec<_> = tags(metrics).iter().map(|tag| tag.to_lowercase()).collect();
+fn folded_tags(tags: &[String]) -> Vec<String> {
+    let mut folded: Vec<_> = tags.iter().map(|tag| tag.to_lowercase()).collect();
     folded.sort();
     folded.dedup();
     folded
@@ -251,15 +301,13 @@ fn folded_tags(metrics: &Object) -> Vec<String> {
 
 fn links(run: &Run, page_folder: &Path) -> Vec<Value> {
     let files = &run.artifacts;
+    let chart = |name: &str| files.beside_metrics(&format!("{}{name}.png", run.chart_prefix()));
     let named = [
         ("Output", files.csv.clone()),
         ("Metrics", files.metrics.clone()),
         ("Log", files.log.clone()),
-        ("Heatmap", files.beside_metrics("heatmap.png")),
-        (
-            "Reliability diagram",
-            files.beside_metrics("calibration.png"),
-        ),
+        ("Heatmap", chart("heatmap")),
+        ("Reliability diagram", chart("calibration")),
     ];
     let link = |(name, file): (&str, _)| {
         Some(json!({ "name": name, "href": relative_url(page_folder, file)? }))

@@ -5,9 +5,8 @@ use std::collections::HashSet;
 use anyhow::Result;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::compat::metrics::{answers, confusions};
+use crate::compat::stored::Matrix;
 use crate::dataset::{Row, Table, TableOptions};
-use crate::json::at;
 use crate::study::Run;
 use labelmill_stats::{Design, Names, Observation, Tally};
 
@@ -17,7 +16,8 @@ const MOST_ROWS: u64 = 100_000_000;
 /// For a run whose output is gone: the confusion counts are all that the intervals need.
 pub fn add_intervals(run: &mut Run) {
     let metrics = &run.metrics;
-    let (names, cells) = confusions(metrics);
+    let matrix = Matrix::from(metrics);
+    let (names, cells) = (&matrix.labels, matrix.cells());
     let rows = cells
         .iter()
         .fold(0_u64, |rows, cell| rows.saturating_add(cell.2));
@@ -31,8 +31,8 @@ pub fn add_intervals(run: &mut Run) {
     let (mut labels, mut tally) = (Names::default(), Tally::new(design));
     for (truth, prediction, count) in cells {
         let (truth, prediction) = (
-            labels.number(names[truth]),
-            labels.number(names[prediction]),
+            labels.number(&names[truth]),
+            labels.number(&names[prediction]),
         );
         let correct = truth == prediction;
         let row = Observation {
@@ -58,25 +58,24 @@ pub fn add_intervals(run: &mut Run) {
 /// many rows as the input, which are noted as `rows_total`. If the input is gone too, a log with no
 /// metrics means that the run was killed.
 pub fn is_finished(run: &mut Run) -> bool {
-    if let Some(state) = at(&run.metrics, "state").as_str() {
+    let stored = run.stored();
+    if let Some(state) = stored.state.get() {
         return state == "finished";
     }
-    if let Some(planned) = at(&run.metrics, "rows_total").as_u64() {
-        return answers(&run.metrics).is_none_or(|done| done >= planned);
+    if let Some(planned) = stored.rows_total {
+        return stored.answers().is_none_or(|done| done >= planned);
     }
     let Ok(Some(rows)) = input_rows(run) else {
         return run.artifacts.metrics.is_file() || !run.artifacts.log.is_file();
     };
-    let setting = |key| at(&run.metrics, key).as_u64();
-    let chosen = ["run_config.limit", "run_config.sample"]
+    let config = &stored.run_config;
+    let chosen = [config.limit, config.sample]
         .into_iter()
-        .filter_map(setting)
+        .flatten()
         .fold(rows, u64::min);
-    let wanted = chosen.saturating_mul(setting("run_config.num_samples").unwrap_or(1));
+    let wanted = chosen.saturating_mul(config.num_samples.unwrap_or(1));
     run.metrics.insert("rows_total".into(), wanted.into());
-    at(&run.metrics, "prediction_count")
-        .as_u64()
-        .is_none_or(|done| done >= wanted)
+    stored.prediction_count.is_none_or(|done| done >= wanted)
 }
 
 /// As dhAIBench counts them: without blank and repeated IDs.

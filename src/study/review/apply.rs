@@ -1,6 +1,6 @@
 //! Writes the final dataset, with a person's labels in place of the model's.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
@@ -9,7 +9,9 @@ use tracing::warn;
 use super::{tell_of_guard, unknown_labels};
 use crate::dataset::{FINAL_COLUMNS, PROBABILITY_COLUMN, write_table_with};
 use crate::record::nfc;
-use crate::study::{Record, Run};
+use crate::study::columns::final_columns;
+use crate::study::question::as_cell;
+use crate::study::{Record, Rows, Run};
 use labelmill_stats::same_label;
 
 /// What went into a final dataset.
@@ -66,72 +68,115 @@ impl Chances {
     }
 }
 
-fn write(run: &Run, path: &Path, guard: bool) -> Result<Applied> {
-    let mut from_sheet = 0;
-    let (mut rows, mut applied) = (run.rows()?, Applied::default());
-    let mut chances = Chances::default();
-    let (mut given, mut predicted) = (BTreeSet::new(), BTreeSet::new());
-    rows.each_first_sample(|record| {
-        applied.rows += 1;
-        chances.add(record);
-        let prediction = nfc(record.prediction());
-        if !predicted.contains(&*prediction) {
-            predicted.insert(prediction.into_owned());
+/// Counts the rows, and warns of labels that look like slips. The chances are those of the question with most answers.
+fn tally(views: &[Run]) -> Result<(Applied, Chances, usize)> {
+    let (mut by_person, mut changed) = (HashSet::new(), HashSet::new());
+    let mut best = (0, Chances::default(), 0);
+    let mut total = 0;
+    for (place, view) in views.iter().enumerate() {
+        let (mut rows, mut chances, mut from_sheet) = (view.rows()?, Chances::default(), 0);
+        let (mut given, mut predicted) = (BTreeSet::new(), BTreeSet::new());
+        total = 0;
+        rows.each_first_sample(|record| {
+            total += 1;
+            chances.add(record);
+            from_sheet += usize::from(record.is_in_labels());
+            let prediction = nfc(record.prediction());
+            if view.codebook().is_none() && !predicted.contains(&*prediction) {
+                predicted.insert(prediction.into_owned());
+            }
+            if !record.truth().is_empty() {
+                by_person.insert(total);
+                changed.extend((!same_label(record.truth(), record.prediction())).then_some(total));
+                given.extend(
+                    view.codebook()
+                        .is_none()
+                        .then(|| nfc(record.truth()).into_owned()),
+                );
+            }
+        })?;
+        rows.gold
+            .iter()
+            .for_each(|gold| gold.warn_of_unused(from_sheet));
+        if let Some(warning) = unknown_labels(given.difference(&predicted).map(String::as_str)) {
+            warn!("{warning}");
         }
-        from_sheet += usize::from(record.is_in_labels());
-        if !record.truth().is_empty() {
-            applied.by_person += 1;
-            applied.changed += usize::from(!same_label(record.truth(), record.prediction()));
-            given.insert(nfc(record.truth()).into_owned());
+        if from_sheet > best.0 {
+            best = (from_sheet, chances, place);
         }
-    })?;
-    rows.gold
-        .iter()
-        .for_each(|gold| gold.warn_of_unused(from_sheet));
-    ensure!(
-        from_sheet > 0,
-        "the sheet labels none of the rows; fill in its truth column and save it"
-    );
-    if let Some(warning) = unknown_labels(given.difference(&predicted).map(String::as_str)) {
-        warn!("{warning}");
     }
+    ensure!(
+        best.0 > 0,
+        "the sheet labels none of the rows; fill in its {} and save it",
+        if views[0].codebook().is_some() {
+            "answers"
+        } else {
+            "truth column"
+        }
+    );
+    Ok((
+        Applied {
+            rows: total,
+            by_person: by_person.len(),
+            changed: changed.len(),
+        },
+        best.1,
+        best.2,
+    ))
+}
 
-    let mut rows = run.rows()?;
-    let names = rows.table().header().to_vec();
-    let delimiter = rows.table().delimiter();
-    let ours = rows.columns.status.is_some();
-    let kept = |&column: &usize| {
-        !ours || column <= rows.columns.prediction || Some(column) == rows.columns.confidence
+fn write(run: &Run, path: &Path, guard: bool) -> Result<Applied> {
+    let mut views = run.by_question();
+    views
+        .iter_mut()
+        .for_each(|view| view.options.marks_inapplicable = true);
+    let (applied, chances, leading) = tally(&views)?;
+    let mut readers: Vec<Rows> = views.iter().map(Run::rows).collect::<Result<_>>()?;
+    let (first, names) = (&readers[0].columns, readers[0].table().header().to_vec());
+    let delimiter = readers[0].table().delimiter();
+    let is_answer = |column: usize| {
+        readers.iter().any(|rows| {
+            column == rows.columns.prediction || Some(column) == rows.columns.confidence
+        })
     };
-    let mut added = FINAL_COLUMNS.to_vec();
-    added.extend((chances.drawn > 0.0).then_some(PROBABILITY_COLUMN));
+    let is_kept = |&column: &usize| {
+        first.status.is_none() || column < first.first_result || is_answer(column)
+    };
+    let of_question = |view: &Run| {
+        view.viewed_question()
+            .map_or(FINAL_COLUMNS.map(str::to_owned), |question| {
+                final_columns(&question.name)
+            })
+    };
+    let mut added: Vec<String> = views.iter().flat_map(of_question).collect();
+    added.extend((chances.drawn > 0.0).then(|| PROBABILITY_COLUMN.to_owned()));
     let columns: Vec<usize> = (0..names.len())
-        .filter(kept)
-        .filter(|&c| !added.contains(&&*names[c]))
+        .filter(is_kept)
+        .filter(|&column| !added.contains(&names[column]))
         .collect();
     let header: Vec<&str> = columns
         .iter()
-        .map(|&column| &*names[column])
-        .chain(added)
+        .map(|&column| &names[column])
+        .chain(&added)
+        .map(String::as_str)
         .collect();
     let mut failure = None;
     let lines = std::iter::from_fn(|| {
         loop {
-            let record = rows.next().map_err(|error| failure = Some(error)).ok()??;
-            let last = match !record.truth().is_empty() {
-                true => [record.truth(), "person"],
-                false => [record.prediction(), "model"],
-            };
-            if record.sample() == 0 {
-                return Some(
-                    columns
-                        .iter()
-                        .map(|&c| record.cell(c))
-                        .chain(last)
-                        .map(str::to_owned)
-                        .chain(chances.of(&record).map(|chance| chance.to_string()))
-                        .collect(),
-                );
+            let records = readers
+                .iter_mut()
+                .map(Rows::next)
+                .collect::<Result<Option<Vec<Record<'_>>>>>();
+            let records = records.map_err(|error| failure = Some(error)).ok()??;
+            if records[0].sample() == 0 {
+                let cells = columns
+                    .iter()
+                    .map(|&column| records[0].cell(column))
+                    .chain(records.iter().flat_map(last_word));
+                let chance = chances
+                    .of(&records[leading])
+                    .map(|chance| chance.to_string());
+                return Some(cells.map(str::to_owned).chain(chance).collect());
             }
         }
     });
@@ -139,4 +184,12 @@ fn write(run: &Run, path: &Path, guard: bool) -> Result<Applied> {
     failure.map_or(Ok(applied), |error| {
         Err(error.context(format!("{} is incomplete", path.display())))
     })
+}
+
+/// A row's final answer, and whose it is.
+fn last_word<'a>(record: &Record<'a>) -> [&'a str; 2] {
+    match record.truth() {
+        "" => [as_cell(record.prediction()), "model"],
+        truth => [as_cell(truth), "person"],
+    }
 }

@@ -53,6 +53,22 @@ pub fn draw_sheet(run: &Run, others: &[Run], options: &SheetOptions) -> crate::R
         // Only a sheet that was named is carried over. The run's own labels are gold like any other.
         run.options.earlier_labels = run.options.labels.take();
     }
+    if let Some((codebook, question)) = run.codebook().zip(run.viewed_question()) {
+        // A blank answer shows that a question does not apply only beside those that it depends on.
+        let mut questions = vec![question.clone()];
+        while let Some(place) = questions[0]
+            .only_if
+            .as_ref()
+            .and_then(|on| codebook.position(&on.question))
+        {
+            questions.insert(0, codebook.questions[place].clone());
+        }
+        let narrowed = Codebook {
+            questions,
+            ..codebook.clone()
+        };
+        (run.options.codebook, run.options.question) = (Some(narrowed.into()), None);
+    }
     if run.has_several_questions() {
         // A row may have gold for one question and lack it for another, so every row gets a chance.
         run.options.earlier_labels = None;
@@ -181,11 +197,7 @@ fn each_drawn(
 
 /// What the sheet asks, and whether its labels are closed. With no label set, the model's labels are offered.
 fn asked(run: &Run) -> Result<(Codebook, bool)> {
-    if let Some(mut codebook) = run.codebook().cloned() {
-        codebook.questions.retain(|question| {
-            run.viewed_question()
-                .is_none_or(|viewed| viewed == question)
-        });
+    if let Some(codebook) = run.codebook().cloned() {
         return Ok((codebook, true));
     }
     let closed = run.label_set_as_codebook();

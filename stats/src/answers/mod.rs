@@ -206,7 +206,15 @@ impl AnswerTally {
             .enumerate();
         let overall = figures.filter(|(_, (figure, _))| figure.label.is_none());
         let described = |(place, (figure, gap)): (usize, (figures::Figure, Option<f64>))| {
-            (figure.measure, draws.difference(place, gap, sample.units()))
+            (
+                figure.measure,
+                draws.difference(
+                    place,
+                    gap,
+                    sample.units(),
+                    figure.measure.bounds()[1].is_finite(),
+                ),
+            )
         };
         Measures(overall.map(described).collect())
     }

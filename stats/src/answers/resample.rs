@@ -219,12 +219,20 @@ impl Draws {
     }
 
     /// Student's interval and test, with the resamples' spread as the standard error.
-    pub fn difference(&self, figure: usize, difference: Option<f64>, units: f64) -> Difference {
+    pub fn difference(
+        &self,
+        figure: usize,
+        difference: Option<f64>,
+        units: f64,
+        is_bounded: bool,
+    ) -> Difference {
         let draws = &self.0[figure];
         let tested = || {
             let (gap, centre) = (difference?, mean(draws)?);
             let squares = draws.iter().map(|draw| (draw - centre).powi(2)).sum();
             let error = crate::ratio(squares, draws.len() as f64 - 1.0)?.sqrt();
+            // One more row's worth of disagreement keeps resamples that all agree from looking certain.
+            let error = error.hypot(if is_bounded { 1.0 } else { gap } / units);
             let t = StudentsT::new(0.0, 1.0, units - 1.0)
                 .ok()
                 .filter(|_| error > 1e-12 && error.is_finite())?;

@@ -128,10 +128,9 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Measures<T> {
 
 /// The scores of a set of rows, or of one label in them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(from = "StoredMeasured")]
 pub struct Measured {
     /// The rows with gold.
-    #[serde(alias = "total_examples")]
     pub scored: u64,
     /// For a label, how often the gold has it.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -141,6 +140,29 @@ pub struct Measured {
     pub values: Measures<Option<f64>>,
     /// Their 95% intervals.
     pub intervals: Measures<Interval>,
+}
+
+/// A choice's scores count their rows under another key.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct StoredMeasured {
+    scored: Option<u64>,
+    total_examples: u64,
+    support: Option<u64>,
+    #[serde(flatten)]
+    values: Measures<Option<f64>>,
+    intervals: Measures<Interval>,
+}
+
+impl From<StoredMeasured> for Measured {
+    fn from(stored: StoredMeasured) -> Self {
+        Self {
+            scored: stored.scored.unwrap_or(stored.total_examples),
+            support: stored.support,
+            values: stored.values,
+            intervals: stored.intervals,
+        }
+    }
 }
 
 /// All that the rows say of one question.

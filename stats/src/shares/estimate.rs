@@ -57,7 +57,12 @@ impl Estimate {
 
     /// The interval, cut off at `least` and at 1.
     pub fn interval(self, least: f64) -> [f64; 2] {
-        self.ends().map(|end| end.clamp(least, 1.0))
+        self.within([least, 1.0])
+    }
+
+    /// The interval, cut off at both bounds.
+    pub fn within(self, [least, most]: [f64; 2]) -> [f64; 2] {
+        self.ends().map(|end| end.max(least).min(most))
     }
 
     /// The variance that would give a normal interval as wide as chance makes this one.

@@ -5,11 +5,13 @@
 
 mod estimate;
 mod fit;
+mod mean;
 
 use std::collections::BTreeMap;
 
 pub use self::estimate::Estimate;
 use self::fit::{Cells, Fit, Mass};
+pub use self::mean::MeanTally;
 use crate::Z;
 
 /// Fewer gold rows than this support no interval.
@@ -70,6 +72,8 @@ pub struct Share {
     pub gold_rows: usize,
     /// The variance of the estimate over that from an even sample of the same size.
     pub variance_ratio: f64,
+    /// The variance of one row's gold.
+    row_variance: f64,
     labelled: f64,
     rows: f64,
 }
@@ -87,7 +91,7 @@ impl Share {
             return Some(0);
         }
         // What is left when every row is gold; the rest shrinks as 1/labelled - 1/rows.
-        let floor = self.corrected.value * (1.0 - self.corrected.value) / self.rows;
+        let floor = self.row_variance / self.rows;
         if floor >= wanted || self.labelled >= self.rows {
             return None;
         }
@@ -198,6 +202,7 @@ impl ShareTally {
         let sum: f64 = shares.iter().map(|share| share.corrected.value).sum();
         for share in shares.iter_mut().filter(|_| sum > 0.0) {
             share.corrected = share.corrected.centred_on(share.corrected.value / sum);
+            share.row_variance = share.corrected.value * (1.0 - share.corrected.value);
         }
         Some(shares)
     }
@@ -236,6 +241,7 @@ impl ShareTally {
             reliance: seen.reliance,
             gold_rows: both.rows + only_gold.rows,
             variance_ratio: seen.variance_ratio(),
+            row_variance: corrected.value * (1.0 - corrected.value),
             labelled: self.gold.rows as f64,
             rows: self.frame as f64,
         })

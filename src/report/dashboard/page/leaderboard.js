@@ -14,6 +14,7 @@ import {
   whole,
 } from "./format.js";
 import { linear, roundPercent, ruler, whisker } from "./plot.js";
+import { answerBoards } from "./questions.js";
 import { boardsOf, costOf, data, runLink, runName } from "./runs.js";
 import { chosen, go } from "./state.js";
 import { naming, numeric, table } from "./table.js";
@@ -34,10 +35,13 @@ export function leaderboardView(runs) {
     segmented("Score", CHIEF_SCORES, score, (value) => go({ score: value })),
     segmented("Group by", GROUPINGS, grouping, (value) => go({ by: value })),
   );
-  const unranked = runs.filter((run) => !data.boards.some((board) => board.runs.includes(run.id)));
+  const others = runs.filter((run) => !data.boards.some((board) => board.runs.includes(run.id)));
+  const answered = others.filter((run) => run.finished && run.answers?.scores.length);
+  const unranked = others.filter((run) => !answered.includes(run));
   return [
     h("div", { class: "spread" }, totals(runs), boards.length > 0 && controls),
     grouping === "task" ? boards.map((own) => boardCard(own, score)) : modelCards(boards, score),
+    answerBoards(answered),
     apart(
       "Unfinished runs",
       "Never ranked: the rows done so far need not be like the rest.",
@@ -262,14 +266,15 @@ function apart(title, note, runs) {
   return card(title, note, list);
 }
 
-/** @param {Run[]} runs */
-function totals(runs) {
+/** @param {Run[]} shown a run of a codebook is there once for each question */
+function totals(shown) {
+  const runs = [...new Map(shown.map((run) => [run.whole, run])).values()];
   const sum = (/** @type {(run: Run) => number | null | undefined} */ value) =>
     runs.some((run) => value(run) != null) ? runs.reduce((total, run) => total + (value(run) ?? 0), 0) : null;
   const unpriced = runs.filter((run) => costOf(run) === null).length;
   return figures([
     ["Runs", whole(runs.length)],
-    ["Tasks", whole(new Set(runs.map((run) => run.task)).size)],
+    ["Tasks", whole(new Set(shown.map((run) => run.task)).size)],
     ["Models", whole(new Set(runs.map((run) => run.model)).size)],
     ["Rows labelled", whole(sum((run) => run.metrics.prediction_count))],
     [unpriced ? `Cost (${unpriced} unpriced)` : "Cost", dollars(sum(costOf))],

@@ -18,6 +18,7 @@ import {
   whole,
 } from "./format.js";
 import { linear, roundPercent, ruler, whisker } from "./plot.js";
+import { partCards, questionLinks } from "./questions.js";
 import { openRows } from "./rows.js";
 import { costOf, data, departures, runName } from "./runs.js";
 import { link } from "./state.js";
@@ -35,6 +36,7 @@ export function runView(run) {
   const confusion = confusionCards(run);
   return [
     runHeader(run),
+    questionLinks(run),
     !run.finished &&
       h(
         "p",
@@ -50,6 +52,7 @@ export function runView(run) {
     (metrics.warnings ?? []).map((warning) => h("p", { class: "warning" }, warning)),
     h("section", { class: "card" }, headline(run)),
     cascadeCard(metrics),
+    partCards(run),
     trialsCard(run),
     confusion.length ? confusion : answersCard(run),
     confidenceCards(metrics),
@@ -96,6 +99,9 @@ function headline(run) {
     const format = scoreFormat(score);
     return [SCORE_NAMES[score], format(metrics[score]), range(metrics.intervals?.[score], format)];
   });
+  for (const { name, value, interval } of run.answers?.scores ?? []) {
+    scores.push([name, decimal(value), range(interval, decimal)]);
+  }
   return figures([
     ...scores,
     ["avg@k", run.trials && percent(metrics.avg_at_k), range(metrics.intervals?.avg_at_k, percent)],
@@ -110,10 +116,9 @@ function headline(run) {
  * The way to the rows where no confusion matrix leads there: free answers, or no gold labels.
  * @param {Run} run
  */
-function answersCard({ rows, metrics }) {
+function answersCard({ rows, metrics, right }) {
   if (!rows.length) return null;
   const [all, scored] = [metrics.prediction_count ?? 0, metrics.total_examples ?? 0];
-  const right = Math.round(scored * (metrics.accuracy ?? 0));
   /** @type {[string, boolean | null, number][]} */
   const kinds = [
     ["Wrong answers", false, scored - right],

@@ -20,6 +20,16 @@ export interface Run {
   id: string;
   stem: string;
   task: string;
+  /** The question of a codebook that it shows. */
+  question: string | null;
+  /** Equal for the questions of one run. */
+  whole: number;
+  /** For a question that is no choice. The score by which runs are listed comes first. */
+  answers: { scores: Shown[]; lower_is_better: boolean; labels: Part[]; groups: Part[] } | null;
+  /** Equal for runs with the same IDs and gold. */
+  gold: string | null;
+  /** The rows whose answer is exactly right. */
+  right: number;
   provider: string;
   model: string;
   tags: string[];
@@ -39,6 +49,19 @@ export interface Run {
   rows: Row[];
   /** A letter for each trial: r right, w wrong, e a failed request, u no gold label, - not asked yet. */
   trials: { tasks: [id: string, letters: string][]; total: number } | null;
+}
+
+export interface Shown {
+  name: string;
+  value: number | null;
+  interval: Interval | null;
+}
+
+/** A label or a group. */
+export interface Part {
+  name: string;
+  rows: number;
+  scores: Shown[];
 }
 
 export interface Row {
