@@ -19,6 +19,8 @@ pub struct Item {
     pub right: String,
     /// A note on a span.
     pub info: String,
+    /// The names of its pictures and documents. The model gets their contents, and never the names.
+    pub files: Vec<String>,
 }
 
 impl Item {
@@ -29,7 +31,10 @@ impl Item {
 
     /// Identifies what the model is shown of this row. Logs store it, so the formula is fixed.
     pub fn text_hash(&self) -> u64 {
-        text_hash([&self.left, &self.node, &self.right, &self.info])
+        match &self.files[..] {
+[] => text_hash([&self.left, &self.node, &self.right, &self.info]),
+files => text_hash(["", &self.node, "", &files.join("\n")]),
+}
     }
 
     /// [`text_key`] of this row.

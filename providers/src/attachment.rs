@@ -63,6 +63,11 @@ impl Attachment {
         &self.digest
     }
 
+    /// Its bytes.
+    pub fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
     /// The input tokens that it is expected to take.
     pub fn tokens(&self) -> u64 {
         self.tokens

@@ -1,5 +1,6 @@
 //! What answers the engine's calls: a provider, live or through batch jobs, and the layers around it.
 
+mod attaching;
 mod batch_jobs;
 mod budget;
 mod cached;
@@ -10,6 +11,7 @@ mod response_cache;
 mod scoring;
 mod warmup;
 
+pub use self::attaching::Attaching;
 pub use self::batch_jobs::{BatchJobs, JobSettings, Ledger};
 pub use self::budget::{Account, Budget, Budgeted};
 pub use self::cached::Cached;

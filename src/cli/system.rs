@@ -106,12 +106,12 @@ pub fn show_in_browser(page: &std::path::Path) -> io::Result<()> {
     opener.spawn().map(drop)
 }
 
-/// The readers of workbooks and Parquet can panic on a damaged file, which is caught and reported as an error.
+/// The readers of workbooks, Parquet and PDF can panic on a damaged file, which is caught and reported as an error.
 pub fn hide_panics_on_damaged_files() {
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         let file = panic.location().map_or("", |place| place.file());
-        if !["calamine-", "parquet-"]
+        if !["calamine-", "parquet-", "pdf-extract-", "lopdf-"]
             .iter()
             .any(|reader| file.contains(reader))
         {

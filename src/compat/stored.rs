@@ -157,7 +157,7 @@ run_id: Text,
     }
 
     ModelDetails { provider: Text, model_requested: Text, }
-    ColumnNames { id: Text, text: Text, truth: Text, template: Text, }
+    ColumnNames { id: Text, text: Text, truth: Text, template: Text, files: Vec<String>, }
     Outcomes { total: Option<u64>, errors: Ordered<u64>, unusable: Ordered<u64>, }
     Confidence { blank_count: u64, source: ConfidenceFrom, column: Text, }
     Segment { rows: Option<u64>, model: Text, }

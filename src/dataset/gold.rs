@@ -103,7 +103,7 @@ impl GoldFile {
                 id_column: Some(table.header()[id].clone()),
                 truth_column: Some(column.clone()),
                 text_column,
-                template: None,
+                ..ColumnChoice::default()
             };
             let layout = Layout::detect(table.header(), &columns).ok();
             layout.filter(|layout| layout.guessed_text.is_none())

@@ -20,6 +20,7 @@ pub struct ColumnChoice {
     pub text_column: Option<String>,
     pub truth_column: Option<String>,
     pub template: Option<String>,
+    pub file_columns: Vec<String>,
 }
 
 impl ColumnChoice {
@@ -49,7 +50,7 @@ impl ColumnChoice {
         let has = |keys: &[&str]| header.iter().any(|name| keys.contains(&key(name).as_str()));
         let is_concordance =
             names::is_concordance(header.iter().map(String::as_str)) && !has(names::TEXT.likely);
-        self.text_column.is_none() && self.template.is_none() && (has(&["node"]) || is_concordance)
+        self.text_column.is_none() && self.template.is_none() && self.file_columns.is_empty() && (has(&["node"]) || is_concordance)
     }
 
     fn optional(
@@ -79,6 +80,8 @@ pub struct Layout {
     pub id: Option<usize>,
     pub truth: Option<usize>,
     pub(super) shown: Shown,
+    /// The columns that name files.
+    pub(super) files: Vec<usize>,
     /// The text column, if it was taken only because no other was left.
     pub guessed_text: Option<usize>,
 }
@@ -90,12 +93,16 @@ pub(super) enum Shown {
     Span([Option<usize>; 4]),
     Column(usize),
     Template(Template),
+    /// Only its files.
+    NoText,
 }
 
 impl Layout {
     /// Finds the columns of an input, or among the leading columns of an output.
     pub fn detect(header: &[String], choice: &ColumnChoice) -> Result<Self> {
         let (id, truth) = (choice.id_in(header)?, choice.truth_in(header)?);
+        let files = choice.file_columns.iter().map(|name| named(header, name, "--file_column"));
+        let files = files.collect::<Result<Vec<_>>>()?;
         let shown = match (&choice.template, &choice.text_column) {
             (Some(_), Some(_)) => {
                 bail!("--template and --text_column both say what the text is; give one of them")
@@ -112,6 +119,11 @@ impl Layout {
                     found => found,
                 });
                 Shown::Span([left?, node?, right?, find(&["info"])?])
+            }
+            (None, None) if !files.is_empty() => {
+                let taken: Vec<usize> = files.iter().copied().chain(id).chain(truth).collect();
+                let text = by_usual_name(header, &names::TEXT, &taken, "--text_column")?;
+                text.map_or(Shown::NoText, Shown::Column)
             }
             (None, None) => Shown::Column(text_column(
                 header,
@@ -130,6 +142,7 @@ impl Layout {
             id,
             truth,
             shown,
+            files,
             guessed_text,
         };
         if let Some(truth) = truth {
@@ -150,7 +163,7 @@ impl Layout {
             ..choice.clone()
         };
         let taken: Vec<usize> = gold.iter().copied().chain(choice.id_in(header)?).collect();
-        if choice.text_column.is_none() && choice.template.is_none() && !choice.is_span(header) {
+        if choice.text_column.is_none() && choice.template.is_none() && choice.file_columns.is_empty() && !choice.is_span(header) {
             choice.text_column = Some(header[text_column(header, &taken)?].clone());
         }
         let layout = Self::detect(header, &choice)?;
@@ -176,36 +189,49 @@ impl Layout {
         }
     }
 
-    /// A row's left context, node (or whole text), right context and info. A template is filled into `scratch`.
+    /// A row's left context, node (or whole text), right context and info. The names of its files stand for the info.
     pub fn parts<'a>(&self, row: &'a Row, scratch: &'a mut String) -> [&'a str; 4] {
-        match &self.shown {
-            Shown::Span(columns) => {
-                columns.map(|column| column.map_or("", |column| row.get(column)))
-            }
-            Shown::Column(column) => ["", row.get(*column), "", ""],
+        scratch.clear();
+        let text = match &self.shown {
+            Shown::Span(columns) => return columns.map(|column| column.map_or("", |column| row.get(column))),
+            Shown::Column(column) => Some(row.get(*column)),
+            Shown::NoText => Some(""),
             Shown::Template(template) => {
                 template.fill(row, scratch);
-                ["", scratch.trim(), "", ""]
+                None
             }
+        };
+        let length = scratch.len();
+        for name in self.file_names(row) {
+            scratch.extend(["\n", name]);
         }
+        let (filled, names) = scratch.split_at(length);
+        ["", text.unwrap_or(filled.trim()), "", names.trim_start()]
     }
 
-    pub fn shown_columns(&self) -> Vec<usize> {
-        match &self.shown {
+    pub(super) fn file_names<'a>(&self, row: &'a Row) -> impl Iterator<Item = &'a str> {
+        let cells = self.files.iter().map(|column| row.get(*column));
+        cells.filter(|name| !name.is_empty())
+    }
+
+pub fn shown_columns(&self) -> Vec<usize> {
+let mut columns = match &self.shown {
             Shown::Span(columns) => columns.iter().flatten().copied().collect(),
             Shown::Column(column) => vec![*column],
             Shown::Template(template) => template.columns().collect(),
-        }
+            Shown::NoText => Vec::new(),
+        };
+        columns.extend(&self.files);
+        columns
     }
 
     /// Whether the row has nothing to label.
     pub fn lacks_text(&self, row: &Row) -> bool {
-        match &self.shown {
+        self.file_names(row).next().is_none() && match &self.shown {
             Shown::Span([_, node, ..]) => node.is_none_or(|node| row.get(node).is_empty()),
             Shown::Column(column) => row.get(*column).is_empty(),
-            Shown::Template(template) => {
-                template.columns().all(|column| row.get(column).is_empty())
-            }
+            Shown::Template(template) => template.columns().all(|column| row.get(column).is_empty()),
+            Shown::NoText => true,
         }
     }
 }

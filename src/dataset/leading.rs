@@ -116,10 +116,11 @@ impl Leading {
         };
         let mut choice = ColumnChoice {
             truth_column: truth.map(|at| names[at].clone()),
+            file_columns: layout.files.iter().map(|column| name_of(*column).to_owned()).collect(),
             ..ColumnChoice::default()
         };
         match &layout.shown {
-            Shown::Span(_) => {}
+            Shown::Span(_) | Shown::NoText => {}
             Shown::Column(column) => choice.text_column = Some(name_of(*column).to_owned()),
             Shown::Template(template) => choice.template = Some(template.spell(name_of)),
         }

@@ -1,6 +1,8 @@
 //! Any table in, a stream of checked examples out; and the writing of tables. `docs/input.md` has the rules.
 
 mod codebook_file;
+pub mod derived;
+mod files;
 mod gold;
 mod gold_labels;
 mod ids;
@@ -18,6 +20,8 @@ mod write;
 use labelmill_tables::{names, notice};
 
 pub use codebook_file::{codebook_to_yaml, parse_codebook, read_codebook};
+pub use derived::DOCUMENT_COLUMN;
+pub use files::{Content, FileRoots};
 pub use gold::{FINAL_COLUMNS, GoldFile, PROBABILITY_COLUMN, source_column, text_key};
 pub use gold_labels::{GoldLabels, GoldRules, refuse_lists};
 pub use label_file::read_label_file;

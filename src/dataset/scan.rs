@@ -198,8 +198,9 @@ impl Dataset {
             .join(", ");
         let task = match layout.shown {
             _ if self.kind() == TaskKind::Problem => format!("problems from {shown}"),
+            _ if !layout.files.is_empty() => format!("the model gets {shown}"),
             Shown::Span(_) => format!("span task on {shown}"),
-            Shown::Column(_) => format!("text from {shown}"),
+            Shown::Column(_) | Shown::NoText => format!("text from {shown}"),
             Shown::Template(_) => format!("text from a template of {shown}"),
         };
         let id = layout.id.map_or_else(|| "the row number".to_owned(), name);
@@ -249,6 +250,12 @@ impl Dataset {
     /// The place of the gold labels in [`Self::header`].
     pub fn truth_column(&self) -> Option<usize> {
         self.0.leading.truth
+    }
+
+    /// The places of all gold in [`Self::header`].
+    pub fn gold_columns(&self) -> Vec<usize> {
+        let leading = &self.0.leading;
+        leading.questions.iter().chain([&leading.truth]).flatten().copied().collect()
     }
 
     /// The choice that finds the same columns in the output.
@@ -584,7 +591,11 @@ impl Examples {
         let mut cells =
             csv::StringRecord::with_capacity(all().map(str::len).sum(), leading.sources.len());
         cells.extend(all());
-        let [left, node, right, info] = parts.map(str::to_owned);
+        let [left, node, right, mut info] = parts.map(str::to_owned);
+        let files: Vec<String> = layout.file_names(row).map(str::to_owned).collect();
+        if !files.is_empty() {
+            info.clear();
+        }
         self.index += 1;
         let item = Item {
             index,
@@ -593,6 +604,7 @@ impl Examples {
             node,
             right,
             info,
+            files,
         };
         Ok(Some(Example { item, gold, cells }))
     }

@@ -25,6 +25,7 @@ fn open(input: &NamedTempFile, flags: &[&str]) -> Result<Dataset> {
         text_column,
         truth_column,
         template: flag("template="),
+        ..ColumnChoice::default()
     };
     let labels_path = labels.as_ref().map(|labels| labels.path().to_owned());
     Dataset::open(

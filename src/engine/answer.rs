@@ -85,6 +85,8 @@ pub struct Answer {
     pub sent: Stamp,
     pub duration: Duration,
     pub request_hash: Option<u64>,
+    /// The SHA-256 of each file as it was sent.
+    pub file_digests: Vec<String>,
     /// The log's `request_controls`.
     pub controls: Option<Arc<RawValue>>,
     pub cache_hit: bool,
@@ -134,6 +136,7 @@ impl Answer {
             sent,
             duration,
             request_hash: None,
+            file_digests: Vec::new(),
             controls: None,
             cache_hit: false,
             place: None,

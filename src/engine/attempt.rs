@@ -45,6 +45,7 @@ pub fn describe(
             shared_prefix_tokens_estimate: task.preamble().shared_tokens,
             variable_tokens_estimate: estimate_tokens(&call.request.row),
         },
+        file_digests: answer.file_digests.clone(),
         assumed_cost_usd: answer.assumed_cost,
         request_hash: answer.request_hash.map(Hex),
         request_controls: answer.controls.clone(),

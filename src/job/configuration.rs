@@ -38,7 +38,7 @@ pub const CONTROLS: [&str; 10] = [
 ];
 
 /// The other keys that can.
-const OTHERS: [&str; 14] = [
+const OTHERS: [&str; 16] = [
     "extra_body_json",
     "agent_command",
     "escalate_provider",
@@ -47,12 +47,14 @@ const OTHERS: [&str; 14] = [
     "escalate_below",
     "target_agreement",
     CODEBOOK_DIGEST,
-    "agent",
-    "max_steps",
-    "few_shot_similar",
-    SIMILAR_DIGEST,
-    "embedder",
-    EMBEDDER_DIGEST,
+"agent",
+"max_steps",
+"few_shot_similar",
+SIMILAR_DIGEST,
+"embedder",
+EMBEDDER_DIGEST,
+"file_column",
+"split",
 ];
 pub const SIMILAR_DIGEST: &str = "few_shot_similar_digest";
 pub const EMBEDDER_DIGEST: &str = "embedder_digest";

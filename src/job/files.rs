@@ -11,7 +11,7 @@ use crate::record::{ConfidenceFrom, DEFAULT_SEED, UnknownGold};
 options! {
     /// The tables to read and write, and their columns.
     pub struct Files ("Input and output") {
-        /// Tables to label, in turn: CSV, Excel, JSON, Parquet, or - for standard input
+        /// Tables to label, in turn: CSV, Excel, JSON, Parquet, a folder of documents, or - for standard input
         #[option(value("FILE"), marks(&[Essential, Several]))]
         pub input: Vec<PathBuf>,
         /// The CSV to write, or a folder for it [default: data/output]
@@ -35,6 +35,15 @@ options! {
         /// Build the text from several columns, as in '{title}: {body}'
         #[option(value("TEXT"), conflicts(&["text_column"]), alternative("text"))]
         pub template: Option<String>,
+        /// A column that names a picture or a PDF to send; may be repeated
+        #[option(value("COLUMN"))]
+        pub file_column: Vec<String>,
+        /// A folder that such files may be in, beside the table's own
+        #[option(value("FOLDER"))]
+        pub file_root: Option<PathBuf>,
+        /// Label the parts of each text: paragraph, sentence, or every N words
+        #[option(value("HOW"))]
+        pub split: Option<String>,
         /// The input's encoding, such as windows-1250 [default: detected]
         #[option(value("NAME"))]
         pub encoding: Option<String>,
@@ -69,6 +78,7 @@ impl Files {
             text_column: self.text_column.clone(),
             truth_column: self.truth_column.clone(),
             template: self.template.clone(),
+            file_columns: self.file_column.clone(),
         }
     }
 }

@@ -232,6 +232,9 @@ pub struct Attempt {
     pub duration_seconds: Option<f64>,
     pub prompt_padding: Padding,
     pub prompt_estimate: PromptEstimate,
+    /// The SHA-256 of each file as it was sent.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub file_digests: Vec<String>,
     /// What a budget counts for a request whose cost never came, as after a timeout.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub assumed_cost_usd: Option<f64>,

@@ -141,7 +141,8 @@ impl Tokens {
         let text = plan.dataset.text_chars() as f64 / 4.0 / plan.dataset.len() as f64;
         let pack_size = model.spec.spending.prompt_batch_size.max(1);
         let shared = plan.task.preamble().shared_tokens as f64 / pack_size as f64;
-        let each = shared + text + framing as f64 / f64::from(measured.max(1));
+        let files = plan.files.as_ref().map_or(0, |files| files.tokens) as f64;
+        let each = shared + text + files + framing as f64 / f64::from(measured.max(1));
         Ok(Self {
             input: (each * slots as f64) as u64,
             output: answer_tokens(plan) * slots as u64,

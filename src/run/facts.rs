@@ -18,7 +18,7 @@ pub fn of_plan(plan: &Plan) -> (&'static str, Value) {
     );
     let calibration = (target > 0).then(|| plan.task.preamble().unpadded_tokens);
     let facts = json!({
-        "columns": {"id": columns.id_column, "text": columns.text_column, "truth": columns.truth_column, "template": columns.template},
+        "columns": {"id": columns.id_column, "text": columns.text_column, "truth": columns.truth_column, "template": columns.template, "files": columns.file_columns},
         "rows_total": plan.slots().count(),
         "rows_without_text": plan.dataset.rows_without_text(),
     "label_set": plan.dataset.gold_rules().label_set,

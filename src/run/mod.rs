@@ -10,6 +10,7 @@ mod facts;
 mod gemini;
 mod grading;
 mod harness;
+mod input;
 mod merge;
 mod model;
 pub(crate) mod naming;

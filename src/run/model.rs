@@ -227,6 +227,7 @@ impl Model {
             "template",
             "label_set",
             "codebook_digest",
+            "split",
             "no_explanation",
             "embedder",
         ];

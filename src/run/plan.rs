@@ -8,10 +8,11 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::input::{self, RowFiles};
 use super::offline::Trainer;
 use super::similar::Similar;
 use super::{Model, prompting};
-use crate::dataset::{Dataset, DatasetOptions, Source};
+use crate::dataset::{Dataset, Source};
 use crate::job::{Configuration, Job, Rows, Scorer, usage};
 use crate::output::{self, SlotState};
 use crate::paths;
@@ -25,6 +26,7 @@ pub struct Plan {
     pub spec: Job,
     pub input: PathBuf,
     pub dataset: Dataset,
+    pub files: Option<RowFiles>,
     pub task: Arc<dyn Task>,
     pub grader: Option<Arc<Grader>>,
     /// The task again, if it shows each row examples of its own.
@@ -42,25 +44,9 @@ pub struct Plan {
 impl Plan {
     pub(super) fn new(spec: &Job, source: &Source, model: &Model) -> Result<Self> {
         let input = source.name();
-        let (spec, codebook) = prompting::with_codebook(spec)?;
+        let (mut spec, codebook) = prompting::with_codebook(spec)?;
+        let dataset = input::open(&mut spec, source, codebook)?;
         let spec = &spec;
-        let (table, columns, labels) = (
-            spec.files.table_options(),
-            spec.files.column_choice(),
-            spec.files.labels.clone(),
-        );
-        let dataset = Dataset::open(
-            source,
-            &DatasetOptions {
-                table,
-                columns,
-                labels,
-                problems: spec.problems(),
-                gold: prompting::gold_rules(spec)?,
-                codebook,
-                group_by: spec.scoring.group_by.clone(),
-            },
-        )?;
         if dataset.gold_rules().label_set.is_none() && spec.grading.scorer.is_none() {
             crate::dataset::refuse_lists(input, &dataset.gold_labels())?;
         }
@@ -133,6 +119,7 @@ impl Plan {
             .map(slot)
             .collect::<Result<_>>()?;
         let chosen = choose(&spec.rows, &dataset);
+        let files = input::check_files(spec, source, &dataset, &chosen, model)?;
         // Too little gold is found out before anything is written. In a cascade, the stronger model makes up for it.
         if is_baseline && spec.is_cascade() {
             Trainer::new(&dataset, 0)?;
@@ -144,6 +131,7 @@ impl Plan {
             input: input.to_owned(),
             grader: super::grading::grader(spec, model, &dataset)?.map(Arc::new),
             dataset,
+            files,
             task,
             similar,
             config,

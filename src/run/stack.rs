@@ -1,4 +1,4 @@
-//! Wraps a model's answerer in those that save money. From the outside in: packing, the response
+//! Wraps a model's answerer in those that save money. From the outside in: packing or files, the response
 //! cache, the warm-up, the budget, and then single requests or batch jobs.
 
 use std::rc::Rc;
@@ -11,7 +11,7 @@ use super::estimate::Tokens;
 use super::gemini::GeminiCache;
 use super::{Model, Plan, Session, facts};
 use crate::answerers::{
-    BatchJobs, Budgeted, Cached, Expected, JobSettings, Ledger, Packer, Projected, ResponseCache,
+    Attaching, BatchJobs, Budgeted, Cached, Expected, JobSettings, Ledger, Packer, Projected, ResponseCache,
     Warmup,
 };
 use crate::engine::Answerer;
@@ -64,6 +64,10 @@ impl Session<'_> {
                 cache,
                 in_flight: Default::default(),
             });
+        }
+        if let Some((files, endpoint)) = plan.files.as_ref().zip(model.endpoint()) {
+            let (roots, media) = (files.roots.clone(), endpoint.media());
+            inner = Rc::new(Attaching::new(inner, roots, media, options.batch_api, stop.clone()));
         }
         if options.prompt_batch_size > 1 {
             inner = Rc::new(Packer {

@@ -1,7 +1,7 @@
 //! Where a table comes from.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 /// A file, or rows in memory. It can be read any number of times, and is cheap to clone.
@@ -11,8 +11,10 @@ pub struct Source(pub(crate) Location);
 #[derive(Clone)]
 pub(crate) enum Location {
     File(Arc<Path>),
-    /// With what messages call them.
-    Memory(Arc<Records>, Arc<Path>),
+/// A file that lasts as long as the source, and what messages call it.
+Temporary(Arc<(tempfile::TempPath, PathBuf)>),
+/// With what messages call them.
+Memory(Arc<Records>, Arc<Path>),
 }
 
 pub(crate) struct Records {
@@ -43,22 +45,30 @@ impl Source {
     pub fn named(self, name: impl AsRef<Path>) -> Self {
         match self.0 {
             Location::Memory(records, _) => Self(Location::Memory(records, name.as_ref().into())),
-            Location::File(_) => self,
+            Location::File(_) | Location::Temporary(_) => self,
         }
+    }
+
+    /// A table that was made from what `name` names. Its file is deleted with the last clone.
+    pub fn temporary(file: tempfile::TempPath, name: &Path) -> Self {
+        Self(Location::Temporary(Arc::new((file, name.to_owned()))))
     }
 
     /// The file, unless the rows are in memory.
     pub fn path(&self) -> Option<&Path> {
         match &self.0 {
             Location::File(path) => Some(path),
-            Location::Memory(..) => None,
+Location::Temporary(made) => Some(&made.0),
+Location::Memory(..) => None,
         }
     }
 
     /// What messages call it.
     pub fn name(&self) -> &Path {
-        let (Location::File(name) | Location::Memory(_, name)) = &self.0;
-        name
+match &self.0 {
+Location::File(name) | Location::Memory(_, name) => name,
+Location::Temporary(made) => &made.1,
+}
     }
 }
 

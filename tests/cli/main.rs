@@ -18,6 +18,7 @@ mod cost;
 mod crash;
 mod dashboard;
 mod dialects;
+mod documents;
 mod embedder;
 mod estimate;
 mod evidence;

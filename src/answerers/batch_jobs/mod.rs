@@ -160,6 +160,9 @@ fn item_id(tag: &str, call: &Call) -> String {
         hash.update(&(text.len() as u64).to_le_bytes());
         hash.update(text.as_bytes());
     }
+    for attachment in &request.attachments {
+        hash.update(attachment.digest());
+    }
     let (slot, replaces) = (call.slot, u8::from(call.replaces));
     format!(
         "{tag}{:032x}-{}-{}-{replaces}-{}",
