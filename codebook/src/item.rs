@@ -32,9 +32,9 @@ impl Item {
     /// Identifies what the model is shown of this row. Logs store it, so the formula is fixed.
     pub fn text_hash(&self) -> u64 {
         match &self.files[..] {
-[] => text_hash([&self.left, &self.node, &self.right, &self.info]),
-files => text_hash(["", &self.node, "", &files.join("\n")]),
-}
+            [] => text_hash([&self.left, &self.node, &self.right, &self.info]),
+            files => text_hash(["", &self.node, "", &files.join("\n")]),
+        }
     }
 
     /// [`text_key`] of this row.

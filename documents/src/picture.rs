@@ -35,10 +35,14 @@ pub struct Picture {
     pub size: (u32, u32),
 }
 
-fn decoder<'a>(file: impl BufRead + Seek + 'a) -> Result<(impl ImageDecoder + 'a, Option<ImageFormat>)> {
+fn decoder<'a>(
+    file: impl BufRead + Seek + 'a,
+) -> Result<(impl ImageDecoder + 'a, Option<ImageFormat>)> {
     let reader = ImageReader::new(file).with_guessed_format()?;
     let format = reader.format();
-    let decoder = reader.into_decoder().context("it is no readable PNG, JPEG, WebP or GIF")?;
+    let decoder = reader
+        .into_decoder()
+        .context("it is no readable PNG, JPEG, WebP or GIF")?;
     let (width, height) = decoder.dimensions();
     ensure!(
         u64::from(width) * u64::from(height) <= MAX_PIXELS,
@@ -68,10 +72,16 @@ impl Picture {
                 _ => None,
             };
             let is_too_large = size.0.max(size.1) > max_side;
-            let is_fit = !is_too_large && orientation == Orientation::NoTransforms && bytes.len() <= MAX_SENT_BYTES;
+            let is_fit = !is_too_large
+                && orientation == Orientation::NoTransforms
+                && bytes.len() <= MAX_SENT_BYTES;
             if let Some(format) = format.filter(|_| is_fit) {
                 drop(decoder);
-                return Ok(Self { bytes, format, size });
+                return Ok(Self {
+                    bytes,
+                    format,
+                    size,
+                });
             }
             let mut image = DynamicImage::from_decoder(decoder).context("it is damaged")?;
             if is_too_large {
@@ -88,12 +98,20 @@ impl Picture {
         if !is_photograph {
             image.write_to(Cursor::new(&mut bytes), ImageFormat::Png)?;
             if bytes.len() <= MAX_SENT_BYTES {
-                return Ok(Self { bytes, format: PictureFormat::Png, size });
+                return Ok(Self {
+                    bytes,
+                    format: PictureFormat::Png,
+                    size,
+                });
             }
             bytes.clear();
         }
         JpegEncoder::new_with_quality(&mut bytes, JPEG_QUALITY).encode_image(&image.to_rgb8())?;
-        Ok(Self { bytes, format: PictureFormat::Jpeg, size })
+        Ok(Self {
+            bytes,
+            format: PictureFormat::Jpeg,
+            size,
+        })
     }
 }
 
@@ -113,7 +131,13 @@ mod tests {
         encoder.encode_image(&image::RgbImage::new(80, 40)).unwrap();
         assert_eq!(picture_size(Cursor::new(&bytes), 20).unwrap(), (20, 10));
         let picture = Picture::prepare(bytes, 20).unwrap();
-        assert_eq!((picture.size, picture.format), ((10, 20), PictureFormat::Jpeg));
-        assert_eq!(Picture::prepare(picture.bytes.clone(), 20).unwrap().bytes, picture.bytes);
+        assert_eq!(
+            (picture.size, picture.format),
+            ((10, 20), PictureFormat::Jpeg)
+        );
+        assert_eq!(
+            Picture::prepare(picture.bytes.clone(), 20).unwrap().bytes,
+            picture.bytes
+        );
     }
 }

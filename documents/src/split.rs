@@ -7,7 +7,8 @@ use unicode_segmentation::UnicodeSegmentation;
 
 /// A full stop after one of these ends no sentence.
 const ABBREVIATIONS: [&str; 16] = [
-    "Mr", "Mrs", "Ms", "Dr", "Prof", "St", "Sen", "Rep", "Gov", "Gen", "vs", "Fig", "e.g", "i.e", "cf", "z.B",
+    "Mr", "Mrs", "Ms", "Dr", "Prof", "St", "Sen", "Rep", "Gov", "Gen", "vs", "Fig", "e.g", "i.e",
+    "cf", "z.B",
 ];
 
 /// Where a text is cut.
@@ -25,7 +26,10 @@ impl FromStr for Split {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match (text.trim().to_lowercase().trim_end_matches('s'), text.trim().parse()) {
+        match (
+            text.trim().to_lowercase().trim_end_matches('s'),
+            text.trim().parse(),
+        ) {
             ("paragraph", _) => Ok(Self::Paragraph),
             ("sentence", _) => Ok(Self::Sentence),
             (_, Ok(words @ 1..)) => Ok(Self::Words(words)),
@@ -46,7 +50,11 @@ impl Split {
                     Some((mark, '"' | '“' | '„' | '«' | '‘' | '(' | '[')) => mark,
                     _ => at,
                 };
-                text.unicode_word_indices().step_by(count).skip(1).map(start).collect()
+                text.unicode_word_indices()
+                    .step_by(count)
+                    .skip(1)
+                    .map(start)
+                    .collect()
             }
         };
         cuts.push(text.len());
@@ -88,7 +96,9 @@ fn sentence_starts(text: &str) -> Vec<usize> {
         for (at, sentence) in paragraph.split_sentence_bound_indices() {
             let last_word = sentence.split_whitespace().next_back().unwrap_or_default();
             let goes_on = last_word.strip_suffix('.').is_some_and(|word| {
-                let is_initial = word != "I" && word.chars().count() == 1 && word.starts_with(char::is_uppercase);
+                let is_initial = word != "I"
+                    && word.chars().count() == 1
+                    && word.starts_with(char::is_uppercase);
                 is_initial || ABBREVIATIONS.contains(&word.trim_start_matches('('))
             });
             if !goes_on {
@@ -109,14 +119,35 @@ mod tests {
     fn parts_keep_their_places_in_code_points() {
         let text = "Dr. Žák met J. Li\nin town. “Why?”\r\n\r\n  Nobody knew.";
         for (split, expected) in [
-            ("paragraph", &["Dr. Žák met J. Li\nin town. “Why?”", "Nobody knew."][..]),
-            ("sentence", &["Dr. Žák met J. Li\nin town.", "“Why?”", "Nobody knew."]),
-            ("7", &["Dr. Žák met J. Li\nin town.", "“Why?”\r\n\r\n  Nobody knew."]),
+            (
+                "paragraph",
+                &["Dr. Žák met J. Li\nin town. “Why?”", "Nobody knew."][..],
+            ),
+            (
+                "sentence",
+                &["Dr. Žák met J. Li\nin town.", "“Why?”", "Nobody knew."],
+            ),
+            (
+                "7",
+                &[
+                    "Dr. Žák met J. Li\nin town.",
+                    "“Why?”\r\n\r\n  Nobody knew.",
+                ],
+            ),
         ] {
             let parts = split.parse::<Split>().unwrap().parts(text);
-            assert_eq!(parts.iter().map(|(_, part)| *part).collect::<Vec<_>>(), expected);
+            assert_eq!(
+                parts.iter().map(|(_, part)| *part).collect::<Vec<_>>(),
+                expected
+            );
             for (place, part) in parts {
-                assert_eq!(text.chars().take(place.end).skip(place.start).collect::<String>(), part);
+                assert_eq!(
+                    text.chars()
+                        .take(place.end)
+                        .skip(place.start)
+                        .collect::<String>(),
+                    part
+                );
             }
         }
     }

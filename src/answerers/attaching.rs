@@ -29,7 +29,13 @@ pub struct Attaching {
 }
 
 impl Attaching {
-    pub fn new(inner: Rc<dyn Answerer>, roots: FileRoots, media: MediaProfile, is_batch: bool, stop: Stop) -> Self {
+    pub fn new(
+        inner: Rc<dyn Answerer>,
+        roots: FileRoots,
+        media: MediaProfile,
+        is_batch: bool,
+        stop: Stop,
+    ) -> Self {
         let room = if is_batch { MAX_KIB_IN_JOBS } else { MAX_KIB };
         Self {
             inner,
@@ -57,10 +63,14 @@ impl Attaching {
                     bytes += text.len();
                     call.tokens += estimate_tokens(&text);
                     digests.push(hex(&Sha256::digest(&text)));
-                    call.request.row += &format!("\n\nThe text of the item's file:\n{}", serde_json::json!(text));
+                    call.request.row += &format!(
+                        "\n\nThe text of the item's file:\n{}",
+                        serde_json::json!(text)
+                    );
                 }
                 Err(error) => {
-                    let fault = Fault::new(FaultKind::Rejected, format!("cannot send {name}: {error}"));
+                    let fault =
+                        Fault::new(FaultKind::Rejected, format!("cannot send {name}: {error}"));
                     return Some(Answer::immediate(Err(fault)));
                 }
             }

@@ -1,10 +1,10 @@
-//! The answerer of a grading pass whose scorer is a program.
+//! The answerer of a grading pass whose scorer is a program or a function.
 
 use std::io;
 use std::sync::Arc;
 
 use crate::engine::{Answer, Answerer, Call, Local, Stop};
-use crate::scorer::{Case, Grader, no_verdict};
+use crate::scorer::{Case, Grader, grade_by_function, no_verdict};
 
 pub struct Scoring {
     pub grader: Arc<Grader>,
@@ -15,13 +15,15 @@ pub struct Scoring {
 impl Scoring {
     /// `None` if the program cannot be started, which halts the run.
     async fn grade(&self, call: &Call) -> Option<Answer> {
-        // A rule has graded every answer before the pass.
-        let Grader::Program(program) = &*self.grader else {
-            return None;
-        };
         let example = &call.example;
         let case = Case::new(example, call.slot.sample, example.truth(), call.known());
-        let reading = match program.grade(&case).await {
+        let graded = match &*self.grader {
+            Grader::Program(program) => program.grade(&case).await,
+            Grader::Function(function) => grade_by_function(function, &case).await,
+            // A rule has graded every answer before the pass.
+            Grader::Rule(_) | Grader::Judge(_) => return None,
+        };
+        let reading = match graded {
             Ok(verdict) => verdict.into(),
             Err(error) if error.is::<io::Error>() => return self.stop.check(Err(error)),
             Err(error) => no_verdict(format!("{error:#}")),

@@ -17,20 +17,6 @@ const ENDINGS: [&str; 9] = [
     "txt", "json", "md", "markdown", "tex", "docx", "csv", "tsv", "xlsx",
 ];
 
-/// The columns of a result that hold names, which stay text in a workbook even where they look like numbers.
-const NAMES: [&str; 10] = [
-    "a",
-    "b",
-    "winner",
-    "run",
-    "task",
-    "model",
-    "name",
-    "label",
-    "group",
-    "minus_group",
-];
-
 #[derive(Args, Clone, Debug, Default)]
 #[command(rename_all = "snake_case")]
 pub struct Destination {
@@ -158,18 +144,9 @@ fn write_workbook(grid: &Grid, path: &Path) -> Result<()> {
     let mut book = Workbook::new();
     book.sheet("Rows", &grid.header)?;
     for row in &grid.rows {
-        book.row(
-            row.iter()
-                .zip(&grid.header)
-                .map(|(text, column)| match text.parse::<f64>() {
-                    Ok(number)
-                        if number.is_finite() && !NAMES.contains(&&*column.to_lowercase()) =>
-                    {
-                        XlsxCell::Number(number)
-                    }
-                    _ => XlsxCell::Text(text),
-                }),
-        )?;
+        book.row(row.iter().zip(&grid.header).map(|(text, column)| {
+            Grid::number(column, text).map_or(XlsxCell::Text(text), XlsxCell::Number)
+        }))?;
     }
     save_workbook(book, path)
 }

@@ -11,6 +11,7 @@ mod experiments;
 mod piped;
 mod probe;
 mod recall;
+mod rows;
 mod status;
 mod tune;
 
@@ -25,6 +26,7 @@ pub use self::experiments::Configs;
 pub use self::piped::{save_combined_labels, save_piped_table};
 pub use self::probe::probe;
 pub use self::recall::recall;
+pub use self::rows::{SavedRows, save_file, save_input, save_rows};
 pub use self::status::{cancel, is_running, status, status_report};
 pub use self::tune::{Change, TuneOptions, Tuning, tune};
 pub use crate::bundle::is_bundle;

@@ -26,7 +26,10 @@ struct Draft {
 
 impl Draft {
     fn new(header: &[&str], delimiter: u8) -> Result<Self> {
-        let form = Form { delimiter, ..Form::default() };
+        let form = Form {
+            delimiter,
+            ..Form::default()
+        };
         let mut draft = Self {
             file: BufWriter::new(tempfile::NamedTempFile::new()?),
             writer: CellWriter::new(form, true),
@@ -39,13 +42,20 @@ impl Draft {
 
     fn row<'a>(&mut self, cells: impl Iterator<Item = &'a str>) -> Result<()> {
         self.writer.row(&mut self.line, cells);
-        self.file.write_all(&self.line).context("cannot write a temporary file")?;
+        self.file
+            .write_all(&self.line)
+            .context("cannot write a temporary file")?;
         self.line.clear();
         Ok(())
     }
 
     /// The table under the `name` of its origin, and how it is read.
-    fn finish(self, name: &Path, columns: ColumnChoice, options: &DatasetOptions) -> Result<(Source, DatasetOptions)> {
+    fn finish(
+        self,
+        name: &Path,
+        columns: ColumnChoice,
+        options: &DatasetOptions,
+    ) -> Result<(Source, DatasetOptions)> {
         let options = DatasetOptions {
             table: TableOptions {
                 ours: true,
@@ -54,7 +64,10 @@ impl Draft {
             columns,
             ..options.clone()
         };
-        let file = self.file.into_inner().context("cannot write a temporary file")?;
+        let file = self
+            .file
+            .into_inner()
+            .context("cannot write a temporary file")?;
         Ok((Source::temporary(file.into_temp_path(), name), options))
     }
 }
@@ -62,7 +75,10 @@ impl Draft {
 /// The files below a folder, by their paths from there. Hidden files and Word's lock files are left out.
 fn listing(folder: &Path, below: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
     let here = folder.join(below);
-    for entry in here.read_dir().with_context(|| format!("cannot read {}", here.display()))? {
+    for entry in here
+        .read_dir()
+        .with_context(|| format!("cannot read {}", here.display()))?
+    {
         let entry = entry?;
         let path = below.join(entry.file_name());
         if entry.file_name().to_string_lossy().starts_with(['.', '~']) {
@@ -77,16 +93,33 @@ fn listing(folder: &Path, below: &Path, files: &mut Vec<PathBuf>) -> Result<()> 
 }
 
 /// A row for each document and picture in a folder. With `as_text`, PDFs are read now and not sent as files.
-pub fn of_folder(folder: &Path, roots: &FileRoots, as_text: bool, options: &DatasetOptions) -> Result<(Source, DatasetOptions)> {
-    let ColumnChoice { id_column, text_column, template, file_columns, .. } = &options.columns;
+pub fn of_folder(
+    folder: &Path,
+    roots: &FileRoots,
+    as_text: bool,
+    options: &DatasetOptions,
+) -> Result<(Source, DatasetOptions)> {
+    let ColumnChoice {
+        id_column,
+        text_column,
+        template,
+        file_columns,
+        ..
+    } = &options.columns;
     ensure!(
-        [id_column, text_column, template].iter().all(|name| name.is_none()) && file_columns.is_empty(),
+        [id_column, text_column, template]
+            .iter()
+            .all(|name| name.is_none())
+            && file_columns.is_empty(),
         "{} is a folder, which has no columns to name; leave those options out",
         folder.display()
     );
     let mut paths = Vec::new();
     listing(folder, Path::new(""), &mut paths)?;
-    let mut named: Vec<_> = paths.iter().map(|path| (crate::platform::with_slashes(path), FileKind::of_name(path))).collect();
+    let mut named: Vec<_> = paths
+        .iter()
+        .map(|path| (crate::platform::with_slashes(path), FileKind::of_name(path)))
+        .collect();
     named.sort_by(|a, b| a.0.cmp(&b.0));
     let skipped = named.iter().filter(|(_, kind)| kind.is_none());
     let skipped: Vec<&str> = skipped.map(|(name, _)| name.as_str()).collect();
@@ -100,11 +133,21 @@ pub fn of_folder(folder: &Path, roots: &FileRoots, as_text: bool, options: &Data
         let note = format!("skipped {count} of other kinds: {}", some_of(&skipped));
         super::notice::warn(folder, note);
     }
-    let files = || named.iter().filter_map(|(name, kind)| Some((name.as_str(), (*kind)?)));
+    let files = || {
+        named
+            .iter()
+            .filter_map(|(name, kind)| Some((name.as_str(), (*kind)?)))
+    };
     let is_sent = |kind| !as_text && matches!(kind, FileKind::Pdf | FileKind::Picture);
     let has_text = files().any(|(_, kind)| !is_sent(kind));
     let has_files = files().any(|(_, kind)| is_sent(kind));
-    let keep = |[id, text, file]: [_; 3]| [Some(id), has_text.then_some(text), has_files.then_some(file)];
+    let keep = |[id, text, file]: [_; 3]| {
+        [
+            Some(id),
+            has_text.then_some(text),
+            has_files.then_some(file),
+        ]
+    };
     let header: Vec<&str> = keep(["ID", "text", "file"]).into_iter().flatten().collect();
     let (mut draft, mut faults) = (Draft::new(&header, b';')?, Faults::default());
     for (name, kind) in files() {
@@ -115,7 +158,11 @@ pub fn of_folder(folder: &Path, roots: &FileRoots, as_text: bool, options: &Data
         match text {
             Ok(text) => {
                 let file = if is_sent(kind) { name } else { "" };
-                let cells = [Some(name), has_text.then_some(text.as_str()), has_files.then_some(file)];
+                let cells = [
+                    Some(name),
+                    has_text.then_some(text.as_str()),
+                    has_files.then_some(file),
+                ];
                 draft.row(cells.into_iter().flatten())?;
             }
             Err(error) => faults.add(format!("{name}: {error}")),
@@ -131,16 +178,25 @@ pub fn of_folder(folder: &Path, roots: &FileRoots, as_text: bool, options: &Data
 }
 
 /// A row for each part of each text, with its document's ID and other columns, and its offsets in code points.
-pub fn of_parts(source: &Source, split: Split, options: &DatasetOptions) -> Result<(Source, DatasetOptions)> {
+pub fn of_parts(
+    source: &Source,
+    split: Split,
+    options: &DatasetOptions,
+) -> Result<(Source, DatasetOptions)> {
     let whole = DatasetOptions {
         labels: None,
         ..options.clone()
     };
     let documents = Dataset::open(source, &whole)?;
     if documents.kind() != TaskKind::Text || !options.columns.file_columns.is_empty() {
-        bail!("--split cuts whole texts, and these rows are not such; leave it out, or name a --text_column");
+        bail!(
+            "--split cuts whole texts, and these rows are not such; leave it out, or name a --text_column"
+        );
     }
-    let text_name = documents.columns().text_column.unwrap_or_else(|| "text".to_owned());
+    let text_name = documents
+        .columns()
+        .text_column
+        .unwrap_or_else(|| "text".to_owned());
     let own = ["ID", DOCUMENT_COLUMN, "start", "end", &text_name];
     // A document's gold is not that of each part, so it goes under another name.
     let gold = documents.gold_columns();
@@ -154,7 +210,10 @@ pub fn of_parts(source: &Source, split: Split, options: &DatasetOptions) -> Resu
         }
     };
     let others: Vec<(usize, String)> = others.map(renamed).collect();
-    let header: Vec<&str> = own.into_iter().chain(others.iter().map(|(_, name)| name.as_str())).collect();
+    let header: Vec<&str> = own
+        .into_iter()
+        .chain(others.iter().map(|(_, name)| name.as_str()))
+        .collect();
     let mut draft = Draft::new(&header, documents.delimiter().unwrap_or(b';'))?;
     for document in documents.examples()? {
         let document = document?;

@@ -44,7 +44,11 @@ impl FileKind {
     fn of_file(path: &Path) -> Result<Self> {
         let mut start = Vec::new();
         File::open(path)?.take(4).read_to_end(&mut start)?;
-        let by_start = if start == b"%PDF" { Self::Pdf } else { Self::Picture };
+        let by_start = if start == b"%PDF" {
+            Self::Pdf
+        } else {
+            Self::Picture
+        };
         Ok(Self::of_name(path).unwrap_or(by_start))
     }
 
@@ -72,13 +76,21 @@ pub struct FileRoots(Vec<PathBuf>);
 impl FileRoots {
     /// For a table, for a folder as the input, or with no `input` for rows in memory.
     pub fn new(input: Option<&Path>, file_root: Option<&Path>) -> Result<Self> {
-        let own = input.and_then(|path| if path.is_dir() { Some(path) } else { path.parent() });
+        let own = input.and_then(|path| {
+            if path.is_dir() {
+                Some(path)
+            } else {
+                path.parent()
+            }
+        });
         let own = own.filter(|folder| !folder.as_os_str().is_empty());
         let resolve = |folder: &Path| {
             let real = folder.canonicalize();
             real.with_context(|| format!("cannot open the folder {}", folder.display()))
         };
-        let folders = [Some(own.unwrap_or(Path::new("."))), file_root].into_iter().flatten();
+        let folders = [Some(own.unwrap_or(Path::new("."))), file_root]
+            .into_iter()
+            .flatten();
         Ok(Self(folders.map(resolve).collect::<Result<_>>()?))
     }
 
@@ -93,12 +105,18 @@ impl FileRoots {
         let outside = "it is outside the table's folder; --file_root FOLDER allows another";
         // Windows would log in to a network share just to look at it.
         ensure!(!name.starts_with("//"), outside);
-        let found = self.0.iter().find_map(|root| root.join(&name).canonicalize().ok());
+        let found = self
+            .0
+            .iter()
+            .find_map(|root| root.join(&name).canonicalize().ok());
         let path = found.context("there is no such file")?;
         ensure!(self.0.iter().any(|root| path.starts_with(root)), outside);
         let facts = path.metadata()?;
         ensure!(facts.is_file(), "it is not a file");
-        ensure!(facts.len() <= MAX_FILE_BYTES, "it is larger than the limit of 50 MiB");
+        ensure!(
+            facts.len() <= MAX_FILE_BYTES,
+            "it is larger than the limit of 50 MiB"
+        );
         Ok(path)
     }
 
@@ -107,7 +125,11 @@ impl FileRoots {
         let path = self.find(cell)?;
         let attachment = match FileKind::of_file(&path)? {
             FileKind::Picture => {
-                let Picture { bytes, format, size } = Picture::prepare(fs::read(path)?, media.max_side)?;
+                let Picture {
+                    bytes,
+                    format,
+                    size,
+                } = Picture::prepare(fs::read(path)?, media.max_side)?;
                 let media_type = match format {
                     PictureFormat::Png => MediaType::Png,
                     PictureFormat::Jpeg => MediaType::Jpeg,
@@ -117,7 +139,10 @@ impl FileRoots {
             }
             FileKind::Pdf if media.pdf => {
                 let bytes = fs::read(path)?;
-                ensure!(bytes.len() as u64 <= MAX_PDF_BYTES, "it is larger than the limit of 22 MiB for a PDF");
+                ensure!(
+                    bytes.len() as u64 <= MAX_PDF_BYTES,
+                    "it is larger than the limit of 22 MiB for a PDF"
+                );
                 let tokens = pdf_pages(&bytes)? as u64 * media.page_tokens;
                 Attachment::new(MediaType::Pdf, bytes, tokens)
             }
@@ -172,7 +197,11 @@ impl Faults {
     }
 
     pub fn refuse(self) -> Result<()> {
-        let more = if self.count > MAX_LISTED as u64 { "\n  …" } else { "" };
+        let more = if self.count > MAX_LISTED as u64 {
+            "\n  …"
+        } else {
+            ""
+        };
         ensure!(
             self.count == 0,
             "{} cannot be used, so nothing was sent. Correct or remove:\n  {}{more}",

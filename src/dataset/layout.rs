@@ -50,7 +50,10 @@ impl ColumnChoice {
         let has = |keys: &[&str]| header.iter().any(|name| keys.contains(&key(name).as_str()));
         let is_concordance =
             names::is_concordance(header.iter().map(String::as_str)) && !has(names::TEXT.likely);
-        self.text_column.is_none() && self.template.is_none() && self.file_columns.is_empty() && (has(&["node"]) || is_concordance)
+        self.text_column.is_none()
+            && self.template.is_none()
+            && self.file_columns.is_empty()
+            && (has(&["node"]) || is_concordance)
     }
 
     fn optional(
@@ -101,7 +104,10 @@ impl Layout {
     /// Finds the columns of an input, or among the leading columns of an output.
     pub fn detect(header: &[String], choice: &ColumnChoice) -> Result<Self> {
         let (id, truth) = (choice.id_in(header)?, choice.truth_in(header)?);
-        let files = choice.file_columns.iter().map(|name| named(header, name, "--file_column"));
+        let files = choice
+            .file_columns
+            .iter()
+            .map(|name| named(header, name, "--file_column"));
         let files = files.collect::<Result<Vec<_>>>()?;
         let shown = match (&choice.template, &choice.text_column) {
             (Some(_), Some(_)) => {
@@ -163,7 +169,11 @@ impl Layout {
             ..choice.clone()
         };
         let taken: Vec<usize> = gold.iter().copied().chain(choice.id_in(header)?).collect();
-        if choice.text_column.is_none() && choice.template.is_none() && choice.file_columns.is_empty() && !choice.is_span(header) {
+        if choice.text_column.is_none()
+            && choice.template.is_none()
+            && choice.file_columns.is_empty()
+            && !choice.is_span(header)
+        {
             choice.text_column = Some(header[text_column(header, &taken)?].clone());
         }
         let layout = Self::detect(header, &choice)?;
@@ -193,7 +203,9 @@ impl Layout {
     pub fn parts<'a>(&self, row: &'a Row, scratch: &'a mut String) -> [&'a str; 4] {
         scratch.clear();
         let text = match &self.shown {
-            Shown::Span(columns) => return columns.map(|column| column.map_or("", |column| row.get(column))),
+            Shown::Span(columns) => {
+                return columns.map(|column| column.map_or("", |column| row.get(column)));
+            }
             Shown::Column(column) => Some(row.get(*column)),
             Shown::NoText => Some(""),
             Shown::Template(template) => {
@@ -214,8 +226,8 @@ impl Layout {
         cells.filter(|name| !name.is_empty())
     }
 
-pub fn shown_columns(&self) -> Vec<usize> {
-let mut columns = match &self.shown {
+    pub fn shown_columns(&self) -> Vec<usize> {
+        let mut columns = match &self.shown {
             Shown::Span(columns) => columns.iter().flatten().copied().collect(),
             Shown::Column(column) => vec![*column],
             Shown::Template(template) => template.columns().collect(),
@@ -227,12 +239,15 @@ let mut columns = match &self.shown {
 
     /// Whether the row has nothing to label.
     pub fn lacks_text(&self, row: &Row) -> bool {
-        self.file_names(row).next().is_none() && match &self.shown {
-            Shown::Span([_, node, ..]) => node.is_none_or(|node| row.get(node).is_empty()),
-            Shown::Column(column) => row.get(*column).is_empty(),
-            Shown::Template(template) => template.columns().all(|column| row.get(column).is_empty()),
-            Shown::NoText => true,
-        }
+        self.file_names(row).next().is_none()
+            && match &self.shown {
+                Shown::Span([_, node, ..]) => node.is_none_or(|node| row.get(node).is_empty()),
+                Shown::Column(column) => row.get(*column).is_empty(),
+                Shown::Template(template) => {
+                    template.columns().all(|column| row.get(column).is_empty())
+                }
+                Shown::NoText => true,
+            }
     }
 }
 

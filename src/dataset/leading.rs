@@ -116,7 +116,11 @@ impl Leading {
         };
         let mut choice = ColumnChoice {
             truth_column: truth.map(|at| names[at].clone()),
-            file_columns: layout.files.iter().map(|column| name_of(*column).to_owned()).collect(),
+            file_columns: layout
+                .files
+                .iter()
+                .map(|column| name_of(*column).to_owned())
+                .collect(),
             ..ColumnChoice::default()
         };
         match &layout.shown {

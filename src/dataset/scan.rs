@@ -255,12 +255,27 @@ impl Dataset {
     /// The places of all gold in [`Self::header`].
     pub fn gold_columns(&self) -> Vec<usize> {
         let leading = &self.0.leading;
-        leading.questions.iter().chain([&leading.truth]).flatten().copied().collect()
+        leading
+            .questions
+            .iter()
+            .chain([&leading.truth])
+            .flatten()
+            .copied()
+            .collect()
     }
 
     /// The choice that finds the same columns in the output.
     pub fn columns(&self) -> ColumnChoice {
         self.0.leading.choice.clone()
+    }
+
+    /// The input's columns that the model is shown, by their names there.
+    pub fn shown_columns(&self) -> Vec<String> {
+        let mut columns = self.0.layout.shown_columns();
+        columns.sort_unstable();
+        columns.dedup();
+        let name = |column: usize| self.0.input_header[column].clone();
+        columns.into_iter().map(name).collect()
     }
 
     /// The index of the row with this ID.

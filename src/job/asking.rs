@@ -132,6 +132,10 @@ options! {
         #[option(parent("validator_cmd"))]
         pub validator_debug: bool,
     }
+    and {
+        /// Set by [`Job::validate_with`](super::Job::validate_with).
+        pub function: Option<super::Function>,
+    }
 }
 
 impl Validation {

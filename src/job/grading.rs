@@ -102,6 +102,10 @@ options! {
         )]
         pub judge_price: Option<String>,
     }
+    and {
+        /// Set by [`Job::score_with`].
+        pub function: Option<super::Function>,
+    }
 }
 
 /// A way to decide whether an answer is right.

@@ -195,7 +195,7 @@ impl Job {
         } = self;
         let (is_on, has_sandbox) = (harness.is_on(), harness.sandbox.is_some());
         let has_tasks = harness.has_tasks();
-        let has_program = grading.scorer == Some(Scorer::Command);
+        let has_program = grading.scorer == Some(Scorer::Command) && grading.function.is_none();
         // Without a harness, a sandbox can only be meant for the scorer.
         harness.scorer_executes_code |= has_program
             && (harness.acknowledge_code_execution || has_sandbox && !is_on && !has_tasks);

@@ -5,6 +5,29 @@ use std::fmt::{self, Display};
 use super::Job;
 use crate::error::Error;
 
+/// The options of the study commands that a job lacks.
+const STUDY_OPTIONS: [&str; 19] = [
+    "allow_partial",
+    "coder_column",
+    "coders",
+    "confidence_column",
+    "epsilon",
+    "family",
+    "fixed_effects",
+    "formula",
+    "level",
+    "model_coder",
+    "overlap",
+    "prediction_column",
+    "question",
+    "rows",
+    "show_predictions",
+    "strategy",
+    "stratify_by",
+    "value_column",
+    "width",
+];
+
 impl Error {
     /// The options that the message names, in order. A form can mark these fields.
     pub fn options(&self) -> Vec<String> {
@@ -66,7 +89,8 @@ fn leading_option(text: &str) -> Option<(Mention<'_>, &str)> {
     let text = text.strip_prefix("no-").unwrap_or(text);
     let end = text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-');
     let (name, rest) = text.split_at(end.unwrap_or(text.len()));
-    Job::option(name).map(|_| (Mention { name, is_off }, rest))
+    let is_known = Job::option(name).is_some() || STUDY_OPTIONS.contains(&name);
+    is_known.then_some((Mention { name, is_off }, rest))
 }
 
 /// The bytes of the quotation that `text` starts with. A quote inside a word is an apostrophe.

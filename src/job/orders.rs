@@ -2,6 +2,9 @@
 
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
 use super::Mark::*;
 use super::option::options;
 
@@ -23,6 +26,9 @@ options! {
         /// Replace an existing output and its log; also --redo-all
         #[option(alias("redo_all"), marks(&[ForRegrade, NotStored]))]
         pub overwrite: bool,
+        /// What to do if the output exists; resume lets a script repeat its command
+        #[option(value("WHAT"), marks(&[NotStored]))]
+        pub if_exists: IfExists = IfExists::Stop,
         /// With --resume: ask again the rows that are unclassified
         #[option(alias("unlcassified"), marks(&[NotStored]))]
         pub unclassified: bool,
@@ -55,9 +61,21 @@ options! {
         pub metrics_only: bool,
     }
     and {
-        /// Set for a config: resuming with another model or prompt is an error, and not just a warning.
+        /// Set for a config and by `if_exists`: resuming with another model or prompt is an error, and not just a warning.
         pub keeps_configuration: bool,
     }
+}
+
+/// What a run does if its output exists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum IfExists {
+    /// Stop with an error
+    Stop,
+    /// Go on with it, if its settings are the same; with no --output, find it by the settings and the rows
+    Resume,
+    /// Start again
+    Overwrite,
 }
 
 impl Orders {

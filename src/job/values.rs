@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Agent, Exhausted, LogDetail, SandboxKind, Scorer, Shard};
+use super::{Agent, Exhausted, IfExists, LogDetail, SandboxKind, Scorer, Shard};
 use crate::record::{ConfidenceFrom, Layout, UnknownGold};
 
 pub const NUMBER_ADVICE: &str = "give a number, with a point for decimals";
@@ -180,6 +180,7 @@ enums!(
     ConfidenceFrom,
     Agent,
     Exhausted,
+    IfExists,
     Layout,
     LogDetail,
     Scorer,

@@ -67,6 +67,28 @@ impl Grid {
         self.rows.push(cells.into_iter().map(Into::into).collect());
     }
 
+    /// The number in a cell of [`Document::csv`]. Names stay text, even where they look like numbers.
+    pub fn number(column: &str, cell: &str) -> Option<f64> {
+        const NAMES: [&str; 12] = [
+            "a",
+            "b",
+            "winner",
+            "run",
+            "task",
+            "model",
+            "name",
+            "label",
+            "group",
+            "minus_group",
+            "term",
+            "question",
+        ];
+        let is_name = NAMES.iter().any(|name| name.eq_ignore_ascii_case(column));
+        cell.parse()
+            .ok()
+            .filter(|number: &f64| number.is_finite() && !is_name)
+    }
+
     fn holds_figures(&self, column: usize) -> bool {
         self.holds(column, &[])
     }

@@ -1,9 +1,10 @@
 //! What has changed since an output was last written: told to the user, or refused.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use tracing::{info, warn};
 
 use super::{Plan, grading};
+use crate::ErrorKind;
 use crate::figures::counted;
 use crate::job::Configuration;
 use crate::journal::History;
@@ -20,12 +21,23 @@ pub fn of_settings(plan: &Plan, files: &Artifacts, history: &History) -> Result<
     let changes = Configuration::of(earlier).changes(&plan.configuration());
     if plan.spec.orders.keeps_configuration {
         // Settings under which nothing was answered, such as a mistyped model, bind nobody.
-        ensure!(
-            changes.is_empty() || !history.totals.answered(),
-            "{} was answered under other settings, and this config changes {}. Give it another run_id, or start over with --redo-all",
-            files.csv.display(),
-            changes.join("; ")
-        );
+        if !changes.is_empty() && history.totals.answered() {
+            let (what, advice) = match plan.spec.experiment.run_id {
+                Some(_) => (
+                    "config",
+                    "Give it another run_id, or start over with --redo-all",
+                ),
+                None => (
+                    "run",
+                    "Name another --output, or start over with --overwrite",
+                ),
+            };
+            bail!(ErrorKind::OutputExists.error(format!(
+                "{} was answered under other settings, and this {what} changes {}. {advice}",
+                files.csv.display(),
+                changes.join("; ")
+            )));
+        }
     } else if !changes.is_empty() {
         warn!(
             "this run differs from the one that it resumes: {}. The rows already answered stay, and `segments` in \

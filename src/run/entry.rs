@@ -16,7 +16,7 @@ use crate::dataset::Source;
 use crate::engine::Reason;
 use crate::error::{ErrorKind, OrKind, Result, usage};
 use crate::events::{self, Event, Inbox, Reporter};
-use crate::job::Job;
+use crate::job::{IfExists, Job};
 use crate::notices::{Notice, Notices};
 use crate::sync::{Runtime, lock};
 
@@ -110,7 +110,9 @@ impl Engine {
     /// With `dry_run`, it needs no credentials and contacts no provider.
     pub fn plan(&self, job: Job, source: impl Into<Source>) -> Result<Plan> {
         let job = job.checked()?;
-        let is_continued = job.orders.resume || job.rows.shard.is_some();
+        job.check_functions()?;
+        let may_resume = job.orders.if_exists == IfExists::Resume;
+        let is_continued = job.orders.resume || may_resume || job.rows.shard.is_some();
         if let Some(flag) = job.orders.needing_resume().filter(|_| !is_continued) {
             return Err(usage(format!(
                 "{flag} asks rows of an earlier run again, so it needs --resume and --output"
@@ -119,7 +121,8 @@ impl Engine {
         let source = source.into();
         self.prepare(job.notice_level(), |runtime| {
             let mut model = Model::resolve(&job, &self.context)?;
-            let checked = super::Plan::new(&job, &source, &model).or_kind(ErrorKind::Input)?;
+            let mut checked = super::Plan::new(&job, &source, &model).or_kind(ErrorKind::Input)?;
+            super::naming::obey_if_exists(&mut checked)?;
             runtime.block_on(checked.check_tasks(&model))?;
             if !job.orders.dry_run {
                 runtime.block_on(model.connect(&self.context))?;
@@ -201,6 +204,27 @@ impl Plan {
     /// All that the run would do, with its first request.
     pub fn preview(&self) -> Result<Preview> {
         self.quietly(|| Preview::new(&self.checked, &self.model))
+    }
+
+    /// The input's columns that the model is shown.
+    pub fn read_columns(&self) -> Vec<String> {
+        self.checked.dataset.shown_columns()
+    }
+
+    /// The columns that the run would add to its input's, with no values.
+    pub fn result_columns(&self) -> Vec<crate::study::Column> {
+        let dataset = &self.checked.dataset;
+        let questions = dataset
+            .codebook()
+            .map_or(&[][..], |codebook| &codebook.questions);
+        let label_set = dataset
+            .gold_rules()
+            .label_set
+            .as_deref()
+            .unwrap_or_default();
+        let names = self.checked.store_options().result_columns;
+        let describe = |name: &String| crate::study::Column::of_result(name, questions, label_set);
+        names.iter().map(describe).collect()
     }
 
     /// Reading the files again gives only the notices that planning has given.

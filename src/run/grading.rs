@@ -22,6 +22,9 @@ use crate::scorer::{self, Grader, Judge, NOT_SCORED, Program};
 
 pub fn grader(spec: &Job, model: &Model, dataset: &Dataset) -> Result<Option<Grader>> {
     let grading = &spec.grading;
+    if let Some(function) = &grading.function {
+        return Ok(Some(Grader::Function(function.clone())));
+    }
     Ok(match grading.scorer {
         Some(Scorer::LlmJudge) => Some(Grader::Judge(
             Judge::new(grading.judge_prompt.as_deref(), dataset.clone()).into(),
@@ -101,6 +104,8 @@ impl Session<'_> {
                     grader: Arc::clone(grader),
                     concurrency: match **grader {
                         Grader::Rule(_) => 256,
+                        // It need not be safe to call twice at once.
+                        Grader::Function(_) => 1,
                         _ => cores.min(spec.pacing.threads.unwrap_or(cores)),
                     },
                     stop: self.stop.clone(),

@@ -44,19 +44,31 @@ pub fn open(job: &mut Job, source: &Source, codebook: Option<Arc<Codebook>>) -> 
 }
 
 /// `None` if the rows name no files.
-pub fn check_files(job: &Job, source: &Source, dataset: &Dataset, chosen: &[bool], model: &Model) -> Result<Option<RowFiles>> {
+pub fn check_files(
+    job: &Job,
+    source: &Source,
+    dataset: &Dataset,
+    chosen: &[bool],
+    model: &Model,
+) -> Result<Option<RowFiles>> {
     if dataset.columns().file_columns.is_empty() {
         return Ok(None);
     }
-    let shows_examples = job.prompting.few_shot_examples > 0 || job.prompting.few_shot_file.is_some();
+    let shows_examples =
+        job.prompting.few_shot_examples > 0 || job.prompting.few_shot_file.is_some();
     let unfit = [
         (job.spending.prompt_batch_size > 1, "--prompt_batch_size"),
         (shows_examples, "few-shot examples"),
         (model.harness.is_some(), "a harness"),
-        (model.endpoint().is_none(), "the baseline classifier, which runs where no --model is named"),
+        (
+            model.endpoint().is_none(),
+            "the baseline classifier, which runs where no --model is named",
+        ),
     ];
     if let Some((_, what)) = unfit.iter().find(|(is_given, _)| *is_given) {
-        bail!(usage(format!("rows with pictures or PDFs cannot be used with {what}")));
+        bail!(usage(format!(
+            "rows with pictures or PDFs cannot be used with {what}"
+        )));
     }
     let roots = FileRoots::new(source.path(), job.files.file_root.as_deref())?;
     let mut tokens = 0;

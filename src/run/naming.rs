@@ -5,10 +5,12 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use xxhash_rust::xxh3::Xxh3;
 
 use super::Plan;
+use crate::ErrorKind;
 use crate::answerers::Ledger;
-use crate::job::{Job, usage};
+use crate::job::{IfExists, Job, usage};
 use crate::journal::LogReader;
 use crate::output::Lock;
 use crate::paths::{self, Artifacts, ResultFile};
@@ -40,6 +42,55 @@ pub fn files(plan: &Plan) -> Result<Artifacts> {
         csv.display()
     );
     Ok(of_new(&plan.spec, &csv, root))
+}
+
+/// Turns `--if_exists` into `--resume` or `--overwrite`, for the output that the run comes to.
+pub fn obey_if_exists(plan: &mut Plan) -> Result<()> {
+    let Job {
+        files,
+        orders,
+        rows,
+        ..
+    } = &plan.spec;
+    match orders.if_exists {
+        IfExists::Overwrite if orders.resume => {
+            bail!(usage("--resume cannot go with --if_exists overwrite"))
+        }
+        IfExists::Overwrite => plan.spec.orders.overwrite = true,
+        // A shard finds its output by itself.
+        IfExists::Resume if !orders.resume && rows.shard.is_none() => {
+            let root = files.data_root.as_deref();
+            let csv = match &files.output {
+                Some(output) if files.input.len() <= 1 && !is_folder(output) => output.clone(),
+                Some(folder) => folder.join(lasting_name(plan)?),
+                None => paths::data_root(root)
+                    .join("output")
+                    .join(lasting_name(plan)?),
+            };
+            // A file that has no log is not a run's, and the new run will refuse to replace it.
+            let has_log = Artifacts::locate(&csv, root).log.exists();
+            let Job { files, orders, .. } = &mut plan.spec;
+            orders.resume = has_log && !orders.overwrite;
+            orders.keeps_configuration = true;
+            files.input = vec![plan.input.clone()];
+            files.output = Some(csv);
+        }
+        IfExists::Resume | IfExists::Stop => {}
+    }
+    Ok(())
+}
+
+/// A name that is the same for the same model, prompt and rows.
+fn lasting_name(plan: &Plan) -> Result<String> {
+    let mut digest = Xxh3::new();
+    digest.update(plan.configuration().full_fingerprint().as_bytes());
+    digest.update(&plan.spec.rows.num_samples.to_le_bytes());
+    for example in plan.dataset.examples()? {
+        let example = example?;
+        digest.update(example.id.as_bytes());
+        digest.update(&plan.dataset.text_hash(example.index).to_le_bytes());
+    }
+    Ok(format!("{}__{:016x}.csv", subject(plan), digest.digest()))
 }
 
 /// The files of an output about to be started.
@@ -154,10 +205,10 @@ pub fn clear(files: &Artifacts, overwrite: bool) -> Result<()> {
             "--output",
             &paths::stored(&files.csv),
         ]);
-        bail!(
+        bail!(ErrorKind::OutputExists.error(format!(
             "{} exists. Go on with it by `{resume}`, or add --overwrite to start again",
             files.csv.display()
-        );
+        )));
     }
     remove_results(files)?;
     if files.log.metadata().is_ok_and(|log| log.len() > 0) {

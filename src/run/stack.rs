@@ -11,8 +11,8 @@ use super::estimate::Tokens;
 use super::gemini::GeminiCache;
 use super::{Model, Plan, Session, facts};
 use crate::answerers::{
-    Attaching, BatchJobs, Budgeted, Cached, Expected, JobSettings, Ledger, Packer, Projected, ResponseCache,
-    Warmup,
+    Attaching, BatchJobs, Budgeted, Cached, Expected, JobSettings, Ledger, Packer, Projected,
+    ResponseCache, Warmup,
 };
 use crate::engine::Answerer;
 use crate::job::Job;
@@ -67,7 +67,13 @@ impl Session<'_> {
         }
         if let Some((files, endpoint)) = plan.files.as_ref().zip(model.endpoint()) {
             let (roots, media) = (files.roots.clone(), endpoint.media());
-            inner = Rc::new(Attaching::new(inner, roots, media, options.batch_api, stop.clone()));
+            inner = Rc::new(Attaching::new(
+                inner,
+                roots,
+                media,
+                options.batch_api,
+                stop.clone(),
+            ));
         }
         if options.prompt_batch_size > 1 {
             inner = Rc::new(Packer {

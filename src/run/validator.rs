@@ -40,7 +40,7 @@ const INIT_SETTINGS: [&str; 16] = [
 /// Where answers are checked.
 pub enum Backend {
     Program(Pool),
-    Builtin(InProcess),
+    InProcess(InProcess),
 }
 
 impl Backend {
@@ -50,7 +50,7 @@ impl Backend {
     ) -> Result<Verdict, Error> {
         match self {
             Self::Program(pool) => pool.validate(question).await,
-            Self::Builtin(checker) => checker.validate(question).await,
+            Self::InProcess(checker) => checker.validate(question).await,
         }
     }
 
@@ -105,9 +105,15 @@ impl Validator {
                 let checker = tokio::task::spawn_blocking(|| load_builtin(builtin)).await?;
                 let checker = checker
                     .with_context(|| format!("cannot start the validator builtin:{name}"))?;
-                Backend::Builtin(InProcess::new(checker, &settings))
+                Backend::InProcess(InProcess::new(checker, &settings))
             }
-            None => Backend::Program(Pool::start(settings).await?),
+            None => match options.function.clone() {
+                Some(function) => Backend::InProcess(InProcess::of_function(
+                    move |message| function.0(message),
+                    &settings,
+                )),
+                None => Backend::Program(Pool::start(settings).await?),
+            },
         };
         let cap = |limit: i64| usize::try_from(limit).unwrap_or(0);
         Ok(Some(Self {

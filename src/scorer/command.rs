@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Case, Verdict};
 use crate::agents::sandbox::{End, Launcher, SHOWN, Task};
+use crate::job::Function;
 use crate::paths::names;
 use crate::record::Grade;
 
@@ -86,6 +87,15 @@ impl Program {
                 )
             }
         }
+    }
+}
+
+/// As [`Program::grade`].
+pub async fn grade_by_function(function: &Function, case: &Case<'_>) -> Result<Verdict> {
+    let (function, message) = (function.clone(), serde_json::to_value(case)?);
+    match tokio::task::spawn_blocking(move || function.0(&message)).await? {
+        Ok(grade) => read(&grade.to_string()),
+        Err(why) => bail!("the scorer failed: {why}"),
     }
 }
 

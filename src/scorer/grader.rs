@@ -21,12 +21,13 @@ pub enum Grader {
     Rule(Rule),
     Judge(Arc<Judge>),
     Program(Box<Program>),
+    Function(crate::job::Function),
 }
 
 impl Grader {
     /// Whether a row with this gold answer can be scored. A program may need none.
     pub fn applies(&self, truth: &str) -> bool {
-        !truth.is_empty() || matches!(self, Self::Program(_))
+        !truth.is_empty() || matches!(self, Self::Program(_) | Self::Function(_))
     }
 
     /// The grade, where it takes no judge and no program. No answer is a wrong one, as it is for labels.
@@ -39,7 +40,7 @@ impl Grader {
                 Some((outcome.status.is_none() && answer == truth).into())
             }
             Self::Rule(rule) => Some(rule.grade(truth, &answer)),
-            Self::Judge(_) | Self::Program(_) => None,
+            Self::Judge(_) | Self::Program(_) | Self::Function(_) => None,
         }
     }
 }

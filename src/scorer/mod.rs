@@ -7,7 +7,7 @@ mod math;
 
 use std::borrow::Cow;
 
-pub use self::command::Program;
+pub use self::command::{Program, grade_by_function};
 pub use self::grader::{Grader, NOT_SCORED, graded, no_verdict, with_grade};
 pub use self::judge::Judge;
 use crate::job::{Grading, Scorer};

@@ -32,6 +32,7 @@ mod rows;
 mod run;
 mod score;
 mod suspects;
+mod typed;
 mod view;
 mod vote;
 
@@ -59,6 +60,7 @@ pub use regression::{Change, Family, RegressOptions, Regression, Term, TermFigur
 pub use review::{Applied, DrawnSheet, SheetOptions, Strategy, apply, draw_sheet};
 pub use run::Run;
 pub use score::{Outcomes, Scores, TruthSource};
+pub use typed::{Column, ColumnType};
 
 pub use suspects::{Suspect, suspect_gold, write_suspects};
 

@@ -11,10 +11,10 @@ pub struct Source(pub(crate) Location);
 #[derive(Clone)]
 pub(crate) enum Location {
     File(Arc<Path>),
-/// A file that lasts as long as the source, and what messages call it.
-Temporary(Arc<(tempfile::TempPath, PathBuf)>),
-/// With what messages call them.
-Memory(Arc<Records>, Arc<Path>),
+    /// A file that lasts as long as the source, and what messages call it.
+    Temporary(Arc<(tempfile::TempPath, PathBuf)>),
+    /// With what messages call them.
+    Memory(Arc<Records>, Arc<Path>),
 }
 
 pub(crate) struct Records {
@@ -58,17 +58,17 @@ impl Source {
     pub fn path(&self) -> Option<&Path> {
         match &self.0 {
             Location::File(path) => Some(path),
-Location::Temporary(made) => Some(&made.0),
-Location::Memory(..) => None,
+            Location::Temporary(made) => Some(&made.0),
+            Location::Memory(..) => None,
         }
     }
 
     /// What messages call it.
     pub fn name(&self) -> &Path {
-match &self.0 {
-Location::File(name) | Location::Memory(_, name) => name,
-Location::Temporary(made) => &made.1,
-}
+        match &self.0 {
+            Location::File(name) | Location::Memory(_, name) => name,
+            Location::Temporary(made) => &made.1,
+        }
     }
 }
 

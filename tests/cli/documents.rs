@@ -8,8 +8,12 @@ use crate::support::{Scratch, quickly, resume};
 
 pub fn png(width: u32, height: u32) -> Vec<u8> {
     let mut bytes = Vec::new();
-    let mut writer = png::Encoder::new(&mut bytes, width, height).write_header().unwrap();
-    writer.write_image_data(&vec![128; (width * height) as usize]).unwrap();
+    let mut writer = png::Encoder::new(&mut bytes, width, height)
+        .write_header()
+        .unwrap();
+    writer
+        .write_image_data(&vec![128; (width * height) as usize])
+        .unwrap();
     writer.finish().unwrap();
     bytes
 }
@@ -23,19 +27,37 @@ fn pdf(text: &str) -> Vec<u8> {
         format!("<</Length {}>>\nstream\n{stream}\nendstream", stream.len()),
         "<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>".to_owned(),
     ];
-    let (mut file, mut index) = ("%PDF-1.4\n".to_owned(), "xref\n0 6\n0000000000 65535 f \n".to_owned());
+    let (mut file, mut index) = (
+        "%PDF-1.4\n".to_owned(),
+        "xref\n0 6\n0000000000 65535 f \n".to_owned(),
+    );
     for (number, object) in (1..).zip(objects) {
         index += &format!("{:010} 00000 n \n", file.len());
         file += &format!("{number} 0 obj\n{object}\nendobj\n");
     }
-    format!("{file}{index}trailer\n<</Size 6/Root 1 0 R>>\nstartxref\n{}\n%%EOF", file.len()).into()
+    format!(
+        "{file}{index}trailer\n<</Size 6/Root 1 0 R>>\nstartxref\n{}\n%%EOF",
+        file.len()
+    )
+    .into()
 }
 
 fn word(paragraphs: [&str; 2]) -> Vec<u8> {
     let mut archive = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
-    archive.start_file("word/document.xml", zip::write::SimpleFileOptions::default()).unwrap();
-    let body = paragraphs.map(|text| format!("<w:p><w:r><w:t>{text}</w:t></w:r></w:p>")).concat();
-    write!(archive, r#"<w:document xmlns:w="w"><w:body>{body}</w:body></w:document>"#).unwrap();
+    archive
+        .start_file(
+            "word/document.xml",
+            zip::write::SimpleFileOptions::default(),
+        )
+        .unwrap();
+    let body = paragraphs
+        .map(|text| format!("<w:p><w:r><w:t>{text}</w:t></w:r></w:p>"))
+        .concat();
+    write!(
+        archive,
+        r#"<w:document xmlns:w="w"><w:body>{body}</w:body></w:document>"#
+    )
+    .unwrap();
     archive.finish().unwrap().into_inner()
 }
 
@@ -44,13 +66,27 @@ fn a_picture_goes_in_every_dialect_and_the_log_holds_only_its_digest() {
     let (scratch, picture) = (Scratch::new(), png(30, 20));
     scratch.write("in.csv", "ID,photo,label\n1,pictures\\cat.png,cat\n2,,\n");
     scratch.write("pictures/cat.png", &picture);
-    for flags in ["", "--dialect responses", "--dialect anthropic", "--dialect gemini", "--batch_api"] {
+    for flags in [
+        "",
+        "--dialect responses",
+        "--dialect anthropic",
+        "--dialect gemini",
+        "--batch_api",
+    ] {
         let endpoint = Endpoint::labelling("cat");
         let flags = format!("--file_column photo --overwrite {flags}");
         scratch.run_against(&endpoint, quickly(&flags)).success();
-        let [call] = &endpoint.calls()[..] else { panic!("{flags}") };
-        let [sent] = &call.attachments()[..] else { panic!("{flags}") };
-        assert_eq!((sent.media_type.as_str(), &sent.bytes), ("image/png", &picture), "{flags}");
+        let [call] = &endpoint.calls()[..] else {
+            panic!("{flags}")
+        };
+        let [sent] = &call.attachments()[..] else {
+            panic!("{flags}")
+        };
+        assert_eq!(
+            (sent.media_type.as_str(), &sent.bytes),
+            ("image/png", &picture),
+            "{flags}"
+        );
         assert!(!call.body.to_string().contains("cat.png"));
         let log = scratch.read("out.log");
         assert!(log.contains("file_digests") && !log.contains("iVBOR"));
@@ -67,7 +103,12 @@ fn the_cache_knows_a_picture_by_its_content() {
     for (name, width) in [("a.png", 8), ("b.png", 8), ("c.png", 9)] {
         scratch.write(name, png(width, 8));
     }
-    scratch.run_against(&endpoint, quickly("--file_column photo --response_cache c.db")).success();
+    scratch
+        .run_against(
+            &endpoint,
+            quickly("--file_column photo --response_cache c.db"),
+        )
+        .success();
     assert_eq!((scratch.rows("out.csv").len(), endpoint.count()), (3, 2));
 }
 
@@ -90,8 +131,14 @@ fn files_that_cannot_be_sent_are_listed_before_any_request() {
     let (scratch, endpoint) = (Scratch::new(), Endpoint::labelling("cat"));
     scratch.write("secret.png", png(8, 8));
     scratch.write("study/broken.png", "no picture");
-    std::fs::File::create(scratch.path("study/huge.png")).unwrap().set_len(51 << 20).unwrap();
-    scratch.write("study/in.csv", "photo\ngone.png\nbroken.png\nhuge.png\n../secret.png\nhttps://example.org/a.png\n");
+    std::fs::File::create(scratch.path("study/huge.png"))
+        .unwrap()
+        .set_len(51 << 20)
+        .unwrap();
+    scratch.write(
+        "study/in.csv",
+        "photo\ngone.png\nbroken.png\nhuge.png\n../secret.png\nhttps://example.org/a.png\n",
+    );
     let run = |more: &str| {
         let flags = format!("--input study/in.csv --output out.csv --file_column photo {more}");
         scratch.run_against(&endpoint, crate::support::words(&flags))
@@ -119,7 +166,11 @@ fn the_estimate_and_the_budget_count_a_pictures_tokens() {
     let (scratch, endpoint) = (Scratch::new(), Endpoint::labelling("cat"));
     scratch.write("in.csv", "photo\na.png\n");
     scratch.write("a.png", png(1960, 1960));
-    let run = |more| scratch.run_against(&endpoint, quickly(&format!("--file_column photo {more}"))).success();
+    let run = |more| {
+        scratch
+            .run_against(&endpoint, quickly(&format!("--file_column photo {more}")))
+            .success()
+    };
     let tokens = run("--dry_run --format json").json()["estimate"]["input_tokens"].as_u64();
     assert!((4900..5200).contains(&tokens.unwrap()));
     run("--price 1000,0 --max_cost 4").stderr_has("stopped at the budget");
@@ -135,15 +186,26 @@ fn a_folder_is_a_row_for_each_file() {
     scratch.write("docs/notes.xyz", "");
     let run = |more: &str| {
         let flags = format!("--input docs --output out.csv --overwrite --raw_cells {more}");
-        scratch.run_against(&endpoint, crate::support::words(&flags)).success()
+        scratch
+            .run_against(&endpoint, crate::support::words(&flags))
+            .success()
     };
     run("--split paragraph").stderr_has("skipped 1 file of other kinds: notes.xyz");
-    let parts = ["=First.", "Second.", "Be it enacted", "Dear all,", "R&D stays."];
+    let parts = [
+        "=First.",
+        "Second.",
+        "Be it enacted",
+        "Dear all,",
+        "R&D stays.",
+    ];
     assert_eq!(scratch.column("out.csv", "text"), parts);
 
     scratch.write("docs/d.png", png(8, 8));
     run("");
-    assert_eq!(scratch.column("out.csv", "ID"), ["a.txt", "c.pdf", "d.png", "old/b.docx"]);
+    assert_eq!(
+        scratch.column("out.csv", "ID"),
+        ["a.txt", "c.pdf", "d.png", "old/b.docx"]
+    );
     scratch.write("docs/b.md", "# New");
     scratch.run(resume("")).success();
     assert_eq!((scratch.rows("out.csv").len(), endpoint.count()), (5, 10));
@@ -152,11 +214,23 @@ fn a_folder_is_a_row_for_each_file() {
 #[test]
 fn parts_keep_their_document_which_is_the_cluster() {
     let (scratch, endpoint) = (Scratch::new(), Endpoint::labelling("x"));
-    scratch.write("in.csv", "id,text,party,label\ns1,Žal trvá. It ends.,A,x\ns2,One more.,B,y\n");
+    scratch.write(
+        "in.csv",
+        "id,text,party,label\ns1,Žal trvá. It ends.,A,x\ns2,One more.,B,y\n",
+    );
     scratch.write("gold.csv", "ID,truth\ns1#1,x\ns1#2,x\ns2#1,y\n");
-    scratch.run_against(&endpoint, quickly("--split sentence --labels gold.csv --max_new 1")).success();
+    scratch
+        .run_against(
+            &endpoint,
+            quickly("--split sentence --labels gold.csv --max_new 1"),
+        )
+        .success();
     scratch.run(resume("")).success();
-    let starts: Vec<String> = scratch.read("out.csv").lines().map(|line| line.split(',').take(8).collect::<Vec<_>>().join(",")).collect();
+    let starts: Vec<String> = scratch
+        .read("out.csv")
+        .lines()
+        .map(|line| line.split(',').take(8).collect::<Vec<_>>().join(","))
+        .collect();
     assert_eq!(
         starts,
         [
@@ -166,6 +240,15 @@ fn parts_keep_their_document_which_is_the_cluster() {
             "s2#1,s2,0,9,One more.,B,y,y",
         ]
     );
-    assert_eq!((&scratch.metrics()["run_config"]["cluster_by"], endpoint.count()), (&"documentID".into(), 3));
-    scratch.run_against(&endpoint, quickly("--split page")).exits(2).stderr_has("a number of words");
+    assert_eq!(
+        (
+            &scratch.metrics()["run_config"]["cluster_by"],
+            endpoint.count()
+        ),
+        (&"documentID".into(), 3)
+    );
+    scratch
+        .run_against(&endpoint, quickly("--split page"))
+        .exits(2)
+        .stderr_has("a number of words");
 }

@@ -158,6 +158,13 @@ pub(crate) fn parse_result(line: &str) -> Result<(String, Decision), String> {
     let wrong = |problem| format!("it printed a result {problem}: {}", excerpt(line));
     let request_id =
         text(&message["request_id"]).ok_or_else(|| wrong("without a \"request_id\""))?;
+    let decision = decision(&message)
+        .ok_or_else(|| wrong("whose \"action\" is not accept, retry or abort"))?;
+    Ok((request_id, decision))
+}
+
+/// `None` if the `result` has no known action.
+pub(crate) fn decision(message: &Value) -> Option<Decision> {
     let reason = text(&message["reason"]).unwrap_or_default();
     let action = match text(&message["action"])
         .unwrap_or_default()
@@ -166,8 +173,8 @@ pub(crate) fn parse_result(line: &str) -> Result<(String, Decision), String> {
     {
         "accept" => Action::Accept,
         "retry" => Action::Retry,
-        "abort" => return Ok((request_id, Decision::Abort(reason))),
-        _ => return Err(wrong("whose \"action\" is not accept, retry or abort")),
+        "abort" => return Some(Decision::Abort(reason)),
+        _ => return None,
     };
     let retry = &message["retry"];
     let verdict = Verdict {
@@ -183,7 +190,7 @@ pub(crate) fn parse_result(line: &str) -> Result<(String, Decision), String> {
         instruction: text(&retry["instruction"]),
         message: text(&retry["message"]),
     };
-    Ok((request_id, Decision::Verdict(verdict)))
+    Some(Decision::Verdict(verdict))
 }
 
 pub(crate) fn result(request_id: &str, decision: &Decision) -> Value {

@@ -28,8 +28,8 @@ pub struct Facts {
     pub files: Option<Files>,
     /// Text column, truth column and template.
     pub columns: [Option<String>; 3],
-#[serde(default)]
-pub file_columns: Vec<String>,
+    #[serde(default)]
+    pub file_columns: Vec<String>,
     pub raw_cells: bool,
     /// Its codebook as text, and the accuracy and kappa of each question whose answer is one label.
     pub codebook: Option<String>,
@@ -181,7 +181,7 @@ impl Facts {
                 text_column,
                 truth_column: truth_column.filter(|_| codebook.is_none()),
                 template,
-file_columns: self.file_columns.clone(),
+                file_columns: self.file_columns.clone(),
             },
             is_verbatim: true,
             codebook: codebook.map(Into::into),

@@ -88,7 +88,7 @@ pub fn text_layout(table: &Table, id: Option<usize>, read: &ReadOptions) -> Opti
             .clone()
             .filter(|name| table.column(name).is_some()),
         truth_column: Some("none".into()),
-        template: None,
+        ..ColumnChoice::default()
     };
     let layout = Layout::detect(table.header(), &choice).ok();
     layout.filter(|layout| layout.guessed_text.is_none())

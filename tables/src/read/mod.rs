@@ -128,8 +128,10 @@ impl Table {
             Location::File(path) => {
                 open_format(path, options).map_err(|cause| cause.reading(path))?
             }
-Location::Temporary(made) => open_format(&made.0, options).map_err(|cause| cause.reading(path))?,
-Location::Memory(records, _) => memory::open(records.clone()),
+            Location::Temporary(made) => {
+                open_format(&made.0, options).map_err(|cause| cause.reading(path))?
+            }
+            Location::Memory(records, _) => memory::open(records.clone()),
         };
         if opened.header.is_empty() && !options.torn_tail {
             return Err(Error::Empty(path.to_owned()));
