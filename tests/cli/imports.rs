@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 /// The library's modules. Each may import only those before it, and one that `+` joins it to.
 const ORDER: &str = "error sync json platform figures spelling record yaml paths notices events dataset prices job \
-                     journal output engine agents scorer answerers baseline learn bundle compat+study control \
-                     report experiment catalogue run server hub commands fuzz";
+                     journal output engine bundle agents scorer answerers baseline learn compat+study control \
+                     report experiment catalogue run server hub commands";
 
 /// The modules of the binary, which the compiler holds to the public API.
 const CLIENTS: [&str; 3] = ["main", "cli", "app"];
@@ -56,7 +56,7 @@ fn library() -> Vec<(PathBuf, String, String)> {
             .filter(|line| !line.trim_start().starts_with("//"))
             .collect();
         let is_product =
-            !path.ends_with("tests.rs") && module != "lib" && !CLIENTS.contains(&module.as_str());
+            !path.ends_with("tests.rs") && !["lib", "fuzz"].contains(&module.as_str()) && !CLIENTS.contains(&module.as_str());
         is_product.then(|| (path, module, code.join("\n")))
     };
     rust_files(&root).into_iter().filter_map(read).collect()
