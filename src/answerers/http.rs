@@ -44,6 +44,9 @@ impl Http {
                 Err(fault) if fault.kind == FaultKind::Timeout => Feedback::TimedOut,
                 Err(_) => Feedback::Failed,
             };
+            if result.is_ok() {
+                self.pacer.learn_protocol(|| self.client.is_multiplexed());
+            }
             permit.report(feedback, &hints);
             let result =
                 result.and_then(|reply| crate::engine::refuse_cut_prompt(&call.request, reply));

@@ -60,11 +60,5 @@ pub fn list_benchmarks() -> crate::Result<Document> {
         "In containers, from the folder of benchmark.config.path",
         grid,
     );
-    let absent: Vec<_> = registry
-        .absent
-        .iter()
-        .map(|absent| absent.title.as_str())
-        .collect();
-    document.paragraph(format!("Not supported: {}.", absent.join(", ")));
     Ok(document)
 }

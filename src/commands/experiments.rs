@@ -263,7 +263,8 @@ fn lay_out_tasks(
     folder: &Path,
     engine: &Engine,
 ) -> Result<()> {
-    let Some(table) = block_on(experiment.benchmark.table(spec, engine.variables()))? else {
+    let Some(table) = block_on(experiment.benchmark.table(spec, engine.variables(), folder))?
+    else {
         return Ok(());
     };
     let input: PathBuf = folder.join(format!("{}__tasks.csv", experiment.run_id));

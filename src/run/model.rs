@@ -47,8 +47,16 @@ impl Pacers {
             tpm: pacing.tpm,
             timeout: pacing.timeout(),
         };
+        // Providers limit each model by itself. A limit that the user states is for the whole command.
+        let is_stated =
+            pacing.threads.is_some() || pacing.rpm.or(pacing.tpm).is_some() || !interval.is_zero();
+        let model = if is_stated {
+            ""
+        } else {
+            spec.connection.model()
+        };
         let key = format!(
-            "{} {:?}",
+            "{} {model} {:?}",
             endpoint.base_url(),
             Limits {
                 timeout: None,

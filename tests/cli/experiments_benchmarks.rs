@@ -144,6 +144,30 @@ fn hle_keeps_its_text_rows_and_is_judged() {
 }
 
 #[test]
+fn mmmu_pro_sends_the_pictures_of_its_parquet() {
+    let endpoint = Endpoint::start(|_| Response::text(r"\boxed{B}"));
+    let scratch = with_config(&endpoint, &config("mmmu_pro"));
+    let path = "data/benchmarks/mmmu_pro/standard (10 options)/test-00000-of-00001.parquet";
+    scratch.write(path, include_bytes!("../fixtures/pictures.parquet"));
+    for _ in 0..2 {
+        scratch.run(["run", "c.yaml"]).success();
+        assert_eq!(scratch.metrics()["accuracy"], 0.5);
+    }
+    let mut calls = endpoint.calls();
+    calls.sort_by_key(|call| call.attachments().len());
+    assert_eq!(
+        Vec::from_iter(calls.iter().map(|call| call.attachments().len())),
+        [1, 2]
+    );
+    assert!(
+        calls[0].user.ends_with("(A) it's red\n(B) $\\pi$, blue"),
+        "{}",
+        calls[0].user
+    );
+    assert!(calls[0].attachments()[0].bytes.starts_with(b"\x89PNG"));
+}
+
+#[test]
 fn a_data_set_is_downloaded_once_and_whole() {
     let (endpoint, hub, storage) = (
         Endpoint::start(solver),

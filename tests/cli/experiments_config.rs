@@ -40,7 +40,7 @@ fn validate_names_the_key_and_the_likely_spelling() {
         ("direct_llm", "direct-lm", "did you mean direct_llm?"),
         ("name: custom", "name: aimee", "did you mean aime?"),
         ("name: custom", "name: swe_bnch", "did you mean swe_bench?"),
-        ("name: custom", "name: mmmu_pro", "MMMU-Pro"),
+        ("name: custom", "name: mmmu_por", "mmmu_pro"),
         (
             "max_concurrent: 4",
             "max_concurrent: many",

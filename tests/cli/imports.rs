@@ -55,8 +55,9 @@ fn library() -> Vec<(PathBuf, String, String)> {
         let code: Vec<&str> = lines
             .filter(|line| !line.trim_start().starts_with("//"))
             .collect();
-        let is_product =
-            !path.ends_with("tests.rs") && !["lib", "fuzz"].contains(&module.as_str()) && !CLIENTS.contains(&module.as_str());
+        let is_product = !path.ends_with("tests.rs")
+            && !["lib", "fuzz"].contains(&module.as_str())
+            && !CLIENTS.contains(&module.as_str());
         is_product.then(|| (path, module, code.join("\n")))
     };
     rust_files(&root).into_iter().filter_map(read).collect()

@@ -56,6 +56,11 @@ pub enum Wait {
 }
 
 impl Control {
+    /// Raises the most requests in flight.
+    pub fn allow(&mut self, most: usize) {
+        self.window.allow(most);
+    }
+
     pub fn new(limits: &Limits, most: usize) -> Self {
         Self {
             stated: Stated::new(limits),

@@ -18,7 +18,7 @@ mod window;
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::future::poll_fn;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Once};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
@@ -33,6 +33,9 @@ const MOST_IN_FLIGHT: usize = 4096;
 
 /// Open files left for all that is not a connection.
 const SPARE_FILES: u64 = 128;
+
+/// Over HTTP/2, the requests that one open file is counted on to carry. Servers allow 100 or more.
+const STREAMS_PER_CONNECTION: usize = 32;
 
 /// The longest single sleep, in seconds, so that no wait overflows an [`Instant`].
 const LONGEST_SLEEP: f64 = 3600.0;
@@ -69,6 +72,12 @@ pub enum Feedback {
 pub struct Pacer {
     start: Instant,
     state: Mutex<State>,
+    /// The requests in flight that are wanted, and the connections that the open-file limit allows.
+    wanted: usize,
+    connections: usize,
+    /// Whether the user set `wanted`.
+    is_stated: bool,
+    protocol: Once,
 }
 
 struct State {
@@ -97,21 +106,32 @@ impl Pacer {
     /// Also raises the open-file limit as far as the connections need.
     pub fn new(limits: Limits) -> Arc<Self> {
         let wanted = limits.threads.unwrap_or(MOST_IN_FLIGHT).max(1);
-        let most = wanted.min(connections_allowed(wanted));
-        if limits.threads.is_some() && most < wanted {
-            tracing::warn!(
-                "the open-file limit allows {most} requests at once, not {wanted}; `ulimit -n` raises it"
-            );
-        }
+        let connections = connections_allowed(wanted);
         let state = State {
-            control: Control::new(&limits, most),
+            control: Control::new(&limits, wanted.min(connections)),
             queue: BTreeMap::new(),
             arrivals: 0,
         };
         Arc::new(Self {
             start: Instant::now(),
             state: state.into(),
+            wanted,
+            connections,
+            is_stated: limits.threads.is_some(),
+            protocol: Once::new(),
         })
+    }
+
+    /// Takes in whether requests share connections, which only a reply shows. The first call stands.
+    pub fn learn_protocol(&self, is_multiplexed: impl FnOnce() -> bool) {
+        self.protocol.call_once(|| {
+            let streams = if is_multiplexed() { STREAMS_PER_CONNECTION } else { 1 };
+            let (wanted, most) = (self.wanted, self.connections.saturating_mul(streams));
+            lock(&self.state).control.allow(wanted.min(most));
+            if self.is_stated && most < wanted {
+                tracing::warn!("the open-file limit allows {most} requests at once, not {wanted}; `ulimit -n` raises it");
+            }
+        });
     }
 
     /// Waits until a request may go. Retries go before first attempts. Cancelling loses nothing.

@@ -88,6 +88,13 @@ impl Window {
         }
     }
 
+    pub fn allow(&mut self, most: usize) {
+        self.most = most;
+        if !self.measuring {
+            self.size = most;
+        }
+    }
+
     pub fn size(&self) -> usize {
         self.size
     }

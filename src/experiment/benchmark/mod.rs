@@ -61,25 +61,29 @@ impl std::fmt::Display for NoCopy {
 impl std::error::Error for NoCopy {}
 
 impl Benchmark {
-    /// The table of tasks as CSV, unless the run reads the user's table as it is.
-    pub async fn table(&self, spec: &Job, env: &Env) -> Result<Option<Vec<u8>>> {
-        Ok(match self {
-            Self::Table => None,
-            Self::InContainers(benchmark) => Some(tasks::table(&benchmark.tasks()?)),
-            Self::Custom(tasks) => Some(tasks::table(tasks)),
-            Self::Registered(registered) => Some(tasks::table(&registered.tasks(spec, env).await?)),
-        })
+    /// The table of tasks as CSV, unless the run reads the user's table as it is. Pictures are saved under
+    /// `folder`, where the table belongs, and their columns are added to `job`.
+    pub async fn table(&self, job: &mut Job, env: &Env, folder: &Path) -> Result<Option<Vec<u8>>> {
+        let tasks = match self {
+            Self::Table => return Ok(None),
+            Self::InContainers(benchmark) => benchmark.tasks()?,
+            Self::Custom(tasks) => tasks.clone(),
+            Self::Registered(registered) => registered.tasks(job, env, folder).await?,
+        };
+        job.files.file_column.extend(tasks::picture_columns(&tasks));
+        Ok(Some(tasks::table(&tasks)))
     }
 }
 
 impl Registered {
-    async fn tasks(&self, spec: &Job, env: &Env) -> Result<Vec<Task>> {
+    async fn tasks(&self, spec: &Job, env: &Env, folder: &Path) -> Result<Vec<Task>> {
         let seed = self.seed.unwrap_or(spec.rows.random_seed);
         let mut tasks = tasks::read(
             &self.entry,
             &self.files(spec, env).await?,
             &spec.files.table_options(),
             seed,
+            folder,
         )?;
         if !self.indices.is_empty() {
             let at = |index: &usize| {

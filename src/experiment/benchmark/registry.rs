@@ -11,7 +11,6 @@ pub struct Registry {
     pub benchmarks: Vec<Entry>,
     #[serde(rename = "container")]
     pub containers: Vec<ContainerEntry>,
-    pub absent: Vec<Absent>,
 }
 
 /// `registry.toml` explains the fields.
@@ -30,6 +29,8 @@ pub struct Entry {
     pub answer: Vec<String>,
     pub distractors: Vec<String>,
     pub category: Vec<String>,
+    pub options: Option<String>,
+    pub pictures: Vec<String>,
     pub image: Option<String>,
     pub scorer: String,
     pub prompt: String,
@@ -53,12 +54,6 @@ fn key(name: &str) -> String {
         .replace(|c: char| !c.is_alphanumeric(), "")
 }
 
-#[derive(Debug, Deserialize)]
-pub struct Absent {
-    pub title: String,
-    pub needs: String,
-}
-
 impl Registry {
     pub fn load() -> Result<Self> {
         toml::from_str(include_str!("registry.toml"))
@@ -79,15 +74,6 @@ impl Registry {
             .find(|entry| key(&entry.name) == key(name))
         {
             return Ok(entry.clone());
-        }
-        if let Some(Absent { title, needs }) = self
-            .absent
-            .iter()
-            .find(|absent| key(name).starts_with(&key(&absent.title)))
-        {
-            bail!(
-                "{name} is not supported: {title} needs {needs}; `labelmill list-benchmarks` shows what is"
-            );
         }
         let names = self
             .benchmarks

@@ -1,13 +1,17 @@
 //! Turns a benchmark's rows into the one table of tasks that a run reads.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use rand::rngs::ChaCha8Rng;
 use rand::{Rng, SeedableRng};
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::registry::Entry;
 use crate::dataset::{CellWriter, Form, Row, Table, TableOptions};
+
+const PICTURED_PROBLEM: &str = "The question and its options are in the picture.";
 
 #[derive(Clone, Debug, Default)]
 pub struct Task {
@@ -17,6 +21,20 @@ pub struct Task {
     pub category: String,
     /// Of the files of a task in a container.
     pub digest: String,
+    /// Files, from the folder of the table.
+    pub pictures: Vec<String>,
+}
+
+/// The table's columns of pictures.
+pub fn picture_columns(tasks: &[Task]) -> Vec<String> {
+    let most = tasks
+        .iter()
+        .map(|task| task.pictures.len())
+        .max()
+        .unwrap_or(0);
+    (1..=most)
+        .map(|number| format!("picture_{number}"))
+        .collect()
 }
 
 /// The table as CSV. `category` and `task_digest` are columns only if some task has one.
@@ -45,19 +63,32 @@ pub fn table(tasks: &[Task]) -> Vec<u8> {
     let mut bytes = Vec::new();
     writer.start(&mut bytes);
     let header = ["ID", "problem", "answer", "category", "task_digest"];
-    for row in [header].into_iter().chain(tasks.iter().map(cells)) {
-        writer.row(&mut bytes, columns.iter().map(|column| row[*column]));
+    let picture_header = picture_columns(tasks);
+    let rows = tasks.iter().map(|task| (cells(task), &task.pictures));
+    for (row, pictures) in [(header, &picture_header)].into_iter().chain(rows) {
+        let pictures =
+            (0..picture_header.len()).map(|place| pictures.get(place).map_or("", String::as_str));
+        writer.row(
+            &mut bytes,
+            columns.iter().map(|column| row[*column]).chain(pictures),
+        );
     }
     bytes
 }
 
 /// The tasks in a copy of a registered benchmark. `seed` orders the options of a multiple choice.
+/// Their pictures are saved under `folder`.
 pub fn read(
     entry: &Entry,
     files: &[PathBuf],
     options: &TableOptions,
     seed: u64,
+    folder: &Path,
 ) -> Result<Vec<Task>> {
+    let options = &TableOptions {
+        pictures: !entry.pictures.is_empty(),
+        ..options.clone()
+    };
     let (mut tasks, mut with_images) = (Vec::new(), 0);
     for file in files {
         let mut table = Table::open(file, options)?;
@@ -68,9 +99,19 @@ pub fn read(
                 format!("{file} has no column called {names}; set benchmark.config.{key} to one of {header}")
             })
         };
-        let (problem, answer) = (
-            need(&entry.problem, "problem_field")?,
+        let pictures: Vec<_> = entry
+            .pictures
+            .iter()
+            .filter_map(|name| table.column(name))
+            .collect();
+        // A task may be a picture of its question.
+        let problem = match find(&entry.problem) {
+            None if !pictures.is_empty() => None,
+            _ => Some(need(&entry.problem, "problem_field")?),
+        };
+        let (answer, listed) = (
             need(&entry.answer, "answer_field")?,
+            find(entry.options.as_slice()),
         );
         let (id, category, image) = (
             find(&entry.id),
@@ -93,7 +134,9 @@ pub fn read(
             let mut task = Task {
                 id: entry.id_prefix.clone()
                     + &id.map_or_else(|| index.to_string(), |id| row.get(id).to_owned()),
-                problem: row.get(problem).to_owned(),
+                problem: problem
+                    .map_or(PICTURED_PROBLEM, |column| row.get(column))
+                    .to_owned(),
                 answer: row.get(answer).to_owned(),
                 category: cell(category).to_owned(),
                 ..Task::default()
@@ -110,6 +153,27 @@ pub fn read(
             if !wrong.is_empty() {
                 offer_options(&mut task, &wrong, seed, index as u64);
             }
+            let place = || format!("{}, line {}", file.display(), row.line());
+            if let Some(column) = listed.filter(|_| problem.is_some()) {
+                let options = quoted_items(row.get(column));
+                ensure!(
+                    !options.is_empty(),
+                    "{}: the options are not a list",
+                    place()
+                );
+                task.problem.push('\n');
+                for (letter, text) in ('A'..).zip(options) {
+                    task.problem += &format!("\n({letter}) {text}");
+                }
+            }
+            for cell in pictures
+                .iter()
+                .map(|column| row.get(*column))
+                .filter(|cell| !cell.is_empty())
+            {
+                task.pictures
+                    .push(save_picture(cell, folder).with_context(place)?);
+            }
             tasks.push(task);
         }
     }
@@ -121,6 +185,38 @@ pub fn read(
         );
     }
     Ok(tasks)
+}
+
+/// Gives the name of the file, which follows from its content.
+fn save_picture(cell: &str, folder: &Path) -> Result<String> {
+    let advice = "a picture is not stored in the table; use the data set's Parquet files";
+    let bytes = BASE64_STANDARD.decode(cell).ok().context(advice)?;
+    let name = format!("pictures/{:032x}", xxh3_128(&bytes));
+    if !folder.join(&name).exists() {
+        crate::paths::replace(&folder.join(&name), |out| Ok(out.write_all(&bytes)?))?;
+    }
+    Ok(name)
+}
+
+/// The texts of a list in JSON, or as Python prints one.
+fn quoted_items(list: &str) -> Vec<String> {
+    if let Ok(items) = serde_json::from_str(list) {
+        return items;
+    }
+    let (mut items, mut chars) = (Vec::new(), list.chars());
+    while let Some(quote) = chars.find(|c| ['\'', '"'].contains(c)) {
+        let mut item = String::new();
+        while let Some(next) = chars.next().filter(|next| *next != quote) {
+            match (next == '\\').then(|| chars.next()).flatten() {
+                None => item.push(next),
+                Some('n' | 't') => item.push(' '),
+                Some(escaped @ ('\\' | '\'' | '"')) => item.push(escaped),
+                Some(other) => item.extend([next, other]),
+            }
+        }
+        items.push(item);
+    }
+    items
 }
 
 /// Lists the options under the problem, and makes the answer a letter.

@@ -44,6 +44,8 @@ pub struct TableOptions {
     pub ours: bool,
     /// The writer may have been killed: the last row can be [torn](Row::is_torn), and the header empty.
     pub torn_tail: bool,
+    /// In Parquet, a picture (a group with `bytes`) is read as its content in base64.
+    pub pictures: bool,
 }
 
 /// How delimited text is written. The default is that of a new output.
@@ -313,7 +315,7 @@ fn open_format(path: &Path, options: &TableOptions) -> Result<Opened> {
                 options.header_line.is_none(),
                 "it is Parquet, which names its own columns; leave out --header_line"
             );
-            catch_panic(|| parquet::open(file()?))
+            catch_panic(|| parquet::open(file()?, options.pictures))
         }
         #[cfg(not(feature = "parquet"))]
         [b'P', b'A', b'R', b'1', ..=0x1f, ..] => {

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use parquet::basic::Compression;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::Field;
@@ -14,7 +15,7 @@ use crate::error::{Cause, Result, ensure};
 
 const DAMAGED: &str = "it is a damaged or incomplete Parquet file";
 
-pub fn open(file: File) -> Result<Opened> {
+pub fn open(file: File, pictures: bool) -> Result<Opened> {
     let reader = SerializedFileReader::new(file).map_err(Cause::explain(DAMAGED))?;
     let metadata = reader.metadata();
     for group in metadata.row_groups() {
@@ -40,6 +41,7 @@ pub fn open(file: File) -> Result<Opened> {
         Parquet {
             rows: RowIter::from_file_into(Box::new(reader)),
             count: 0,
+            pictures,
         },
     ))
 }
@@ -47,6 +49,7 @@ pub fn open(file: File) -> Result<Opened> {
 struct Parquet {
     rows: RowIter<'static>,
     count: u64,
+    pictures: bool,
 }
 
 impl RowReader for Parquet {
@@ -66,6 +69,13 @@ impl RowReader for Parquet {
         for (_, field) in record.get_column_iter() {
             match field {
                 Field::Str(text) => row.push(text)?,
+                Field::Group(group) if self.pictures => {
+                    let content = group.get_column_iter().find_map(|(_, part)| match part {
+                        Field::Bytes(bytes) => Some(BASE64_STANDARD.encode(bytes.data())),
+                        _ => None,
+                    });
+                    row.push(&content.unwrap_or_default())?;
+                }
                 other => row.push(&catch_panic(|| Ok(text(other)))?)?,
             }
         }
