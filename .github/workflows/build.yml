@@ -32,7 +32,9 @@ jobs:
           python-version: "3.13"
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy
       - run: cargo clippy --locked --workspace --all-targets -- -D warnings
-      - run: cargo test --locked --workspace --no-fail-fast
+      - run: cargo test --locked --workspace --exclude labelmill-python --no-fail-fast
+      - run: python -m pip install . --requirement python/tests/requirements.txt
+      - run: python -m pytest --ignore python/tests/test_spark.py
 
   build:
     if: github.ref_type == 'tag' || github.event_name == 'workflow_dispatch'
@@ -62,6 +64,14 @@ jobs:
           rust-toolchain: ${{ env.RUSTUP_TOOLCHAIN }}
           manylinux: "2_28"
           args: --release --locked --out wheels
+      # The plain program comes out of a wheel of its own, so that it is built against the same old glibc.
+      - run: mv pyproject.toml pyproject.kept
+      - uses: PyO3/maturin-action@v1
+        with:
+          target: ${{ matrix.target }}
+          rust-toolchain: ${{ env.RUSTUP_TOOLCHAIN }}
+          manylinux: "2_28"
+          args: --release --locked --bindings bin --out program
       - name: Run the main job from the wheel
         run: |
           python -m pip install wheels/*.whl
@@ -73,7 +83,7 @@ jobs:
           NAME: labelmill-${{ matrix.target }}
         run: |
           mkdir "$NAME" dist
-          python -m zipfile --extract wheels/*.whl unpacked
+          python -m zipfile --extract program/*.whl unpacked
           cp wheels/*.whl dist
           cp unpacked/*.data/scripts/labelmill* README.md LICENSE-* NOTICE "$NAME"
           if [ "$RUNNER_OS" = Windows ]; then

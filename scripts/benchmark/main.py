@@ -38,7 +38,8 @@ def main() -> None:
     if unknown := set(options.measures) - set(MEASURES):
         parser.error(f"no measure named {', '.join(sorted(unknown))}; choose from {', '.join(MEASURES)}")
     if not options.binaries:
-        build = ["cargo", "build", "--release", "--locked", "--workspace", "--bins", "--examples"]
+        build = ["cargo", "build", "--release", "--locked", "--bins", "--examples"]
+        build += ["--workspace", "--exclude", "labelmill-python"]
         subprocess.run(build, cwd=PROJECT, check=True)
     binaries = (
         options.binaries or PROJECT / os.environ.get("CARGO_TARGET_DIR", "target") / "release"

@@ -56,6 +56,23 @@ def cpu(rig: Rig) -> Lines:
         yield "CPU for a row, 64 in flight", name, f"{each:.1f} µs", beside
 
 
+def python(rig: Rig) -> Lines:
+    """CPU for a row from pandas, beside the command and OpenAI's SDK; needs `maturin develop --release`"""
+    rows, few = rig.size(100_000), rig.size(2_000)
+    with rig.endpoint() as endpoint:
+        job = (endpoint.url, rig.table(rows))
+        programs: dict[str, Callable[[], Cost]] = {
+            "the command": partial(rig.label, *job, "--threads", 64),
+            "from pandas": partial(rig.frame, *job, 64),
+            "asyncio and the SDK": partial(rig.sdk_loop, endpoint.url, rig.table(few), 64),
+        }
+        costs = rig.in_turn(programs)
+    for name, own in costs.items():
+        count = few if "SDK" in name else rows
+        beside = f"{ratio(own, costs['the command'], 'cpu') * rows / count:.2f} times the command"
+        yield f"CPU for each of {count:,} rows", name, f"{median(cost.cpu for cost in own) / count * 1e6:.1f} µs", beside
+
+
 def rate(rig: Rig) -> Lines:
     """rows a second with 1,000 and 10,000 in flight at 200 ms"""
     for rows, in_flight in [(200, 50)] if rig.quick else [(50_000, 1000), (100_000, 10_000)]:
@@ -229,6 +246,7 @@ MEASURES: dict[str, Callable[[Rig], Lines]] = {
     measure.__name__: measure
     for measure in (
         cpu,
+        python,
         rate,
         memory,
         memory10,

@@ -8,7 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 COMPACT = ("--prompt_layout", "compact", "--prompt_log_detail", "compact")
@@ -94,6 +94,15 @@ class Rig:
     def aiohttp(self, url: str, table: Path, in_flight: int) -> Cost:
         peer = Path(__file__).with_name("peer.py")
         return self.run(sys.executable, peer, url, table, self.folder / "peer.csv", in_flight)
+
+    def frame(self, url: str, table: Path, in_flight: int) -> Cost:
+        """The Python package that is installed. Its CPU leaves out importing pandas and reading the table."""
+        shutil.rmtree(self.root, ignore_errors=True)
+        cost = self.run(sys.executable, Path(__file__).with_name("frame.py"), url, table, self.root, in_flight)
+        return replace(cost, cpu=float((self.root / "cpu").read_text()))
+
+    def sdk_loop(self, url: str, table: Path, in_flight: int) -> Cost:
+        return self.run(sys.executable, Path(__file__).with_name("sdk_peer.py"), url, table, in_flight)
 
     def csv_read(self) -> Cost:
         """Python's csv module only reading the last output."""

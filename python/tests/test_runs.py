@@ -1,0 +1,127 @@
+"""Resuming, stopping, keywords and functions."""
+
+import asyncio
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import labelmill as lm
+import pandas as pd
+import pytest
+
+ROWS = [f"row {number}{' please' * (number % 2)}" for number in range(12)]
+
+
+@pytest.mark.parametrize("output", [None, "run.csv"])
+def test_a_cell_that_is_run_again_buys_nothing(output, job, endpoint):
+    frame = pd.DataFrame({"text": ROWS})
+    first = frame = lm.label(frame, output=output, **job).to_pandas()
+    frame = lm.label(frame, output=output, max_cost=3, **job).to_pandas()
+    pd.testing.assert_frame_equal(frame, first)
+    assert lm.plan(frame, output=output, **job).rows == 0
+    assert len(endpoint.asked) == 12
+
+
+def test_other_settings_need_overwrite(job, endpoint):
+    lm.label(ROWS, output="run.csv", **job)
+    with pytest.raises(lm.OutputExistsError, match="temperature.*overwrite=True"):
+        lm.label(ROWS, output="run.csv", temperature=0.5, **job)
+    lm.label(ROWS, output="run.csv", temperature=0.5, overwrite=True, **job)
+    assert len(endpoint.asked) == 24
+
+
+def test_a_file_that_is_no_run_is_left_alone(job):
+    Path("mine.csv").write_text("a,b\n1,2\n")
+    with pytest.raises(lm.OutputExistsError):
+        lm.label(ROWS, output="mine.csv", **job)
+    assert Path("mine.csv").read_text() == "a,b\n1,2\n"
+
+
+def test_the_command_goes_on_with_a_run_of_python(job, endpoint):
+    with pytest.warns(lm.LabelmillWarning, match="max_new"):
+        assert lm.label(ROWS, output="run.csv", max_new=5, **job).stopped
+    subprocess.run([sys.executable, "-m", "labelmill", "--resume", "--output", "run.csv"], check=True)
+    assert lm.open("run.csv").to_dict()["text"] == ROWS
+    assert len(endpoint.asked) == 12
+    assert subprocess.run([sys.executable, "-m", "labelmill", "--no_such_flag"]).returncode == 2
+
+
+def test_ctrl_c_is_prompt_and_loses_nothing(job, endpoint):
+    endpoint.delay, pressed = 2, []
+
+    def press():
+        while not endpoint.asked:
+            time.sleep(0.01)
+        pressed.append(time.monotonic())
+        signal.raise_signal(signal.SIGINT)
+
+    threading.Thread(target=press).start()
+    with pytest.raises(KeyboardInterrupt):
+        lm.label(ROWS, **job)
+    assert time.monotonic() - pressed[0] < endpoint.delay, "it waited for the reply"
+    endpoint.delay = 0
+    assert None not in lm.label(ROWS, **job).to_dict()["prediction"]
+    assert len(endpoint.asked) == 12
+
+
+def test_runs_can_be_awaited_together_and_cancelled(job, endpoint):
+    async def main():
+        endpoint.delay = 0.3
+        task = asyncio.create_task(lm.alabel(ROWS[:6], **job))
+        while not endpoint.asked:
+            await asyncio.sleep(0.01)
+        task.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+        return await asyncio.gather(lm.alabel(ROWS[:6], **job), lm.alabel(ROWS[6:], **job))
+
+    assert [len(run.to_pandas()) for run in asyncio.run(main())] == [6, 6]
+    assert len(endpoint.asked) == 12
+
+
+def test_the_cost_question_is_an_exception(job, endpoint):
+    with pytest.raises(lm.CostNotApprovedError, match="max_cost") as raised:
+        lm.label(ROWS, **job | {"price": (1e6, 1e6)})
+    assert "--" not in str(raised.value)
+    assert endpoint.asked == []
+
+
+def test_a_plan_has_the_cost_and_the_prompt_and_keeps_nothing(job, endpoint):
+    plan = lm.plan(ROWS, **job)
+    assert (plan.rows, plan.cost > 0, ROWS[0] in plan.prompt) == (12, True, True)
+    assert (os.listdir(), endpoint.asked) == ([], [])
+
+
+def test_mistakes_name_keywords(job):
+    with pytest.raises(TypeError, match="did you mean 'max_cost'"):
+        lm.label(ROWS, max_costs=1, **job)
+    with pytest.raises(lm.UsageError, match="'0' for threads"):
+        lm.label(ROWS, threads=0, **job)
+
+
+def test_a_function_validates(job, endpoint):
+    endpoint.reply = lambda user: {"label": "polite" if "Look again" in user else "impolite", "confidence": 1}
+    run = lm.label(ROWS[:2], validator=lambda answer: answer["label"] == "polite" or "Look again", **job)
+    assert run.to_dict()["prediction"] == ["polite", "polite"]
+    with pytest.raises(lm.HaltedError, match="ZeroDivisionError"):
+        lm.label(ROWS[:2], validator=lambda answer: 1 / 0, **job)
+
+
+def test_a_function_scores(job):
+    run = lm.label(ROWS[:2], scorer=lambda case: case["predicted"] == "polite", **job)
+    assert run.to_dict()["correct"] == [False, True]
+
+
+def test_the_progress_bar_reaches_the_end(job, capsys):
+    lm.label(ROWS, progress=True, **job)
+    assert "12/12" in capsys.readouterr().err
+
+
+def test_the_keywords_for_editors_are_current():
+    script = Path(__file__).parents[2] / "scripts" / "python-options"
+    made = subprocess.run([sys.executable, script], check=True, capture_output=True, encoding="utf-8").stdout
+    assert made == Path(lm.__file__).with_name("_options.py").read_text("utf-8")
