@@ -35,7 +35,9 @@ pub fn with_keywords(text: &str) -> String {
 pub fn raise(error: Error) -> PyErr {
     let arguments = (to_json(&error.kind()), with_keywords(&error.to_string()));
     Python::attach(|py| {
-        let made = py.import("labelmill._errors").and_then(|errors| errors.call_method1("of_kind", arguments));
+        let made = py
+            .import("labelmill._errors")
+            .and_then(|errors| errors.call_method1("of_kind", arguments));
         made.map_or_else(|failure| failure, PyErr::from_value)
     })
 }
@@ -43,7 +45,9 @@ pub fn raise(error: Error) -> PyErr {
 /// Hands a notice to `logging` or `warnings`.
 pub fn show(py: Python<'_>, notice: &Notice) -> PyResult<()> {
     let arguments = (notice.level_name(), with_keywords(&notice.message));
-    py.import("labelmill._errors")?.call_method1("show_notice", arguments).map(drop)
+    py.import("labelmill._errors")?
+        .call_method1("show_notice", arguments)
+        .map(drop)
 }
 
 /// Does `work` on another thread, so that Ctrl-C gets through. The work is then left to end by itself.
@@ -56,11 +60,17 @@ pub fn call<T: Send + 'static>(
         End(labelmill::Result<T>),
     }
     let (sender, mut receiver) = mpsc::channel();
-    std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
-        let notices = sender.clone();
-        let pass_on = move |notice| drop(notices.send(Message::Notice(notice)));
-        drop(sender.send(Message::End(labelmill::with_notices(Level::INFO, pass_on, work))));
-    })?;
+    std::thread::Builder::new()
+        .stack_size(STACK_BYTES)
+        .spawn(move || {
+            let notices = sender.clone();
+            let pass_on = move |notice| drop(notices.send(Message::Notice(notice)));
+            drop(sender.send(Message::End(labelmill::with_notices(
+                Level::INFO,
+                pass_on,
+                work,
+            ))));
+        })?;
     loop {
         let waiting = &mut receiver;
         match py.detach(move || waiting.recv_timeout(POLL)) {
@@ -68,7 +78,10 @@ pub fn call<T: Send + 'static>(
             Ok(Message::End(result)) => return result.map_err(raise),
             Err(RecvTimeoutError::Timeout) => py.check_signals()?,
             Err(RecvTimeoutError::Disconnected) => {
-                return Err(raise(ErrorKind::Other.error("labelmill has met a fault of its own; please report it")));
+                return Err(raise(
+                    ErrorKind::Other
+                        .error("labelmill has met a fault of its own; please report it"),
+                ));
             }
         }
     }
@@ -82,5 +95,7 @@ pub fn to_json(value: &impl Serialize) -> String {
 /// Reads keywords. A wrong value is the caller's mistake.
 pub fn from_json<T: DeserializeOwned>(text: &str) -> PyResult<T> {
     let read = serde_json::from_str::<serde_json::Value>(text).and_then(T::deserialize);
-    read.map_err(|error| raise(ErrorKind::Usage.error(format!("a keyword has a wrong value: {error}"))))
+    read.map_err(|error| {
+        raise(ErrorKind::Usage.error(format!("a keyword has a wrong value: {error}")))
+    })
 }

@@ -34,7 +34,9 @@ mod _native {
     #[pyfunction]
     fn main(py: Python<'_>, words: Vec<OsString>) -> u8 {
         let code = py.detach(|| crate::cli::main(words));
-        (0..=u8::MAX).find(|&number| ExitCode::from(number) == code).unwrap_or(1)
+        (0..=u8::MAX)
+            .find(|&number| ExitCode::from(number) == code)
+            .unwrap_or(1)
     }
 
     #[pyfunction]
@@ -75,6 +77,9 @@ mod _native {
             None => labelmill::parse_codebook(text),
         };
         let codebook = codebook.map_err(raise)?;
-        Ok((to_json(&codebook), labelmill::codebook_to_yaml(&codebook).map_err(raise)?))
+        Ok((
+            to_json(&codebook),
+            labelmill::codebook_to_yaml(&codebook).map_err(raise)?,
+        ))
     }
 }

@@ -26,7 +26,9 @@ fn as_function(function: Py<PyAny>) -> impl Fn(&Value) -> Result<Value, String> 
     move |message| {
         let answer = Python::try_attach(|py| {
             let answer = function.call1(py, (message.to_string(),));
-            answer.and_then(|text| text.extract::<String>(py)).map_err(|error| error.to_string())
+            answer
+                .and_then(|text| text.extract::<String>(py))
+                .map_err(|error| error.to_string())
         });
         let answer = answer.ok_or("Python is shutting down")??;
         serde_json::from_str(&answer).map_err(|error| error.to_string())
@@ -42,12 +44,19 @@ impl Engine {
     #[new]
     fn new(py: Python<'_>) -> PyResult<Self> {
         call(py, || {
-            let variables = Env::load(Path::new(".env")).map_err(|error| ErrorKind::Input.error(error))?;
+            let variables =
+                Env::load(Path::new(".env")).map_err(|error| ErrorKind::Input.error(error))?;
             Ok(Self(labelmill::Engine::new(Environment::new(variables))))
         })
     }
 
-    fn plan(&self, py: Python<'_>, options: &str, validator: Option<Callback>, scorer: Option<Callback>) -> PyResult<Plan> {
+    fn plan(
+        &self,
+        py: Python<'_>,
+        options: &str,
+        validator: Option<Callback>,
+        scorer: Option<Callback>,
+    ) -> PyResult<Plan> {
         let mut given = Settings::default();
         for (name, value) in from_json::<Map<String, Value>>(options)? {
             given.set_json(&name, &value);
@@ -78,7 +87,9 @@ impl Plan {
     }
 
     fn result_columns(&self) -> PyResult<String> {
-        Ok(to_json(&lock(&self.0).as_ref().ok_or_else(spent)?.result_columns()))
+        Ok(to_json(
+            &lock(&self.0).as_ref().ok_or_else(spent)?.result_columns(),
+        ))
     }
 
     /// As JSON and as text. It ends the plan.
@@ -94,7 +105,10 @@ impl Plan {
     fn start(&self) -> PyResult<Running> {
         let plan = lock(&self.0).take().ok_or_else(spent)?;
         let running = plan.start(Storage::Files).map_err(raise)?;
-        Ok(Running { canceller: running.canceller(), running: Mutex::new(Some(running)) })
+        Ok(Running {
+            canceller: running.canceller(),
+            running: Mutex::new(Some(running)),
+        })
     }
 }
 
@@ -120,7 +134,11 @@ impl Running {
     }
 
     fn has_ended(&self, py: Python<'_>) -> bool {
-        py.detach(|| lock(&self.running).as_ref().is_none_or(labelmill::Running::has_ended))
+        py.detach(|| {
+            lock(&self.running)
+                .as_ref()
+                .is_none_or(labelmill::Running::has_ended)
+        })
     }
 
     fn cancel(&self) {

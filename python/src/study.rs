@@ -39,10 +39,17 @@ struct Reading {
 
 impl Reading {
     fn options(&self) -> labelmill::Result<ReadOptions> {
-        let delimiter = self.delimiter.as_deref().map(labelmill::tables::parse_delimiter);
+        let delimiter = self
+            .delimiter
+            .as_deref()
+            .map(labelmill::tables::parse_delimiter);
         Ok(ReadOptions {
             labels: None,
-            codebook: self.codebook.as_deref().map(labelmill::parse_codebook).transpose()?,
+            codebook: self
+                .codebook
+                .as_deref()
+                .map(labelmill::parse_codebook)
+                .transpose()?,
             label_set: self.labels.clone(),
             unknown_gold: self.unknown_gold,
             prediction_column: None,
@@ -55,7 +62,9 @@ impl Reading {
             confidence_from: self.confidence_from,
             random_seed: self.random_seed,
             encoding: self.encoding.clone(),
-            delimiter: delimiter.transpose().map_err(|advice| ErrorKind::Usage.error(format!("--delimiter: {advice}")))?,
+            delimiter: delimiter
+                .transpose()
+                .map_err(|advice| ErrorKind::Usage.error(format!("--delimiter: {advice}")))?,
             sheet: self.sheet.clone(),
             header_line: self.header_line,
         })
@@ -70,8 +79,18 @@ struct Formula {
 }
 
 impl From<Formula> for study::RegressOptions {
-    fn from(Formula { formula, family, fixed_effects }: Formula) -> Self {
-        Self { formula, family, fixed_effects }
+    fn from(
+        Formula {
+            formula,
+            family,
+            fixed_effects,
+        }: Formula,
+    ) -> Self {
+        Self {
+            formula,
+            family,
+            fixed_effects,
+        }
     }
 }
 
@@ -102,7 +121,8 @@ impl Run {
         call(py, move || {
             let mut options = reading.options()?;
             let mut run = if gold.len() > 1 {
-                run.read_as(&options).with_combined(&study::combine_labels(&gold, &options)?)
+                run.read_as(&options)
+                    .with_combined(&study::combine_labels(&gold, &options)?)
             } else {
                 options.labels = gold.into_iter().next();
                 run.read_as(&options)
@@ -119,24 +139,38 @@ impl Run {
         let (run, options) = (self.0.clone(), from_json::<Formula>(formula)?.into());
         call(py, move || {
             let found = study::regress(&run, &options)?;
-            Ok(Document::new(found.document()).with_chart(move |png| charts::coefficients(&found, png)))
+            Ok(Document::new(found.document())
+                .with_chart(move |png| charts::coefficients(&found, png)))
         })
     }
 
     fn methods(&self, py: Python<'_>, reading: &str, formula: Option<&str>) -> PyResult<Document> {
         let (run, reading) = (self.0.clone(), from_json::<Reading>(reading)?);
-        let regression = formula.map(from_json::<Formula>).transpose()?.map(Into::into);
+        let regression = formula
+            .map(from_json::<Formula>)
+            .transpose()?
+            .map(Into::into);
         call(py, move || {
-            let options = study::MethodsOptions { read: reading.options()?, regression };
+            let options = study::MethodsOptions {
+                read: reading.options()?,
+                regression,
+            };
             Ok(Document::new(study::methods(&run, &options)?.document()))
         })
     }
 
     fn review(&self, py: Python<'_>, others: Vec<Self>, options: &str) -> PyResult<Sheet> {
         let (rows, strategy, stratify_by, show_predictions) = from_json(options)?;
-        let options = study::SheetOptions { rows, strategy, stratify_by, show_predictions };
+        let options = study::SheetOptions {
+            rows,
+            strategy,
+            stratify_by,
+            show_predictions,
+        };
         let (run, others) = (self.0.clone(), unwrapped(others));
-        call(py, move || Ok(Sheet(study::draw_sheet(&run, &others, &options)?)))
+        call(py, move || {
+            Ok(Sheet(study::draw_sheet(&run, &others, &options)?))
+        })
     }
 }
 
@@ -163,11 +197,19 @@ pub fn report(py: Python<'_>, runs: Vec<Run>) -> PyResult<Document> {
         if let [Run(run)] = &runs[..] {
             let metrics = run.rescore()?;
             let document = Document::new(report::run_report(metrics.clone()));
-            let has_matrix = metrics.get("confusion_matrix").is_some_and(|matrix| !matrix.is_null());
-            return Ok(if has_matrix { document.with_chart(move |png| charts::heatmap(&metrics, png)) } else { document });
+            let has_matrix = metrics
+                .get("confusion_matrix")
+                .is_some_and(|matrix| !matrix.is_null());
+            return Ok(if has_matrix {
+                document.with_chart(move |png| charts::heatmap(&metrics, png))
+            } else {
+                document
+            });
         }
         let listed = runs.iter().map(|Run(run)| Ok(run.listed(run.rescore()?)));
-        Ok(Document::new(report::runs_report(listed.collect::<labelmill::Result<_>>()?)))
+        Ok(Document::new(report::runs_report(
+            listed.collect::<labelmill::Result<_>>()?,
+        )))
     })
 }
 
@@ -180,22 +222,47 @@ pub fn compare(py: Python<'_>, runs: Vec<Run>, allow_partial: bool) -> PyResult<
 }
 
 #[pyfunction]
-pub fn estimate(py: Python<'_>, run: Run, others: Vec<Run>, group_by: Vec<String>, width: f64) -> PyResult<Document> {
+pub fn estimate(
+    py: Python<'_>,
+    run: Run,
+    others: Vec<Run>,
+    group_by: Vec<String>,
+    width: f64,
+) -> PyResult<Document> {
     call(py, move || {
-        let found = study::estimate(&run.0, &unwrapped(others), &study::EstimateOptions { group_by, width })?;
-        Ok(Document::new(report::estimates(&found)).with_chart(move |png| charts::shares(&found, png)))
+        let found = study::estimate(
+            &run.0,
+            &unwrapped(others),
+            &study::EstimateOptions { group_by, width },
+        )?;
+        Ok(Document::new(report::estimates(&found))
+            .with_chart(move |png| charts::shares(&found, png)))
     })
 }
 
 #[pyfunction]
-pub fn agree(py: Python<'_>, tables: Vec<Rows>, reading: &str, options: &str) -> PyResult<Document> {
+pub fn agree(
+    py: Python<'_>,
+    tables: Vec<Rows>,
+    reading: &str,
+    options: &str,
+) -> PyResult<Document> {
     let (coder_column, value_column, coders, model_coders, level, epsilon) = from_json(options)?;
     let reading = from_json::<Reading>(reading)?;
     let tables: Vec<_> = tables.iter().map(Rows::source).collect();
     call(py, move || {
         let mut read = reading.options()?;
         read.prediction_column = reading.prediction_column.first().cloned();
-        let options = study::AgreeOptions { coder_column, value_column, coders, model_coders, level, epsilon, question: None, read };
+        let options = study::AgreeOptions {
+            coder_column,
+            value_column,
+            coders,
+            model_coders,
+            level,
+            epsilon,
+            question: None,
+            read,
+        };
         let found = study::agree_by_question(&tables, &options, None, reading.question.as_deref())?;
         Ok(Document::new(study::CoderAgreement::document(&found)))
     })
@@ -212,11 +279,20 @@ pub struct Document {
 
 impl Document {
     fn new(document: report::Document) -> Self {
-        Self { document, chart: None }
+        Self {
+            document,
+            chart: None,
+        }
     }
 
-    fn with_chart<E: Into<anyhow::Error>>(self, draw: impl Fn(&Path) -> Result<(), E> + Send + Sync + 'static) -> Self {
-        Self { chart: Some(Arc::new(move |png| draw(png).map_err(Into::into))), ..self }
+    fn with_chart<E: Into<anyhow::Error>>(
+        self,
+        draw: impl Fn(&Path) -> Result<(), E> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            chart: Some(Arc::new(move |png| draw(png).map_err(Into::into))),
+            ..self
+        }
     }
 }
 
@@ -236,7 +312,9 @@ impl Document {
             None if cell.is_empty() => Value::Null,
             None => json!(cell),
         };
-        let rows = rows.iter().map(|row| row.iter().zip(header).map(value).collect::<Value>());
+        let rows = rows
+            .iter()
+            .map(|row| row.iter().zip(header).map(value).collect::<Value>());
         json!([header, rows.collect::<Value>()]).to_string()
     }
 
@@ -265,7 +343,13 @@ impl Sheet {
     }
 
     fn split(&self, coders: usize, overlap: f64) -> PyResult<Vec<Self>> {
-        Ok(self.0.split(coders, overlap).map_err(raise)?.into_iter().map(Self).collect())
+        Ok(self
+            .0
+            .split(coders, overlap)
+            .map_err(raise)?
+            .into_iter()
+            .map(Self)
+            .collect())
     }
 
     fn save(&self, path: PathBuf, overwrite: bool) -> PyResult<()> {

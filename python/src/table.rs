@@ -27,7 +27,10 @@ pub struct Table {
 impl Table {
     #[new]
     fn new(header: Vec<String>, rows: Vec<Vec<String>>) -> Self {
-        Self { header, rows: rows.into() }
+        Self {
+            header,
+            rows: rows.into(),
+        }
     }
 
     /// Takes over what `__arrow_c_stream__` has given.
@@ -38,18 +41,29 @@ impl Table {
         // SAFETY: a capsule of this name holds an `ArrowArrayStream`. It is moved out, and left released.
         let reader = unsafe { ArrowArrayStreamReader::from_raw(stream.as_ptr().cast()) };
         let table = py.detach(|| Self::read(reader?));
-        table.map_err(|error| raise(ErrorKind::Input.error(format!("cannot read the table: {error}"))))
+        table.map_err(|error| {
+            raise(ErrorKind::Input.error(format!("cannot read the table: {error}")))
+        })
     }
 
     fn save_as_it_is(&self, py: Python<'_>, folder: PathBuf) -> PyResult<PathBuf> {
         let (header, rows) = (self.header.clone(), Arc::clone(&self.rows));
-        call(py, move || labelmill::commands::save_rows(&header, &rows, &folder))
+        call(py, move || {
+            labelmill::commands::save_rows(&header, &rows, &folder)
+        })
     }
 
     /// Saves it under `folder`, and gives the file, its column of IDs and the ID of each row.
-    fn save(&self, py: Python<'_>, id_column: Option<String>, folder: PathBuf) -> PyResult<(PathBuf, String, Vec<String>)> {
+    fn save(
+        &self,
+        py: Python<'_>,
+        id_column: Option<String>,
+        folder: PathBuf,
+    ) -> PyResult<(PathBuf, String, Vec<String>)> {
         let (header, rows) = (self.header.clone(), Arc::clone(&self.rows));
-        let saved = call(py, move || labelmill::commands::save_input(&header, &rows, id_column.as_deref(), &folder))?;
+        let saved = call(py, move || {
+            labelmill::commands::save_input(&header, &rows, id_column.as_deref(), &folder)
+        })?;
         Ok((saved.path, saved.id_column, saved.ids))
     }
 }
@@ -98,12 +112,22 @@ fn cells(column: &dyn Array) -> Result<Vec<String>, ArrowError> {
         // A column of whole numbers turns into floats once one is missing, and 1.0 must still be the label 1.
         DataType::Float64 => {
             let numbers = column.as_primitive::<Float64Type>().iter();
-            let text = |number: Option<f64>| number.filter(|number| !number.is_nan()).map(|number| number.to_string());
-            Ok(numbers.map(|number| text(number).unwrap_or_default()).collect())
+            let text = |number: Option<f64>| {
+                number
+                    .filter(|number| !number.is_nan())
+                    .map(|number| number.to_string())
+            };
+            Ok(numbers
+                .map(|number| text(number).unwrap_or_default())
+                .collect())
         }
         // By way of text, 0.1 stays 0.1.
-        DataType::Float16 | DataType::Float32 => cells(&cast(&cast(column, &DataType::Utf8)?, &DataType::Float64)?),
-        DataType::List(item) | DataType::FixedSizeList(item, _) => cells(&cast(column, &DataType::LargeList(Arc::clone(item)))?),
+        DataType::Float16 | DataType::Float32 => {
+            cells(&cast(&cast(column, &DataType::Utf8)?, &DataType::Float64)?)
+        }
+        DataType::List(item) | DataType::FixedSizeList(item, _) => {
+            cells(&cast(column, &DataType::LargeList(Arc::clone(item)))?)
+        }
         DataType::LargeList(item) => {
             let list = |list: Option<Arc<dyn Array>>| match (list, item.data_type()) {
                 (None, _) => Ok(String::new()),
@@ -117,19 +141,35 @@ fn cells(column: &dyn Array) -> Result<Vec<String>, ArrowError> {
             let parts = parts.collect::<Result<Vec<_>, _>>()?;
             let object = |row: usize| {
                 let entries = fields.iter().zip(&parts).map(|(field, part)| {
-                    let number = part[row].parse().ok().filter(|_| field.data_type().is_numeric());
-                    (field.name().clone(), number.unwrap_or_else(|| part[row].as_str().into()))
+                    let number = part[row]
+                        .parse()
+                        .ok()
+                        .filter(|_| field.data_type().is_numeric());
+                    (
+                        field.name().clone(),
+                        number.unwrap_or_else(|| part[row].as_str().into()),
+                    )
                 });
                 serde_json::Value::Object(entries.collect()).to_string()
             };
-            Ok(rows.map(|row| if column.is_null(row) { String::new() } else { object(row) }).collect())
+            Ok(rows
+                .map(|row| {
+                    if column.is_null(row) {
+                        String::new()
+                    } else {
+                        object(row)
+                    }
+                })
+                .collect())
         }
-        DataType::Binary | DataType::LargeBinary | DataType::BinaryView | DataType::FixedSizeBinary(_) => {
-            Ok(vec![String::new(); column.len()])
-        }
+        DataType::Binary
+        | DataType::LargeBinary
+        | DataType::BinaryView
+        | DataType::FixedSizeBinary(_) => Ok(vec![String::new(); column.len()]),
         _ => {
             let formatter = ArrayFormatter::try_new(column, &FormatOptions::default())?;
-            rows.map(|row| formatter.value(row).try_to_string()).collect()
+            rows.map(|row| formatter.value(row).try_to_string())
+                .collect()
         }
     }
 }

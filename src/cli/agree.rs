@@ -8,9 +8,7 @@ use clap::Args;
 
 use super::destination::{Destination, file, spare};
 use super::reading::Reading;
-use labelmill::study::{
-    AgreeOptions, CoderAgreement, Level, Source, agree, agree_options_by_question,
-};
+use labelmill::study::{AgreeOptions, CoderAgreement, Level, Source, agree_by_question};
 use labelmill::{ErrorKind, ResultFile};
 
 const EXAMPLES: &str = "Examples:
@@ -98,23 +96,7 @@ impl Agree {
         };
         options.read.prediction_column = reading.prediction_column.first().cloned();
         let wanted = reading.question.as_deref();
-        let asked =
-            agree_options_by_question(&tables, &options, reading.data_root.as_deref(), wanted)?;
-        let (mut found, mut failures) = (Vec::new(), Vec::new());
-        for options in &asked {
-            match agree(&tables, options) {
-                Ok(agreement) => found.push(agreement),
-                Err(error) => failures.push((options.question.as_ref(), error)),
-            }
-        }
-        if found.is_empty() {
-            return Err(failures.swap_remove(0).1.into());
-        }
-        // A question that applies to few rows does not hold up the others.
-        for (question, error) in failures {
-            let name = question.map_or("", |question| &question.name);
-            tracing::warn!("no agreement is given for {name}: {error}");
-        }
+        let found = agree_by_question(&tables, &options, reading.data_root.as_deref(), wanted)?;
         if let Some(sheet) = sheet {
             let rows = CoderAgreement::disagreements_of(&found);
             rows.write(&sheet, !self.destination.raw_cells)?;

@@ -47,14 +47,14 @@ const OTHERS: [&str; 16] = [
     "escalate_below",
     "target_agreement",
     CODEBOOK_DIGEST,
-"agent",
-"max_steps",
-"few_shot_similar",
-SIMILAR_DIGEST,
-"embedder",
-EMBEDDER_DIGEST,
-"file_column",
-"split",
+    "agent",
+    "max_steps",
+    "few_shot_similar",
+    SIMILAR_DIGEST,
+    "embedder",
+    EMBEDDER_DIGEST,
+    "file_column",
+    "split",
 ];
 pub const SIMILAR_DIGEST: &str = "few_shot_similar_digest";
 pub const EMBEDDER_DIGEST: &str = "embedder_digest";

@@ -39,7 +39,7 @@ mod vote;
 pub use browse::{LabelCounts, RowPage, TablePreview, count_labels, output_rows, preview_table};
 pub use coders::{
     AgreeOptions, AltTest, CoderAgreement, CoderPair, CoderSummary, CombinedLabels, Disagreements,
-    Duel, Level, agree, agree_options_by_question, combine_labels, label_sheets,
+    Duel, Level, agree, agree_by_question, agree_options_by_question, combine_labels, label_sheets,
 };
 pub use coding::{Answer, CoderProgress, Round, RowToCode};
 pub use compare::{

@@ -60,6 +60,7 @@ impl InContainers {
                 answer: FULL_REWARD.to_owned(),
                 category: task.category().to_owned(),
                 digest: task.digest(&DIGESTED)?[..32].to_owned(),
+                pictures: Vec::new(),
             })
         };
         let tasks = chosen.map(row).collect::<Result<Vec<_>>>()?;

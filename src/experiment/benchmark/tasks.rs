@@ -1,5 +1,6 @@
 //! Turns a benchmark's rows into the one table of tasks that a run reads.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};

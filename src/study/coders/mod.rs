@@ -16,7 +16,7 @@ use labelmill_stats::Ordered;
 use labelmill_stats::coders::{self, MIN_UNITS, Scale, Unit};
 
 pub use self::combine::{CombinedLabels, combine_labels, label_sheets};
-pub use self::questions::agree_options_by_question;
+pub use self::questions::{agree_by_question, agree_options_by_question};
 use self::read::Codings;
 pub(super) use self::read::open;
 pub use self::results::{AltTest, CoderAgreement, CoderPair, CoderSummary, Duel, Level};

@@ -8,6 +8,31 @@ use super::{AgreeOptions, CoderAgreement, Disagreements};
 use crate::study::{Run, Source};
 use crate::{ErrorKind, Result};
 
+/// The agreement on each question of [`agree_options_by_question`]. One that applies to too few rows is left
+/// out with a notice, and does not hold up the others.
+pub fn agree_by_question(
+    tables: &[Source],
+    options: &AgreeOptions,
+    data_root: Option<&Path>,
+    wanted: Option<&str>,
+) -> Result<Vec<CoderAgreement>> {
+    let (mut found, mut failures) = (Vec::new(), Vec::new());
+    for options in agree_options_by_question(tables, options, data_root, wanted)? {
+        match super::agree(tables, &options) {
+            Ok(agreement) => found.push(agreement),
+            Err(error) => failures.push((options.question, error)),
+        }
+    }
+    if found.is_empty() && !failures.is_empty() {
+        return Err(failures.swap_remove(0).1);
+    }
+    for (question, error) in failures {
+        let name = question.map(|question| question.name).unwrap_or_default();
+        tracing::warn!("no agreement is given for {name}: {error}");
+    }
+    Ok(found)
+}
+
 /// `options` for each call of `agree`: one for each question of their codebook, or else of that of a run among
 /// `tables`. With `wanted`, or a value column that is a question's, there is only that one.
 pub fn agree_options_by_question(
