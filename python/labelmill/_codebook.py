@@ -16,7 +16,9 @@ class Codebook:
     >>> Codebook(questions=[{"name": "tone", "type": "choice", "labels": ["warm", "cold"]}])
     """
 
-    def __init__(self, source: str | os.PathLike[str] | Mapping[str, Any] | Codebook | None = None, /, **keys: Any) -> None:
+    def __init__(
+        self, source: str | os.PathLike[str] | Mapping[str, Any] | Codebook | None = None, /, **keys: Any
+    ) -> None:
         if isinstance(source, str | os.PathLike):
             if keys:
                 raise TypeError("give a codebook's file or its keys, not both")

@@ -21,7 +21,11 @@ class Answers:
     """The columns of an output, with the caller's frame where a run was made from one."""
 
     def __init__(
-        self, columns: list[Column], frame: Any = None, ids: Sequence[str] = (), labels: Mapping[str, Any] | None = None
+        self,
+        columns: list[Column],
+        frame: Any = None,
+        ids: Sequence[str] = (),
+        labels: Mapping[str, Any] | None = None,
     ) -> None:
         self.frame, self.columns = frame, columns
         #: For each row of the result, its place in `frame`; None if that is its own.
@@ -58,7 +62,9 @@ class Answers:
         if self.rows is not None:
             own = {name: [cells[row] for row in self.rows] for name, cells in own.items()}
         names = self._names(own)
-        return {names[name]: cells for name, cells in own.items()} | {c["name"]: c["values"] for c in self.columns}
+        return {names[name]: cells for name, cells in own.items()} | {
+            c["name"]: c["values"] for c in self.columns
+        }
 
     def _names(self, own: Any) -> dict[Any, Any]:
         """As in the output, a caller's column makes way for a result of the same name."""
@@ -71,13 +77,21 @@ class Answers:
             frame = pandas.DataFrame(self.frame)
         elif is_a(self.frame, "pandas", "DataFrame"):
             frame = self.frame.copy()
+        elif is_a(self.frame, "polars", "DataFrame"):
+            frame = self.frame.to_pandas()
         else:
             frame = import_module("pyarrow").table(self.frame).to_pandas()
-        frame = (frame if self.rows is None else frame.take(self.rows)).rename(columns=self._names(frame.columns))
+        frame = (frame if self.rows is None else frame.take(self.rows)).rename(
+            columns=self._names(frame.columns)
+        )
         for column in self.columns:
             values, categories = column["values"], _categories(column)
             if categories:
-                frame[column["name"]] = pandas.Categorical(values, categories, ordered=column["type"] == "scale")
+                # As objects, since R's reticulate cannot read categories of pandas' own string type.
+                categories = pandas.Index(categories, dtype=object)
+                frame[column["name"]] = pandas.Categorical(
+                    values, categories, ordered=column["type"] == "scale"
+                )
             else:
                 dtype = {"number": "float64", "integer": "Int64", "boolean": "boolean"}.get(column["type"])
                 is_edited = any(isinstance(value, str) for value in values)
@@ -117,7 +131,9 @@ class Answers:
             is_text = all(isinstance(label, str) for label in column["labels"])
             array = pyarrow.array(column["values"], arrow_type(column["type"]) if is_text else None)
             arrays.append(array.dictionary_encode() if _categories(column) else array)
-        return pyarrow.table(arrays, names=[*table.column_names, *(column["name"] for column in self.columns)])
+        return pyarrow.table(
+            arrays, names=[*table.column_names, *(column["name"] for column in self.columns)]
+        )
 
 
 def arrow_type(kind: str) -> Any:

@@ -13,13 +13,17 @@ def as_validator(function: Callable[[dict[str, Any]], Any]) -> _native._Callback
     def check(text: str) -> str:
         message = json.loads(text)
         example = message["example"]
-        verdict = _plain(function({**message, **message["prediction"], "id": example["id"], "text": example["node"]}))
+        verdict = _plain(
+            function({**message, **message["prediction"], "id": example["id"], "text": example["node"]})
+        )
         if isinstance(verdict, bool):
             verdict = {"action": "accept" if verdict else "retry"}
         elif isinstance(verdict, str):
             verdict = {"action": "retry", "reason": verdict, "retry": {"instruction": verdict}}
         elif not isinstance(verdict, Mapping):
-            raise TypeError(f"a validator must return True, False, advice for the model or a dict, not {verdict!r}")
+            raise TypeError(
+                f"a validator must return True, False, advice for the model or a dict, not {verdict!r}"
+            )
         return json.dumps(verdict, default=_plain)
 
     return _name(function), check
@@ -46,7 +50,11 @@ def _name(function: Callable[..., Any]) -> str:
 
     def parts(code: Any) -> list[Any]:
         constants = [
-            parts(value) if hasattr(value, "co_code") else sorted(value, key=repr) if type(value) is frozenset else value
+            parts(value)
+            if hasattr(value, "co_code")
+            else sorted(value, key=repr)
+            if type(value) is frozenset
+            else value
             for value in code.co_consts
         ]
         return [code.co_code, code.co_names, constants]

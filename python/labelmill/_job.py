@@ -90,14 +90,22 @@ class Job:
         ordered = sorted(labels, key=str) if isinstance(labels, set | frozenset) else labels
         self._labels = {as_text(label).strip(): label for label in ordered}
         if len(self._labels) != len(labels) or not all(self._labels) or not self._labels:
-            raise UsageError("labels must hold some labels, each of them once, and none that is empty or missing")
+            raise UsageError(
+                "labels must hold some labels, each of them once, and none that is empty or missing"
+            )
         is_defined = isinstance(labels, Mapping)
-        if not is_defined and len(labels) > 1 and not any("," in name or "@" in name for name in self._labels):
+        if (
+            not is_defined
+            and len(labels) > 1
+            and not any("," in name or "@" in name for name in self._labels)
+        ):
             self._options["label_set"] = ",".join(self._labels)
             return
         rows = [(name, as_text(labels[label]) if is_defined else "") for name, label in self._labels.items()]
         lines = (",".join('"' + cell.replace('"', '""') + '"' for cell in row) for row in rows)
-        self._options["label_set"] = "@" + self._save("\n".join(["\ufefflabel,definition", *lines]), "labels.csv")
+        self._options["label_set"] = "@" + self._save(
+            "\n".join(["\ufefflabel,definition", *lines]), "labels.csv"
+        )
 
     def _file_of(self, table: Any) -> str:
         if is_path(table):
@@ -140,7 +148,9 @@ def _plain(name: str, value: Any) -> Any:
 
 def _without_results(frame: Any) -> Any:
     """Drops the answers of an earlier run, so that `df = label(df).to_pandas()` can be run twice."""
-    names = list(frame if isinstance(frame, dict) else getattr(frame, "column_names", getattr(frame, "columns", ())))
+    names = list(
+        frame if isinstance(frame, dict) else getattr(frame, "column_names", getattr(frame, "columns", ()))
+    )
     if "validatorStatus" not in names:
         return frame
     end = names.index("validatorStatus") + 1

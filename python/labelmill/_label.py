@@ -15,7 +15,7 @@ from ._progress import ProgressBar
 from ._study import Run
 
 if TYPE_CHECKING:
-    from typing_extensions import Unpack
+    from typing_extensions import Self, Unpack
 
     from ._options import Options
 
@@ -42,7 +42,7 @@ class _Session:
         self._plan = self._job.plan()
         self._bar = ProgressBar(options.get("progress"))
 
-    def __enter__(self) -> _Session:
+    def __enter__(self) -> Self:
         self.running = self._plan.start()
         return self
 
@@ -59,7 +59,9 @@ class _Session:
     def result(self) -> Run:
         run, stopped = self.running.wait()
         if stopped is not None:
-            show_notice("WARNING", f"{stopped}. The answers so far are saved, and a call with a higher limit goes on.")
+            show_notice(
+                "WARNING", f"{stopped}. The answers so far are saved, and a call with a higher limit goes on."
+            )
         return Run(run, lambda: self._job.answers(run), stopped)
 
 

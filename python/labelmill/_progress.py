@@ -29,7 +29,10 @@ class ProgressBar:
             return
         from html import escape
 
-        shown = {"text/plain": line, "text/html": f'<progress value="{share}"></progress> {escape(progress["line"])}'}
+        shown = {
+            "text/plain": line,
+            "text/html": f'<progress value="{share}"></progress> {escape(progress["line"])}',
+        }
         if self._handle is None:
             self._handle = sys.modules["IPython.display"].display(shown, raw=True, display_id=True)
         else:

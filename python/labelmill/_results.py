@@ -10,7 +10,14 @@ from typing import Any
 from . import _native
 from ._errors import OutputExistsError, UsageError
 
-_FORMATS = {".txt": "text", ".json": "json", ".md": "markdown", ".tex": "latex", ".docx": "docx", ".csv": "csv"}
+_FORMATS = {
+    ".txt": "text",
+    ".json": "json",
+    ".md": "markdown",
+    ".tex": "latex",
+    ".docx": "docx",
+    ".csv": "csv",
+}
 
 
 class Result:
@@ -49,7 +56,9 @@ class Result:
             with open(os.path.expanduser(path), "wb" if overwrite else "xb") as file:
                 file.write(content)
         except FileExistsError:
-            raise OutputExistsError(f"{os.fspath(path)} exists; choose another name, or add overwrite=True") from None
+            raise OutputExistsError(
+                f"{os.fspath(path)} exists; choose another name, or add overwrite=True"
+            ) from None
 
     def __repr__(self) -> str:
         return self._document.render("text").decode()

@@ -50,12 +50,16 @@ def _names(names: Names | None) -> list[str]:
 
 def _reading(given: Reading, **more: Any) -> str:
     check_keywords(given, Reading.__annotations__)
-    options = {name: value for name, value in {**given, **more}.items() if value is not None and name != "gold"}
+    options = {
+        name: value for name, value in {**given, **more}.items() if value is not None and name != "gold"
+    }
     for name in ("prediction_column", "confidence_column"):
         options[name] = _names(options.get(name))
     if "labels" in options:
         labels = options["labels"]
-        options["labels"] = [as_text(label) for label in (labels.split(",") if isinstance(labels, str) else labels)]
+        options["labels"] = [
+            as_text(label) for label in (labels.split(",") if isinstance(labels, str) else labels)
+        ]
     if "codebook" in options:
         options["codebook"] = Codebook(options["codebook"]).to_yaml()
     return json.dumps(options)

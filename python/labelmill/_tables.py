@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import sys
 from collections.abc import Iterable, Mapping
@@ -90,7 +91,7 @@ def as_text(cell: Any) -> str:
     if cell is None or isinstance(cell, bytes) or cell is getattr(sys.modules.get("pandas"), "NA", None):
         return ""
     if isinstance(cell, float):
-        return "" if cell != cell else str(int(cell) if cell.is_integer() else cell)
+        return "" if math.isnan(cell) else str(int(cell) if cell.is_integer() else cell)
     if isinstance(cell, list | tuple | set | frozenset):
         items = sorted(cell, key=str) if isinstance(cell, set | frozenset) else cell
         cell = [item if isinstance(item, dict) else as_text(item) for item in items]

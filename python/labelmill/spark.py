@@ -65,7 +65,13 @@ def label(frame: Any, *, buckets: int | None = None, **options: Unpack[Options])
     schema = frame.schema.fromJson(frame.schema.jsonValue())
     for name, kind in results.items():
         schema.add(name, types.from_arrow_type(arrow_type(kind)))
-    keywords |= {"id_column": _KEY, "truth_column": "none", "progress": False, "no_metrics": True, "yes": True}
+    keywords |= {
+        "id_column": _KEY,
+        "truth_column": "none",
+        "progress": False,
+        "no_metrics": True,
+        "yes": True,
+    }
 
     def label_task(batches: Iterator[Any]) -> Iterator[Any]:
         return _label_task(batches, folder, keywords, read, results)
@@ -85,7 +91,9 @@ def _check(frame: Any, keywords: dict[str, Any]) -> tuple[list[str], dict[str, s
     if taken := results.keys() & set(frame.columns):
         raise InputError(f"the answers need the columns {', '.join(sorted(taken))}; rename or drop yours")
     if cost != 0 and "max_cost" not in keywords and not keywords.get("yes"):
-        raise UsageError("a Spark job cannot stop to ask about its cost; set max_cost, or yes=True to run without one")
+        raise UsageError(
+            "a Spark job cannot stop to ask about its cost; set max_cost, or yes=True to run without one"
+        )
     if len(read) == 1 and not keywords.keys() & {"template", "file_column"}:
         keywords["text_column"] = read[0]
     return read, results
@@ -108,7 +116,11 @@ def _settle_buckets(folder: str, wanted: int | None, session: Any) -> int:
 
 
 def _label_task(
-    batches: Iterator[Any], folder: str, keywords: Mapping[str, Any], read: list[str], results: Mapping[str, str]
+    batches: Iterator[Any],
+    folder: str,
+    keywords: Mapping[str, Any],
+    read: list[str],
+    results: Mapping[str, str],
 ) -> Iterator[Any]:
     pyarrow, compute = import_module("pyarrow"), import_module("pyarrow.compute")
     received = list(batches)

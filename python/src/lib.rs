@@ -26,7 +26,7 @@ mod _native {
     #[pymodule_export]
     use crate::run::{Engine, Plan, Running};
     #[pymodule_export]
-    use crate::study::{Document, Run, Sheet, agree, compare, estimate, open, report};
+    use crate::study::{Document, Run, Sheet, agree, compare, estimate, open, report_of};
     #[pymodule_export]
     use crate::table::Table;
 

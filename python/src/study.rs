@@ -191,8 +191,8 @@ pub fn open(py: Python<'_>, rows: Rows, data_root: Option<PathBuf>) -> PyResult<
     })
 }
 
-#[pyfunction]
-pub fn report(py: Python<'_>, runs: Vec<Run>) -> PyResult<Document> {
+#[pyfunction(name = "report")]
+pub fn report_of(py: Python<'_>, runs: Vec<Run>) -> PyResult<Document> {
     call(py, move || {
         if let [Run(run)] = &runs[..] {
             let metrics = run.rescore()?;

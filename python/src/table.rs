@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::ffi_stream::ArrowArrayStreamReader;
+use arrow_array::ffi_stream::RecordBatchStreamReader;
 use arrow_array::types::Float64Type;
 use arrow_array::{Array, RecordBatchReader};
 use arrow_cast::cast;
@@ -39,7 +39,7 @@ impl Table {
     fn from_arrow(py: Python<'_>, capsule: &Bound<'_, PyCapsule>) -> PyResult<Self> {
         let stream = capsule.pointer_checked(Some(c"arrow_array_stream"))?;
         // SAFETY: a capsule of this name holds an `ArrowArrayStream`. It is moved out, and left released.
-        let reader = unsafe { ArrowArrayStreamReader::from_raw(stream.as_ptr().cast()) };
+        let reader = unsafe { RecordBatchStreamReader::from_raw(stream.as_ptr().cast()) };
         let table = py.detach(|| Self::read(reader?));
         table.map_err(|error| {
             raise(ErrorKind::Input.error(format!("cannot read the table: {error}")))
@@ -69,7 +69,7 @@ impl Table {
 }
 
 impl Table {
-    fn read(reader: ArrowArrayStreamReader) -> Result<Self, ArrowError> {
+    fn read(reader: RecordBatchStreamReader) -> Result<Self, ArrowError> {
         let schema = reader.schema();
         let header = schema.fields().iter().map(|field| field.name().clone());
         let mut rows = Vec::new();

@@ -31,12 +31,16 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         user = "\n".join(turn["content"] for turn in request["messages"] if turn["role"] == "user")
-        self.server.system = request["messages"][0]["content"]
         self.server.asked.append(user)
         time.sleep(self.server.delay)
-        message = {"role": "assistant", "content": json.dumps({"explanation": "x", **self.server.reply(user)})}
+        message = {
+            "role": "assistant",
+            "content": json.dumps({"explanation": "x", **self.server.reply(user)}),
+        }
         usage = {"prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 120}
-        body = json.dumps({"choices": [{"message": message, "finish_reason": "stop"}], "usage": usage}).encode()
+        body = json.dumps(
+            {"choices": [{"message": message, "finish_reason": "stop"}], "usage": usage}
+        ).encode()
         self.send_response(200)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))

@@ -9,7 +9,7 @@ import pytest
 
 TEXTS = ["go away", None, "=sit, please", "NA"]
 LABELS = ["impolite", None, "polite", "impolite"]
-pytestmark = pytest.mark.filterwarnings("ignore:.*no text")
+pytestmark = pytest.mark.filterwarnings("ignore:.*the text is empty")
 
 
 def test_pandas_keeps_its_index_and_types(job):
@@ -63,7 +63,9 @@ def test_numbers_are_labels_even_beside_a_missing_one(package, endpoint):
 
 
 def test_a_data_set_s_classes_go_by_their_names(job):
-    features = datasets.Features(text=datasets.Value("string"), label=datasets.ClassLabel(names=job["labels"]))
+    features = datasets.Features(
+        text=datasets.Value("string"), label=datasets.ClassLabel(names=job["labels"])
+    )
     rows = datasets.Dataset.from_dict({"text": ["sit please", "sit", "go"], "label": [0, 1, -1]}, features)
     assert lm.label(rows, **job).metrics["accuracy"] == 1
 
@@ -78,13 +80,13 @@ def test_a_codebook_s_answers_have_their_types(package, endpoint):
         ]
     )
     answers = {"topics": ["pay", "hours"], "anger": "high", "people": 3}
-    endpoint.reply = lambda user: {name: {"answer": value, "confidence": 1} for name, value in answers.items()}
+    endpoint.reply = lambda user: answers | {f"{name}_confidence": 1 for name in answers}
     frame = package.DataFrame({"text": ["a b", "c d"], "topics": [["hours", "pay"], []]})
     run = lm.label(frame, codebook=codebook, **endpoint.job)
     for result in run.to_pandas(), lm.open(run.output).to_pandas():
         assert [result[f"{name}_prediction"][0] for name in answers] == list(answers.values())
         assert result["anger_prediction"].cat.ordered
-    assert run.report(question="topics").to_dict()["total_examples"] == 2
+    assert run.report(question="topics").to_dict()["questions"]["topics"]["exact_match"] == 0.5
 
 
 def test_each_sample_repeats_its_row(job):
@@ -94,7 +96,7 @@ def test_each_sample_repeats_its_row(job):
 
 def test_definitions_reach_the_model(endpoint):
     lm.label(["a b"], labels={"polite": 'says "please", at least', "impolite": "does not"}, **endpoint.job)
-    assert 'says "please", at least' in endpoint.system
+    assert 'says "please", at least' in endpoint.asked[0]
 
 
 @pytest.mark.parametrize(

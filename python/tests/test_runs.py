@@ -47,7 +47,7 @@ def test_the_command_goes_on_with_a_run_of_python(job, endpoint):
     subprocess.run([sys.executable, "-m", "labelmill", "--resume", "--output", "run.csv"], check=True)
     assert lm.open("run.csv").to_dict()["text"] == ROWS
     assert len(endpoint.asked) == 12
-    assert subprocess.run([sys.executable, "-m", "labelmill", "--no_such_flag"]).returncode == 2
+    assert subprocess.run([sys.executable, "-m", "labelmill", "--no_such_flag"], check=False).returncode == 2
 
 
 def test_ctrl_c_is_prompt_and_loses_nothing(job, endpoint):

@@ -21,7 +21,11 @@ def spark():
         patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
         patch.setenv("OPENAI_API_KEY", "sk-of-the-executors")
         # Two workers, and three attempts at a task.
-        with SparkSession.builder.master("local[2,3]").config("spark.ui.enabled", "false").getOrCreate() as session:
+        with (
+            SparkSession.builder.master("local[2,3]")
+            .config("spark.ui.enabled", "false")
+            .getOrCreate() as session
+        ):
             yield session
 
 

@@ -37,16 +37,21 @@ def test_a_study_has_the_figures_of_the_command_line(job):
 
     estimate = run.estimate(gold=filled, group_by="genre")
     expected = command("estimate", "run.csv", "--labels", "filled.csv", "--group_by", "genre")
-    assert estimate.to_dict()["labels"] == expected["labels"]
+    assert estimate.to_dict()["shares"] == expected["shares"]
     assert estimate.to_dict().keys() == expected.keys()
     assert "data:image/png" in estimate._repr_markdown_()
     assert pd.api.types.is_float_dtype(estimate.to_pandas().iloc[:, -1])
 
     formula = "label[polite] ~ hedge"
-    expected = command("regress", "run.csv", "--labels", "filled.csv", "--formula", formula, "--family", "logit")
+    expected = command(
+        "regress", "run.csv", "--labels", "filled.csv", "--formula", formula, "--family", "logit"
+    )
     assert run.regress(formula, family="logit", gold=filled).to_dict()["terms"] == expected["terms"]
 
-    assert run.report(gold=filled).to_dict()["accuracy"] == command("report", "run.csv", "--labels", "filled.csv")["accuracy"]
+    assert (
+        run.report(gold=filled).to_dict()["accuracy"]
+        == command("report", "run.csv", "--labels", "filled.csv")["accuracy"]
+    )
     assert lm.agree(filled, filled).to_dict()
     run.methods(gold="filled.csv").save("methods.md")
     assert "60" in Path("methods.md").read_text()

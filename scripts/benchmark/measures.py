@@ -70,7 +70,12 @@ def python(rig: Rig) -> Lines:
     for name, own in costs.items():
         count = few if "SDK" in name else rows
         beside = f"{ratio(own, costs['the command'], 'cpu') * rows / count:.2f} times the command"
-        yield f"CPU for each of {count:,} rows", name, f"{median(cost.cpu for cost in own) / count * 1e6:.1f} µs", beside
+        yield (
+            f"CPU for each of {count:,} rows",
+            name,
+            f"{median(cost.cpu for cost in own) / count * 1e6:.1f} µs",
+            beside,
+        )
 
 
 def rate(rig: Rig) -> Lines:

@@ -98,7 +98,9 @@ class Rig:
     def frame(self, url: str, table: Path, in_flight: int) -> Cost:
         """The Python package that is installed. Its CPU leaves out importing pandas and reading the table."""
         shutil.rmtree(self.root, ignore_errors=True)
-        cost = self.run(sys.executable, Path(__file__).with_name("frame.py"), url, table, self.root, in_flight)
+        cost = self.run(
+            sys.executable, Path(__file__).with_name("frame.py"), url, table, self.root, in_flight
+        )
         return replace(cost, cpu=float((self.root / "cpu").read_text()))
 
     def sdk_loop(self, url: str, table: Path, in_flight: int) -> Cost:

@@ -22,7 +22,8 @@ async def label(url: str, source: TextIO, in_flight: int) -> list[str]:
         for row in rows:
             shown = json.dumps({key: row[key] for key in ("leftContext", "node", "rightContext")})
             reply = await client.chat.completions.create(
-                model="m", messages=[{"role": "system", "content": SYSTEM}, {"role": "user", "content": shown}]
+                model="m",
+                messages=[{"role": "system", "content": SYSTEM}, {"role": "user", "content": shown}],
             )
             labels.append(json.loads(reply.choices[0].message.content or "")["label"])
 

@@ -123,7 +123,7 @@ found.map(Source::from)
             text_column: stored.columns.text.owned(),
             truth_column: stored.columns.truth.owned().filter(|_| codebook.is_none()),
             template: stored.columns.template.owned(),
-file_columns: stored.columns.files.clone(),
+            file_columns: stored.columns.files.clone(),
         },
         labels,
         codebook: codebook.map(Into::into),
