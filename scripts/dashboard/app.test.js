@@ -368,6 +368,30 @@ test("every type of question is imported, and answered by keyboard", async (t) =
   await user.check("accuracy-types");
 });
 
+test("dropped pictures are labelled, and shown to their coder alone", async (t) => {
+  const [app, model] = [await study(t), await provider(t)];
+  await app.prepare(model, 1);
+  const user = await open(t, app.link);
+  const picture = fs.readFileSync(new URL("../../docs/web-app.png", import.meta.url));
+  await user.page.getByText("Use other data").click();
+  await user.field("Choose files").setInputFiles([file("one.png", picture), file("two.png", picture)]);
+  await user.sees("two.png");
+  await user.check("data-files");
+  await app.call("api/draw", {
+    output: await app.run(),
+    rows: 2,
+    strategy: "random",
+    coders: ["ann", "bo"],
+    overlap: 0,
+  });
+  const ann = await app.call("api/invite", "ann");
+  await user.page.goto(ann);
+  await user.page.waitForFunction(() => document.querySelector(".coding img")?.naturalWidth > 0);
+  await user.check("coding-picture");
+  const other = (await user.rowId()) === "one.png" ? "two.png" : "one.png";
+  assert.equal((await fetch(`${ann}attachment/0/${other}`)).status, 400);
+});
+
 test("tuning is a button, and its codebook goes in the form", async (t) => {
   const [app, model] = [await study(t), await provider(t)];
   await app.prepare(model, 1);

@@ -1,10 +1,11 @@
 //! The fourth step: drawing a sample, coding it by hand, and adjudicating.
 
 use std::collections::btree_map::Entry;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use labelmill::paths;
 use labelmill::study::{Answer, Round, Run, SheetOptions, Strategy, StudyFolder, draw_sheet};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -99,13 +100,7 @@ impl App {
             self.study.file(&folder)?;
             rounds.insert(
                 number,
-                Round::create(
-                    folder.as_ref(),
-                    &draw.output,
-                    &sheet,
-                    &draw.coders,
-                    draw.overlap,
-                )?,
+                Round::create(folder.as_ref(), &run, &sheet, &draw.coders, draw.overlap)?,
             );
         }
         self.overview()
@@ -173,7 +168,7 @@ impl App {
             let others: Vec<_> = id.filter(|_| coder.is_none()).into_iter().flat_map(|id| round.answers_to(id)).collect();
             Ok(json!({
                 "round": number, "codebook": for_form(round.codebook()), "done": ids.len() - open.len(), "total": ids.len(),
-                "row": id.and_then(|id| round.row(id)), "draft": undone.as_ref().map(|(_, answer)| answer), "others": others, "files": [],
+                "row": id.and_then(|id| round.row(id)), "draft": undone.as_ref().map(|(_, answer)| answer), "others": others, 
             }))
         })?;
         // The answer is safe in the log. A sheet that cannot be written is reported on the owner's screen.
@@ -217,7 +212,26 @@ impl App {
 
     /// A file of a row in the latest round. `name` is its place among the row's files, a `/`, and the row's ID.
     pub(super) fn attachment(&self, visitor: &Visitor, name: &str) -> Result<PathBuf> {
-        let _ = (visitor, Path::new(name));
-        None.context("no such file")
+        let (place, id) = name.split_once('/').context("name a row")?;
+        let (output, file) = self.with_round(self.study.rounds(), |round| {
+            if let Visitor::Coder(name) = visitor {
+                ensure!(
+                    round.ids(Some(name))?.contains(&id),
+                    "that row is not yours to code"
+                );
+            }
+            let file = round
+                .row(id)
+                .and_then(|row| row.files.into_iter().nth(place.parse().ok()?));
+            Ok((
+                round.output().to_owned(),
+                file.context("that row has no such file")?,
+            ))
+        })?;
+        let path = paths::resolved(&Run::open(&self.output(&output)?, None)?.row_file(&file)?);
+        let inside = path
+            .strip_prefix(self.study.root())
+            .context("that file is not in the study's folder")?;
+        Ok(self.study.file(&paths::stored(inside))?)
     }
 }

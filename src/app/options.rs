@@ -23,7 +23,8 @@ const GROUPS: [&str; 9] = [
     "task_name",
 ];
 /// These are text, but name no file, variable or program. `keys` guards `base_url`.
-const TEXTS: [&str; 22] = [
+const TEXTS: [&str; 23] = [
+    "split",
     "id_column",
     "text_column",
     "truth_column",
@@ -50,13 +51,7 @@ const TEXTS: [&str; 22] = [
 /// Files that are read, and must be in the study's folder.
 const FILES: [&str; 4] = ["input", "labels", "few_shot_file", "prices"];
 /// The app decides these, or they start a program.
-const CLOSED: [&str; 5] = [
-    "yes",
-    "no_auth",
-    "no_metrics",
-    "vertex_auto_adc_login",
-    "files_anywhere",
-];
+const CLOSED: [&str; 4] = ["yes", "no_auth", "no_metrics", "vertex_auto_adc_login"];
 
 pub fn is_offered(option: &OptionInfo) -> bool {
     let is_in_group = GROUPS

@@ -73,7 +73,7 @@ impl Draft {
 }
 
 /// The files below a folder, by their paths from there. Hidden files and Word's lock files are left out.
-fn listing(folder: &Path, below: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
+pub fn listing(folder: &Path, below: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
     let here = folder.join(below);
     for entry in here
         .read_dir()

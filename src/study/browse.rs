@@ -1,13 +1,15 @@
 //! A quick look at a table or an output, which may still be growing.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use serde::Serialize;
 
-use crate::dataset::{Layout, Row, Table, TableOptions};
+use super::Run;
+use crate::dataset::{FileRoots, Layout, Row, Table, TableOptions};
 use crate::job::Files;
+use crate::json::at;
 use crate::{ErrorKind, OrKind, Result};
 
 const SHOWN_ROWS: usize = 20;
@@ -31,12 +33,17 @@ pub struct TablePreview {
     pub gold: Option<String>,
     /// The gold labels near the top, if they are few.
     pub labels: BTreeSet<String>,
+    /// It is a folder, whose rows are its files.
+    pub is_folder: bool,
     /// Why the columns could not be chosen.
     pub problem: Option<String>,
 }
 
 /// Reads the start of the table at `path` as `files` say.
 pub fn preview_table(path: &Path, files: &Files) -> Result<TablePreview> {
+    if path.is_dir() {
+        return preview_folder(path).or_kind(ErrorKind::Input);
+    }
     let mut table = Table::open(path, &files.table_options()).or_kind(ErrorKind::Input)?;
     let header = table.header().to_vec();
     let (mut preview, mut gold) = (TablePreview::default(), None);
@@ -67,6 +74,56 @@ pub fn preview_table(path: &Path, files: &Files) -> Result<TablePreview> {
         preview.labels.clear();
     }
     Ok(TablePreview { header, ..preview })
+}
+
+fn preview_folder(folder: &Path) -> anyhow::Result<TablePreview> {
+    let mut paths = Vec::new();
+    crate::dataset::derived::listing(folder, Path::new(""), &mut paths)?;
+    paths.sort();
+    Ok(TablePreview {
+        header: vec!["ID".into()],
+        rows: paths
+            .iter()
+            .take(SHOWN_ROWS)
+            .map(|path| vec![crate::platform::with_slashes(path)])
+            .collect(),
+        is_folder: true,
+        ..TablePreview::default()
+    })
+}
+
+impl Run {
+    /// For each of these IDs, the files that its row names.
+    pub(super) fn file_names(
+        &self,
+        ids: &BTreeSet<&str>,
+    ) -> anyhow::Result<BTreeMap<String, Vec<String>>> {
+        let (mut names, mut scratch) = (BTreeMap::new(), String::new());
+        if !self.options.columns.file_columns.is_empty() {
+            self.first_question().rows()?.each_first_sample(|record| {
+                if ids.contains(record.id()) {
+                    let [.., files] = record.text(&mut scratch);
+                    names.insert(
+                        record.id().to_owned(),
+                        files.lines().map(str::to_owned).collect(),
+                    );
+                }
+            })?;
+        }
+        Ok(names)
+    }
+
+    /// Where a file is that one of its rows names: beside its input, or in it if that is a folder.
+    pub fn row_file(&self, name: &str) -> Result<PathBuf> {
+        let stored = at(&self.metrics, "run_config.input")[0]
+            .as_str()
+            .map(PathBuf::from);
+        let found = FileRoots::new(self.input().or(stored).as_deref(), None)
+            .and_then(|roots| roots.find(name));
+        found
+            .with_context(|| name.to_owned())
+            .or_kind(ErrorKind::Input)
+    }
 }
 
 /// Some rows of an output.

@@ -192,7 +192,7 @@ function RowForm({ coding, shown, error, save, undo }) {
       { class: "card text", tabindex: -1, "aria-label": `Row ${shown.id}` },
       note(`Row ${shown.id}`),
       rowText(shown),
-      shown.files?.map((name, place) => {
+      shown.files.map((name, place) => {
         const href = `attachment/${place}/${encodeURIComponent(shown.id)}`;
         return /\.(png|jpe?g|gif|webp)$/i.test(name)
           ? h("img", { src: href, alt: `The picture to code, ${name}` })

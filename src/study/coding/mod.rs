@@ -4,7 +4,7 @@ mod check;
 mod log;
 mod sheets;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::log::Answer;
 use self::log::{Entry, Log};
-use super::DrawnSheet;
+use super::{DrawnSheet, Run};
 use crate::dataset::PROBABILITY_COLUMN;
 use crate::error::usage;
 use crate::{ErrorKind, OrKind, Result, codebook_to_yaml, parse_codebook, paths, read_codebook};
@@ -29,6 +29,9 @@ struct Design {
 
     header: Vec<String>,
     coders: Vec<Coder>,
+    /// By ID, the files that a row names.
+    #[serde(default)]
+    files: BTreeMap<String, Vec<String>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -47,6 +50,8 @@ pub struct RowToCode {
     pub id: String,
     /// The names and cells of the columns to read.
     pub texts: Vec<(String, String)>,
+    /// The pictures and documents that it names, for [`Run::row_file`].
+    pub files: Vec<String>,
 }
 
 /// How far one coder is.
@@ -83,10 +88,10 @@ impl Round {
         folder.join(DESIGN).is_file()
     }
 
-    /// Deals out a `sheet` drawn from `output`. Every coder gets the share `overlap` of its rows.
+    /// Deals out a `sheet` drawn from `run`. Every coder gets the share `overlap` of its rows.
     pub fn create(
         folder: &Path,
-        output: &str,
+        run: &Run,
         sheet: &DrawnSheet,
         coders: &[String],
         overlap: f64,
@@ -108,7 +113,8 @@ impl Round {
             rows: own.rows,
         };
         let design = Design {
-            output: output.to_owned(),
+            output: paths::stored(run.output()),
+            files: run.file_names(&sheet.rows.iter().map(|row| &*row[0]).collect())?,
 
             header: sheet.header.clone(),
             coders: dealt.map(coder).collect(),
@@ -243,6 +249,7 @@ impl Round {
             .zip(row.iter().cloned())
             .skip(1);
         Some(RowToCode {
+            files: self.design.files.get(id).cloned().unwrap_or_default(),
             id: id.to_owned(),
             texts: cells.filter(|(name, _)| is_text(name)).collect(),
         })
