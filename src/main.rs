@@ -7,5 +7,10 @@ mod cli;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
-    cli::main(std::env::args_os().collect())
+    // The shells of Windows leave `*.csv` for the program to expand.
+    #[cfg(windows)]
+    let words = wild::args_os();
+    #[cfg(not(windows))]
+    let words = std::env::args_os();
+    cli::main(words.collect())
 }

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::fmt::{Debug, Write as _};
 use std::fs::File;
 use std::io::Write as _;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 pub use tracing::Level;
@@ -84,6 +84,8 @@ pub(crate) struct Notices {
 struct State {
     /// A file repeats its notices each time that it is read.
     about_files: HashSet<String>,
+    /// Where the copy goes. It is made with the first notice, so that none is left empty.
+    copy_path: Option<PathBuf>,
     copy: Option<File>,
 }
 
@@ -107,8 +109,7 @@ impl Notices {
 
     /// Copies all further notices to a file, if it can be written.
     pub fn copy_to(&self, path: &Path) {
-        let open = |_| File::options().create(true).append(true).open(path).ok();
-        lock(&self.state).copy = crate::paths::make_parent(path).ok().and_then(open);
+        lock(&self.state).copy_path = Some(path.to_owned());
     }
 }
 
@@ -145,6 +146,10 @@ impl Subscriber for Listener {
         let is_about_file = event.metadata().target() == labelmill_tables::notice::TARGET;
         if is_about_file && !state.about_files.insert(text) {
             return;
+        }
+        if let Some(path) = state.copy_path.take() {
+            let open = |_| File::options().create(true).append(true).open(&path).ok();
+            state.copy = crate::paths::make_parent(&path).ok().and_then(open);
         }
         if let Some(copy) = &mut state.copy {
             let _ = copy.write_all(notice.log_line().as_bytes());

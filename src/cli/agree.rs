@@ -68,7 +68,7 @@ impl Agree {
             || reading.confidence_from.is_some();
         if is_idle {
             bail!(ErrorKind::Usage.error(
-                "agree takes each coder as a FILE or in --coders, and has no use for --labels, --cluster_by or confidences"
+                "agree takes each coder as a FILE or in --coders, and has no use for --gold, --cluster_by or confidences"
             ));
         }
         let inputs = || self.files.iter().map(PathBuf::as_path);
@@ -101,7 +101,7 @@ impl Agree {
             let rows = CoderAgreement::disagreements_of(&found);
             rows.write(&sheet, !self.destination.raw_cells)?;
             tracing::info!(
-                "Wrote the disagreements to {} ({}). Fill in what is adjudicated, and give it to --labels beside the coders' sheets",
+                "Wrote the disagreements to {} ({}). Fill in what is adjudicated, and give it to --gold beside the coders' sheets",
                 sheet.path().display(),
                 rows.rows.len()
             );

@@ -7,12 +7,12 @@ use anyhow::Result;
 use clap::Args;
 
 use super::configs::{self, Overrides};
-use super::run::{EXAMPLES, MORE_HELP, RunFlags, piped_input};
+use super::run::{EXAMPLES, RunFlags, piped_input};
 use labelmill::commands::{save_combined_labels, save_piped_table};
 use labelmill::report::Format;
 
 #[derive(Args)]
-#[command(after_help = MORE_HELP, after_long_help = EXAMPLES)]
+#[command(after_help = EXAMPLES)]
 pub struct Batch {
     /// The YAML files to run
     #[arg(value_name = "CONFIG", required = true)]
@@ -25,7 +25,7 @@ pub struct Batch {
     #[command(flatten)]
     flags: RunFlags,
     /// The form of each result on standard output
-    #[arg(long, value_parser = super::flags::one_of::<Format>(), hide_short_help = true)]
+    #[arg(long, value_parser = super::flags::one_of::<Format>())]
     format: Option<Format>,
 }
 

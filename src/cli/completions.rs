@@ -62,10 +62,7 @@ impl Completions {
 }
 
 /// One page, with a section for each command.
-fn man(whole: Command) -> Result<Vec<u8>> {
-    // clap_mangen leaves out the help of a flag that `-h` hides.
-    let mut whole =
-        whole.mut_subcommands(|command| command.mut_args(|arg| arg.hide_short_help(false)));
+fn man(mut whole: Command) -> Result<Vec<u8>> {
     whole.build();
     let about = whole
         .get_about()
@@ -183,7 +180,7 @@ fn markdown(mut whole: Command) -> Result<String> {
 fn commands(parent: &Command) -> Vec<&Command> {
     let shown = parent
         .get_subcommands()
-        .filter(|command| !command.is_hide_set() && command.get_name() != "help");
+        .filter(|command| !command.is_hide_set());
     shown
         .flat_map(|command| [vec![command], commands(command)].concat())
         .collect()

@@ -122,6 +122,10 @@ pub fn variables() -> anyhow::Result<Env> {
         // Standard output is for results.
         command.stdout(std::io::stderr()).status()
     };
+    // Notepad adds the ending, and Windows hides it.
+    if std::path::Path::new(".env.txt").is_file() {
+        tracing::warn!(".env.txt is not read; rename it to .env, with no .txt at the end");
+    }
     let variables = Env::load(std::path::Path::new(".env"))?;
     Ok(variables.with_login(is_attended().then_some(login)))
 }

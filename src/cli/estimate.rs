@@ -14,9 +14,9 @@ use labelmill::study::{EstimateOptions, estimate};
 use labelmill::tables::number;
 
 const EXAMPLES: &str = "Examples:
-  labelmill estimate out.csv --labels sheet.xlsx
-  labelmill estimate out.csv --labels sheet.xlsx --group_by genre --chart shares.png
-  labelmill estimate a.csv b.csv --labels sheet.xlsx --format markdown";
+  labelmill estimate out.csv --gold sheet.xlsx
+  labelmill estimate out.csv --gold sheet.xlsx --group_by genre --chart shares.png
+  labelmill estimate a.csv b.csv --gold sheet.xlsx --format markdown";
 
 #[derive(Args)]
 #[command(rename_all = "snake_case", after_help = EXAMPLES)]

@@ -83,11 +83,14 @@ impl<O: Offer> clap::FromArgMatches for Flags<O> {
 
 fn flag(option: &OptionInfo) -> Arg {
     let mut flag = Arg::new(option.name)
-        .long(option.name)
+        .long(option.flag)
         .short(option.short)
         .help(option.help)
         .help_heading(option.heading)
         .hide(option.is(Mark::Hidden));
+    if option.flag != option.name {
+        flag = flag.alias(option.name);
+    }
     if let Some(alias) = option.alias {
         flag = flag.aliases([alias.to_owned(), alias.replace('_', "-")]);
     }

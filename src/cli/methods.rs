@@ -11,8 +11,8 @@ use super::reading::Reading;
 use labelmill::study::{Family, MethodsOptions, RegressOptions, methods};
 
 const EXAMPLES: &str = "Examples:
-  labelmill methods out.csv --labels sheet.xlsx --output methods.docx
-  labelmill methods out.csv --labels sheet_ann.xlsx,sheet_bo.xlsx --formula \"label[billing] ~ age\" -o methods.tex";
+  labelmill methods out.csv --gold sheet.xlsx --output methods.docx
+  labelmill methods out.csv --gold sheet_ann.xlsx,sheet_bo.xlsx --formula \"label[billing] ~ age\" -o methods.tex";
 
 #[derive(Args)]
 #[command(rename_all = "snake_case", after_help = EXAMPLES)]

@@ -11,6 +11,7 @@ mod dashboard;
 mod destination;
 mod estimate;
 mod flags;
+mod help;
 mod hub;
 mod init;
 mod listening;
@@ -25,6 +26,7 @@ mod report;
 mod review;
 mod run;
 mod serve;
+mod slips;
 mod spelling;
 mod status;
 mod system;
@@ -33,10 +35,15 @@ mod tune;
 mod validator;
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::process::ExitCode;
 
+use clap::error::ErrorKind;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use tracing::Level;
+
+/// The widest that help is wrapped to, in characters.
+const MAX_WIDTH: usize = 110;
 
 /// Label the rows of a table with language models, and say how far the labels can be trusted.
 #[derive(Parser)]
@@ -44,7 +51,7 @@ use tracing::Level;
     name = "labelmill",
     version,
     propagate_version = true,
-    max_term_width = 110,
+    max_term_width = MAX_WIDTH,
     disable_help_subcommand = true
 )]
 #[command(override_usage = "labelmill --input FILE [FLAGS]\n       labelmill COMMAND [ARGUMENTS]")]
@@ -113,12 +120,15 @@ enum Command {
     Completions(completions::Completions),
     /// Run a bundled validator on standard input and output
     Validator(validator::Args),
+    /// Show the help of a command, or the flags of a topic
+    Help(help::Help),
 }
 
 impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Run(run) => run.run(),
+            Self::Help(help) => help.run(),
             Self::Init(init) => init.run(),
             Self::Serve(serve) => serve.run(),
             Self::Merge(merge) => merge.run(),
@@ -161,56 +171,35 @@ fn with_run_flags() -> clap::Command {
     <run::RunFlags as clap::Args>::augment_args(definition())
         .about(about)
         .long_about(None)
-        .after_help(run::MORE_HELP)
-        .after_long_help(run::EXAMPLES)
 }
 
 /// Flags alone mean `run`, so that a dhAIBench command works with the program's name changed.
-fn parse(mut words: Vec<OsString>) -> Result<Cli, clap::Error> {
+fn execute(mut words: Vec<OsString>) -> anyhow::Result<ExitCode> {
     words
         .iter_mut()
         .filter(|word| *word == "-updatemodels")
         .for_each(|word| *word = "--update_models".into());
-    let first = words.get(1).map(|word| word.to_string_lossy().into_owned());
-    let mut command = match first.as_deref() {
-        None | Some("-h" | "--help") => with_run_flags(),
-        Some(flag) if flag.starts_with('-') && !["-V", "--version"].contains(&flag) => {
-            words.insert(1, "run".into());
-            definition()
-        }
-        Some(_) => definition(),
+    let Some(first) = words.get(1).map(|word| word.to_string_lossy().into_owned()) else {
+        write!(std::io::stderr(), "{}", help::brief().render_help())?;
+        return Ok(ExitCode::from(2));
     };
-    if words.iter().any(|word| word == "-h") {
-        command = one_screen(command);
+    let is_flag = first.starts_with('-') && !["-V", "--version"].contains(&first.as_str());
+    if is_flag {
+        words.insert(1, "run".into());
     }
-    Cli::from_arg_matches(&command.try_get_matches_from(words)?)
-}
-
-/// For `-h`: its few flags need no headings, and the rarer subcommands only their names.
-fn one_screen(command: clap::Command) -> clap::Command {
-    const COMMON: [&str; 7] = [
-        "init",
-        "status",
-        "report",
-        "compare",
-        "dashboard",
-        "estimate",
-        "serve",
-    ];
-    let names = command.get_subcommands().map(clap::Command::get_name);
-    let others: Vec<_> = names.filter(|name| !COMMON.contains(name)).collect();
-    let more = format!(
-        "Other commands: {}.\n--help lists every flag, with examples.",
-        others.join(", ")
-    );
-    let plain = |command: clap::Command| command.mut_args(|arg| arg.help_heading(None));
-    plain(command)
-        .mut_subcommand("run", plain)
-        .after_help(more)
-        .mut_subcommands(|subcommand| {
-            let is_common = COMMON.contains(&subcommand.get_name());
-            subcommand.hide(!is_common)
-        })
+    let is_run = is_flag || first == "run";
+    let error = match definition().try_get_matches_from(&words) {
+        Ok(matches) => return Cli::from_arg_matches(&matches)?.command.run(),
+        Err(error) => error,
+    };
+    let page = match error.kind() {
+        ErrorKind::DisplayHelp if is_run && words.contains(&"-h".into()) => Some(help::brief()),
+        ErrorKind::DisplayHelp => help::everyday(if is_flag { "" } else { &first }),
+        _ => None,
+    };
+    let mut page = page.ok_or_else(|| slips::explain(error, &typed_words(), is_run))?;
+    page.print_help()?;
+    Ok(ExitCode::SUCCESS)
 }
 
 /// The command line, with the program's name first.
@@ -221,9 +210,17 @@ pub fn main(words: Vec<OsString>) -> ExitCode {
     system::hide_panics_on_damaged_files();
     let words = WORDS.get_or_init(|| words);
     labelmill::with_notices(Level::DEBUG, console::show_notice, || {
-        let parsed = parse(words.clone());
-        let result = parsed.map_err(Into::into).and_then(|cli| cli.command.run());
-        result.unwrap_or_else(fail)
+        execute(words.clone()).unwrap_or_else(|error| {
+            let code = fail(error);
+            if let Some(hint) = slips::hint(&typed_words()).filter(|_| code != ExitCode::SUCCESS) {
+                let _ = writeln!(
+                    std::io::stderr(),
+                    "tip: {}",
+                    labelmill::figures::printable(&hint)
+                );
+            }
+            code
+        })
     })
 }
 
@@ -255,5 +252,5 @@ fn fail(error: anyhow::Error) -> ExitCode {
 
 fn usage_error(error: &labelmill::Error) -> clap::Error {
     let message = format!("{}\n", labelmill::figures::printable(&error.to_string()));
-    clap::Error::raw(clap::error::ErrorKind::ValueValidation, message)
+    clap::Error::raw(ErrorKind::ValueValidation, message)
 }

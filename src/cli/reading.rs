@@ -14,7 +14,7 @@ use labelmill::study::{self, ConfidenceFrom, ReadOptions, Run, UnknownGold};
 #[command(rename_all = "snake_case", next_help_heading = "Reading the rows")]
 pub struct Reading {
     /// Gold labels by ID, which win over the table's own; of several coders' sheets, the majority's
-    #[arg(long, value_name = "FILE")]
+    #[arg(long = "gold", alias = "labels", value_name = "FILE")]
     pub labels: Vec<PathBuf>,
     /// The questions that a table answers [default: the run's]
     #[arg(long, value_name = "FILE", conflicts_with = "label_set")]

@@ -12,8 +12,8 @@ use super::reading::Reading;
 use labelmill::study::{Family, RegressOptions, regress};
 
 const EXAMPLES: &str = "Examples:
-  labelmill regress out.csv --labels sheet.xlsx --formula \"label[billing] ~ region + age\" --family logit
-  labelmill regress out.csv --labels sheet.xlsx --formula \"rating ~ label*year\" --cluster_by author -o table.tex
+  labelmill regress out.csv --gold sheet.xlsx --formula \"label[billing] ~ region + age\" --family logit
+  labelmill regress out.csv --gold sheet.xlsx --formula \"rating ~ label*year\" --cluster_by author -o table.tex
   labelmill regress any.csv --truth_column human --prediction_column gpt --formula \"human[polite] ~ hedge\"";
 
 #[derive(Args)]

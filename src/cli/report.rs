@@ -114,7 +114,7 @@ impl Report {
                 .is_some_and(|source| source == "none")
         {
             info!(
-                "No gold labels were found; --truth_column names their column, and --labels a file of them"
+                "No gold labels were found; --truth_column names their column, and --gold a file of them"
             );
         }
         let file = self.destination.claim("report", [])?;

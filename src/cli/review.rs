@@ -19,7 +19,7 @@ use labelmill::study::{Applied, DrawnSheet, Run, SheetOptions, Strategy, apply, 
 const EXAMPLES: &str = "Examples:
   labelmill review out.csv --rows 300 --output sheet.xlsx
   labelmill review a.csv b.csv --rows 300 --strategy uncertain --output sheet.csv
-  labelmill review out.csv --rows 500 --labels sheet.xlsx --output larger.xlsx
+  labelmill review out.csv --rows 500 --gold sheet.xlsx --output larger.xlsx
   labelmill review out.csv --rows 300 --stratify_by prediction --coders ann,bo --overlap 0.3 -o sheet.xlsx
   labelmill review out.csv --apply sheet.xlsx --output final.csv";
 
@@ -160,8 +160,8 @@ impl Review {
         }
         let csv = shell_word(&paths::stored(run.output()));
         info!(
-            "  labelmill estimate {csv} --labels {}",
-            names.join(" --labels ")
+            "  labelmill estimate {csv} --gold {}",
+            names.join(" --gold ")
         );
         Ok(())
     }

@@ -10,7 +10,7 @@ use super::flags::{Flags, Offer, one_of};
 use super::terminal::{Terminal, exit_code};
 use super::{configs, console};
 use labelmill::commands::{self, Ending, Frontend};
-use labelmill::job::{Mark, OptionInfo, usage};
+use labelmill::job::{OptionInfo, usage};
 use labelmill::report::Format;
 
 pub const EXAMPLES: &str = "\
@@ -26,8 +26,6 @@ Examples:
   labelmill compare out.csv other.csv
       See whether one run really beats another.";
 
-pub const MORE_HELP: &str = "--help lists every flag, with examples.";
-
 /// The flags of a run.
 pub type RunFlags = Flags<EveryOption>;
 
@@ -37,14 +35,10 @@ impl Offer for EveryOption {
     fn includes(_: &OptionInfo) -> bool {
         true
     }
-
-    fn adapt(flag: clap::Arg, option: &OptionInfo) -> clap::Arg {
-        flag.hide_short_help(!option.is(Mark::Essential))
-    }
 }
 
 #[derive(clap::Args)]
-#[command(after_help = MORE_HELP, after_long_help = EXAMPLES)]
+#[command(after_help = EXAMPLES)]
 pub struct Run {
     /// A YAML file that describes the run; flags win over it
     #[arg(value_name = "CONFIG")]
@@ -54,7 +48,7 @@ pub struct Run {
     #[command(flatten)]
     flags: RunFlags,
     /// The form of the result on standard output
-    #[arg(long, value_parser = one_of::<Format>(), hide_short_help = true)]
+    #[arg(long, value_parser = one_of::<Format>())]
     format: Option<Format>,
 }
 
@@ -73,6 +67,10 @@ impl Run {
         let job = commands::recall(&given)?;
         console::set_level(job.notice_level());
         given.warn_of_idle(&job);
+        ensure!(
+            self.format.is_none() || !commands::is_piped(&job),
+            usage("with --output -, standard output holds the rows as CSV; leave out --format")
+        );
         let (tools, terminal) = (&job.tools, Terminal::new(self.format)?);
         let (engine, mut ending) = (&terminal.engine, Ending::Done);
         if let Some(log) = &tools.summarize_log_errors {

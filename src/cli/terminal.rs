@@ -1,12 +1,12 @@
 //! The command line as the frontend of the library's commands.
 
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
 use std::process::ExitCode;
 use std::sync::Once;
 
 use super::destination::Destination;
 use super::{console, system};
-use labelmill::commands::{Ending, Frontend};
+use labelmill::commands::{Ending, Frontend, is_piped};
 use labelmill::report::{self, Format};
 use labelmill::{Engine, Environment, Event, Finished, Job, Preview};
 
@@ -39,6 +39,28 @@ pub fn show(text: &str) {
     let _ = std::io::stdout().write_all(text.as_bytes());
 }
 
+/// For `--output -`: the rows go to standard output, and so the summary to standard error.
+fn pipe(finished: &Finished) {
+    let csv = finished.table.name();
+    let copy = || -> std::io::Result<()> {
+        let mut rows = BufReader::new(std::fs::File::open(csv)?);
+        // The byte-order mark is for Excel; other programs take it for part of the first name.
+        if rows.fill_buf()?.starts_with("\u{feff}".as_bytes()) {
+            rows.consume('\u{feff}'.len_utf8());
+        }
+        std::io::copy(&mut rows, &mut std::io::stdout()).map(drop)
+    };
+    if let Err(error) = copy()
+        && error.kind() != std::io::ErrorKind::BrokenPipe
+    {
+        tracing::error!("cannot copy {} to standard output: {error}", csv.display());
+        std::process::exit(1);
+    }
+    if let Some(metrics) = &finished.metrics {
+        let _ = write!(std::io::stderr(), "{}", report::summary(metrics));
+    }
+}
+
 impl Frontend for Terminal {
     /// Until a run starts, Ctrl-C has nothing to save and ends the process as usual.
     fn starting(&self) {
@@ -65,6 +87,9 @@ impl Frontend for Terminal {
     }
 
     fn finished(&self, job: &Job, finished: &Finished) {
+        if is_piped(job) {
+            return pipe(finished);
+        }
         match (&finished.metrics, self.format) {
             (Some(metrics), None | Some(Format::Text)) => {
                 // Among the runs of a batch, each summary says whose it is.

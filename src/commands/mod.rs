@@ -8,6 +8,7 @@ mod dashboard;
 mod doctor;
 mod errors;
 mod experiments;
+mod export;
 mod piped;
 mod probe;
 mod recall;
@@ -23,6 +24,8 @@ pub use self::dashboard::{dashboard_data, dashboard_runs, write_dashboard};
 pub use self::doctor::doctor;
 pub use self::errors::summarize_errors;
 pub use self::experiments::Configs;
+use self::export::Export;
+pub use self::export::is_piped;
 pub use self::piped::{save_combined_labels, save_piped_table};
 pub use self::probe::probe;
 pub use self::recall::recall;
@@ -67,7 +70,10 @@ pub enum Ending {
 /// Labels each of the job's inputs in turn, having checked them all. `max_cost` is their total.
 pub fn label(engine: &Engine, job: &Job, frontend: &dyn Frontend) -> Result<Ending> {
     let (engine, inputs) = (engine.group(), inputs(job)?);
-    let plans = inputs.iter().map(|input| engine.plan(job.clone(), input));
+    let (stored, export) = (export::stored_job(job)?, Export::of(job)?);
+    let plans = inputs
+        .iter()
+        .map(|input| engine.plan(stored.clone(), input));
     let plans = plans.collect::<Result<Vec<_>>>()?;
     for (number, plan) in plans.into_iter().enumerate() {
         if job.orders.dry_run {
@@ -75,8 +81,15 @@ pub fn label(engine: &Engine, job: &Job, frontend: &dyn Frontend) -> Result<Endi
             continue;
         }
         frontend.starting();
-        let finished = follow(plan.start(Storage::Files)?, frontend)?;
+        let finished =
+            follow(plan.start(Storage::Files)?, frontend).map_err(|error| match &export {
+                Some(export) => export.rename_in(error),
+                None => error,
+            })?;
         frontend.finished(job, &finished);
+        if let Some(export) = &export {
+            export.write(&finished)?;
+        }
         let is_sound = matches!(finished.stopped, None | Some(Reason::Limit { .. }));
         if job.experiment.strict_report && is_sound {
             check_strictly(finished.metrics.as_ref())?;
@@ -90,7 +103,10 @@ pub fn label(engine: &Engine, job: &Job, frontend: &dyn Frontend) -> Result<Endi
                     platform::command_line(&rest)
                 );
             }
-            let command = resume_command(&engine, job, finished.table.name());
+            let output = export
+                .as_ref()
+                .map_or(finished.table.name(), |export| &export.path);
+            let command = resume_command(&engine, job, output);
             return conclude(&finished, &command);
         }
     }

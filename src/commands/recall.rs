@@ -31,7 +31,10 @@ pub fn recall(given: &Settings) -> crate::Result<Job> {
     let spec = given.resolve()?;
     let root = spec.files.data_root.as_deref();
     let (mut earlier, near) = match (&spec.files.output, &spec.orders.load_params) {
-        (Some(output), _) if spec.orders.resume => (of_output(output, root)?.lasting(), output),
+        (Some(output), _) if spec.orders.resume => (
+            of_output(&super::export::store(output), root)?.lasting(),
+            output,
+        ),
         (_, Some(metrics)) => (of_parameters(metrics)?, metrics),
         _ => return Ok(spec),
     };

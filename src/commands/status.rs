@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
+use super::export::store;
 use crate::control::{self, Request, State, Status};
 use crate::error::Result;
 use crate::figures::{count, dollars, human_duration};
@@ -13,7 +14,10 @@ use crate::report::{Document, Grid};
 
 /// How far the run that writes `output` is, and whether it is still running.
 pub fn status(output: &Path, data_root: Option<&Path>) -> Result<Status> {
-    Ok(control::status(&Artifacts::locate(output, data_root))?)
+    Ok(control::status(&Artifacts::locate(
+        &store(output),
+        data_root,
+    ))?)
 }
 
 /// Whether a run is writing `output`. Unlike [`status`], it never reads the rows.
@@ -23,7 +27,7 @@ pub fn is_running(output: &Path) -> bool {
 
 /// Asks the run that writes `output` to stop, and tells whether it has within `patience`, or at all.
 pub fn cancel(output: &Path, patience: Option<Duration>) -> Result<bool> {
-    Ok(Request::send(output)?.wait(patience))
+    Ok(Request::send(&store(output))?.wait(patience))
 }
 
 /// A [`status`] for people, with the command that resumes a stopped run.

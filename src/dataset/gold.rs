@@ -1,4 +1,4 @@
-//! Gold labels, and the `--labels` file that holds them apart from the input.
+//! Gold labels, and the `--gold` file that holds them apart from the input.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -58,7 +58,7 @@ impl Labels {
     }
 }
 
-/// A `--labels` file.
+/// A `--gold` file.
 pub struct GoldFile {
     path: PathBuf,
     /// The name of the column that holds the labels.

@@ -1,4 +1,4 @@
-//! The gold of a codebook's questions: a column for each, in the input or in `--labels`.
+//! The gold of a codebook's questions: a column for each, in the input or in `--gold`.
 
 use std::collections::BTreeMap;
 use std::path::Path;

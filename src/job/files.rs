@@ -14,11 +14,11 @@ options! {
         /// Tables to label, in turn: CSV, Excel, JSON, Parquet, a folder of documents, or - for standard input
         #[option(value("FILE"), marks(&[Essential, Several]))]
         pub input: Vec<PathBuf>,
-        /// The CSV to write, or a folder for it [default: data/output]
+        /// The table to write (.csv, .xlsx, .jsonl, .parquet), a folder, or - for standard output [default: data/output]
         #[option(value("PATH"), marks(&[Essential, NotStored]))]
         pub output: Option<PathBuf>,
-        /// A table of gold labels by ID, which win over the input's own
-        #[option(value("FILE"))]
+        /// A table of gold labels by ID, which win over the input's own; also --labels
+        #[option(value("FILE"), flag("gold"))]
         pub labels: Option<PathBuf>,
         /// The folder that holds output/, logs/ and metrics/ [default: $LABELMILL_DATA_ROOT, else data]
         #[option(value("FOLDER"), marks(&[NotStored]))]

@@ -58,7 +58,8 @@ pub struct Mention<'a> {
 impl Display for Mention<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let prefix = if self.is_off { "--no-" } else { "--" };
-        write!(out, "{prefix}{}", self.name)
+        let flag = Job::option(self.name).map_or(self.name, |option| option.flag);
+        write!(out, "{prefix}{flag}")
     }
 }
 
@@ -89,6 +90,7 @@ fn leading_option(text: &str) -> Option<(Mention<'_>, &str)> {
     let text = text.strip_prefix("no-").unwrap_or(text);
     let end = text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-');
     let (name, rest) = text.split_at(end.unwrap_or(text.len()));
+    let name = Job::flag(name).map_or(name, |option| option.name);
     let is_known = Job::option(name).is_some() || STUDY_OPTIONS.contains(&name);
     is_known.then_some((Mention { name, is_off }, rest))
 }

@@ -129,6 +129,11 @@ impl Job {
         Self::options().iter().find(|option| option.name == name)
     }
 
+    /// The option that `--flag` sets.
+    pub fn flag(flag: &str) -> Option<&'static OptionInfo> {
+        Self::option(flag).or_else(|| Self::options().iter().find(|option| option.flag == flag))
+    }
+
     /// Whether there is an option called `name`, and `mark` holds for it.
     pub(crate) fn is_marked(name: &str, mark: Mark) -> bool {
         Self::option(name).is_some_and(|option| option.is(mark))

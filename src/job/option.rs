@@ -110,8 +110,10 @@ pub enum Mark {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct OptionInfo {
-    /// The field's name, which is also the flag's, the YAML key and the JSON key.
+    /// The field's name, which is also the YAML key, the JSON key and a spelling of the flag.
     pub name: &'static str,
+    /// The flag that help and messages show. Mostly it is the name.
+    pub flag: &'static str,
     /// The heading of its group.
     pub heading: &'static str,
     /// One line of help.
@@ -164,6 +166,7 @@ impl OptionInfo {
     ) -> Self {
         Self {
             name,
+            flag: name,
             heading,
             help: help.trim(),
             kind: default.kind(),
@@ -185,6 +188,10 @@ impl OptionInfo {
 
     pub(super) fn value(self, value_name: &'static str) -> Self {
         Self { value_name, ..self }
+    }
+
+    pub(super) fn flag(self, flag: &'static str) -> Self {
+        Self { flag, ..self }
     }
 
     pub(super) fn marks(self, marks: &'static [Mark]) -> Self {
@@ -315,7 +322,7 @@ impl OptionInfo {
     fn invalid(&self, word: &str, advice: &str) -> crate::Error {
         usage(format!(
             "invalid value '{word}' for --{}: {advice}",
-            self.name
+            self.flag
         ))
     }
 

@@ -60,7 +60,7 @@ pub fn comparison(found: &ComparisonFigures) -> Document {
                 (has_samples, "avg@k", &|run| {
                     score(run.scores.repeated.as_ref().and_then(|of| of.avg_at_k))
                 }),
-                (any(|run| run.failed > 0), "Failed", &|run| {
+                (any(|run| run.failed > 0), "Rows failed", &|run| {
                     count(run.failed)
                 }),
                 (has_cost, "Cost", &|run| {
@@ -83,10 +83,10 @@ pub fn comparison(found: &ComparisonFigures) -> Document {
             }),
             (true, "95% interval", &|pair| range(pair.figures.interval)),
             (true, "Only A right", &|pair| {
-                count(pair.figures.only_a_correct)
+                counted(pair.figures.only_a_correct, "row")
             }),
             (true, "Only B right", &|pair| {
-                count(pair.figures.only_b_correct)
+                counted(pair.figures.only_b_correct, "row")
             }),
             (true, p_name, &|pair| p_value(pair.figures.holm_p)),
             (by_label, "Macro-F1 gap", &|pair| {

@@ -92,8 +92,8 @@ fn of_question(found: &Estimates, explains: bool) -> Document {
         "Estimate",
         "95% interval",
         "Gold alone",
-        "Model is worth",
-        "More needed",
+        "Model is worth (rows)",
+        "More needed (rows)",
     ]);
     let whole = |rows: Option<u64>| rows.map_or("n/a".into(), count);
     for (label, share) in all.entries() {

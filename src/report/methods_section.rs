@@ -184,7 +184,7 @@ fn validation(document: &mut Document, found: &Methods, references: &mut Vec<&st
     let scores = scores(&found.metrics);
     if scores.rows.is_empty() {
         document.paragraph(for_author(
-            "how the labels were checked. The files hold no gold labels: draw a sample with labelmill review, and give it to --labels.",
+            "how the labels were checked. The files hold no gold labels: draw a sample with labelmill review, and give it to --gold.",
         ));
         return;
     }

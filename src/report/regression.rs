@@ -24,7 +24,7 @@ pub fn regression(found: &Regression) -> Document {
         "Std. error",
         "95% interval",
         "p",
-        "To halve",
+        "To halve (rows)",
     ]);
     let mut compared = Grid::new(["Term", "Corrected", "p", "Naive", "p", "Gold alone", "p"]);
     for (name, term) in &found.terms.0 {

@@ -184,7 +184,7 @@ fn runs_table(runs: &[Listed]) -> Grid {
     let mut grid = Grid::new([
         "Run",
         "Model",
-        "Scored",
+        "Rows scored",
         "Accuracy",
         "95% interval",
         "Macro-F1",

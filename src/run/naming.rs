@@ -10,11 +10,13 @@ use xxhash_rust::xxh3::Xxh3;
 use super::Plan;
 use crate::ErrorKind;
 use crate::answerers::Ledger;
+use crate::dataset::{Row, Table, TableOptions};
 use crate::job::{IfExists, Job, usage};
-use crate::journal::LogReader;
+use crate::journal::{History, LogReader};
 use crate::output::Lock;
 use crate::paths::{self, Artifacts, ResultFile};
 use crate::platform::command_line;
+use crate::record::Status;
 
 pub fn files(plan: &Plan) -> Result<Artifacts> {
     let Job { files, orders, .. } = &plan.spec;
@@ -124,7 +126,7 @@ pub fn require_csv(csv: &Path) -> Result<()> {
             .is_some_and(|ending| ending.eq_ignore_ascii_case("log"))
     {
         bail!(usage(
-            "a run writes CSV: give --output a name that ends in .csv. `labelmill report` can turn it into a workbook"
+            "give --output a name that ends in .csv; `labelmill run --input` also writes .xlsx, .jsonl and .parquet"
         ));
     }
     Ok(())
@@ -198,7 +200,8 @@ pub fn input_stem(input: &Path) -> String {
 /// Makes way for a new run. An earlier log is kept under another name, for the answers in it.
 pub fn clear(files: &Artifacts, overwrite: bool) -> Result<()> {
     Lock::check_log(files)?;
-    if files.csv.exists() && !overwrite && !has_only_failures(files) {
+    let is_in_the_way = files.csv.exists() && !overwrite;
+    if is_in_the_way && !got_no_answer(files).unwrap_or(false) {
         let resume = command_line(&[
             "labelmill",
             "--resume",
@@ -209,6 +212,21 @@ pub fn clear(files: &Artifacts, overwrite: bool) -> Result<()> {
             "{} exists. Go on with it by `{resume}`, or add --overwrite to start again",
             files.csv.display()
         )));
+    }
+    // Rows that all failed hold no answer, but a person may have typed in them.
+    if is_in_the_way && fs::read(&files.csv).is_ok_and(|csv| csv.trim_ascii_end().contains(&b'\n'))
+    {
+        let kept = paths::unused(&files.csv, "old");
+        fs::rename(&files.csv, &kept).with_context(|| {
+            format!(
+                "cannot replace {}; close it if it is open",
+                files.csv.display()
+            )
+        })?;
+        tracing::info!(
+            "The earlier output has no answer, and is kept as {}",
+            kept.display()
+        );
     }
     remove_results(files)?;
     if files.log.metadata().is_ok_and(|log| log.len() > 0) {
@@ -235,26 +253,44 @@ pub fn clear(files: &Artifacts, overwrite: bool) -> Result<()> {
     Ok(())
 }
 
-/// Whether the earlier run got nothing but errors and wrote no row, so that starting again loses nothing.
-fn has_only_failures(files: &Artifacts) -> bool {
-    let (mut failed, mut has_more) = (false, false);
-    let read = LogReader::open(&files.log).and_then(|log| {
-        log.scan(0, |_, record| {
-            for attempt in record.new_attempts() {
-                failed = true;
-                has_more |= attempt.status != "error";
-            }
-            has_more |= record.outcome().is_some();
-            if has_more {
-                ControlFlow::Break(())
-            } else {
-                ControlFlow::Continue(())
-            }
-        })
-    });
-    let is_header_alone =
-        || fs::read_to_string(&files.csv).is_ok_and(|csv| csv.lines().count() <= 1);
-    read.is_ok() && failed && !has_more && is_header_alone()
+/// Whether the earlier run has no answer and awaits none, so that starting again loses nothing.
+fn got_no_answer(files: &Artifacts) -> Result<bool> {
+    let history = History::read(&files.log)?;
+    let Some(config) = history.run_config.filter(|_| history.is_ours) else {
+        return Ok(false);
+    };
+    let is_failure = |status: Option<Status>| status.is_some_and(Status::is_infrastructure_error);
+    let (mut has_attempts, mut has_answer) = (false, false);
+    LogReader::open(&files.log)?.scan(0, |_, record| {
+        for attempt in record.new_attempts() {
+            has_attempts = true;
+            has_answer |= attempt.status != "error";
+        }
+        has_answer |= record
+            .outcome()
+            .is_some_and(|outcome| !is_failure(outcome.status));
+        if has_answer {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
+    })?;
+    let awaits_batch = !has_attempts && config.get("batch_api").is_some_and(|is_on| is_on == true);
+    if has_answer || awaits_batch {
+        return Ok(false);
+    }
+    // The output can be older than its log.
+    let (mut table, mut row) = (
+        Table::open(&files.csv, &TableOptions::default())?,
+        Row::default(),
+    );
+    let status = table.column("validatorStatus");
+    while table.read(&mut row)? {
+        if !is_failure(status.and_then(|column| Status::parse(row.get(column)))) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 /// Comes before the log is touched, so that an output which Excel holds is not parted from its log.

@@ -21,7 +21,7 @@ const NO: &str = "no";
 /// Rows that are read into memory and classified together.
 const BATCH_ROWS: usize = 4096;
 const INSTEAD: &str = "name a language model with --provider and --model, or give more gold labels with \
-    --labels or --truth_column, or add --escalate_model and --target_agreement to learn from a model's answers";
+    --gold or --truth_column, or add --escalate_model and --target_agreement to learn from a model's answers";
 
 /// Collects rows for one classifier or, under a codebook, one for each question and for each label of a `many`.
 pub struct Trainer {

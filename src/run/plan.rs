@@ -265,7 +265,7 @@ const ONLY_GOLD: &str = "gold";
 fn gold_rows(dataset: &Dataset) -> Result<Vec<usize>> {
     ensure!(
         dataset.gold_count() > 0,
-        "--only gold: the input has no gold labels; name them with --truth_column or --labels"
+        "--only gold: the input has no gold labels; name them with --truth_column or --gold"
     );
     let mut rows = Vec::new();
     for example in dataset.examples()? {

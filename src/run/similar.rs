@@ -40,7 +40,7 @@ impl Similar {
         ensure!(
             source.gold_count() > 0,
             usage(
-                "--few_shot_similar needs labelled rows, and the input has none; give some with --few_shot_file or --labels"
+                "--few_shot_similar needs labelled rows, and the input has none; give some with --few_shot_file or --gold"
             )
         );
         let seed = job.rows.random_seed;

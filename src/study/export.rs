@@ -62,7 +62,9 @@ fn write(run: &Run, names: &[String], figures: &[Vec<String>], path: &Path) -> R
                 .map(|(column, &numeric)| cell(text(column), numeric)),
         )?;
     }
-    book.sheet("Metrics", names)?;
+    if !names.is_empty() {
+        book.sheet("Metrics", names)?;
+    }
     for row in figures {
         book.row(
             row.iter()

@@ -148,7 +148,7 @@ impl GoldSample {
 /// The next step for a run whose gold will not do.
 pub fn how_to_draw(run: &Run) -> String {
     format!(
-        "draw some with `labelmill review {} --rows 200 --output sheet.xlsx`, fill in the truth column, and give the sheet to --labels",
+        "draw some with `labelmill review {} --rows 200 --output sheet.xlsx`, fill in the truth column, and give the sheet to --gold",
         shell_word(&run.place())
     )
 }

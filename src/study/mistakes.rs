@@ -64,7 +64,7 @@ fn list(run: &Run) -> anyhow::Result<Mistakes> {
     }
     anyhow::ensure!(
         has_gold,
-        "--mistakes needs gold labels; name their column with --truth_column, or a file of them with --labels"
+        "--mistakes needs gold labels; name their column with --truth_column, or a file of them with --gold"
     );
     let mut confusions: Vec<_> = confusions.into_iter().collect();
     confusions.sort_by_key(|(_, rows)| std::cmp::Reverse(rows.len()));

@@ -78,7 +78,7 @@ pub(super) fn stored_options(artifacts: &Artifacts, metrics: &Object) -> ScoreOp
 let named = Files::of(metrics).and_then(|files| files.labels);
 let found = places(&artifacts.metrics, path, named.as_ref(), "input").next();
 if found.is_none() && stored.weighting.is_some() {
-warn!("the labels sheet {path} is gone, and its weights with it; name it with --labels");
+warn!("the labels sheet {path} is gone, and its weights with it; name it with --gold");
 }
 found.map(Source::from)
 });

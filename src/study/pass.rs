@@ -142,7 +142,7 @@ pub struct Pass {
     outcomes: OutcomeCounts,
     own_truths: u64,
     from_labels: u64,
-    /// Rows whose own gold label `--labels` replaces by another.
+    /// Rows whose own gold label `--gold` replaces by another.
     overruled: u64,
     /// Rows with a gold label that are not scored: without a prediction or grade, or outside a review sheet.
     unscored: u64,
@@ -289,7 +289,7 @@ impl Pass {
         }
         if self.observer.design.graded && self.overruled > 0 {
             notes.push(format!(
-                "--labels changes the gold label of {}, but the scorer's verdicts stand; labelmill regrade judges anew.",
+                "--gold changes the gold label of {}, but the scorer's verdicts stand; labelmill regrade judges anew.",
                 counted(self.overruled, "row")
             ));
         }

@@ -55,7 +55,7 @@ impl<'a> Record<'a> {
             .map_or([""; 4], |layout| layout.parts(self.row, scratch))
     }
 
-    /// The gold label of `--labels`, else the table's own; empty if there is none.
+    /// The gold label of `--gold`, else the table's own; empty if there is none.
     pub fn truth(&self) -> &'a str {
         self.given.unwrap_or_else(|| self.own_truth())
     }
@@ -64,7 +64,7 @@ impl<'a> Record<'a> {
         self.own
     }
 
-    /// Whether `--labels` has a label for this row.
+    /// Whether `--gold` has a label for this row.
     pub fn is_in_labels(&self) -> bool {
         self.given.is_some()
     }

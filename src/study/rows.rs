@@ -15,7 +15,7 @@ use crate::record::Status;
 use labelmill_codebook::gold_cell::is_program_mark;
 use labelmill_stats::FastMap;
 
-/// A stream of the rows of a result, with the gold labels of `--labels` in place.
+/// A stream of the rows of a result, with the gold labels of `--gold` in place.
 pub struct Rows {
     name: PathBuf,
     /// Where gold labels come from first.

@@ -100,7 +100,7 @@ fn rank(runs: &[Run]) -> anyhow::Result<Vec<Suspect>> {
     }
     ensure!(
         !rows.is_empty(),
-        "{} has no gold labels to check; --truth_column names their column, and --labels a file of them",
+        "{} has no gold labels to check; --truth_column names their column, and --gold a file of them",
         first.output().display()
     );
     let classifier = trainer.fit().ok();

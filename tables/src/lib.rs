@@ -18,3 +18,5 @@ pub use error::{Cause, Error};
 pub use read::{Form, Row, Table, TableOptions, decode_text, parse_delimiter, read_text};
 pub use source::Source;
 pub use write::{CellWriter, Workbook, XlsxCell};
+#[cfg(feature = "parquet")]
+pub use write::{ParquetColumn, ParquetType, write_parquet};

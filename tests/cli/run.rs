@@ -254,7 +254,7 @@ fn mistakes_are_named_before_any_request() {
         ),
         ("--input in.csv --system_prompt_b64 !!", 2, "base64"),
         ("--input in.csv --load_params none.json", 2, "none.json"),
-        ("--input in.csv --output out.xlsx", 2, ".csv"),
+        ("--input in.csv --output out.pdf", 2, ".csv"),
         ("--temperature 1", 2, "--input"),
         ("--input gone.csv", 1, "gone.csv"),
         ("--input odd.csv", 1, "--text_column"),
@@ -512,6 +512,6 @@ fn help_and_version_work_without_a_subcommand() {
     scratch
         .run(["--help"])
         .success()
-        .stdout_has("--validator_cmd")
+        .stdout_has("--temperature")
         .stdout_has("Examples:");
 }

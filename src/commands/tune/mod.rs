@@ -166,7 +166,7 @@ fn first_codebook(job: &mut Job, dataset: &Dataset) -> anyhow::Result<Codebook> 
         usage("tune is for labels, and these rows are problems")
     );
     let column = dataset.truth_column().filter(|_| dataset.gold_count() > 0);
-    let column = column.context("tune learns from gold labels, and the input has none; name them with --truth_column or --labels")?;
+    let column = column.context("tune learns from gold labels, and the input has none; name them with --truth_column or --gold")?;
     let labels = match job
         .prompting
         .label_set

@@ -61,7 +61,7 @@ struct Ballot {
     rulings: Vec<(usize, String)>,
 }
 
-/// The files that `--labels` names. A name that is no file's may list several, with commas.
+/// The files that `--gold` names. A name that is no file's may list several, with commas.
 pub fn label_sheets(paths: &[std::path::PathBuf]) -> Vec<Source> {
     let listed = |path: &std::path::PathBuf| match path.to_str() {
         Some(list) if !expand_home(path).exists() => list
@@ -84,7 +84,7 @@ pub fn combine_labels(sheets: &[Source], read: &ReadOptions) -> crate::Result<Co
                 .iter()
                 .any(|other| file(other) == file(sheet))
         {
-            return Err(ErrorKind::Usage.error(format!("--labels names {name} twice")));
+            return Err(ErrorKind::Usage.error(format!("--gold names {name} twice")));
         }
         let added = ballots.add(sheet, read).with_context(|| name.to_string());
         if added.or_kind(ErrorKind::Input)? {

@@ -1,4 +1,4 @@
-//! A round's answers as the sheets that `--labels` and `agree` read.
+//! A round's answers as the sheets that `--gold` and `agree` read.
 //!
 //! A hidden copy of each sheet, as it was last written, tells which cells a person has since changed in it.
 

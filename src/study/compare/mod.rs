@@ -140,7 +140,7 @@ impl Comparison {
                 [x, y] if x == y => {}
                 ["", _] | [_, ""] => gold_in_one = Some(mine.task),
                 [x, y] => bail!(
-                    "the ID {} has the gold label {x} in {one} but {y} in {other}; score both against one set with --labels FILE",
+                    "the ID {} has the gold label {x} in {one} but {y} in {other}; score both against one set with --gold FILE",
                     id()
                 ),
             }
@@ -269,7 +269,7 @@ impl Comparison {
             ),
             (
                 rows == 0,
-                "No row has a gold label, so the runs can agree but none can win; --labels FILE adds some."
+                "No row has a gold label, so the runs can agree but none can win; --gold FILE adds some."
                     .into(),
             ),
             (

@@ -55,7 +55,7 @@ pub fn draw(run: &Run, others: &[Run], options: &SheetOptions) -> Result<(usize,
     let (total, wanted) = (strata.len(), options.rows);
     ensure!(
         wanted >= earlier.len(),
-        "--rows counts the {} of --labels too; give the size that the whole sheet is to have",
+        "--rows counts the {} of --gold too; give the size that the whole sheet is to have",
         counted(earlier.len() as u64, "row")
     );
     let groups = (1..).map_while(|name| names.get(name)).count().max(1);
@@ -97,7 +97,7 @@ pub fn draw(run: &Run, others: &[Run], options: &SheetOptions) -> Result<(usize,
     let by_doubt = || Some(draw::chances_by_doubt(&doubts, earlier.len())).filter(fits);
     let Some(before) = even_chances.or_else(by_doubt).filter(|_| is_uncertain) else {
         bail!(
-            "the rows of --labels had unequal chances; to top that sheet up, give the --stratify_by, or the --strategy \
+            "the rows of --gold had unequal chances; to top that sheet up, give the --stratify_by, or the --strategy \
              and the runs, that it was drawn with"
         );
     };

@@ -166,7 +166,7 @@ impl SheetOptions {
 
         let kept = is_kept.iter().filter(|is_kept| **is_kept).count();
         if rows.gold.is_some() {
-            info!("Labels carried over from --labels: {}", count(kept as u64));
+            info!("Labels carried over from --gold: {}", count(kept as u64));
         }
         Ok(DrawnSheet {
             header,

@@ -1,7 +1,11 @@
-//! Writes tables: as delimited text, or as an XLSX workbook.
+//! Writes tables: as delimited text, an XLSX workbook or Parquet.
 
 mod delimited;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod xlsx;
 
+#[cfg(feature = "parquet")]
+pub use self::parquet::{ParquetColumn, ParquetType, write_parquet};
 pub use delimited::CellWriter;
 pub use xlsx::{Workbook, XlsxCell};
