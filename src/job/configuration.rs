@@ -176,6 +176,7 @@ fn is_default(key: &str, value: &Value) -> bool {
     match key {
         "few_shot_examples" | "few_shot_similar" if value == 0 => true,
         "prompt_layout" if value == "standard" => true,
+        "max_steps" if value == super::Harnessing::default().max_steps => true,
         "escalate_option" => value.as_array().is_none_or(Vec::is_empty),
         "enable_thinking" => value.is_null(),
         _ => {

@@ -171,3 +171,11 @@ fn notices_on_a_terminal_have_no_timestamps() {
         .stdout_has("gone.csv")
         .lacks("[ERROR]");
 }
+
+#[test]
+fn the_sample_run_warns_of_no_flag_that_was_not_given() {
+    let scratch = Scratch::new();
+    scratch.run(["init"]).success();
+    let line = "--input data/input/support_tickets.csv --no_metrics";
+    scratch.run(words(line)).success().lacks("has no use for");
+}
