@@ -136,7 +136,13 @@ fn scores(label: &Scored) -> Grid {
 
 /// A line for each score of each question.
 fn question_scores(questions: &[Question<'_>]) -> Grid {
-    let mut grid = Grid::new(["Question", "Rows scored", "Measure", "Score", "95% interval"]);
+    let mut grid = Grid::new([
+        "Question",
+        "Rows scored",
+        "Measure",
+        "Score",
+        "95% interval",
+    ]);
     for question in questions {
         let mut start = [
             format!("{} ({})", question.name, question.scores.kind.as_str()),

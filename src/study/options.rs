@@ -74,14 +74,20 @@ pub fn open(path: &Path, data_root: Option<&Path>, options: &ReadOptions) -> Res
 pub(super) fn stored_options(artifacts: &Artifacts, metrics: &Object) -> ScoreOptions {
     let stored = Metrics::from(metrics);
     let config = &stored.run_config;
-    let labels = stored.source_labels_csv.get().or(config.labels.get()).and_then(|path| {
-let named = Files::of(metrics).and_then(|files| files.labels);
-let found = places(&artifacts.metrics, path, named.as_ref(), "input").next();
-if found.is_none() && stored.weighting.is_some() {
-warn!("the labels sheet {path} is gone, and its weights with it; name it with --gold");
-}
-found.map(Source::from)
-});
+    let labels = stored
+        .source_labels_csv
+        .get()
+        .or(config.labels.get())
+        .and_then(|path| {
+            let named = Files::of(metrics).and_then(|files| files.labels);
+            let found = places(&artifacts.metrics, path, named.as_ref(), "input").next();
+            if found.is_none() && stored.weighting.is_some() {
+                warn!(
+                    "the labels sheet {path} is gone, and its weights with it; name it with --gold"
+                );
+            }
+            found.map(Source::from)
+        });
     // Runs from before label sets were recorded counted unknown gold as wrong.
     let listed = config
         .label_set

@@ -81,7 +81,10 @@ fn slips_get_the_right_hint() {
             "--input in.csv --label_set a, b, c",
             "write --label_set \"a,b,c\"",
         ),
-        ("--input in.csv --label_set a b", "write --label_set \"a,b\""),
+        (
+            "--input in.csv --label_set a b",
+            "write --label_set \"a,b\"",
+        ),
         (
             "--input in.csv --label_set very good,bad",
             "\"very good,bad\"",

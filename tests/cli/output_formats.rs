@@ -115,12 +115,23 @@ fn a_hyphen_is_standard_output() {
 #[test]
 fn parquet_holds_several_labels_as_a_list() {
     let (scratch, _) = prepared();
-    scratch.write("cb.yaml", "questions:\n  - {name: tags, type: many, labels: [x, y]}\n");
+    scratch.write(
+        "cb.yaml",
+        "questions:\n  - {name: tags, type: many, labels: [x, y]}\n",
+    );
     let endpoint = Endpoint::start(|call| {
-        let tags = if call.text() == "b" { json!([]) } else { json!(["x", "y"]) };
-        Response::text(json!({"tags": tags, "tags_confidence": 0.5, "explanation": "e"}).to_string())
+        let tags = if call.text() == "b" {
+            json!([])
+        } else {
+            json!(["x", "y"])
+        };
+        Response::text(
+            json!({"tags": tags, "tags_confidence": 0.5, "explanation": "e"}).to_string(),
+        )
     });
-    scratch.run_against(&endpoint, to("out.parquet --codebook cb.yaml")).success();
+    scratch
+        .run_against(&endpoint, to("out.parquet --codebook cb.yaml"))
+        .success();
     let mut table = Table::open(scratch.path("out.parquet"), &Default::default()).unwrap();
     let (column, mut row) = (table.column("tags_prediction").unwrap(), Row::default());
     for expected in [r#"["x","y"]"#, "[]", r#"["x","y"]"#] {
