@@ -87,8 +87,6 @@ class Answers:
         for column in self.columns:
             values, categories = column["values"], _categories(column)
             if categories:
-                # As objects, since R's reticulate cannot read categories of pandas' own string type.
-                categories = pandas.Index(categories, dtype=object)
                 frame[column["name"]] = pandas.Categorical(
                     values, categories, ordered=column["type"] == "scale"
                 )
