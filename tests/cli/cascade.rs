@@ -413,7 +413,7 @@ fn a_budget_holds_at_every_stage() {
             .success()
             .stderr_has("stopped at the budget");
         assert!(
-            (budget - 0.01..budget + 0.01).contains(&spent()),
+            (budget - 0.02..=budget).contains(&spent()),
             "{}",
             spent()
         );

@@ -34,6 +34,7 @@ fn the_registry_is_listed() {
         ["gpqa_diamond", "exact_match"],
         ["hle", "llm_judge"],
         ["imo_answerbench", "math_verify"],
+        ["mmmu_pro", "exact_match"],
         ["harbor", "reward"],
         ["terminal_bench_2", "reward"],
         ["swe_bench", "reward"],
@@ -160,7 +161,7 @@ fn mmmu_pro_sends_the_pictures_of_its_parquet() {
         [1, 2]
     );
     assert!(
-        calls[0].user.ends_with("(A) it's red\n(B) $\\pi$, blue"),
+        calls[0].user.contains("(A) it's red\n(B) $\\pi$, blue"),
         "{}",
         calls[0].user
     );

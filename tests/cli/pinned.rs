@@ -21,10 +21,11 @@ pub const DIALECTS: [(&str, &str); 5] = [
 ];
 
 /// Keys whose values follow the clock, the port or the machine.
-const VOLATILE: [&str; 12] = [
+const VOLATILE: [&str; 13] = [
     "api_base_url",
     "base_url",
     "chat_completions_endpoint",
+    "elapsed_human",
     "elapsed_seconds",
     "fingerprint",
     "first_prompt_timestamp",

@@ -103,6 +103,8 @@ pub struct Budgeted {
     stop: Stop,
     input: RefCell<InputBound>,
     output: RefCell<OutputLimits>,
+    /// The most dollars that a provider has reported for a reply beyond what the price allows.
+    surcharge: Cell<f64>,
     /// Set if `inner` is batch jobs, which outlive a run.
     jobs: Option<BatchJobs>,
     earlier_jobs: OnceCell<()>,
@@ -138,6 +140,7 @@ impl Budgeted {
             stop,
             input: RefCell::default(),
             output: OutputLimits::new().into(),
+            surcharge: Cell::new(0.0),
             jobs,
             earlier_jobs: OnceCell::new(),
         }
@@ -171,6 +174,9 @@ impl Budgeted {
                 Ok(reply) => {
                     if let Some(billed) = reply.usage.input {
                         self.input.borrow_mut().observe(size, billed);
+                        let listed = self.price.max_cost(billed, output_tokens(reply));
+                        let beyond = answer.cost().unwrap_or(0.0) - listed;
+                        self.surcharge.update(|most| most.max(beyond));
                     }
                     return Some(self.unless_cut(call, answer, sent_limit));
                 }
@@ -206,7 +212,7 @@ impl Budgeted {
             let input = self.input.borrow().of(size);
             let cost = |output: u64| {
                 let output = output.saturating_mul(size.choices);
-                self.price.max_cost(input, output)
+                self.price.max_cost(input, output) + self.surcharge.get()
             };
             let choices = self.output.borrow().choices(call.slot, size);
             let affordable = |usd: f64| match cost(1) - cost(0) {
