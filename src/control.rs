@@ -37,14 +37,14 @@ pub struct Figures {
 }
 
 /// A run's end of the two files. It is made, and must be dropped, while the run has its [`Lock`].
-pub struct Beacon {
+pub struct ControlFiles {
     progress: PathBuf,
     request: PathBuf,
     holder: Option<String>,
     renewed: Cell<Option<Instant>>,
 }
 
-impl Beacon {
+impl ControlFiles {
     pub fn new(csv: &Path) -> Self {
         let (progress, request) = (sidecar(csv, "progress"), sidecar(csv, "cancel"));
         Self {
@@ -84,7 +84,7 @@ impl Beacon {
     }
 }
 
-impl Drop for Beacon {
+impl Drop for ControlFiles {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.request);
         let _ = fs::remove_file(&self.progress);

@@ -64,8 +64,9 @@ pub use labelmill_providers::Env;
 pub use labelmill_tables::Source;
 pub use notices::{Level, Notice, with_notices};
 pub use paths::ResultFile;
-pub use run::handle::Plan;
-pub use run::{Canceller, Engine, Environment, Estimate, Finished, Preview, Running, Storage};
+pub use run::{
+    Canceller, Engine, Environment, Estimate, Finished, Plan, Preview, Running, Storage,
+};
 pub use server::{Limits, Server, ServerOptions, Tokens};
 
 /// Tables as users save them.

@@ -45,7 +45,7 @@ const OPTION_MARKS: [(&str, &str); 8] = [
 ];
 
 /// Wrappers beyond this many stay on, which keeps the work linear.
-const MOST_WRAPPERS: usize = 16;
+const MAX_WRAPPERS: usize = 16;
 
 /// Splits `{inside}rest` at the brace that closes the first one.
 pub fn braced(text: &str) -> Option<(&str, &str)> {
@@ -67,7 +67,7 @@ pub fn braced(text: &str) -> Option<(&str, &str)> {
 /// The text inside all the wrappers that enclose the whole of it, without a closing full stop.
 pub fn unwrapped(text: &str) -> &str {
     let mut text = text.trim();
-    for _ in 0..MOST_WRAPPERS {
+    for _ in 0..MAX_WRAPPERS {
         match peel(text).map(str::trim).filter(|inner| !inner.is_empty()) {
             Some(inner) => text = inner,
             None => break,

@@ -346,3 +346,107 @@ impl Answerer for Packer {
         samples.into_iter().for_each(|sample| self.seal(sample));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use labelmill_codebook::{Annotation, LabelTask, PromptSettings, TaskKind};
+    use serde_json::json;
+
+    use super::*;
+    use crate::dataset::{Dataset, DatasetOptions, Source};
+    use crate::engine::Rules;
+    use crate::output::Options;
+
+    /// Answers every row of a pack but `b`, and notes the rows of each request.
+    #[derive(Default)]
+    struct Forgetful(RefCell<Vec<Vec<String>>>);
+
+    impl Answerer for Forgetful {
+        fn concurrency(&self) -> usize {
+            1
+        }
+
+        fn answer<'a>(&'a self, call: &'a Call) -> Local<'a, Option<Answer>> {
+            let ids: Vec<String> = call.members.iter().map(|row| row.id.clone()).collect();
+            let answered = ids.iter().filter(|id| *id != "b");
+            let results =
+                answered.map(|id| json!({"id": id, "label": format!("of {id}"), "confidence": 1}));
+            let mut reply = Reply::default();
+            reply.text = json!({"results": Vec::from_iter(results)}).to_string();
+            self.0.borrow_mut().push(ids);
+            Box::pin(async { Some(Answer::immediate(Ok(reply))) })
+        }
+    }
+
+    #[tokio::test]
+    async fn each_row_gets_its_own_part_and_a_last_row_goes_alone() {
+        let rows = ["a", "b", "c", "d"].map(|id| [id, "some text"]);
+        let dataset = Dataset::open(
+            Source::from_rows(["id", "text"], rows),
+            &DatasetOptions::default(),
+        )
+        .unwrap();
+        let options = Options {
+            samples: 1,
+            result_columns: Vec::new(),
+            delimiter: None,
+            guard: true,
+            flush_rows: 1,
+            flush_interval: Duration::ZERO,
+            fingerprint: String::new(),
+        };
+        let rules = Rules {
+            max_attempts: 1,
+            validation: None,
+        };
+        let inner = Rc::new(Forgetful::default());
+        let packer = Packer {
+            inner: inner.clone(),
+            task: Arc::new(LabelTask::new(PromptSettings::plain(TaskKind::Text, None))),
+            store: Rc::new(Store::in_memory(&dataset, options).0),
+            policy: Policy {
+                rules,
+                first_pause: Duration::ZERO,
+                patience: None,
+                timeout: None,
+                full_log: false,
+                proven: true,
+                hopeless_after: None,
+            },
+            stop: Stop::default(),
+            size: 3,
+            samples: 1,
+            state: Packing::default(),
+        };
+        let call = |example: anyhow::Result<Example>| {
+            let example = Rc::new(example.unwrap());
+            let request = packer.task.request(&example, Annotation::none());
+            Call::new(
+                Slot {
+                    row: example.index,
+                    ..Slot::default()
+                },
+                example,
+                request,
+                0,
+            )
+        };
+        let calls: Vec<Call> = dataset.examples().unwrap().map(call).collect();
+        let part = |answer: Option<Answer>| match answer.unwrap().share {
+            Some(Share::Part(attempt)) => attempt.response.unwrap().text,
+            _ => panic!("the row was not packed"),
+        };
+        let (a, b, c) = tokio::join!(
+            packer.ask(&calls[0]),
+            packer.ask(&calls[1]),
+            packer.ask(&calls[2])
+        );
+        assert!(part(a).unwrap().contains("of a") && part(c).unwrap().contains("of c"));
+        assert_eq!(part(b), None);
+        packer.expect_more(false);
+        assert!(packer.ask(&calls[3]).await.unwrap().share.is_none());
+        assert_eq!(*inner.0.borrow(), [vec!["a", "b", "c"], vec![]]);
+    }
+}

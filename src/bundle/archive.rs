@@ -11,8 +11,8 @@ use zip::ZipArchive;
 use super::manifest::{self, MANIFEST, Manifest, check_name};
 use crate::paths::{self, names};
 
-pub const MOST_BYTES: u64 = 8 << 30;
-pub const MOST_FILES: usize = 200_000;
+pub const MAX_BYTES: u64 = 8 << 30;
+pub const MAX_FILES: usize = 200_000;
 
 type Archive = ZipArchive<BufReader<File>>;
 
@@ -70,8 +70,8 @@ pub fn unpack(
 fn entries(archive: &mut Archive) -> Result<Vec<(usize, String)>> {
     ensure!(!archive.has_duplicate_names(), "it has duplicate names");
     ensure!(
-        archive.len() <= MOST_FILES,
-        "it has more than {MOST_FILES} files"
+        archive.len() <= MAX_FILES,
+        "it has more than {MAX_FILES} files"
     );
     let (mut files, mut seen, mut bytes) = (Vec::new(), HashSet::new(), 0u64);
     for index in 0..archive.len() {
@@ -84,7 +84,7 @@ fn entries(archive: &mut Archive) -> Result<Vec<(usize, String)>> {
             "{name} is a link or a device"
         );
         bytes = bytes.saturating_add(entry.size());
-        ensure!(bytes <= MOST_BYTES, "it unpacks past the limit of 8 GiB");
+        ensure!(bytes <= MAX_BYTES, "it unpacks past the limit of 8 GiB");
         if !entry.is_dir() {
             ensure!(
                 seen.insert(names::folded(&name)),

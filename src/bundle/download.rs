@@ -8,12 +8,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use reqwest::{Client, Url, redirect};
 
-use super::archive::{self, MOST_BYTES};
+use super::archive::{self, MAX_BYTES};
 use super::{Bundle, Draft, Manifest, digest};
 use crate::paths::names;
 use labelmill_providers::is_loopback;
 
-const MOST_REDIRECTS: usize = 10;
+const MAX_REDIRECTS: usize = 10;
 
 /// Gives the new folder, and what is in it.
 pub async fn download(
@@ -80,7 +80,7 @@ async fn fetch(url: Url, file: &Path) -> Result<()> {
         _ if !is_allowed(&first, next.url()) => {
             next.error("it leads to an address that is not safe")
         }
-        ..=MOST_REDIRECTS => next.follow(),
+        ..=MAX_REDIRECTS => next.follow(),
         _ => next.error("there are too many redirects"),
     });
     let builder = Client::builder()
@@ -112,7 +112,7 @@ async fn fetch(url: Url, file: &Path) -> Result<()> {
     );
     loop {
         ensure!(
-            stated.max(received) <= MOST_BYTES,
+            stated.max(received) <= MAX_BYTES,
             "the file is past the limit of 8 GiB"
         );
         let Some(piece) = response

@@ -15,7 +15,7 @@ use crate::paths::names;
 pub const MANIFEST: &str = "manifest.json";
 const FORMAT: &str = "labelmill-bundle";
 const VERSION: u64 = 1;
-const MOST_BYTES: u64 = 64 << 20;
+const MAX_BYTES: u64 = 64 << 20;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -65,8 +65,8 @@ impl Manifest {
     pub(super) fn read(source: impl Read) -> Result<Self> {
         let read = || -> Result<Self> {
             let mut json = Vec::new();
-            source.take(MOST_BYTES + 1).read_to_end(&mut json)?;
-            ensure!(json.len() as u64 <= MOST_BYTES, "it is larger than 64 MiB");
+            source.take(MAX_BYTES + 1).read_to_end(&mut json)?;
+            ensure!(json.len() as u64 <= MAX_BYTES, "it is larger than 64 MiB");
             let outline: BTreeMap<String, &serde_json::value::RawValue> =
                 serde_json::from_slice(&json)?;
             let version = outline
@@ -124,7 +124,7 @@ pub fn is_in(folder: &Path) -> bool {
 
 pub fn is_ours(manifest: impl Read) -> bool {
     let mut json = Vec::new();
-    let _ = manifest.take(MOST_BYTES).read_to_end(&mut json);
+    let _ = manifest.take(MAX_BYTES).read_to_end(&mut json);
     memchr::memmem::find(&json, FORMAT.as_bytes()).is_some()
 }
 

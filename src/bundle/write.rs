@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
-use super::archive::{MOST_BYTES, MOST_FILES};
+use super::archive::{MAX_BYTES, MAX_FILES};
 use super::manifest::{Digest, Listed, MANIFEST, Manifest, Member, pour};
 use super::{Draft, is_zip, seal};
 use crate::paths;
@@ -42,8 +42,8 @@ pub fn write(
         .map(|(_, content)| content.size())
         .collect::<Result<Vec<_>>>()?;
     ensure!(
-        files.len() < MOST_FILES && (!is_zip(target) || sizes.iter().sum::<u64>() < MOST_BYTES),
-        "a bundle holds under {MOST_FILES} files, and a zipped one under 8 GiB; take fewer runs, or add --no_artifacts"
+        files.len() < MAX_FILES && (!is_zip(target) || sizes.iter().sum::<u64>() < MAX_BYTES),
+        "a bundle holds under {MAX_FILES} files, and a zipped one under 8 GiB; take fewer runs, or add --no_artifacts"
     );
     let mut sink = match is_zip(target) {
         true => Sink::Zip(ZipWriter::new(BufWriter::new(File::create_new(draft.path())?)).into()),

@@ -40,7 +40,7 @@ impl Configs {
     /// The least severe notice that any of the runs shows.
     pub fn notice_level(&self) -> Option<Level> {
         let runs = self.0.iter().flatten().flatten();
-        runs.map(|run| run.spec.notice_level()).max()
+        runs.map(|run| run.job.notice_level()).max()
     }
 
     /// Runs every config that could be read, with `max_cost` as their total. One failure does not stop the rest.
@@ -77,8 +77,8 @@ impl Configs {
         let mut all = series.concat();
         let total = all.len() + failed.len();
         refuse_shared_outputs(&all)?;
-        for Experiment { spec, .. } in &all {
-            count_earlier(engine, spec, &Artifacts::beside(&output_of_shard(spec)).log);
+        for Experiment { job, .. } in &all {
+            count_earlier(engine, job, &Artifacts::beside(&output_of_shard(job)).log);
         }
         let attempt = |experiment: &Experiment| {
             if engine.is_cancelled() {
@@ -108,7 +108,7 @@ impl Configs {
         }
         for matrix in &series {
             if matrix.len() > 1
-                && !matrix[0].spec.orders.dry_run
+                && !matrix[0].job.orders.dry_run
                 && let Err(why) = compare(matrix, frontend)
             {
                 let name = &matrix[0].series;
@@ -141,8 +141,8 @@ impl Configs {
 
 fn refuse_shared_outputs(experiments: &[Experiment]) -> Result<()> {
     let mut seen = std::collections::HashSet::new();
-    for Experiment { spec, .. } in experiments {
-        let output = output(spec);
+    for Experiment { job, .. } in experiments {
+        let output = output(job);
         let is_new = seen.insert(paths::resolved(output).to_string_lossy().to_lowercase());
         ensure!(
             is_new,
@@ -156,15 +156,12 @@ fn refuse_shared_outputs(experiments: &[Experiment]) -> Result<()> {
 /// Runs that go to one address at once all take the strictest of their limits, and so get one pacer.
 fn share_limits(experiments: &mut [Experiment], engine: &Engine) {
     let mut by_address: HashMap<_, Vec<_>> = HashMap::new();
-    for spec in experiments
-        .iter_mut()
-        .map(|experiment| &mut experiment.spec)
-    {
-        if let Ok(endpoint) = Endpoint::resolve(&spec.connection.settings(), engine.variables()) {
+    for job in experiments.iter_mut().map(|experiment| &mut experiment.job) {
+        if let Ok(endpoint) = Endpoint::resolve(&job.connection.settings(), engine.variables()) {
             by_address
                 .entry(endpoint.base_url())
                 .or_default()
-                .push(&mut spec.pacing);
+                .push(&mut job.pacing);
         }
     }
     for pacings in by_address.into_values() {
@@ -195,48 +192,48 @@ fn share_limits(experiments: &mut [Experiment], engine: &Engine) {
     }
 }
 
-fn output(spec: &Job) -> &Path {
-    spec.files.output.as_deref().unwrap_or(Path::new(""))
+fn output(job: &Job) -> &Path {
+    job.files.output.as_deref().unwrap_or(Path::new(""))
 }
 
-fn output_of_shard(spec: &Job) -> PathBuf {
-    match spec.rows.shard {
-        Some(shard) => shard::named(output(spec), shard),
-        None => output(spec).to_owned(),
+fn output_of_shard(job: &Job) -> PathBuf {
+    match job.rows.shard {
+        Some(shard) => shard::named(output(job), shard),
+        None => output(job).to_owned(),
     }
 }
 
 /// Starts an experiment, or goes on with it.
 fn run(experiment: &Experiment, engine: &Engine, frontend: &dyn Frontend) -> Result<Ending> {
-    let mut spec = experiment.spec.clone();
+    let mut job = experiment.job.clone();
     ensure!(
-        experiment.is_named || spec.rows.shard.is_none(),
+        experiment.is_named || job.rows.shard.is_none(),
         "--shard needs a run_id in the config, by which a shard finds its output"
     );
-    let csv = &output_of_shard(&spec);
-    spec.files.output = Some(csv.clone());
-    if spec.orders.metrics_only {
-        (spec.files.input, spec.files.output) = (vec![csv.to_owned()], None);
-        for finished in score_again(&spec, &Settings::default())? {
-            frontend.finished(&spec, &finished);
+    let csv = &output_of_shard(&job);
+    job.files.output = Some(csv.clone());
+    if job.orders.metrics_only {
+        (job.files.input, job.files.output) = (vec![csv.to_owned()], None);
+        for finished in score_again(&job, &Settings::default())? {
+            frontend.finished(&job, &finished);
         }
         return Ok(Ending::Done);
     }
     ensure!(
-        !spec.connection.model().is_empty(),
+        !job.connection.model().is_empty(),
         "no model is named: set agent.config.model, or OPENAI_MODEL_NAME"
     );
-    let scratch = spec.orders.dry_run.then(tempfile::tempdir).transpose()?;
+    let scratch = job.orders.dry_run.then(tempfile::tempdir).transpose()?;
     // Not beside the outputs, where `results/*.csv` would take it for one.
     let folder = scratch.as_ref().map_or_else(
         || csv.with_file_name("inputs"),
         |scratch| scratch.path().to_owned(),
     );
-    lay_out_tasks(experiment, &mut spec, &folder, engine)?;
-    if spec.tools.timeout_probe {
-        return Ok(probe(engine, &spec, frontend)?);
+    lay_out_tasks(experiment, &mut job, &folder, engine)?;
+    if job.tools.timeout_probe {
+        return Ok(probe(engine, &job, frontend)?);
     }
-    let orders = &mut spec.orders;
+    let orders = &mut job.orders;
     orders.resume = !orders.overwrite && (csv.exists() || Artifacts::beside(csv).log.exists());
     (orders.retry_errors, orders.keeps_configuration) = (orders.resume, true);
     if !experiment.is_named && !orders.dry_run {
@@ -245,7 +242,7 @@ fn run(experiment: &Experiment, engine: &Engine, frontend: &dyn Frontend) -> Res
             experiment.series
         );
     }
-    label(engine, &spec, frontend).map_err(plainly)
+    label(engine, &job, frontend).map_err(plainly)
 }
 
 /// A fault in a config is no wrong usage of the command line.
@@ -256,54 +253,53 @@ fn plainly(error: Error) -> anyhow::Error {
     }
 }
 
-/// Gives `spec` its input, unless that is the user's own table.
+/// Gives `job` its input, unless that is the user's own table.
 fn lay_out_tasks(
     experiment: &Experiment,
-    spec: &mut Job,
+    job: &mut Job,
     folder: &Path,
     engine: &Engine,
 ) -> Result<()> {
-    let Some(table) = block_on(experiment.benchmark.table(spec, engine.variables(), folder))?
-    else {
+    let Some(table) = block_on(experiment.benchmark.table(job, engine.variables(), folder))? else {
         return Ok(());
     };
     let input: PathBuf = folder.join(format!("{}__tasks.csv", experiment.run_id));
     if std::fs::read(&input).ok().as_ref() != Some(&table) {
         paths::replace(&input, |out| Ok(out.write_all(&table)?))?;
     }
-    spec.files.input = vec![input];
+    job.files.input = vec![input];
     Ok(())
 }
 
 fn validate(experiment: &Experiment, engine: &Engine) -> Result<()> {
-    let (mut spec, scratch) = (experiment.spec.clone(), tempfile::tempdir()?);
-    spec.orders.dry_run = true;
-    if spec.connection.model().is_empty() {
+    let (mut job, scratch) = (experiment.job.clone(), tempfile::tempdir()?);
+    job.orders.dry_run = true;
+    if job.connection.model().is_empty() {
         warn!("no model is named; a run needs agent.config.model, or OPENAI_MODEL_NAME");
-        spec.connection.model = Some("unnamed".to_owned());
+        job.connection.model = Some("unnamed".to_owned());
     }
-    match lay_out_tasks(experiment, &mut spec, scratch.path(), engine) {
+    match lay_out_tasks(experiment, &mut job, scratch.path(), engine) {
         Err(absent) if absent.is::<NoCopy>() => {
             warn!("{absent}");
-            if spec.harness.has_tasks() {
+            if job.harness.has_tasks() {
                 return Ok(());
             }
-            return engine.check_model(&spec).map_err(plainly);
+            return engine.check_model(&job).map_err(plainly);
         }
         laid_out => laid_out?,
     }
-    let input = spec.files.input.first().context("there are no tasks")?;
-    let orders = &mut spec.orders;
+    let input = job.files.input.first().context("there are no tasks")?;
+    let orders = &mut job.orders;
     // These need an earlier run, which a real one finds by itself.
     (orders.unclassified, orders.redo_changed) = (false, false);
-    engine.plan(spec.clone(), input).map(drop).map_err(plainly)
+    engine.plan(job.clone(), input).map(drop).map_err(plainly)
 }
 
 /// Sets the finished runs of a matrix side by side, on the terminal and in a file.
 fn compare(matrix: &[Experiment], frontend: &dyn Frontend) -> Result<()> {
     let outputs = matrix
         .iter()
-        .map(|experiment| output(&experiment.spec))
+        .map(|experiment| output(&experiment.job))
         .filter(|csv| csv.exists());
     let mut runs = outputs
         .map(|csv| Ok(Run::open(csv, None)?))

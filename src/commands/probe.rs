@@ -13,7 +13,7 @@ use super::{Ending, Frontend, follow, inputs};
 use crate::job::{Job, Pacing, usage};
 use crate::journal::LogReader;
 use crate::record::Status;
-use crate::run::{Plan, naming};
+use crate::run::{CheckedJob, naming};
 use crate::{Engine, Finished, Reason, Storage, paths};
 
 /// The timeout of the gentle loads, in seconds.
@@ -55,36 +55,33 @@ pub fn probe(engine: &Engine, job: &Job, frontend: &dyn Frontend) -> crate::Resu
     Ok(run_loads(&engine.group(), job, frontend)?)
 }
 
-fn run_loads(engine: &Engine, spec: &Job, frontend: &dyn Frontend) -> Result<Ending> {
-    if spec.connection.is_baseline() {
+fn run_loads(engine: &Engine, job: &Job, frontend: &dyn Frontend) -> Result<Ending> {
+    if job.connection.is_baseline() {
         bail!(usage(
             "--timeout_probe needs the --model whose requests time out"
         ));
     }
-    let (root, tools) = (
-        paths::data_root(spec.files.data_root.as_deref()),
-        &spec.tools,
-    );
+    let (root, tools) = (paths::data_root(job.files.data_root.as_deref()), &job.tools);
     let folder = tools
         .timeout_probe_output_dir
         .clone()
         .unwrap_or_else(|| root.join("output").join("timeout_probe"));
     let time = jiff::Zoned::now().strftime("%Y-%m-%d-%H-%M-%S").to_string();
-    let input = inputs(spec)?[0].clone();
-    let mut spec = spec.clone();
-    (spec.rows.limit, spec.validation.validator_cmd) = (Some(tools.timeout_probe_size), None);
-    (spec.scoring.no_metrics, spec.orders.repeat_unclassified) = (true, false);
+    let input = inputs(job)?[0].clone();
+    let mut job = job.clone();
+    (job.rows.limit, job.validation.validator_cmd) = (Some(tools.timeout_probe_size), None);
+    (job.scoring.no_metrics, job.orders.repeat_unclassified) = (true, false);
 
-    spec.files.input = vec![input.clone()];
-    spec.files.data_root = Some(root);
-    spec.experiment.run_id = None;
+    job.files.input = vec![input.clone()];
+    job.files.data_root = Some(root);
+    job.experiment.run_id = None;
 
-    let (loads, mut trials, mut subset) = (loads(&spec), Vec::new(), None);
-    let subject = naming::subject_of(&spec, &input);
+    let (loads, mut trials, mut subset) = (loads(&job), Vec::new(), None);
+    let subject = naming::subject_of(&job, &input);
     for (scenario, pacing) in &loads {
         for repeat_index in 1..=tools.timeout_probe_repeats {
             let name = format!("timeout_probe__{subject}__{scenario}__r{repeat_index}__{time}.csv");
-            let mut trial = spec.clone();
+            let mut trial = job.clone();
             trial.pacing = pacing.clone();
             trial.files.output = Some(folder.join(name));
             let plan = engine.plan(trial, &input)?;
@@ -99,7 +96,7 @@ fn run_loads(engine: &Engine, spec: &Job, frontend: &dyn Frontend) -> Result<End
             }
             match &finished.stopped {
                 Some(Reason::Interrupted) => return Ok(Ending::Interrupted),
-                Some(Reason::Limit { message, .. }) if spec.spending.max_cost.is_some() => {
+                Some(Reason::Limit { message, .. }) if job.spending.max_cost.is_some() => {
                     tracing::warn!(
                         "{message}. The probe is unfinished; raise --max_cost, or lower --timeout_probe_size"
                     );
@@ -131,8 +128,8 @@ fn run_loads(engine: &Engine, spec: &Job, frontend: &dyn Frontend) -> Result<End
         "probe_subset_path": paths::stored(&subset_path),
         "probe_subset_rows": size,
         "input_path": paths::stored(&input),
-        "provider": spec.connection.provider(),
-        "model": spec.connection.model(),
+        "provider": job.connection.provider(),
+        "model": job.connection.model(),
         "scenarios": described.collect::<Vec<_>>(),
         "repeats": tools.timeout_probe_repeats,
         "diagnosis": diagnosis,
@@ -155,8 +152,8 @@ fn run_loads(engine: &Engine, spec: &Job, frontend: &dyn Frontend) -> Result<End
 }
 
 /// The loads to try; one that equals an earlier one is left out.
-fn loads(spec: &Job) -> Vec<(&'static str, Pacing)> {
-    let current = spec.pacing.clone();
+fn loads(job: &Job) -> Vec<(&'static str, Pacing)> {
+    let current = job.pacing.clone();
     let low = Pacing {
         threads: Some(1),
         request_timeout_seconds: GENEROUS,
@@ -165,7 +162,7 @@ fn loads(spec: &Job) -> Vec<(&'static str, Pacing)> {
         ..current.clone()
     };
     let mut loads = vec![("low_pressure", low), ("current", current.clone())];
-    if spec.tools.timeout_probe_relaxed && current.timeout().is_some() {
+    if job.tools.timeout_probe_relaxed && current.timeout().is_some() {
         let request_timeout_seconds = current.request_timeout_seconds.max(GENEROUS);
         loads.push((
             "relaxed_timeout",
@@ -183,7 +180,7 @@ fn loads(spec: &Job) -> Vec<(&'static str, Pacing)> {
 }
 
 /// Keeps a copy of the rows that are probed. Gives the copy and its size.
-fn write_subset(plan: &Plan, folder: &Path, time: &str) -> Result<(PathBuf, usize)> {
+fn write_subset(plan: &CheckedJob, folder: &Path, time: &str) -> Result<(PathBuf, usize)> {
     let path = folder.join(format!(
         "{}__timeout_probe_input__{time}.csv",
         naming::input_stem(&plan.input)
@@ -203,7 +200,7 @@ fn write_subset(plan: &Plan, folder: &Path, time: &str) -> Result<(PathBuf, usiz
         );
     }
     let header: Vec<&str> = plan.dataset.header().iter().map(String::as_str).collect();
-    crate::dataset::write_table(&path, &header, rows, !plan.spec.files.raw_cells)?;
+    crate::dataset::write_table(&path, &header, rows, !plan.job.files.raw_cells)?;
     Ok((path, probed.len()))
 }
 

@@ -28,18 +28,18 @@ const OLDER_KEYS: [(&str, &str); 7] = [
 /// The run that `given` describes, with whatever it leaves to an earlier one filled in.
 pub fn recall(given: &Settings) -> crate::Result<Job> {
     let given = &crate::run::shard::aim(given)?;
-    let spec = given.resolve()?;
-    let root = spec.files.data_root.as_deref();
-    let (mut earlier, near) = match (&spec.files.output, &spec.orders.load_params) {
-        (Some(output), _) if spec.orders.resume => (
+    let job = given.resolve()?;
+    let root = job.files.data_root.as_deref();
+    let (mut earlier, near) = match (&job.files.output, &job.orders.load_params) {
+        (Some(output), _) if job.orders.resume => (
             of_output(&super::export::store(output), root)?.lasting(),
             output,
         ),
         (_, Some(metrics)) => (of_parameters(metrics)?, metrics),
-        _ => return Ok(spec),
+        _ => return Ok(job),
     };
     earlier.map_paths(|path| relocate(path, near, root));
-    if spec.orders.resume && !given.has("input") {
+    if job.orders.resume && !given.has("input") {
         choose_input(&mut earlier, near)?;
     }
     given.clone().over(earlier).resolve()

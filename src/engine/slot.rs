@@ -18,7 +18,7 @@ use crate::output::Ticket;
 use crate::record::{Example, Outcome, Slot, Status};
 use labelmill_codebook::Reading;
 
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+const MAX_PAUSE: Duration = Duration::from_secs(60);
 /// Keeps `--retry_delay 0` from spinning against a rate limit.
 const SHORTEST_REFUSAL: Duration = Duration::from_millis(50);
 /// A result repeats this many of its slot's failed requests; the log has them all as they happened.
@@ -354,7 +354,7 @@ impl<'a> Worker<'a> {
         let first = self.run.pass.policy.first_pause;
         let growing = ExponentialBuilder::new()
             .with_min_delay(first)
-            .with_max_delay(LONGEST_PAUSE.max(first));
+            .with_max_delay(MAX_PAUSE.max(first));
         self.pauses
             .get_or_insert_with(|| growing.with_jitter().without_max_times().build())
             .next()

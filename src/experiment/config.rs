@@ -123,14 +123,14 @@ pub fn read(config: Node, suffix: &str, source: &Source) -> Result<Experiment> {
     if !settings.has("output") {
         settings.set("output", output_dir.join(format!("{run_id}.csv")));
     }
-    let mut spec = settings.resolve().map_err(|error| options.explain(error))?;
-    settings.warn_of_idle(&spec);
-    spec.experiment.keys = keys;
-    spec.harness.sources.push(source.file.to_owned());
+    let mut job = settings.resolve().map_err(|error| options.explain(error))?;
+    settings.warn_of_idle(&job);
+    job.experiment.keys = keys;
+    job.harness.sources.push(source.file.to_owned());
     if let Benchmark::Registered(registered) = &benchmark {
-        spec.harness.sources.extend(registered.path.clone());
+        job.harness.sources.extend(registered.path.clone());
     }
-    match (&benchmark, spec.files.input.as_slice()) {
+    match (&benchmark, job.files.input.as_slice()) {
         (Benchmark::Table, [_]) => {}
         (Benchmark::Table, []) => {
             bail!("there are no tasks: set benchmark.name, or benchmark.config.path for a table")
@@ -150,7 +150,7 @@ pub fn read(config: Node, suffix: &str, source: &Source) -> Result<Experiment> {
         series,
         run_id,
         is_named: given_id.is_some(),
-        spec,
+        job,
         benchmark,
     })
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::slug;
 use crate::yaml::{Content, Node};
 
-const MOST_RUNS: usize = 1000;
+const MAX_RUNS: usize = 1000;
 
 /// One combination.
 #[derive(Clone)]
@@ -38,8 +38,8 @@ pub fn cells(config: Node, matrix: Node, fixed: &[&str]) -> Result<Vec<Cell>> {
             _ => bail!("{place} must be a list of one or more values"),
         };
         ensure!(
-            cells.len() * values.len() <= MOST_RUNS,
-            "{place}: the matrix has more than {MOST_RUNS} runs"
+            cells.len() * values.len() <= MAX_RUNS,
+            "{place}: the matrix has more than {MAX_RUNS} runs"
         );
         let mut names: Vec<_> = values
             .into_iter()

@@ -28,7 +28,7 @@ pub struct Experiment {
     /// Whether the config gives a `run_id`, and so finds this run again.
     pub is_named: bool,
     /// Without an input, where [`Benchmark::table`] makes one.
-    pub spec: Job,
+    pub job: Job,
     pub benchmark: Benchmark,
 }
 

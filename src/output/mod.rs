@@ -71,13 +71,13 @@ pub struct Store {
 
 impl Store {
     /// Makes a log fit to go on with, and reads it. The caller holds the output's [`Lock`].
-    pub fn mend(files: &Artifacts) -> Result<History> {
+    pub fn repair(files: &Artifacts) -> Result<History> {
         Lock::check_log(files)?;
         Journal::repair(&files.log)?;
         History::read(&files.log)
     }
 
-    /// Opens an output, new or old, whose log is [mended](Self::mend). Then [`Self::start`] and [`Self::restore`].
+    /// Opens an output, new or old, whose log is [repaired](Self::repair). Then [`Self::start`] and [`Self::restore`].
     pub fn open(
         files: &Artifacts,
         history: History,

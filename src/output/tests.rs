@@ -43,7 +43,15 @@ fn started((store, existing): (Store, ExistingRows)) -> (Store, SlotStates) {
 
 fn on_files(folder: &tempfile::TempDir) -> (Store, SlotStates) {
     let files = Artifacts::beside(&folder.path().join("out.csv"));
-    started(Store::open(&files, Store::mend(&files).unwrap(), &dataset(), options()).unwrap())
+    started(
+        Store::open(
+            &files,
+            Store::repair(&files).unwrap(),
+            &dataset(),
+            options(),
+        )
+        .unwrap(),
+    )
 }
 
 /// One pass that finishes its rows in the order given.

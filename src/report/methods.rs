@@ -115,8 +115,8 @@ fn cascade(run: &Metrics) -> Option<String> {
         final_labels.map(|rows| format!(", which gave {} of the final labels", count(rows))),
     );
     said.push('.');
-    let lessons = run.cascade.learned_from;
-    said.extend(lessons.map(|rows| {
+    let training_rows = run.cascade.learned_from;
+    said.extend(training_rows.map(|rows| {
         format!(
             " The baseline learnt from its answers to {}.",
             counted(rows, "row")

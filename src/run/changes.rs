@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use tracing::{info, warn};
 
-use super::{Plan, grading};
+use super::{CheckedJob, grading};
 use crate::ErrorKind;
 use crate::figures::counted;
 use crate::job::Configuration;
@@ -14,15 +14,15 @@ use crate::paths::Artifacts;
 /// How many IDs a message lists.
 const NAMED: usize = 10;
 
-pub fn of_settings(plan: &Plan, files: &Artifacts, history: &History) -> Result<()> {
+pub fn of_settings(plan: &CheckedJob, files: &Artifacts, history: &History) -> Result<()> {
     let Some(earlier) = &history.run_config else {
         return Ok(());
     };
     let changes = Configuration::of(earlier).changes(&plan.configuration());
-    if plan.spec.orders.keeps_configuration {
+    if plan.job.orders.keeps_configuration {
         // Settings under which nothing was answered, such as a mistyped model, bind nobody.
         if !changes.is_empty() && history.totals.answered() {
-            let (what, advice) = match plan.spec.experiment.run_id {
+            let (what, advice) = match plan.job.experiment.run_id {
                 Some(_) => (
                     "config",
                     "Give it another run_id, or start over with --redo-all",
@@ -48,7 +48,7 @@ pub fn of_settings(plan: &Plan, files: &Artifacts, history: &History) -> Result<
     grading::refuse_another_scorer(plan, files, earlier)
 }
 
-pub fn of_input(plan: &Plan, files: &Artifacts, survey: &ExistingRows) -> Result<()> {
+pub fn of_input(plan: &CheckedJob, files: &Artifacts, survey: &ExistingRows) -> Result<()> {
     let named = |ids: &[String]| {
         let more = if ids.len() > NAMED { ", …" } else { "" };
         format!(
@@ -58,7 +58,7 @@ pub fn of_input(plan: &Plan, files: &Artifacts, survey: &ExistingRows) -> Result
         )
     };
     let (input, output) = (plan.input.display(), files.csv.display());
-    if !survey.changed.is_empty() && !plan.spec.orders.redo_changed {
+    if !survey.changed.is_empty() && !plan.job.orders.redo_changed {
         bail!(
             "in {input}, the text has changed since the answer for {}. Add --redo_changed to ask only those again, or \
              put the old text back",

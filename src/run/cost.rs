@@ -12,7 +12,7 @@ use tracing::warn;
 
 use super::estimate::Tokens;
 use super::gemini::GeminiCache;
-use super::{Engine, Estimate, Link, Model, Plan};
+use super::{CheckedJob, Engine, Estimate, Link, Model};
 use crate::answerers::{Account, Budget, Ledger};
 use crate::engine::Stop;
 use crate::error::ErrorKind;
@@ -33,10 +33,10 @@ pub struct Pricing {
 }
 
 impl Pricing {
-    pub fn new(spec: &Job) -> Result<Self> {
+    pub fn new(job: &Job) -> Result<Self> {
         Ok(Self {
-            config: spec.config(),
-            file: spec
+            config: job.config(),
+            file: job
                 .spending
                 .prices
                 .as_deref()
@@ -51,12 +51,12 @@ impl Pricing {
 }
 
 /// Refuses what this provider cannot do, before anything is written.
-pub fn check_provider(spec: &Job, endpoint: &Endpoint) -> Result<()> {
-    let (options, provider) = (&spec.spending, endpoint.provider());
+pub fn check_provider(job: &Job, endpoint: &Endpoint) -> Result<()> {
+    let (options, provider) = (&job.spending, endpoint.provider());
     let wants_cache = options.create_gemini_cache || options.gemini_cached_content.is_some();
     if wants_cache
         && provider == "openrouter"
-        && spec.connection.model().to_lowercase().contains("gemini")
+        && job.connection.model().to_lowercase().contains("gemini")
     {
         bail!(usage(
             "OpenRouter has no Gemini caches to create or name; use --openrouter_cache_control"
@@ -78,8 +78,8 @@ pub fn check_provider(spec: &Job, endpoint: &Endpoint) -> Result<()> {
 }
 
 /// Refuses a budget that could not be kept. For a paid run that has none, gives the estimate to approve.
-pub fn check(plan: &Plan, model: &Model, account: &Account) -> Result<Option<Estimate>> {
-    let job = &plan.spec;
+pub fn check(plan: &CheckedJob, model: &Model, account: &Account) -> Result<Option<Estimate>> {
+    let job = &plan.job;
     if job.orders.dry_run {
         return Ok(None);
     }
@@ -118,7 +118,7 @@ fn require_prices(model: &Model) -> Result<()> {
             bail!(usage(format!(
                 "--max_cost needs a price, and none is known for {}. Give {flag} {form} in dollars for a \
                  million tokens, or --prices FILE",
-                model.spec.connection.model()
+                model.job.connection.model()
             )));
         }
     }
@@ -174,7 +174,7 @@ pub struct Spending {
 impl Spending {
     /// Prices the log's earlier attempts, and counts them against the budget.
     pub fn open(
-        plan: &Plan,
+        plan: &CheckedJob,
         files: Option<&Artifacts>,
         model: &Model,
         store: &Store,
@@ -184,7 +184,7 @@ impl Spending {
             store.price_earlier(price);
         }
         let jobs = Ledger::named(|note| store.noted(note));
-        if !jobs.is_empty() && !model.tiers().any(|model| model.spec.spending.batch_api) {
+        if !jobs.is_empty() && !model.tiers().any(|model| model.job.spending.batch_api) {
             warn!(
                 "without --batch_api, the answers of batch job {} are not collected",
                 jobs.join(", ")
@@ -195,7 +195,7 @@ impl Spending {
             gemini: RefCell::default(),
             fingerprint: plan.configuration().fingerprint(),
         };
-        let Some(max_cost) = plan.spec.spending.max_cost else {
+        let Some(max_cost) = plan.job.spending.max_cost else {
             return Ok(spending);
         };
         let earlier = spent_earlier(plan, model, store)?;
@@ -221,7 +221,7 @@ impl Spending {
     pub fn ledger(&self, model: &Model, store: &Rc<Store>) -> Ledger {
         Ledger {
             store: Rc::clone(store),
-            owner: format!("{} {}", model.spec.connection.model(), self.fingerprint),
+            owner: format!("{} {}", model.job.connection.model(), self.fingerprint),
         }
     }
 
@@ -250,7 +250,7 @@ impl Spending {
 }
 
 /// The dollars of the log's attempts, and those set aside for its open batch jobs.
-fn spent_earlier(plan: &Plan, model: &Model, store: &Store) -> Result<f64> {
+fn spent_earlier(plan: &CheckedJob, model: &Model, store: &Store) -> Result<f64> {
     let totals = store.totals();
     let known = totals.budgeted_cost()
         + EmbeddingUsage::of(store.noted(EmbeddingUsage::NOTE)).usd()

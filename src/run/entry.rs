@@ -121,7 +121,8 @@ impl Engine {
         let source = source.into();
         self.prepare(job.notice_level(), |runtime| {
             let mut model = Model::resolve(&job, &self.context)?;
-            let mut checked = super::Plan::new(&job, &source, &model).or_kind(ErrorKind::Input)?;
+            let mut checked =
+                super::CheckedJob::new(&job, &source, &model).or_kind(ErrorKind::Input)?;
             super::naming::obey_if_exists(&mut checked)?;
             runtime.block_on(checked.check_tasks(&model))?;
             if !job.orders.dry_run {
@@ -135,7 +136,7 @@ impl Engine {
     pub(super) fn prepare(
         &self,
         level: tracing::Level,
-        check: impl FnOnce(&Runtime) -> anyhow::Result<(super::Plan, Model)>,
+        check: impl FnOnce(&Runtime) -> anyhow::Result<(super::CheckedJob, Model)>,
     ) -> Result<Plan> {
         let (runtime, notices) = (Runtime::new()?, Notices::new(level));
         let account = self.account.clone().unwrap_or_default();
@@ -180,7 +181,7 @@ pub enum Storage {
 
 /// A job that has been checked against its table, and can start.
 pub struct Plan {
-    pub(crate) checked: super::Plan,
+    pub(crate) checked: super::CheckedJob,
     model: Model,
     /// The estimate, if there is no budget and the user has not waived the question.
     unapproved: Option<Estimate>,
@@ -193,7 +194,7 @@ pub struct Plan {
 impl Plan {
     /// The job, with all that its options and its table imply.
     pub fn job(&self) -> &Job {
-        &self.checked.spec
+        &self.checked.job
     }
 
     /// How many rows would be asked, and what they are likely to cost.
@@ -241,7 +242,9 @@ impl Plan {
 
     pub(super) fn start_with(
         self,
-        work: impl AsyncFnOnce(&super::Plan, &Model, &Link) -> anyhow::Result<Finished> + Send + 'static,
+        work: impl AsyncFnOnce(&super::CheckedJob, &Model, &Link) -> anyhow::Result<Finished>
+        + Send
+        + 'static,
     ) -> Result<Running> {
         if self.job().orders.dry_run {
             return Err(usage("a plan made with --dry_run cannot be started"));

@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::revision::Outdated;
-use super::{Model, Plan, naming};
+use super::{CheckedJob, Model, naming};
 use crate::figures::{count, counted, dollars, printable};
 use crate::journal::LogReader;
 use crate::output::{ExistingRows, SlotState};
@@ -41,7 +41,7 @@ pub struct Estimate {
 }
 
 impl Estimate {
-    pub(super) fn of_run(plan: &Plan, model: &Model) -> Result<Self> {
+    pub(super) fn of_run(plan: &CheckedJob, model: &Model) -> Result<Self> {
         // A regrading has no answers yet, and only its judge is asked.
         let slots = match plan.config.contains_key("regraded_from") {
             true => plan.slots().count(),
@@ -50,7 +50,7 @@ impl Estimate {
         Self::of_slots(plan, model, slots)
     }
 
-    pub(super) fn of_slots(plan: &Plan, model: &Model, slots: usize) -> Result<Self> {
+    pub(super) fn of_slots(plan: &CheckedJob, model: &Model, slots: usize) -> Result<Self> {
         let first = Tokens::of_model(plan, model, slots)?;
         let mut parts = vec![("", model, "--price", first)];
         if let Some(stronger) = &model.stronger {
@@ -100,7 +100,7 @@ fn describe(model: &Model, price_flag: &str, tokens: Tokens) -> String {
         Some(_) if model.tasks.is_some() => {
             "it depends on the steps; --max_cost bounds it".to_owned()
         }
-        None if model.spec.harness.is_on() => "known only if the harness reports it".to_owned(),
+        None if model.job.harness.is_on() => "known only if the harness reports it".to_owned(),
         None if tokens.output == 0 && price_flag == "--embedder_price" => {
             format!("unknown ({price_flag} gives the dollars for a million tokens)")
         }
@@ -128,7 +128,7 @@ pub struct Tokens {
 }
 
 impl Tokens {
-    pub fn of_model(plan: &Plan, model: &Model, slots: usize) -> Result<Self> {
+    pub fn of_model(plan: &CheckedJob, model: &Model, slots: usize) -> Result<Self> {
         let (mut framing, mut measured) = (0, 0);
         for example in plan.dataset.examples()?.take(MEASURED) {
             let example = example?;
@@ -139,7 +139,7 @@ impl Tokens {
             measured += 1;
         }
         let text = plan.dataset.text_chars() as f64 / 4.0 / plan.dataset.len() as f64;
-        let pack_size = model.spec.spending.prompt_batch_size.max(1);
+        let pack_size = model.job.spending.prompt_batch_size.max(1);
         let shared = plan.task.preamble().shared_tokens as f64 / pack_size as f64;
         let files = plan.files.as_ref().map_or(0, |files| files.tokens) as f64;
         let each = shared + text + files + framing as f64 / f64::from(measured.max(1));
@@ -150,7 +150,7 @@ impl Tokens {
     }
 
     /// A judge reads the row and the reply, and gives a short verdict.
-    pub fn of_judge(plan: &Plan, slots: usize) -> Self {
+    pub fn of_judge(plan: &CheckedJob, slots: usize) -> Self {
         let [verdict, reply] = ANSWER_TOKENS;
         let text = plan.dataset.text_chars() / 4 / plan.dataset.len().max(1) as u64;
         Self {
@@ -164,12 +164,12 @@ impl Tokens {
     }
 }
 
-fn answer_tokens(plan: &Plan) -> u64 {
+fn answer_tokens(plan: &CheckedJob) -> u64 {
     let questions = plan
         .dataset
         .codebook()
         .map_or(1, |codebook| codebook.questions.len());
-    ANSWER_TOKENS[usize::from(!plan.spec.prompting.no_explanation)]
+    ANSWER_TOKENS[usize::from(!plan.job.prompting.no_explanation)]
         + (questions as u64 - 1) * QUESTION_TOKENS
 }
 
@@ -180,8 +180,8 @@ struct Due {
     first_rows: Vec<usize>,
 }
 
-fn due(plan: &Plan) -> Result<Due> {
-    let (orders, options) = (&plan.spec.orders, plan.store_options());
+fn due(plan: &CheckedJob) -> Result<Due> {
+    let (orders, options) = (&plan.job.orders, plan.store_options());
     let read = || {
         let files = naming::files(plan)?;
         ExistingRows::take(&files, &plan.dataset, options.samples, options.guard)
@@ -203,7 +203,7 @@ fn due(plan: &Plan) -> Result<Due> {
         .take(orders.max_new.unwrap_or(usize::MAX));
     let sample = due.clone().next().map(|first| first.sample);
     let first = due.clone().filter(|slot| Some(slot.sample) == sample);
-    let size = plan.spec.spending.prompt_batch_size.max(1);
+    let size = plan.job.spending.prompt_batch_size.max(1);
     Ok(Due {
         first_rows: first.take(size).map(|slot| slot.row).collect(),
         count: due.count(),
@@ -257,7 +257,7 @@ pub struct FirstRequest {
 }
 
 impl Preview {
-    pub(super) fn new(plan: &Plan, model: &Model) -> Result<Self> {
+    pub(super) fn new(plan: &CheckedJob, model: &Model) -> Result<Self> {
         let (files, due) = (naming::files(plan)?, due(plan)?);
         let is_sent = model.tasks.is_none()
             && due.count > 0
@@ -271,11 +271,11 @@ impl Preview {
             stronger_model: stronger
                 .map(|model| format!("{}: {}", model.describe(), super::cascade::describe(plan))),
             judge: model.judge.as_ref().map(|judge| judge.describe()),
-            output_exists: files.csv.exists() && !plan.spec.orders.resume,
+            output_exists: files.csv.exists() && !plan.job.orders.resume,
             output: files.csv,
             log: files.log,
             estimate: Estimate::of_slots(plan, model, due.count)?,
-            max_cost: plan.spec.spending.max_cost,
+            max_cost: plan.job.spending.max_cost,
             lacks_price: model.unpriced().is_some(),
             request: is_sent
                 .then(|| FirstRequest::new(plan, &due.first_rows))
@@ -286,7 +286,7 @@ impl Preview {
 
 impl FirstRequest {
     /// The request about `rows`, packed if they are several.
-    fn new(plan: &Plan, rows: &[usize]) -> Result<Self> {
+    fn new(plan: &CheckedJob, rows: &[usize]) -> Result<Self> {
         let mut examples = Vec::new();
         let end = rows.last().map_or(0, |last| last + 1);
         for example in plan.dataset.examples()?.take(end) {

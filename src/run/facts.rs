@@ -3,17 +3,17 @@
 use anyhow::Result;
 use serde_json::{Map, Value, json};
 
-use super::Plan;
+use super::CheckedJob;
 use crate::job::{Configuration, Job};
 use crate::journal::{self, History};
 use crate::paths::Artifacts;
 use crate::study::METRICS_NOTE;
 
 /// Noted at a run's start, so that its output can be scored without its input.
-pub fn of_plan(plan: &Plan) -> (&'static str, Value) {
+pub fn of_plan(plan: &CheckedJob) -> (&'static str, Value) {
     let columns = plan.dataset.columns();
     let (target, padding) = (
-        plan.spec.spending.cache_pad_target_tokens,
+        plan.job.spending.cache_pad_target_tokens,
         plan.task.preamble().padding_units,
     );
     let calibration = (target > 0).then(|| plan.task.preamble().unpadded_tokens);
@@ -33,16 +33,16 @@ pub fn of_plan(plan: &Plan) -> (&'static str, Value) {
             "calibration_example_id": null,
             "applied_padding_tokens_estimate": padding,
         },
-        "cache_warmup": of_warmup(&plan.spec, None),
+        "cache_warmup": of_warmup(&plan.job, None),
     });
     (METRICS_NOTE, facts)
 }
 
 /// `written` is what the first reply wrote to a cache, once there is one.
-pub fn of_warmup(spec: &Job, written: Option<u64>) -> Value {
+pub fn of_warmup(job: &Job, written: Option<u64>) -> Value {
     json!({
-        "enabled": spec.warms_up(),
-        "delay_seconds": spec.spending.cache_warmup_delay_seconds,
+        "enabled": job.warms_up(),
+        "delay_seconds": job.spending.cache_warmup_delay_seconds,
         "attempted": written.is_some(),
         "wait_applied": written > Some(0),
         "reported_cache_write_tokens": written.unwrap_or(0),

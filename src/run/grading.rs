@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result, bail, ensure};
 use serde_json::{Map, Value};
 
 use super::estimate::Tokens;
-use super::{Model, Plan, Session};
+use super::{CheckedJob, Model, Session};
 use crate::agents::isolation;
 use crate::answerers::Scoring;
 use crate::dataset::Dataset;
@@ -20,8 +20,8 @@ use crate::platform::command_line;
 use crate::record::{Slot, UNCLASSIFIED};
 use crate::scorer::{self, Grader, Judge, NOT_SCORED, Program};
 
-pub fn grader(spec: &Job, model: &Model, dataset: &Dataset) -> Result<Option<Grader>> {
-    let grading = &spec.grading;
+pub fn grader(job: &Job, model: &Model, dataset: &Dataset) -> Result<Option<Grader>> {
+    let grading = &job.grading;
     if let Some(function) = &grading.function {
         return Ok(Some(Grader::Function(function.clone())));
     }
@@ -30,7 +30,7 @@ pub fn grader(spec: &Job, model: &Model, dataset: &Dataset) -> Result<Option<Gra
             Judge::new(grading.judge_prompt.as_deref(), dataset.clone()).into(),
         )),
         Some(Scorer::Command) => Some(Grader::Program(Box::new(Program::new(isolation::scorer(
-            spec,
+            job,
             super::validator::secret_variables(model),
         )?)))),
         _ => grading.rule().map(Grader::Rule),
@@ -39,7 +39,7 @@ pub fn grader(spec: &Job, model: &Model, dataset: &Dataset) -> Result<Option<Gra
 
 /// Two scorers' grades in one column would make a score that means nothing.
 pub fn refuse_another_scorer(
-    plan: &Plan,
+    plan: &CheckedJob,
     files: &Artifacts,
     earlier: &Map<String, Value>,
 ) -> Result<()> {
@@ -47,7 +47,7 @@ pub fn refuse_another_scorer(
     else {
         return Ok(());
     };
-    for stored in Answers::open(&files.csv, &plan.dataset, !plan.spec.files.raw_cells)? {
+    for stored in Answers::open(&files.csv, &plan.dataset, !plan.job.files.raw_cells)? {
         let Stored {
             is_graded, outcome, ..
         } = stored?;
@@ -87,7 +87,7 @@ impl Session<'_> {
             return Ok(());
         }
         self.prepare_scorer(grader)?;
-        let spec = &self.plan.spec;
+        let job = &self.plan.job;
         let answerer: Rc<dyn Answerer> = match &model.judge {
             Some(judge) => {
                 tracing::info!(
@@ -106,14 +106,14 @@ impl Session<'_> {
                         Grader::Rule(_) => 256,
                         // It need not be safe to call twice at once.
                         Grader::Function(_) => 1,
-                        _ => cores.min(spec.pacing.threads.unwrap_or(cores)),
+                        _ => cores.min(job.pacing.threads.unwrap_or(cores)),
                     },
                     stop: self.stop.clone(),
                 })
             }
         };
         let usual = self.policy(model);
-        let full_log = spec.logging.prompt_log_detail == LogDetail::Full && model.judge.is_some();
+        let full_log = job.logging.prompt_log_detail == LogDetail::Full && model.judge.is_some();
         let policy = Policy {
             rules: Rules {
                 validation: None,

@@ -9,7 +9,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::estimate::Tokens;
-use super::{Model, Plan, Session};
+use super::{CheckedJob, Model, Session};
 use crate::agents::harness::Harness;
 use crate::agents::isolation;
 use crate::agents::tasks::{ContainerTasks, ShellLoop, TaskAnswerer};
@@ -20,11 +20,11 @@ use crate::record::TaskKind;
 use crate::scorer::Grader;
 use crate::study::METRICS_NOTE;
 
-impl Plan {
+impl CheckedJob {
     /// Checks that the run's tasks in containers, if it has any, can run here.
     pub(super) async fn check_tasks(&self, model: &Model) -> Result<()> {
         match &model.tasks {
-            Some(tasks) => tasks.check(&self.ids()?, self.spec.orders.dry_run).await,
+            Some(tasks) => tasks.check(&self.ids()?, self.job.orders.dry_run).await,
             None => Ok(()),
         }
     }
@@ -61,7 +61,7 @@ impl Session<'_> {
         self.note_isolation(tasks.isolation_mode())?;
         let (plan, mut shell) = (self.plan, None);
         if model.endpoint().is_some() {
-            let max_steps = plan.spec.harness.max_steps;
+            let max_steps = plan.job.harness.max_steps;
             let due = self.select(|slot, state| plan.wants(slot, state)).len();
             let steps = due
                 .min(self.allowance.get())
@@ -73,12 +73,7 @@ impl Session<'_> {
                 task: Arc::clone(&plan.task),
                 policy: self.policy(model),
                 stop: self.stop.clone(),
-                instructions: plan
-                    .spec
-                    .prompting
-                    .system_prompt
-                    .clone()
-                    .unwrap_or_default(),
+                instructions: plan.job.prompting.system_prompt.clone().unwrap_or_default(),
                 max_steps,
                 paid: Default::default(),
             });
@@ -94,7 +89,7 @@ impl Session<'_> {
         let Some(tasks) = &model.tasks else {
             return Ok(());
         };
-        let job = &self.plan.spec;
+        let job = &self.plan.job;
         tasks.write_predictions(
             &self.workspaces()?,
             &self.plan.ids()?,

@@ -37,11 +37,11 @@ use labelmill_providers::Env;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::cost::count_earlier;
-pub use self::entry::{Canceller, Engine, Environment, Finished, Running, Storage};
+pub use self::entry::{Canceller, Engine, Environment, Finished, Plan, Running, Storage};
 pub use self::estimate::{Estimate, Preview};
 pub use self::grading::check_strictly;
 use self::model::{Model, Pacers};
-pub(crate) use self::plan::Plan;
+pub(crate) use self::plan::CheckedJob;
 pub use self::score::score_again;
 use self::selection::Selection;
 use self::session::Session;
@@ -50,11 +50,6 @@ use crate::answerers::Account;
 use crate::events::Reporter;
 use crate::notices::Notices;
 pub use crate::sync::block_on;
-
-/// The public handle, apart from the [`Plan`] that it holds.
-pub mod handle {
-    pub use super::entry::Plan;
-}
 
 /// What the runs of one engine share.
 pub(crate) struct Context {
@@ -73,13 +68,18 @@ struct Link {
 }
 
 /// Labels and scores one input.
-async fn label(plan: &Plan, storage: Storage, model: &Model, link: &Link) -> Result<Finished> {
+async fn label(
+    plan: &CheckedJob,
+    storage: Storage,
+    model: &Model,
+    link: &Link,
+) -> Result<Finished> {
     let files = match storage {
         Storage::Files => Some(naming::files(plan)?),
         Storage::Memory => None,
     };
     if let Some(embedder) = &model.embedder {
-        embedder.fetch(&plan.spec, link).await?;
+        embedder.fetch(&plan.job, link).await?;
     }
     let session = Session::open(plan, files, model, link).await?;
     if let Some(embedder) = &model.embedder {

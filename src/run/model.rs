@@ -37,8 +37,8 @@ const COPIED_UP: [&str; 7] = [
 pub struct Pacers(Mutex<HashMap<String, Arc<Pacer>>>);
 
 impl Pacers {
-    fn get(&self, endpoint: &Endpoint, spec: &Job) -> Arc<Pacer> {
-        let pacing = &spec.pacing;
+    fn get(&self, endpoint: &Endpoint, job: &Job) -> Arc<Pacer> {
+        let pacing = &job.pacing;
         let interval = Duration::from_millis(pacing.request_interval_ms);
         let limits = Limits {
             threads: pacing.threads,
@@ -53,7 +53,7 @@ impl Pacers {
         let model = if is_stated {
             ""
         } else {
-            spec.connection.model()
+            job.connection.model()
         };
         let key = format!(
             "{} {model} {:?}",
@@ -72,7 +72,7 @@ pub struct Model {
     /// The log's `model_details`.
     pub details: Map<String, Value>,
     /// The run's settings; for a cascade's stronger model, its own.
-    pub spec: Job,
+    pub job: Job,
     pub stronger: Option<Box<Self>>,
     /// Absent for the baseline.
     remote: Option<Remote>,
@@ -98,38 +98,38 @@ struct Remote {
 
 impl Model {
     /// Works out where the rows would go. It needs no key and contacts nothing.
-    pub fn resolve(spec: &Job, context: &Context) -> Result<Self> {
-        let tasks = ContainerTasks::of(spec, &context.env)?.map(Arc::new);
-        if spec.harness.is_on() {
-            return Self::of_harness(spec, context, tasks);
+    pub fn resolve(job: &Job, context: &Context) -> Result<Self> {
+        let tasks = ContainerTasks::of(job, &context.env)?.map(Arc::new);
+        if job.harness.is_on() {
+            return Self::of_harness(job, context, tasks);
         }
-        let stronger = spec
+        let stronger = job
             .escalated()?
             .map(|strong| Self::find(&strong, context).map(Box::new))
             .transpose()?;
         Self {
             stronger,
             tasks,
-            embedder: Embedder::resolve(spec, context)?,
-            ..Self::find(spec, context)?
+            embedder: Embedder::resolve(job, context)?,
+            ..Self::find(job, context)?
         }
-        .with_judge(spec, context)
+        .with_judge(job, context)
     }
 
     /// The model of stored answers, which is asked nothing.
-    pub fn absent(details: Map<String, Value>, spec: &Job, context: &Context) -> Result<Self> {
+    pub fn absent(details: Map<String, Value>, job: &Job, context: &Context) -> Result<Self> {
         Self {
             is_absent: true,
-            ..Self::named(details, spec)
+            ..Self::named(details, job)
         }
-        .with_judge(spec, context)
+        .with_judge(job, context)
     }
 
-    fn named(details: Map<String, Value>, spec: &Job) -> Self {
+    fn named(details: Map<String, Value>, job: &Job) -> Self {
         let (stronger, remote, unchecked, judge, harness) = Default::default();
         Self {
             details,
-            spec: spec.clone(),
+            job: job.clone(),
             stronger,
             embedder: None,
             remote,
@@ -142,18 +142,18 @@ impl Model {
     }
 
     fn of_harness(
-        spec: &Job,
+        job: &Job,
         context: &Context,
         tasks: Option<Arc<ContainerTasks>>,
     ) -> Result<Self> {
-        let (provider, name) = (spec.connection.provider(), spec.connection.model());
+        let (provider, name) = (job.connection.provider(), job.connection.model());
         let details = [
             ("provider", provider),
             ("model_requested", name),
             ("model_for_requests", name),
             (
                 "agent",
-                spec.harness.agent.map_or("command", |agent| agent.name()),
+                job.harness.agent.map_or("command", |agent| agent.name()),
             ),
         ];
         let model = Self::absent(
@@ -161,22 +161,22 @@ impl Model {
                 .into_iter()
                 .map(|(key, value)| (key.to_owned(), value.into()))
                 .collect(),
-            spec,
+            job,
             context,
         )?;
         if tasks.is_some() {
             return Ok(Self { tasks, ..model });
         }
         Ok(Self {
-            harness: Some(Harness::new(spec, &context.env, secret_variables(&model))?.into()),
+            harness: Some(Harness::new(job, &context.env, secret_variables(&model))?.into()),
             ..model
         })
     }
 
-    fn with_judge(mut self, spec: &Job, context: &Context) -> Result<Self> {
-        if spec.grading.scorer == Some(Scorer::LlmJudge) {
+    fn with_judge(mut self, job: &Job, context: &Context) -> Result<Self> {
+        if job.grading.scorer == Some(Scorer::LlmJudge) {
             self.judge = Some(
-                Self::find(&spec.of_judge(), context)
+                Self::find(&job.of_judge(), context)
                     .context("the judge")?
                     .into(),
             );
@@ -184,10 +184,10 @@ impl Model {
         Ok(self)
     }
 
-    pub(super) fn find(spec: &Job, context: &Context) -> Result<Self> {
-        let connection = &spec.connection;
+    pub(super) fn find(job: &Job, context: &Context) -> Result<Self> {
+        let connection = &job.connection;
         if connection.is_baseline() {
-            return Self::baseline(spec);
+            return Self::baseline(job);
         }
         if connection.model().trim().is_empty() {
             let provider = connection.provider();
@@ -195,16 +195,16 @@ impl Model {
                 "name the model with --model; `labelmill models --provider {provider}` lists them"
             )));
         }
-        let endpoint = Endpoint::resolve(&spec.provider_settings(), &context.env)?;
+        let endpoint = Endpoint::resolve(&job.provider_settings(), &context.env)?;
         if let Some(notice) =
             crate::prices::shutdown_notice(endpoint.provider(), connection.model())
         {
             tracing::warn!("{notice}");
         }
-        cost::check_provider(spec, &endpoint)?;
-        let pricing = Pricing::new(spec)?;
-        let pacer = context.pacers.get(&endpoint, spec);
-        let named = Self::named(endpoint.details(), spec);
+        cost::check_provider(job, &endpoint)?;
+        let pricing = Pricing::new(job)?;
+        let pacer = context.pacers.get(&endpoint, job);
+        let named = Self::named(endpoint.details(), job);
         Ok(Self {
             remote: Some(Remote {
                 endpoint,
@@ -216,18 +216,18 @@ impl Model {
         })
     }
 
-    fn baseline(spec: &Job) -> Result<Self> {
-        if spec.connection.model() != BASELINE {
+    fn baseline(job: &Job) -> Result<Self> {
+        if job.connection.model() != BASELINE {
             bail!(usage(
                 "the baseline provider has no models to choose from: leave out --model, or name a --provider"
             ));
         }
-        if spec.connection.provider.is_none() {
+        if job.connection.provider.is_none() {
             tracing::info!(
                 "No --model is named, so the offline baseline classifier labels the rows"
             );
         }
-        let configuration = Configuration::of(&spec.config());
+        let configuration = Configuration::of(&job.config());
         let used = [
             "provider",
             "model",
@@ -243,7 +243,7 @@ impl Model {
             .settings()
             .keys()
             .filter(|name| !used.contains(&name.as_str()));
-        let options = &spec.spending;
+        let options = &job.spending;
         let savings = [
             (options.batch_api, "batch_api"),
             (options.prompt_batch_size > 1, "prompt_batch_size"),
@@ -257,7 +257,7 @@ impl Model {
                 .map(|(_, name)| *name),
         );
         let unused: Vec<_> = unused.map(|name| format!("--{name}")).collect();
-        if !unused.is_empty() && !spec.is_cascade() {
+        if !unused.is_empty() && !job.is_cascade() {
             tracing::warn!(
                 "the baseline is no language model, and has no use for {}",
                 unused.join(", ")
@@ -265,7 +265,7 @@ impl Model {
         }
         let details = ["provider", "model_requested", "model_for_requests"]
             .map(|key| (key.to_owned(), BASELINE.into()));
-        let connection = &spec.connection;
+        let connection = &job.connection;
         let key_file = connection
             .api_key_file
             .as_ref()
@@ -280,13 +280,13 @@ impl Model {
         let unchecked = given
             .into_iter()
             .flatten()
-            .filter(|_| !spec.is_cascade())
+            .filter(|_| !job.is_cascade())
             .filter(|value| value.len() >= 8)
             .cloned()
             .collect();
         Ok(Self {
             unchecked,
-            ..Self::named(details.into_iter().collect(), spec)
+            ..Self::named(details.into_iter().collect(), job)
         })
     }
 
@@ -377,7 +377,7 @@ impl Model {
         }
         if let (Some(tasks), None) = (&self.tasks, &self.remote) {
             let agent = self
-                .spec
+                .job
                 .harness
                 .agent
                 .map_or("the harness", |agent| agent.name());
@@ -387,7 +387,7 @@ impl Model {
             Some(endpoint) => {
                 format!(
                     "{} ({}) at {}",
-                    self.spec.connection.model(),
+                    self.job.connection.model(),
                     endpoint.provider(),
                     endpoint.host()
                 )

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::Plan;
+use super::CheckedJob;
 use crate::ErrorKind;
 use crate::answerers::Ledger;
 use crate::dataset::{Row, Table, TableOptions};
@@ -18,13 +18,13 @@ use crate::paths::{self, Artifacts, ResultFile};
 use crate::platform::command_line;
 use crate::record::Status;
 
-pub fn files(plan: &Plan) -> Result<Artifacts> {
-    let Job { files, orders, .. } = &plan.spec;
+pub fn files(plan: &CheckedJob) -> Result<Artifacts> {
+    let Job { files, orders, .. } = &plan.job;
     let root = files.data_root.as_deref();
     let csv = match &files.output {
-        Some(_) if orders.resume => return of_output(&plan.spec),
+        Some(_) if orders.resume => return of_output(&plan.job),
         Some(output) if files.input.len() <= 1 && !is_folder(output) => {
-            super::shard::output(output, plan.spec.rows.shard)
+            super::shard::output(output, plan.job.rows.shard)
         }
         Some(folder) => dated(plan, folder),
         None => dated(plan, &paths::data_root(root).join("output")),
@@ -33,7 +33,7 @@ pub fn files(plan: &Plan) -> Result<Artifacts> {
     let sources = [
         Some(&plan.input),
         files.labels.as_ref(),
-        plan.spec.prompting.few_shot_file.as_ref(),
+        plan.job.prompting.few_shot_file.as_ref(),
     ];
     ensure!(
         !sources
@@ -43,22 +43,22 @@ pub fn files(plan: &Plan) -> Result<Artifacts> {
         "{} is read by this run, so it cannot be its output too; choose another --output",
         csv.display()
     );
-    Ok(of_new(&plan.spec, &csv, root))
+    Ok(of_new(&plan.job, &csv, root))
 }
 
 /// Turns `--if_exists` into `--resume` or `--overwrite`, for the output that the run comes to.
-pub fn obey_if_exists(plan: &mut Plan) -> Result<()> {
+pub fn obey_if_exists(plan: &mut CheckedJob) -> Result<()> {
     let Job {
         files,
         orders,
         rows,
         ..
-    } = &plan.spec;
+    } = &plan.job;
     match orders.if_exists {
         IfExists::Overwrite if orders.resume => {
             bail!(usage("--resume cannot go with --if_exists overwrite"))
         }
-        IfExists::Overwrite => plan.spec.orders.overwrite = true,
+        IfExists::Overwrite => plan.job.orders.overwrite = true,
         // A shard finds its output by itself.
         IfExists::Resume if !orders.resume && rows.shard.is_none() => {
             let root = files.data_root.as_deref();
@@ -71,7 +71,7 @@ pub fn obey_if_exists(plan: &mut Plan) -> Result<()> {
             };
             // A file that has no log is not a run's, and the new run will refuse to replace it.
             let has_log = Artifacts::locate(&csv, root).log.exists();
-            let Job { files, orders, .. } = &mut plan.spec;
+            let Job { files, orders, .. } = &mut plan.job;
             orders.resume = has_log && !orders.overwrite;
             orders.keeps_configuration = true;
             files.input = vec![plan.input.clone()];
@@ -83,10 +83,10 @@ pub fn obey_if_exists(plan: &mut Plan) -> Result<()> {
 }
 
 /// A name that is the same for the same model, prompt and rows.
-fn lasting_name(plan: &Plan) -> Result<String> {
+fn lasting_name(plan: &CheckedJob) -> Result<String> {
     let mut digest = Xxh3::new();
     digest.update(plan.configuration().full_fingerprint().as_bytes());
-    digest.update(&plan.spec.rows.num_samples.to_le_bytes());
+    digest.update(&plan.job.rows.num_samples.to_le_bytes());
     for example in plan.dataset.examples()? {
         let example = example?;
         digest.update(example.id.as_bytes());
@@ -96,8 +96,8 @@ fn lasting_name(plan: &Plan) -> Result<String> {
 }
 
 /// The files of an output about to be started.
-pub fn of_new(spec: &Job, csv: &Path, root: Option<&Path>) -> Artifacts {
-    if spec.experiment.run_id.is_some() {
+pub fn of_new(job: &Job, csv: &Path, root: Option<&Path>) -> Artifacts {
+    if job.experiment.run_id.is_some() {
         Artifacts::beside(csv)
     } else {
         Artifacts::for_new(csv, root)
@@ -105,14 +105,14 @@ pub fn of_new(spec: &Job, csv: &Path, root: Option<&Path>) -> Artifacts {
 }
 
 /// The files of an output that `--output` names in full.
-pub fn of_output(spec: &Job) -> Result<Artifacts> {
-    let csv = spec
+pub fn of_output(job: &Job) -> Result<Artifacts> {
+    let csv = job
         .files
         .output
         .as_deref()
         .context("--output is not given")?;
-    let root = spec.files.data_root.as_deref();
-    Ok(if spec.experiment.run_id.is_some() {
+    let root = job.files.data_root.as_deref();
+    Ok(if job.experiment.run_id.is_some() {
         Artifacts::beside(csv)
     } else {
         Artifacts::locate(csv, root)
@@ -140,8 +140,8 @@ fn is_folder(output: &Path) -> bool {
 
 /// `<input>__<provider>__<model>__<minute>.csv`, with a number after it if that is taken. A shard has its
 /// own name in place of the minute, so that it finds its output when it is started again.
-fn dated(plan: &Plan, folder: &Path) -> PathBuf {
-    if let Some(shard) = plan.spec.rows.shard {
+fn dated(plan: &CheckedJob, folder: &Path) -> PathBuf {
+    if let Some(shard) = plan.job.rows.shard {
         return folder.join(format!("{}__{}.csv", subject(plan), shard.name()));
     }
     let stem = format!(
@@ -159,8 +159,8 @@ fn dated(plan: &Plan, folder: &Path) -> PathBuf {
 }
 
 /// `<input>__<provider>__<model>`.
-fn subject(plan: &Plan) -> String {
-    subject_of(&plan.spec, &plan.input)
+fn subject(plan: &CheckedJob) -> String {
+    subject_of(&plan.job, &plan.input)
 }
 
 pub fn subject_of(job: &Job, input: &Path) -> String {

@@ -136,7 +136,7 @@ impl Session<'_> {
     /// Trains the baseline on the gold, and has it classify the run's rows.
     pub async fn offline(&self) -> Result<Offline> {
         let (plan, texts) = (self.plan, self.texts());
-        let trainer = Trainer::on_gold(&plan.dataset, plan.spec.rows.random_seed, |item| {
+        let trainer = Trainer::on_gold(&plan.dataset, plan.job.rows.random_seed, |item| {
             texts.of(item)
         })?;
         let baseline = self.attend(unblock(move || trainer.fit())).await?;

@@ -62,7 +62,7 @@ impl Session<'_> {
                 Estimate::of_slots(plan, model, due.min(self.allowance.get()))?.description
             );
         }
-        if due == 0 && !plan.spec.orders.repeat_unclassified {
+        if due == 0 && !plan.job.orders.repeat_unclassified {
             return Ok(());
         }
         let answerer = self.answerer(model, due).await?;
@@ -79,7 +79,7 @@ impl Session<'_> {
 
     /// The slots for the next pass of `--task_retries`, or else of `--repeat_unclassified`.
     pub fn again(&self, rounds: &mut Rounds) -> Option<Selection> {
-        let (plan, options) = (self.plan, &self.plan.spec.experiment);
+        let (plan, options) = (self.plan, &self.plan.job.experiment);
         if self.stop.is_ordered() {
             return None;
         }
@@ -99,7 +99,7 @@ impl Session<'_> {
                 return Some(slots);
             }
         }
-        if !plan.spec.orders.repeat_unclassified {
+        if !plan.job.orders.repeat_unclassified {
             return None;
         }
         let slots = self.select(|slot, state| {
@@ -135,30 +135,30 @@ impl Session<'_> {
     }
 
     pub fn policy(&self, model: &Model) -> Policy {
-        let spec = &self.plan.spec;
+        let job = &self.plan.job;
         let validation = self
             .validator
             .as_ref()
-            .map(|_| spec.validation.validator_exhausted_policy);
+            .map(|_| job.validation.validator_exhausted_policy);
         Policy {
             rules: Rules {
-                max_attempts: spec.pacing.max_retries.max(1),
+                max_attempts: job.pacing.max_retries.max(1),
                 validation,
             },
-            first_pause: spec.pacing.first_pause(),
+            first_pause: job.pacing.first_pause(),
             // A job's items fail together, and a probe would be a job of its own. A harness that
             // crashes is no provider that is down.
-            patience: (!spec.tools.timeout_probe
-                && !model.spec.spending.batch_api
+            patience: (!job.tools.timeout_probe
+                && !model.job.spending.batch_api
                 && !model.is_agent())
-            .then(|| spec.pacing.patience()),
-            timeout: model.spec.pacing.timeout(),
+            .then(|| job.pacing.patience()),
+            timeout: model.job.pacing.timeout(),
             // The baseline is sent no prompt.
-            full_log: spec.logging.prompt_log_detail == LogDetail::Full
+            full_log: job.logging.prompt_log_detail == LogDetail::Full
                 && model.endpoint().is_some(),
             proven: self.store.totals().answered(),
             hopeless_after: Some(
-                HOPELESS_ROWS * (spec.rows.num_samples as usize).min(MAX_COUNTED_SAMPLES),
+                HOPELESS_ROWS * (job.rows.num_samples as usize).min(MAX_COUNTED_SAMPLES),
             ),
         }
     }
@@ -221,7 +221,7 @@ impl Session<'_> {
             let message = format!(
                 "stopped after {}, as --max_new says",
                 counted(
-                    self.plan.spec.orders.max_new.unwrap_or(0) as u64,
+                    self.plan.job.orders.max_new.unwrap_or(0) as u64,
                     "new answer"
                 )
             );
@@ -370,7 +370,7 @@ impl Session<'_> {
         };
         // A pair drops its parts in order, so the copy is closed before it is deleted.
         let mut open = (
-            Answers::open(table, dataset, !self.plan.spec.files.raw_cells)?,
+            Answers::open(table, dataset, !self.plan.job.files.raw_cells)?,
             scratch,
         );
         let answers = std::iter::from_fn(move || {

@@ -22,8 +22,8 @@ use crate::record::{
 use crate::scorer::Grader;
 use labelmill_codebook::Task;
 
-pub struct Plan {
-    pub spec: Job,
+pub struct CheckedJob {
+    pub job: Job,
     pub input: PathBuf,
     pub dataset: Dataset,
     pub files: Option<RowFiles>,
@@ -41,27 +41,27 @@ pub struct Plan {
     replaced: HashSet<(usize, Option<u32>)>,
 }
 
-impl Plan {
-    pub(super) fn new(spec: &Job, source: &Source, model: &Model) -> Result<Self> {
+impl CheckedJob {
+    pub(super) fn new(job: &Job, source: &Source, model: &Model) -> Result<Self> {
         let input = source.name();
-        let (mut spec, codebook) = prompting::with_codebook(spec)?;
-        let dataset = input::open(&mut spec, source, codebook)?;
-        let spec = &spec;
-        if dataset.gold_rules().label_set.is_none() && spec.grading.scorer.is_none() {
+        let (mut job, codebook) = prompting::with_codebook(job)?;
+        let dataset = input::open(&mut job, source, codebook)?;
+        let job = &job;
+        if dataset.gold_rules().label_set.is_none() && job.grading.scorer.is_none() {
             crate::dataset::refuse_lists(input, &dataset.gold_labels())?;
         }
-        let is_baseline = spec.connection.is_baseline() && !model.is_absent;
-        let spec = &for_kind(spec, dataset.kind(), is_baseline)?;
+        let is_baseline = job.connection.is_baseline() && !model.is_absent;
+        let job = &for_kind(job, dataset.kind(), is_baseline)?;
         // With no `--input`, the rows are in memory.
-        let name = if spec.files.input.is_empty() {
+        let name = if job.files.input.is_empty() {
             "Columns".to_owned()
         } else {
             input.display().to_string()
         };
         tracing::info!("{name}: {}", dataset.describe());
         for (flag, name) in [
-            ("--group_by", &spec.scoring.group_by),
-            ("--cluster_by", &spec.scoring.cluster_by),
+            ("--group_by", &job.scoring.group_by),
+            ("--cluster_by", &job.scoring.cluster_by),
         ] {
             if let Some(name) = name.as_ref().filter(|name| !dataset.has_column(name)) {
                 bail!(
@@ -80,9 +80,9 @@ impl Plan {
                 "The codebook is tuned, so scores leave out the gold of the rows that it has learnt from"
             );
         }
-        let mut config = stored_config(spec, input, model);
-        let task = prompting::task(spec, &dataset, &mut config)?;
-        let similar = prompting::similar(&task, spec, &dataset, &mut config)?;
+        let mut config = stored_config(job, input, model);
+        let task = prompting::task(job, &dataset, &mut config)?;
+        let similar = prompting::similar(&task, job, &dataset, &mut config)?;
         let task = similar.clone().map_or(task, |similar| similar as _);
 
         let row = |flag: &str, id: &str| {
@@ -91,7 +91,7 @@ impl Plan {
             })
         };
         let mut only = HashSet::new();
-        for id in &spec.orders.only {
+        for id in &job.orders.only {
             match id == ONLY_GOLD && dataset.position(id).is_none() {
                 true => only.extend(gold_rows(&dataset)?),
                 false => only.extend([row("--only", id)?]),
@@ -104,32 +104,32 @@ impl Plan {
             // IDs may hold colons themselves.
             Some((id, index)) if dataset.position(name).is_none() => {
                 ensure!(
-                    index < spec.rows.num_samples,
+                    index < job.rows.num_samples,
                     "--replace_slot {name}: samples count from 0, and a row has {}",
-                    spec.rows.num_samples
+                    job.rows.num_samples
                 );
                 Ok((row("--replace_slot", id)?, Some(index)))
             }
             _ => Ok((row("--replace_slot", name)?, None)),
         };
-        let replaced = spec
+        let replaced = job
             .orders
             .replace_slot
             .iter()
             .map(slot)
             .collect::<Result<_>>()?;
-        let chosen = choose(&spec.rows, &dataset);
-        let files = input::check_files(spec, source, &dataset, &chosen, model)?;
+        let chosen = choose(&job.rows, &dataset);
+        let files = input::check_files(job, source, &dataset, &chosen, model)?;
         // Too little gold is found out before anything is written. In a cascade, the stronger model makes up for it.
-        if is_baseline && spec.is_cascade() {
+        if is_baseline && job.is_cascade() {
             Trainer::new(&dataset, 0)?;
         } else if is_baseline {
-            Trainer::on_gold(&dataset, spec.rows.random_seed, |_| Default::default())?.check()?;
+            Trainer::on_gold(&dataset, job.rows.random_seed, |_| Default::default())?.check()?;
         }
         Ok(Self {
-            spec: spec.clone(),
+            job: job.clone(),
             input: input.to_owned(),
-            grader: super::grading::grader(spec, model, &dataset)?.map(Arc::new),
+            grader: super::grading::grader(job, model, &dataset)?.map(Arc::new),
             dataset,
             files,
             task,
@@ -158,7 +158,7 @@ impl Plan {
             .enumerate()
             .filter(|(_, chosen)| **chosen);
         rows.flat_map(|(row, _)| {
-            (0..self.spec.rows.num_samples).map(move |sample| Slot {
+            (0..self.job.rows.num_samples).map(move |sample| Slot {
                 row,
                 sample,
                 stage: 0,
@@ -173,7 +173,7 @@ impl Plan {
 
     /// Whether a slot in this state is to be asked in the first pass.
     pub fn wants(&self, slot: Slot, state: SlotState) -> bool {
-        let orders = &self.spec.orders;
+        let orders = &self.job.orders;
         let due = match state {
             SlotState::Missing | SlotState::Changed => true,
             SlotState::Labelled => false,
@@ -196,21 +196,21 @@ impl Plan {
             rows,
             logging,
             ..
-        } = &self.spec;
+        } = &self.job;
         // A regraded cascade has the settings of its source.
-        let has_tiers = self.spec.is_cascade()
+        let has_tiers = self.job.is_cascade()
             || self
                 .config
                 .get("escalate_model")
                 .is_some_and(Value::is_string);
         let mut result_columns = match self.dataset.codebook() {
             Some(codebook) => {
-                let is_mute = self.spec.connection.is_baseline() && !has_tiers;
-                let explains = !self.spec.prompting.no_explanation && !is_mute;
+                let is_mute = self.job.connection.is_baseline() && !has_tiers;
+                let explains = !self.job.prompting.no_explanation && !is_mute;
                 codebook_columns(
                     codebook,
                     explains,
-                    self.spec.validation.validator_cmd.is_some(),
+                    self.job.validation.validator_cmd.is_some(),
                 )
             }
             None => RESULT_COLUMNS.map(str::to_owned).into(),
@@ -234,12 +234,12 @@ impl Plan {
 }
 
 /// Problems have a scorer even where none is named, and no use for the options that shape labels.
-fn for_kind(spec: &Job, kind: TaskKind, is_baseline: bool) -> Result<Job> {
-    let mut spec = spec.clone();
+fn for_kind(job: &Job, kind: TaskKind, is_baseline: bool) -> Result<Job> {
+    let mut job = job.clone();
     if kind == TaskKind::Problem {
         for (given, what) in [
-            (spec.prompting.label_set.is_some(), "--label_set"),
-            (spec.spending.prompt_batch_size > 1, "--prompt_batch_size"),
+            (job.prompting.label_set.is_some(), "--label_set"),
+            (job.spending.prompt_batch_size > 1, "--prompt_batch_size"),
             (
                 is_baseline,
                 "the baseline classifier, which runs where no --model is named,",
@@ -252,11 +252,11 @@ fn for_kind(spec: &Job, kind: TaskKind, is_baseline: bool) -> Result<Job> {
                 ))
             );
         }
-        spec.grading.scorer.get_or_insert(Scorer::MathVerify);
-        spec.scoring.confusion_heatmap = false;
+        job.grading.scorer.get_or_insert(Scorer::MathVerify);
+        job.scoring.confusion_heatmap = false;
     }
-    spec.warn_of_other_scorers_options();
-    Ok(spec)
+    job.warn_of_other_scorers_options();
+    Ok(job)
 }
 
 /// The word of `--only` that stands for the rows with gold, unless it is a row's ID.
@@ -275,13 +275,13 @@ fn gold_rows(dataset: &Dataset) -> Result<Vec<usize>> {
     Ok(rows)
 }
 
-fn stored_config(spec: &Job, input: &Path, model: &Model) -> Map<String, Value> {
-    let mut config = spec.config();
+fn stored_config(job: &Job, input: &Path, model: &Model) -> Map<String, Value> {
+    let mut config = job.config();
     let mut set = |key: &str, value: Value| config.insert(key.to_owned(), value);
     set("input", vec![paths::stored(input)].into());
-    set("provider", spec.connection.provider().into());
-    set("model", spec.connection.model().into());
-    if spec.scoring.task_name.trim().is_empty() {
+    set("provider", job.connection.provider().into());
+    set("model", job.connection.model().into());
+    if job.scoring.task_name.trim().is_empty() {
         set("task_name", super::naming::input_stem(input).into());
     }
     if let Some(digest) = model
@@ -296,7 +296,7 @@ fn stored_config(spec: &Job, input: &Path, model: &Model) -> Map<String, Value> 
         set("api_base_var", endpoint.base_var().into());
         set(
             "base_url",
-            spec.connection
+            job.connection
                 .base_url
                 .as_ref()
                 .map(|_| endpoint.base_url())
@@ -309,7 +309,7 @@ fn stored_config(spec: &Job, input: &Path, model: &Model) -> Map<String, Value> 
         .and_then(|stronger| stronger.endpoint())
     {
         // After the baseline, --base_url is the stronger model's.
-        let shared = spec
+        let shared = job
             .connection
             .base_url
             .as_ref()
@@ -317,7 +317,7 @@ fn stored_config(spec: &Job, input: &Path, model: &Model) -> Map<String, Value> 
         for (key, given) in [
             (
                 "escalate_base_url",
-                spec.escalation.escalate_base_url.as_ref(),
+                job.escalation.escalate_base_url.as_ref(),
             ),
             ("base_url", shared),
         ] {

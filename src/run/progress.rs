@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::{Plan, Session};
+use super::{CheckedJob, Session};
 use crate::control::Figures;
 use crate::engine::Reason;
 use crate::events::Progress;
@@ -58,7 +58,7 @@ pub struct Extent {
 }
 
 impl Extent {
-    pub fn of(plan: &Plan, states: &SlotStates) -> Self {
+    pub fn of(plan: &CheckedJob, states: &SlotStates) -> Self {
         let own = Counts::of(plan.slots().map(|slot| states.get(slot)));
         Self {
             slots: plan.slots().count() as u64,
@@ -71,7 +71,7 @@ impl Extent {
 impl Session<'_> {
     pub fn report_progress(&self, pass: &Counter, has_ended: bool) {
         self.link.reporter.progress(Progress {
-            run_id: self.plan.spec.experiment.run_id.clone(),
+            run_id: self.plan.job.experiment.run_id.clone(),
             activity: None,
             done: pass.done,
             total: pass.total,
@@ -85,8 +85,10 @@ impl Session<'_> {
 
     /// Rewrites the file that `labelmill status` reads.
     pub fn write_status(&self, pass: &Counter) {
-        let Some(beacon) = &self.beacon else { return };
-        beacon.renew(|| {
+        let Some(control_files) = &self.control_files else {
+            return;
+        };
+        control_files.renew(|| {
             let Extent { slots, own, all } = self.extent;
             let own = own.moved(all, self.states.borrow().counts());
             Figures {
@@ -102,7 +104,11 @@ impl Session<'_> {
 
     /// Obeys `labelmill cancel`.
     pub fn check_for_cancel(&self) {
-        if self.beacon.iter().any(|beacon| beacon.is_cancelled()) {
+        if self
+            .control_files
+            .iter()
+            .any(|control_files| control_files.is_cancelled())
+        {
             tracing::warn!("cancelled; stopping once the requests in flight are answered");
             self.stop.order(Reason::Interrupted);
         }

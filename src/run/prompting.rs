@@ -42,11 +42,11 @@ pub fn with_codebook(job: &Job) -> Result<(Job, Option<Arc<Codebook>>)> {
 
 /// Also notes in `config` a digest of each file that shapes the prompt.
 pub fn task(
-    spec: &Job,
+    job: &Job,
     dataset: &Dataset,
     config: &mut Map<String, Value>,
 ) -> Result<Arc<dyn Task>> {
-    let prompting = &spec.prompting;
+    let prompting = &job.prompting;
     let labels = match prompting
         .label_set
         .as_deref()
@@ -71,7 +71,7 @@ pub fn task(
             Some(LabelSet::from_list(list)?)
         }
     };
-    let (shots, demonstrations) = demonstrations(spec, dataset)?;
+    let (shots, demonstrations) = demonstrations(job, dataset)?;
     if prompting.few_shot_file.is_some() {
         let add = |digest: u64, shown: &Demo| {
             xxh3_64_with_seed(
@@ -93,7 +93,7 @@ pub fn task(
         labels,
         shots,
         demonstrations,
-        pad_target_tokens: spec.spending.cache_pad_target_tokens,
+        pad_target_tokens: job.spending.cache_pad_target_tokens,
     };
     config.insert(
         PROMPT_DIGEST.to_owned(),
@@ -105,13 +105,12 @@ pub fn task(
             format!("{:016x}", xxh3_64(text.as_bytes())).into(),
         );
     }
-    config
-        .extend(validator_digest(spec).map(|digest| (VALIDATOR_DIGEST.to_owned(), digest.into())));
+    config.extend(validator_digest(job).map(|digest| (VALIDATOR_DIGEST.to_owned(), digest.into())));
     let task = new_task(
         settings.clone(),
         dataset.codebook().map(|codebook| (**codebook).clone()),
     );
-    Ok(match spec.harness.is_on() || spec.harness.has_tasks() {
+    Ok(match job.harness.is_on() || job.harness.has_tasks() {
         true => Arc::new(HarnessTask::new(task, settings)),
         false => task.into(),
     })
@@ -176,14 +175,13 @@ fn prompt_digest(settings: &PromptSettings, dataset: &Dataset) -> String {
 }
 
 /// Of the validator's command. A script or a lexicon counts by its content, wherever it lies.
-fn validator_digest(spec: &Job) -> Option<String> {
+fn validator_digest(job: &Job) -> Option<String> {
     const SCRIPTS: [&str; 7] = ["py", "js", "r", "sh", "pl", "rb", "ps1"];
-    let command = spec.validation.validator_cmd.as_ref()?.to_string_lossy();
+    let command = job.validation.validator_cmd.as_ref()?.to_string_lossy();
     let arguments =
-        labelmill_validators::split_args(&spec.validation.validator_args).unwrap_or_default();
+        labelmill_validators::split_args(&job.validation.validator_args).unwrap_or_default();
     let words = arguments.iter().flat_map(|word| word.splitn(2, '='));
-    let mut digest =
-        xxh3_64(format!("{:?}", spec.validation.validator_exhausted_policy).as_bytes());
+    let mut digest = xxh3_64(format!("{:?}", job.validation.validator_exhausted_policy).as_bytes());
     let mut previous = None;
     for word in [&*command].into_iter().chain(words) {
         let ending = Path::new(word).extension().unwrap_or_default();
@@ -247,12 +245,12 @@ pub fn gold_rules(job: &Job) -> Result<dataset::GoldRules> {
 }
 
 /// How many examples are shown, and those with their spares.
-fn demonstrations(spec: &Job, input: &Dataset) -> Result<(usize, Vec<Demo>)> {
-    let prompting = &spec.prompting;
+fn demonstrations(job: &Job, input: &Dataset) -> Result<(usize, Vec<Demo>)> {
+    let prompting = &job.prompting;
     let other = prompting
         .few_shot_file
         .as_deref()
-        .map(|file| few_shot_table(file, spec, input))
+        .map(|file| few_shot_table(file, job, input))
         .transpose()?;
     let source = other.as_ref().unwrap_or(input);
     let shots = if prompting.few_shot_examples + prompting.few_shot_similar == 0 {
@@ -284,7 +282,7 @@ fn demonstrations(spec: &Job, input: &Dataset) -> Result<(usize, Vec<Demo>)> {
 }
 
 /// Its columns go by the names given for the input, or else by their usual ones. Its IDs do not matter.
-fn few_shot_table(file: &Path, spec: &Job, input: &Dataset) -> Result<Dataset> {
+fn few_shot_table(file: &Path, job: &Job, input: &Dataset) -> Result<Dataset> {
     let open = |columns| {
         let columns = ColumnChoice {
             id_column: Some("none".to_owned()),
@@ -293,7 +291,7 @@ fn few_shot_table(file: &Path, spec: &Job, input: &Dataset) -> Result<Dataset> {
         let table = TableOptions {
             sheet: None,
             header_line: None,
-            ..spec.files.table_options()
+            ..job.files.table_options()
         };
         Dataset::open(
             file,
@@ -304,11 +302,11 @@ fn few_shot_table(file: &Path, spec: &Job, input: &Dataset) -> Result<Dataset> {
                 codebook: input.codebook().cloned(),
                 gold: input.gold_rules().clone(),
                 group_by: None,
-                problems: spec.problems(),
+                problems: job.problems(),
             },
         )
     };
-    let given = spec.files.column_choice();
+    let given = job.files.column_choice();
     let table = open(given.clone()).or_else(|error| {
         open(ColumnChoice {
             truth_column: None,

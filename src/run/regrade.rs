@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::{Engine, Model, Plan, Running, Session, naming};
+use super::{CheckedJob, Engine, Model, Running, Session, naming};
 use crate::ErrorKind;
 use crate::dataset::Source;
 use crate::job::{Grading, Harnessing, Job, Scorer, Settings, usage};
@@ -121,7 +121,7 @@ fn regrade(source: &Run, given: &Settings, engine: &Engine) -> Result<Running> {
     let planned = engine.prepare(job.notice_level(), |runtime| {
         let mut model = Model::absent(details.unwrap_or_default(), &job, context)?;
         runtime.block_on(model.connect(context))?;
-        let mut plan = Plan::new(&job, &items, &model)?;
+        let mut plan = CheckedJob::new(&job, &items, &model)?;
         if let (Some(Grader::Program(program)), Some(folder)) =
             (plan.grader.as_deref(), source.workspaces())
         {
@@ -139,7 +139,7 @@ fn regrade(source: &Run, given: &Settings, engine: &Engine) -> Result<Running> {
         plan.config
             .insert("regraded_from".to_owned(), paths::stored(csv).into());
         // A judge's verdicts are in the log, which is therefore kept.
-        plan.spec.orders.resume = has_verdicts(&files, &plan.config, &job)?;
+        plan.job.orders.resume = has_verdicts(&files, &plan.config, &job)?;
 
         Ok((plan, model))
     })?;
@@ -202,9 +202,9 @@ fn has_verdicts(files: &Artifacts, config: &Object, job: &Job) -> Result<bool> {
 }
 
 /// Clears an earlier result, and returns the verdicts to keep.
-fn make_way(files: &Artifacts, plan: &Plan) -> Result<Verdicts> {
+fn make_way(files: &Artifacts, plan: &CheckedJob) -> Result<Verdicts> {
     let _lock = Lock::acquire(&files.csv)?;
-    let orders = &plan.spec.orders;
+    let orders = &plan.job.orders;
     if orders.resume {
         naming::remove_results(files)?;
         return output::grades(&files.log);

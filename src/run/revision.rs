@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use labelmill_codebook::{Annotation, Codebook};
 use serde_json::Value;
 
-use super::{Model, Plan, Session};
+use super::{CheckedJob, Model, Session};
 use crate::dataset::parse_codebook;
 use crate::engine::{Answerer, Earlier, SlotWork};
 use crate::figures::counted;
@@ -26,7 +26,7 @@ pub struct Outdated {
 
 impl Outdated {
     /// It reads the whole log, which is needed only if that has more than one `configuration`.
-    pub fn find(plan: &Plan, log: &LogReader) -> Result<Self> {
+    pub fn find(plan: &CheckedJob, log: &LogReader) -> Result<Self> {
         let mut outdated = Self::default();
         let Some(codebook) = plan.dataset.codebook() else {
             return Ok(outdated);
@@ -78,7 +78,7 @@ impl Outdated {
     }
 
     /// Whether a slot in this state is to be asked just those.
-    pub fn is_due(&self, plan: &Plan, slot: Slot, state: SlotState) -> bool {
+    pub fn is_due(&self, plan: &CheckedJob, slot: Slot, state: SlotState) -> bool {
         self.of(slot).is_some()
             && plan.allows(slot)
             && !plan.wants(slot, state)

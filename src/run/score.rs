@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{Plan, facts};
+use super::{CheckedJob, facts};
 use crate::dataset::Source;
 use crate::job::{Job, Settings};
 use crate::journal::History;
@@ -18,7 +18,7 @@ const RENAMED: [&str; 3] = ["task_name", "task_description", "tags"];
 
 /// A plan's output as a run to study, not yet scored.
 pub(super) fn open_run(
-    plan: &Plan,
+    plan: &CheckedJob,
     table: Source,
     files: Option<&Artifacts>,
     history: &History,
@@ -31,37 +31,35 @@ pub(super) fn open_run(
     let mut run = Run::new(files, metrics);
     run.options.table.ours &= table.path().is_some();
     run.source = table;
-    let (options, spec) = (&mut run.options, &plan.spec);
-    options.labels = spec.files.labels.as_ref().map(Into::into);
-    (options.group_by, options.cluster_by) = (
-        spec.scoring.group_by.clone(),
-        spec.scoring.cluster_by.clone(),
-    );
-    options.confidence_from = spec.scoring.confidence_from;
+    let (options, job) = (&mut run.options, &plan.job);
+    options.labels = job.files.labels.as_ref().map(Into::into);
+    (options.group_by, options.cluster_by) =
+        (job.scoring.group_by.clone(), job.scoring.cluster_by.clone());
+    options.confidence_from = job.scoring.confidence_from;
     run
 }
 
-pub(super) fn score_merged(files: &Artifacts, spec: &Job) -> Result<Object> {
+pub(super) fn score_merged(files: &Artifacts, job: &Job) -> Result<Object> {
     let (history, mut metrics) = (History::read(&files.log)?, Object::new());
     study::add_history(&mut metrics, files, &history);
-    publish(&Run::new(files.clone(), metrics), &history, spec)
+    publish(&Run::new(files.clone(), metrics), &history, job)
 }
 
 /// Scores the outputs given as `--input`; with none, rebuilds the agreement files.
-pub fn score_again(spec: &Job, given: &Settings) -> Result<Vec<super::Finished>> {
-    let root = spec.files.data_root.as_deref();
-    if spec.files.output.is_some() {
+pub fn score_again(job: &Job, given: &Settings) -> Result<Vec<super::Finished>> {
+    let root = job.files.data_root.as_deref();
+    if job.files.output.is_some() {
         tracing::warn!(
             "--metrics_only writes no output, so --output is not used; name outputs with --input"
         );
     }
-    if spec.files.input.is_empty() {
+    if job.files.input.is_empty() {
         let folder = paths::data_root(root).join("metrics");
         study::refresh_agreement(&folder)?;
         tracing::info!("The agreement files in {} are rebuilt", folder.display());
     }
     let mut scored = Vec::new();
-    for csv in &spec.files.input {
+    for csv in &job.files.input {
         let Run {
             artifacts,
             mut metrics,
@@ -71,8 +69,8 @@ pub fn score_again(spec: &Job, given: &Settings) -> Result<Vec<super::Finished>>
         if artifacts.log.exists() || !metrics.contains_key("token_usage_totals") {
             study::add_history(&mut metrics, &artifacts, &history);
         }
-        price_again(&mut metrics, &stored, &mut history, spec)?;
-        mark_as_rescored(&mut metrics, spec, given);
+        price_again(&mut metrics, &stored, &mut history, job)?;
+        mark_as_rescored(&mut metrics, job, given);
         let mut run = Run::new(artifacts, metrics);
         if run.metrics["run_config"]["task_name"]
             .as_str()
@@ -80,8 +78,8 @@ pub fn score_again(spec: &Job, given: &Settings) -> Result<Vec<super::Finished>>
         {
             run.metrics["run_config"]["task_name"] = run.task().into();
         }
-        apply(&mut run.options, spec, given);
-        run.metrics = publish(&run, &history, spec)?;
+        apply(&mut run.options, job, given);
+        run.metrics = publish(&run, &history, job)?;
         scored.push(super::Finished {
             table: csv.into(),
             log: Some(run.artifacts.log.clone()),
@@ -98,15 +96,15 @@ fn price_again(
     metrics: &mut Object,
     stored: &Object,
     history: &mut History,
-    spec: &Job,
+    job: &Job,
 ) -> Result<()> {
-    let file = spec
+    let file = job
         .spending
         .prices
         .as_deref()
         .map(Prices::read)
         .transpose()?;
-    let is_given = spec.spending.price.is_some() || file.is_some();
+    let is_given = job.spending.price.is_some() || file.is_some();
     if history.totals.cost().is_some() {
         if is_given {
             tracing::warn!("the log has the cost of every request, so the price given is not used");
@@ -129,7 +127,7 @@ fn price_again(
             .unwrap_or_default()
     });
     if is_given {
-        config.insert("price".to_owned(), json!(spec.spending.price));
+        config.insert("price".to_owned(), json!(job.spending.price));
     }
     let Some((price, _)) = prices::find(&config, &details, file.as_ref()) else {
         return Ok(());
@@ -149,13 +147,13 @@ fn price_again(
     Ok(())
 }
 
-fn mark_as_rescored(metrics: &mut Object, spec: &Job, given: &Settings) {
+fn mark_as_rescored(metrics: &mut Object, job: &Job, given: &Settings) {
     metrics.shift_remove("cache_warmup");
     if let Some(Value::Object(summary)) = metrics.get_mut("request_control_summary") {
         summary.insert("configured".to_owned(), json!({}));
     }
     metrics.insert("mode".to_owned(), "metrics_only".into());
-    if let Some(labels) = &spec.files.labels {
+    if let Some(labels) = &job.files.labels {
         metrics.insert("source_labels_csv".to_owned(), paths::stored(labels).into());
     }
     let mut config = metrics
@@ -164,7 +162,7 @@ fn mark_as_rescored(metrics: &mut Object, spec: &Job, given: &Settings) {
         .cloned()
         .unwrap_or_default();
     config.extend(
-        spec.config()
+        job.config()
             .into_iter()
             .filter(|(name, _)| RENAMED.contains(&name.as_str()) && given.has(name)),
     );
@@ -172,8 +170,8 @@ fn mark_as_rescored(metrics: &mut Object, spec: &Job, given: &Settings) {
 }
 
 /// The flags that were given win over how the output was scored before.
-fn apply(options: &mut study::ScoreOptions, spec: &Job, given: &Settings) {
-    let (files, scoring) = (&spec.files, &spec.scoring);
+fn apply(options: &mut study::ScoreOptions, job: &Job, given: &Settings) {
+    let (files, scoring) = (&job.files, &job.scoring);
     for (stored, flag) in [
         (&mut options.columns.id_column, &files.id_column),
         (&mut options.columns.text_column, &files.text_column),
@@ -197,12 +195,12 @@ fn apply(options: &mut study::ScoreOptions, spec: &Job, given: &Settings) {
         options.confidence_from = scoring.confidence_from;
     }
     if given.has("random_seed") {
-        options.random_seed = spec.rows.random_seed;
+        options.random_seed = job.rows.random_seed;
     }
 }
 
 /// Scores a run, and writes its metrics and charts unless it is in memory.
-pub(super) fn publish(run: &Run, history: &History, spec: &Job) -> Result<Object> {
+pub(super) fn publish(run: &Run, history: &History, job: &Job) -> Result<Object> {
     let mut metrics = run.rescore()?;
     facts::add_extent(&mut metrics, &run.artifacts, history)?;
     if run.source.path().is_none() {
@@ -230,10 +228,10 @@ pub(super) fn publish(run: &Run, history: &History, spec: &Job) -> Result<Object
                 tracing::warn!("the {name} could not be written: {error:#}");
             }
         };
-        if spec.scoring.confusion_heatmap {
+        if job.scoring.confusion_heatmap {
             chart("heatmap", report::charts::heatmap);
         }
-        if spec.scoring.calibration {
+        if job.scoring.calibration {
             chart("calibration", report::charts::reliability);
         }
     }

@@ -9,9 +9,9 @@ use anyhow::{Context, Result, ensure};
 use super::cost::Spending;
 use super::progress::Extent;
 use super::validator::Validator;
-use super::{Finished, Link, Model, Plan, changes, facts, naming, score, shard, trials};
+use super::{CheckedJob, Finished, Link, Model, changes, facts, naming, score, shard, trials};
 use crate::answerers::Ledger;
-use crate::control::Beacon;
+use crate::control::ControlFiles;
 use crate::engine::{Reason, Stop};
 use crate::job::usage;
 use crate::journal::Heading;
@@ -20,7 +20,7 @@ use crate::paths::Artifacts;
 use crate::record::Slot;
 
 pub struct Session<'a> {
-    pub plan: &'a Plan,
+    pub plan: &'a CheckedJob,
     pub link: &'a Link,
     /// `None` in memory.
     pub files: Option<Artifacts>,
@@ -39,19 +39,19 @@ pub struct Session<'a> {
     /// Set once the run's embedder, if any, has done its work.
     pub embedded: std::cell::OnceCell<std::sync::Arc<super::embedder::Texts>>,
     /// Before the lock, so that its files are gone when that is free.
-    pub beacon: Option<Beacon>,
+    pub control_files: Option<ControlFiles>,
     _lock: Option<Lock>,
 }
 
 impl<'a> Session<'a> {
     /// Takes the output and finds what is left to do. Nothing is sent yet.
     pub async fn open(
-        plan: &'a Plan,
+        plan: &'a CheckedJob,
         files: Option<Artifacts>,
         model: &Model,
         link: &'a Link,
     ) -> Result<Self> {
-        let orders = &plan.spec.orders;
+        let orders = &plan.job.orders;
         let lock = files.as_ref().map(|files| Lock::acquire(&files.csv));
         let lock = lock.transpose()?;
         let validator = Validator::start(plan, model).await?.map(Rc::new);
@@ -59,7 +59,7 @@ impl<'a> Session<'a> {
             Some(files) => open_files(plan, files, link)?,
             None => {
                 ensure!(
-                    !orders.resume && !plan.spec.spending.batch_api,
+                    !orders.resume && !plan.job.spending.batch_api,
                     usage("--resume and --batch_api need a run that is kept in files")
                 );
                 let (store, existing) = Store::in_memory(&plan.dataset, plan.store_options());
@@ -90,7 +90,7 @@ impl<'a> Session<'a> {
             heading,
             validator,
             allowance: orders.max_new.unwrap_or(usize::MAX).into(),
-            beacon: files.as_ref().map(|files| Beacon::new(&files.csv)),
+            control_files: files.as_ref().map(|files| ControlFiles::new(&files.csv)),
             files,
             _lock: lock,
         })
@@ -126,7 +126,7 @@ impl<'a> Session<'a> {
             .store
             .close(reason.as_ref().map_or("finished", Reason::name));
         let has_results = self.stop.check(saved).is_some() && has_rows;
-        let (job, history) = (&self.plan.spec, self.store.history(self.heading));
+        let (job, history) = (&self.plan.job, self.store.history(self.heading));
         if let Some((files, run_id)) = self.files.as_ref().zip(job.experiment.run_id.as_ref())
             && has_results
         {
@@ -150,13 +150,17 @@ impl<'a> Session<'a> {
 }
 
 /// Opens or replaces an output whose lock is held. Also tells whether it goes on with an earlier run.
-fn open_files(plan: &Plan, files: &Artifacts, link: &Link) -> Result<(Store, ExistingRows, bool)> {
+fn open_files(
+    plan: &CheckedJob,
+    files: &Artifacts,
+    link: &Link,
+) -> Result<(Store, ExistingRows, bool)> {
     let resumed = shard::resumes(plan, files)?;
     if !resumed {
         trials::clear(plan, files)?;
-        naming::clear(files, plan.spec.orders.overwrite)?;
+        naming::clear(files, plan.job.orders.overwrite)?;
     }
-    let history = Store::mend(files)?;
+    let history = Store::repair(files)?;
     changes::of_settings(plan, files, &history)?;
     if let Some(copy) = naming::console_copy(files) {
         link.notices.copy_to(&copy);

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::Plan;
+use super::CheckedJob;
 use crate::dataset::Dataset;
 use crate::job::{Configuration, Grading, Settings, Shard};
 use crate::journal::{Hex, History};
@@ -60,8 +60,8 @@ impl Order {
 }
 
 /// Notes the plan's [`Share`], if it is a shard's.
-pub fn note(plan: &Plan, store: &Store) -> Result<()> {
-    if plan.spec.rows.shard.is_none() {
+pub fn note(plan: &CheckedJob, store: &Store) -> Result<()> {
+    if plan.job.rows.shard.is_none() {
         return Ok(());
     }
     let (mut order, mut rows, mut slots) = (Order::default(), 0, plan.slots().peekable());
@@ -123,9 +123,9 @@ pub fn aim(given: &Settings) -> Result<Settings> {
     if !given.has("shard") {
         return Ok(given);
     }
-    let spec = given.resolve()?;
-    if let Some(named) = spec.files.output.as_ref().filter(|_| spec.orders.resume) {
-        let own = output(named, spec.rows.shard);
+    let job = given.resolve()?;
+    if let Some(named) = job.files.output.as_ref().filter(|_| job.orders.resume) {
+        let own = output(named, job.rows.shard);
         if !named.is_dir() && own.is_file() {
             given.set("output", own);
         } else if given.has("input") {
@@ -136,9 +136,9 @@ pub fn aim(given: &Settings) -> Result<Settings> {
 }
 
 /// Whether the run goes on with what `files` hold: when told to, or when it is the same shard started again.
-pub fn resumes(plan: &Plan, files: &Artifacts) -> Result<bool> {
-    let (orders, csv) = (&plan.spec.orders, files.csv.display());
-    let Some(shard) = plan.spec.rows.shard.filter(|_| !orders.overwrite) else {
+pub fn resumes(plan: &CheckedJob, files: &Artifacts) -> Result<bool> {
+    let (orders, csv) = (&plan.job.orders, files.csv.display());
+    let Some(shard) = plan.job.rows.shard.filter(|_| !orders.overwrite) else {
         return Ok(orders.resume);
     };
     let history = History::read(&files.log)?;

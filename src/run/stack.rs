@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::estimate::Tokens;
 use super::gemini::GeminiCache;
-use super::{Model, Plan, Session, facts};
+use super::{CheckedJob, Model, Session, facts};
 use crate::answerers::{
     Attaching, BatchJobs, Budgeted, Cached, Expected, JobSettings, Ledger, Packer, Projected,
     ResponseCache, Warmup,
@@ -35,14 +35,14 @@ impl Session<'_> {
         let Some(client) = model.client() else {
             return Ok(Rc::new(self.offline().await?));
         };
-        let (spec, options) = (&model.spec, &model.spec.spending);
+        let (job, options) = (&model.job, &model.job.spending);
         let cache = options
             .response_cache
             .as_deref()
             .map(ResponseCache::open)
             .transpose()?;
         if options.create_gemini_cache {
-            let made = GeminiCache::create(self, spec, Arc::clone(&client)).await?;
+            let made = GeminiCache::create(self, job, Arc::clone(&client)).await?;
             self.spending.gemini.borrow_mut().push(made);
         }
         let jobs = options.batch_api.then(|| self.jobs_of(model)).transpose()?;
@@ -53,8 +53,8 @@ impl Session<'_> {
         let due = due.min(self.allowance.get());
         let tokens = Tokens::of_model(plan, model, due)?;
         let mut inner = self.metered(model, sender, jobs, tokens, due);
-        if spec.warms_up() {
-            inner = self.warmed(spec.clone(), inner);
+        if job.warms_up() {
+            inner = self.warmed(job.clone(), inner);
         }
         if let Some(cache) = cache {
             inner = Rc::new(Cached {
@@ -83,7 +83,7 @@ impl Session<'_> {
                 policy: self.policy(model),
                 stop: stop.clone(),
                 size: options.prompt_batch_size,
-                samples: spec.rows.num_samples as usize,
+                samples: job.rows.num_samples as usize,
                 state: Default::default(),
             });
         }
@@ -106,7 +106,7 @@ impl Session<'_> {
         match self.spending.budget.clone() {
             _ if price == Price::FREE => inner,
             Some(budget) => Rc::new(Budgeted::new(inner, jobs, budget, client, price, stop)),
-            None if self.plan.spec.spending.yes => inner,
+            None if self.plan.job.spending.yes => inner,
             None => Rc::new(Projected::new(
                 inner,
                 Expected {
@@ -123,9 +123,9 @@ impl Session<'_> {
         }
     }
 
-    fn warmed(&self, spec: Job, inner: Rc<dyn Answerer>) -> Rc<dyn Answerer> {
+    fn warmed(&self, job: Job, inner: Rc<dyn Answerer>) -> Rc<dyn Answerer> {
         let (store, stop) = (Rc::clone(&self.store), self.stop.clone());
-        let delay = spec.spending.warmup_delay();
+        let delay = job.spending.warmup_delay();
         Rc::new(Warmup::new(
             inner,
             delay,
@@ -136,7 +136,7 @@ impl Session<'_> {
                         "The first request wrote {written} tokens to the cache; pausing {delay:?} while it settles"
                     );
                 }
-                let keys = json!({ "cache_warmup": facts::of_warmup(&spec, Some(written)) });
+                let keys = json!({ "cache_warmup": facts::of_warmup(&job, Some(written)) });
                 stop.check(store.note("metrics_warmup", keys));
             },
         ))
@@ -147,7 +147,7 @@ impl Session<'_> {
         let ledger = self.spending.ledger(model, &self.store);
         ledger.extend_to(self.plan.slots().count())?;
         // A cascade's other model collects its own.
-        if !self.plan.spec.is_cascade() && ledger.own() != Ledger::all(&self.store) {
+        if !self.plan.job.is_cascade() && ledger.own() != Ledger::all(&self.store) {
             tracing::warn!(
                 "a batch job was submitted under other settings, so its answers are not used here"
             );
@@ -162,13 +162,13 @@ impl Session<'_> {
             price: model.price().map(|(price, _)| price),
             stop: self.stop.clone(),
             concurrency: most_open(self.plan),
-            patience: self.plan.spec.pacing.patience(),
-            first_pause: self.plan.spec.pacing.first_pause(),
+            patience: self.plan.job.pacing.patience(),
+            first_pause: self.plan.job.pacing.first_pause(),
         })
     }
 }
 
-fn most_open(plan: &Plan) -> usize {
+fn most_open(plan: &CheckedJob) -> usize {
     // A row that waits holds its text as cells, as parts, and twice as a request.
     let each = 4 * plan.dataset.text_chars() / plan.dataset.len().max(1) as u64;
     (MAX_OPEN_BYTES / each.max(1)).clamp(1, MAX_OPEN as u64) as usize

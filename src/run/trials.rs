@@ -5,7 +5,7 @@ use std::io::Write;
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
-use super::Plan;
+use super::CheckedJob;
 use crate::output;
 use crate::paths::{self, Artifacts};
 use crate::record::{Grade, Outcome, Status, UNCLASSIFIED, in_context};
@@ -79,14 +79,14 @@ impl<'a> Trial<'a> {
 }
 
 /// Makes way for a new run's file. One that is there may be the input, or another tool's results.
-pub fn clear(plan: &Plan, files: &Artifacts) -> Result<()> {
+pub fn clear(plan: &CheckedJob, files: &Artifacts) -> Result<()> {
     let path = files.csv.with_extension("jsonl");
-    if plan.spec.experiment.run_id.is_none() || !path.exists() {
+    if plan.job.experiment.run_id.is_none() || !path.exists() {
         return Ok(());
     }
     let is_read = [&plan.input]
         .into_iter()
-        .chain(&plan.spec.files.labels)
+        .chain(&plan.job.files.labels)
         .any(|read| paths::resolved(read) == paths::resolved(&path));
     ensure!(
         !is_read,
@@ -94,15 +94,15 @@ pub fn clear(plan: &Plan, files: &Artifacts) -> Result<()> {
         path.display()
     );
     ensure!(
-        plan.spec.orders.overwrite,
+        plan.job.orders.overwrite,
         "{} exists; choose another run_id, or replace it with --redo-all",
         path.display()
     );
     Ok(std::fs::remove_file(&path)?)
 }
 
-pub fn write(plan: &Plan, files: &Artifacts, run_id: &str) -> Result<()> {
-    let guarded = !plan.spec.files.raw_cells;
+pub fn write(plan: &CheckedJob, files: &Artifacts, run_id: &str) -> Result<()> {
+    let guarded = !plan.job.files.raw_cells;
     let mut options = ScoreOptions {
         columns: plan.dataset.columns(),
         ..ScoreOptions::default()

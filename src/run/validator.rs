@@ -11,7 +11,7 @@ use labelmill_validators::{
 use serde_json::value::to_raw_value;
 use serde_json::{Map, json};
 
-use super::{Model, Plan};
+use super::{CheckedJob, Model};
 use crate::engine::{Checker, Judgement, Local, Question};
 use crate::job::{LogDetail, usage};
 use crate::journal::Attempt;
@@ -70,8 +70,8 @@ pub struct Validator {
 
 impl Validator {
     /// Starts the run's validator, if it has one.
-    pub async fn start(plan: &Plan, model: &Model) -> Result<Option<Self>> {
-        let options = &plan.spec.validation;
+    pub async fn start(plan: &CheckedJob, model: &Model) -> Result<Option<Self>> {
+        let options = &plan.job.validation;
         let Some(command) = &options.validator_cmd else {
             return Ok(None);
         };
@@ -83,7 +83,7 @@ impl Validator {
             .collect();
         run.insert(
             "include_explanation".to_owned(),
-            json!(!plan.spec.prompting.no_explanation),
+            json!(!plan.job.prompting.no_explanation),
         );
         let mut settings = Settings::default();
         settings.program = command.into();
@@ -120,7 +120,7 @@ impl Validator {
             pool,
             max_candidates: cap(options.validator_prompt_max_candidates),
             max_chars: cap(options.validator_prompt_max_chars),
-            full_log: plan.spec.logging.prompt_log_detail == LogDetail::Full,
+            full_log: plan.job.logging.prompt_log_detail == LogDetail::Full,
         }))
     }
 

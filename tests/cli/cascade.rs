@@ -412,11 +412,7 @@ fn a_budget_holds_at_every_stage() {
         resume(&scratch, &format!("--max_cost {budget}"))
             .success()
             .stderr_has("stopped at the budget");
-        assert!(
-            (budget - 0.02..=budget).contains(&spent()),
-            "{}",
-            spent()
-        );
+        assert!((budget - 0.02..=budget).contains(&spent()), "{}", spent());
     }
     resume(&scratch, "--max_cost 10").success();
     assert_eq!(

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use labelmill_providers::{BatchTrace, Fault, FaultKind};
 use tracing::info;
 
-use super::submit::{FIRST_PAUSE, LONGEST_PAUSE, requests};
+use super::submit::{FIRST_PAUSE, MAX_PAUSE, requests};
 use super::{Dispatcher, JobSettings, Ledger};
 use crate::figures::human_duration;
 
@@ -105,7 +105,7 @@ impl Dispatcher {
                 fault.retry_after.unwrap_or(pause).max(pause),
             ))
             .await?;
-            pause = (pause * 2).min(LONGEST_PAUSE);
+            pause = (pause * 2).min(MAX_PAUSE);
         }
     }
 }

@@ -13,7 +13,7 @@ use super::{Dispatcher, Item};
 /// A job goes once no call has come for this long.
 const LINGER: Duration = Duration::from_millis(400);
 pub(super) const FIRST_PAUSE: Duration = Duration::from_secs(1);
-pub(super) const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+pub(super) const MAX_PAUSE: Duration = Duration::from_secs(60);
 
 impl Dispatcher {
     pub(super) async fn submit_all(self: Rc<Self>) {
@@ -127,7 +127,7 @@ impl Dispatcher {
                     warn!("cannot submit a batch job ({fault}); trying again");
                     stop.unless(tokio::time::sleep(fault.retry_after.unwrap_or(pause)))
                         .await?;
-                    pause = (pause * 2).min(LONGEST_PAUSE);
+                    pause = (pause * 2).min(MAX_PAUSE);
                     continue;
                 }
                 _ => "--no-batch_api sends the rows as ordinary requests",

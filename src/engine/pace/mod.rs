@@ -29,7 +29,7 @@ use self::control::{Control, Ticket, Wait};
 use crate::sync::lock;
 
 /// The most requests in flight that the controller tries by itself. Each holds a connection and its buffers.
-const MOST_IN_FLIGHT: usize = 4096;
+const MAX_IN_FLIGHT: usize = 4096;
 
 /// Open files left for all that is not a connection.
 const SPARE_FILES: u64 = 128;
@@ -38,7 +38,7 @@ const SPARE_FILES: u64 = 128;
 const STREAMS_PER_CONNECTION: usize = 32;
 
 /// The longest single sleep, in seconds, so that no wait overflows an [`Instant`].
-const LONGEST_SLEEP: f64 = 3600.0;
+const MAX_SLEEP: f64 = 3600.0;
 
 /// What the user has said about pace.
 #[derive(Clone, Copy, Debug, Default)]
@@ -105,7 +105,7 @@ struct Turn {
 impl Pacer {
     /// Also raises the open-file limit as far as the connections need.
     pub fn new(limits: Limits) -> Arc<Self> {
-        let wanted = limits.threads.unwrap_or(MOST_IN_FLIGHT).max(1);
+        let wanted = limits.threads.unwrap_or(MAX_IN_FLIGHT).max(1);
         let connections = connections_allowed(wanted);
         let state = State {
             control: Control::new(&limits, wanted.min(connections)),
@@ -171,7 +171,7 @@ impl Pacer {
                 Err(Wait::Place) => next_wake().await,
                 Err(Wait::Until(time)) => {
                     // The extra microsecond keeps rounding from waking it just short of `time`.
-                    let time = time.min(self.now() + LONGEST_SLEEP) + 1e-6;
+                    let time = time.min(self.now() + MAX_SLEEP) + 1e-6;
                     let deadline = self.start + Duration::from_secs_f64(time);
                     let _ = tokio::time::timeout_at(deadline, next_wake()).await;
                 }

@@ -7,7 +7,7 @@
 const STEP: u32 = 3;
 
 /// Refusals in a row that are put up with, however small their usual share.
-const MOST_CREDIT: f64 = 12.0;
+const MAX_CREDIT: f64 = 12.0;
 
 #[derive(Default)]
 pub struct Noise {
@@ -35,7 +35,7 @@ struct Descent {
 
 impl Noise {
     pub fn sent(&mut self) {
-        self.credit = MOST_CREDIT.min(self.credit + self.share);
+        self.credit = MAX_CREDIT.min(self.credit + self.share);
         // It fades, so as not to hide a real limit for good.
         self.share *= 0.9999;
     }
@@ -77,7 +77,7 @@ impl Noise {
         }
         let refused = f64::from(descent.steps * STEP);
         self.share = (2.0 * refused / (refused + descent.accepted)).min(0.75);
-        self.credit = MOST_CREDIT;
+        self.credit = MAX_CREDIT;
         self.descent.take().map(|descent| descent.first)
     }
 }

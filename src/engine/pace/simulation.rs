@@ -9,7 +9,7 @@ use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
 use super::control::{Control, Ticket, Wait};
-use super::{Feedback, Limits, MOST_IN_FLIGHT};
+use super::{Feedback, Limits, MAX_IN_FLIGHT};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Limit {
@@ -80,7 +80,7 @@ impl Workload {
 
     /// Plays the engine: a row waits out its own `Retry-After`, and timers fire on whole milliseconds.
     pub fn run(self) -> Outcome {
-        let mut control = Control::new(&self.limits, self.limits.threads.unwrap_or(MOST_IN_FLIGHT));
+        let mut control = Control::new(&self.limits, self.limits.threads.unwrap_or(MAX_IN_FLIGHT));
         let mut server = Server::new(self);
         let timeout = self
             .limits

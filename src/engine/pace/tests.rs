@@ -6,7 +6,7 @@ use labelmill_providers::RateHints;
 use tokio::time::{Instant, timeout};
 
 use super::simulation::{Limit, Outcome, Workload};
-use super::{Feedback, Limits, MOST_IN_FLIGHT, Pacer};
+use super::{Feedback, Limits, MAX_IN_FLIGHT, Pacer};
 
 fn bucket(rate: f64, size: f64) -> Limit {
     Limit::Bucket { rate, size }
@@ -222,7 +222,7 @@ fn with_no_limit_it_climbs_to_thousands_in_flight() {
         }
         .run();
         assert!(
-            outcome.peak == MOST_IN_FLIGHT && outcome.seconds < 70.0,
+            outcome.peak == MAX_IN_FLIGHT && outcome.seconds < 70.0,
             "{outcome:?}"
         );
     }

@@ -9,10 +9,10 @@ use super::Limits;
 use super::control::Ticket;
 
 /// Seconds below which latency is the client's own jitter, and says nothing of the server.
-const LEAST_LATENCY: f64 = 0.005;
+const MIN_LATENCY: f64 = 0.005;
 
 /// Requests a second that one thread can drive. A window beyond that only queues here, and takes memory.
-const MOST_RATE: f64 = 25_000.0;
+const MAX_RATE: f64 = 25_000.0;
 
 pub struct Window {
     size: usize,
@@ -110,7 +110,7 @@ impl Window {
     }
 
     pub fn answered(&mut self, now: f64, ticket: &Ticket) {
-        let latency = (now - ticket.time).max(LEAST_LATENCY);
+        let latency = (now - ticket.time).max(MIN_LATENCY);
         if ticket.number == 1 && self.last_answer.is_infinite() {
             self.best = Some(Measure { load: 1.0, latency });
         }
@@ -189,7 +189,7 @@ impl Window {
                 top_load as f64 * room.min(if flat { 8.0 } else { 4.0 })
             }
         };
-        self.resize(size.min(MOST_RATE * self.quickest));
+        self.resize(size.min(MAX_RATE * self.quickest));
     }
 
     fn resize(&mut self, size: f64) {

@@ -15,8 +15,8 @@ use crate::paths;
 use labelmill_providers::is_loopback;
 
 const HUB: &str = "https://huggingface.co";
-const MOST_LISTING_BYTES: u64 = 64 << 20;
-const MOST_FILE_BYTES: u64 = 8 << 30;
+const MAX_LISTING_BYTES: u64 = 64 << 20;
+const MAX_FILE_BYTES: u64 = 8 << 30;
 
 pub struct Hub {
     client: Client,
@@ -74,7 +74,7 @@ impl Hub {
         copy(
             self.get(&format!("api/datasets/{dataset}")).await?,
             &mut listing,
-            MOST_LISTING_BYTES,
+            MAX_LISTING_BYTES,
         )
         .await?;
         let listing: Value =
@@ -103,7 +103,7 @@ impl Hub {
                 "_",
             );
             let mut file = File::create(inner.join(format!("{index:03}_{plain}")))?;
-            copy(response, &mut file, MOST_FILE_BYTES)
+            copy(response, &mut file, MAX_FILE_BYTES)
                 .await
                 .with_context(|| format!("cannot fetch {name}"))?;
             file.sync_all()?;

@@ -76,12 +76,12 @@ impl Benchmark {
 }
 
 impl Registered {
-    async fn tasks(&self, spec: &Job, env: &Env, folder: &Path) -> Result<Vec<Task>> {
-        let seed = self.seed.unwrap_or(spec.rows.random_seed);
+    async fn tasks(&self, job: &Job, env: &Env, folder: &Path) -> Result<Vec<Task>> {
+        let seed = self.seed.unwrap_or(job.rows.random_seed);
         let mut tasks = tasks::read(
             &self.entry,
-            &self.files(spec, env).await?,
-            &spec.files.table_options(),
+            &self.files(job, env).await?,
+            &job.files.table_options(),
             seed,
             folder,
         )?;
@@ -105,8 +105,8 @@ impl Registered {
     }
 
     /// The user's own copy, else an earlier download, else a new one.
-    async fn files(&self, spec: &Job, env: &Env) -> Result<Vec<PathBuf>> {
-        let usual = paths::data_root(spec.files.data_root.as_deref())
+    async fn files(&self, job: &Job, env: &Env) -> Result<Vec<PathBuf>> {
+        let usual = paths::data_root(job.files.data_root.as_deref())
             .join("benchmarks")
             .join(&self.entry.name);
         let local = self
@@ -162,12 +162,12 @@ impl Registered {
             home.join(DOWNLOADED.to_owned() + &parts.map(slug).collect::<Vec<_>>().join("--"));
         if !folder.is_dir() {
             ensure!(
-                !spec.orders.dry_run,
+                !job.orders.dry_run,
                 NoCopy(format!(
                     "{dataset} is not downloaded yet; the first real run fetches it"
                 ))
             );
-            let hub = hub::Hub::new(env, spec.connection.allow_insecure_http)?;
+            let hub = hub::Hub::new(env, job.connection.allow_insecure_http)?;
             hub.download(dataset, wanted, &folder)
                 .await
                 .with_context(|| format!("cannot download {dataset}"))?;

@@ -4,13 +4,13 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::Cascade;
-use super::ledger::Row;
+use super::tier_answers::Row;
 use crate::figures::{count, counted};
 use crate::job::Configuration;
 use crate::journal::EmbeddingUsage;
 use crate::output::SlotState;
 use crate::record::Slot;
-use crate::run::Plan;
+use crate::run::CheckedJob;
 use labelmill_stats::certify::{RISK, Test};
 
 /// The note that becomes `cascade` in the metrics.
@@ -19,11 +19,11 @@ pub const FIGURES: &str = "metrics_cascade";
 const WITHDRAWN: &str = "cascade_withdrawn";
 
 /// The rule in words, for `--dry_run`.
-pub fn describe(plan: &Plan) -> String {
-    let (rule, rows) = (&plan.spec.escalation, plan.slots().count());
+pub fn describe(plan: &CheckedJob) -> String {
+    let (rule, rows) = (&plan.job.escalation, plan.slots().count());
     let learns = match (
-        plan.spec.connection.is_baseline(),
-        &plan.spec.embedding.embedder,
+        plan.job.connection.is_baseline(),
+        &plan.job.embedding.embedder,
     ) {
         (false, _) => "",
         (true, Some(_)) => {
@@ -113,7 +113,7 @@ const MAX_CURVE_POINTS: usize = 100;
 impl Cascade<'_> {
     /// The values of `answeredBy`: the models' names, with as much more as tells them apart.
     pub(super) fn names(&self) -> [String; 2] {
-        let [first, strong] = self.models.map(|model| &model.spec.connection);
+        let [first, strong] = self.models.map(|model| &model.job.connection);
         if first.model() != strong.model() {
             [first, strong].map(|of| of.model().to_owned())
         } else if first.provider() != strong.provider() {
@@ -139,7 +139,7 @@ impl Cascade<'_> {
     pub(super) fn check_models(&self) -> Result<()> {
         let mut first = self.plan.config.clone();
         first.retain(|name, _| !name.starts_with("escalate_") && name != "target_agreement");
-        let mut strong = self.models[1].spec.config();
+        let mut strong = self.models[1].job.config();
         strong.extend(
             first
                 .get_key_value("label_set_digest")
@@ -167,7 +167,7 @@ impl Cascade<'_> {
     /// The same for a baseline, which is another model whenever it is trained on other rows.
     /// `asked` is a hash of the texts that its rounds asked about.
     pub(super) fn check_training(&self, asked: u64) -> Result<()> {
-        let mut training = asked ^ self.plan.spec.rows.random_seed;
+        let mut training = asked ^ self.plan.job.rows.random_seed;
         for example in self.plan.dataset.examples()? {
             let example = example?;
             if !example.gold.is_empty() {
@@ -264,8 +264,8 @@ impl Cascade<'_> {
         let tiers = [0, 1].map(|tier| {
             json!({
                 "name": self.names()[tier],
-                "provider": self.models[tier].spec.connection.provider(),
-                "model": self.models[tier].spec.connection.model(),
+                "provider": self.models[tier].job.connection.provider(),
+                "model": self.models[tier].job.connection.model(),
                 "rows": settled[tier],
                 "rows_asked": asked[tier],
                 "requests": self.spent[tier].requests,

@@ -28,7 +28,7 @@ impl Cascade<'_> {
             Some(target) => Goal::Agreement(target),
             None => Goal::Confidence(rule.escalate_below.unwrap_or(0.0)),
         };
-        let (texts, seed) = (session.texts(), self.plan.spec.rows.random_seed);
+        let (texts, seed) = (session.texts(), self.plan.job.rows.random_seed);
         let mut rounds = Rounds::new(
             self.pool.len(),
             goal,
@@ -102,7 +102,7 @@ impl Cascade<'_> {
     /// The stronger model's answers to the rounds so far, and the gold of all other rows.
     fn trainer(&self, asked: &FastMap<u64, usize>) -> Result<Trainer> {
         let (dataset, texts) = (&self.plan.dataset, self.session.texts());
-        let mut trainer = Trainer::new(dataset, self.plan.spec.rows.random_seed)?;
+        let mut trainer = Trainer::new(dataset, self.plan.job.rows.random_seed)?;
         let ledger = self.ledger.borrow();
         for example in dataset.examples()? {
             let example = example?;
@@ -129,7 +129,7 @@ impl Cascade<'_> {
         if is_costly
             && has_whole_texts
             && self.learned_from.is_some()
-            && self.plan.spec.embedding.embedder.is_none()
+            && self.plan.job.embedding.embedder.is_none()
         {
             info!(
                 "With --embedder local (or local:multilingual), the baseline would read meaning as well as spelling, \

@@ -6,7 +6,7 @@
 
 mod figures;
 mod learning;
-mod ledger;
+mod tier_answers;
 
 use std::cell::RefCell;
 use std::collections::HashSet;
@@ -16,10 +16,10 @@ use anyhow::{Result, ensure};
 use tracing::{info, warn};
 
 pub use self::figures::{FIGURES, describe, merged};
-use self::ledger::{Ledger, Row, is_labelled};
+use self::tier_answers::{Row, TierAnswers, is_labelled};
 
 use super::passes::{Rounds, Tier};
-use super::{Model, Plan, Selection, Session, plan};
+use super::{CheckedJob, Model, Selection, Session, plan};
 
 use crate::engine::{Answerer, Policy};
 use crate::figures::{count, counted};
@@ -37,12 +37,12 @@ const MAX_COPIES: usize = 20_000;
 
 struct Cascade<'a> {
     session: &'a Session<'a>,
-    plan: &'a Plan,
+    plan: &'a CheckedJob,
     rule: &'a Escalation,
     /// The first and the stronger model.
     models: [&'a Model; 2],
     strong: Rc<dyn Answerer>,
-    ledger: Rc<RefCell<Ledger>>,
+    ledger: Rc<RefCell<TierAnswers>>,
     spent: [Spent; 2],
     /// The run's rows.
     rows: Vec<usize>,
@@ -60,10 +60,10 @@ struct Cascade<'a> {
 
 /// Does what is left of a cascade, and notes its figures for the metrics even if it is stopped.
 pub async fn work(session: &Session<'_>, first: &Model, strong: &Model) -> Result<()> {
-    let (plan, spec) = (session.plan, &session.plan.spec);
+    let (plan, job) = (session.plan, &session.plan.job);
     let from_logprobs =
-        spec.scoring.confidence_from == ConfidenceFrom::Logprobs && !spec.connection.is_baseline();
-    let mut ledger = Ledger::new(&plan.dataset, from_logprobs);
+        job.scoring.confidence_from == ConfidenceFrom::Logprobs && !job.connection.is_baseline();
+    let mut ledger = TierAnswers::new(&plan.dataset, from_logprobs);
     let outdated = session.outdated()?;
     ensure!(
         plan.slots().all(|slot| outdated.of(slot).is_none()),
@@ -73,7 +73,7 @@ pub async fn work(session: &Session<'_>, first: &Model, strong: &Model) -> Resul
     if let Some(codebook) = plan
         .dataset
         .codebook()
-        .filter(|_| spec.escalation.target_agreement.is_some())
+        .filter(|_| job.escalation.target_agreement.is_some())
     {
         let closed = codebook
             .questions
@@ -94,12 +94,12 @@ pub async fn work(session: &Session<'_>, first: &Model, strong: &Model) -> Resul
         .replay(|row, stage, outcome, place| ledger.record(row, stage, outcome, place))?;
     let due = session.select(|slot, state| plan.wants(slot, state));
     due.iter().for_each(|slot| ledger.rows[slot.row].due = true);
-    let order = plan::draw(&plan.dataset, spec.rows.random_seed ^ OWN_STREAM);
+    let order = plan::draw(&plan.dataset, job.rows.random_seed ^ OWN_STREAM);
     let rows: Vec<usize> = order.filter(|&row| plan.is_chosen(row)).collect();
     let mut cascade = Cascade {
         session,
         plan,
-        rule: &spec.escalation,
+        rule: &job.escalation,
         models: [first, strong],
         strong: session.answerer(strong, due.len()).await?,
         ledger: RefCell::new(ledger).into(),
@@ -129,7 +129,7 @@ impl Cascade<'_> {
         // Merged shards have each had rounds of their own, and new ones would be bought for nothing.
         let is_idle = self.rule.target_agreement.is_none()
             && self.ledger.borrow().rows.iter().all(|row| !row.due);
-        let cheap = match self.plan.spec.connection.is_baseline() {
+        let cheap = match self.plan.job.connection.is_baseline() {
             true if is_idle => {
                 self.learned_from = self.learned_earlier();
                 None

@@ -59,7 +59,7 @@ pub async fn embed(
     let sender = Rc::new(Sender {
         client,
         pacer,
-        pacing: model.spec.pacing.clone(),
+        pacing: model.job.pacing.clone(),
         price: model.price().map(|(price, _)| price),
         budget: session.spending.budget.clone(),
         store: Rc::clone(&session.store),

@@ -16,7 +16,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use self::cache::Cache;
 use self::local::LocalModel;
-use super::{Context, Link, Model, Plan, Session};
+use super::{CheckedJob, Context, Link, Model, Session};
 use crate::events::Progress;
 use crate::figures::counted;
 use crate::job::{Job, usage};
@@ -108,7 +108,7 @@ impl Embedder {
                     .endpoint()
                     .map(|endpoint| endpoint.base_url())
                     .unwrap_or_default();
-                format!("{} at {address}", model.spec.connection.model())
+                format!("{} at {address}", model.job.connection.model())
             }
         }
     }
@@ -167,10 +167,10 @@ impl Drop for Meter<'_> {
 }
 
 /// Every item that the classifier or the choice of examples will read.
-fn items<'a>(plan: &'a Plan) -> Result<impl Iterator<Item = Result<Item>> + 'a> {
+fn items<'a>(plan: &'a CheckedJob) -> Result<impl Iterator<Item = Result<Item>> + 'a> {
     let is_read = |example: &Example| {
         plan.is_chosen(example.index)
-            || plan.spec.connection.is_baseline() && !example.gold.is_empty()
+            || plan.job.connection.is_baseline() && !example.gold.is_empty()
     };
     let own = plan
         .dataset
@@ -210,7 +210,7 @@ impl Session<'_> {
             }
         }
         if !missing.is_empty() {
-            let name = plan.spec.embedding.embedder.as_deref().unwrap_or_default();
+            let name = plan.job.embedding.embedder.as_deref().unwrap_or_default();
             tracing::info!(
                 "Embedding {} with {name}",
                 counted(missing.len() as u64, "text")
@@ -226,7 +226,7 @@ impl Session<'_> {
             file.unwrap_or_default().display()
         );
         let figures = json!({
-            "name": plan.spec.embedding.embedder,
+            "name": plan.job.embedding.embedder,
             "texts": texts.embeddings.len(),
             "dimensions": first,
             "usage": self.store.noted(crate::journal::EmbeddingUsage::NOTE),

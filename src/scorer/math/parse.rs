@@ -3,9 +3,9 @@
 use super::lex::{Token, tokens};
 
 /// Longer answers are not parsed.
-const MOST_BYTES: usize = 4096;
+const MAX_BYTES: usize = 4096;
 /// Bounds the recursion here and in everything that walks the tree.
-const MOST_DEPTH: usize = 48;
+const MAX_DEPTH: usize = 48;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Expr {
@@ -52,7 +52,7 @@ impl Expr {
 }
 
 pub fn parse(text: &str) -> Option<Expr> {
-    let mut tokens = tokens(Some(text).filter(|text| text.len() <= MOST_BYTES)?)?;
+    let mut tokens = tokens(Some(text).filter(|text| text.len() <= MAX_BYTES)?)?;
     tokens.reverse();
     let mut parser = Parser {
         tokens,
@@ -111,7 +111,7 @@ impl Parser {
 
     fn deeper(&mut self, inner: impl FnOnce(&mut Self) -> Option<Expr>) -> Option<Expr> {
         self.depth += 1;
-        let parsed = if self.depth <= MOST_DEPTH {
+        let parsed = if self.depth <= MAX_DEPTH {
             inner(self)
         } else {
             None

@@ -13,8 +13,8 @@ use crate::study::{Record, Run};
 use labelmill_stats::FastMap;
 
 /// The waffle's bounds: a browser is slow with many more squares.
-const MOST_TASKS: usize = 2000;
-const MOST_SQUARES: usize = 20_000;
+const MAX_TASKS: usize = 2000;
+const MAX_SQUARES: usize = 20_000;
 
 /// How much text the page holds.
 #[derive(Clone, Copy, Serialize)]
@@ -227,7 +227,7 @@ impl Trials {
             tasks: Vec::new(),
             total: 0,
             places: FastMap::default(),
-            samples: samples.clamp(1, MOST_SQUARES),
+            samples: samples.clamp(1, MAX_SQUARES),
             with_ids,
         }
     }
@@ -236,7 +236,7 @@ impl Trials {
         let place = *self.places.entry(record.task()).or_insert(self.total);
         if place == self.total {
             self.total += 1;
-            if place < MOST_TASKS.min(MOST_SQUARES / self.samples) {
+            if place < MAX_TASKS.min(MAX_SQUARES / self.samples) {
                 let id = if self.with_ids {
                     record.id().to_owned()
                 } else {
@@ -252,7 +252,7 @@ impl Trials {
             None => "u",
         };
         let sample = record.sample() as usize;
-        if let Some((_, letters)) = self.tasks.get_mut(place).filter(|_| sample < MOST_SQUARES) {
+        if let Some((_, letters)) = self.tasks.get_mut(place).filter(|_| sample < MAX_SQUARES) {
             letters.extend(std::iter::repeat_n(
                 '-',
                 (sample + 1).saturating_sub(letters.len()),

@@ -11,7 +11,7 @@ use crate::study::Run;
 use labelmill_stats::{Design, Names, Observation, Tally};
 
 /// A stored count beyond this is no run's, and would take too long to replay.
-const MOST_ROWS: u64 = 100_000_000;
+const MAX_ROWS: u64 = 100_000_000;
 
 /// For a run whose output is gone: the confusion counts are all that the intervals need.
 pub fn add_intervals(run: &mut Run) {
@@ -21,7 +21,7 @@ pub fn add_intervals(run: &mut Run) {
     let rows = cells
         .iter()
         .fold(0_u64, |rows, cell| rows.saturating_add(cell.2));
-    if metrics.contains_key("intervals") || !(1..=MOST_ROWS).contains(&rows) {
+    if metrics.contains_key("intervals") || !(1..=MAX_ROWS).contains(&rows) {
         return;
     }
     let design = Design {

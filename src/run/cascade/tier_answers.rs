@@ -8,7 +8,7 @@ use crate::record::{Outcome, Slot, Status};
 use labelmill_stats::{FastMap, Names};
 
 /// The answers so far, by input row.
-pub struct Ledger {
+pub struct TierAnswers {
     pub rows: Vec<Row>,
     pub labels: Names,
     /// Whether confidence is the probability of the label's tokens, and not what the model states.
@@ -40,7 +40,7 @@ pub struct Cheap {
     pub draft_at: u64,
 }
 
-impl Ledger {
+impl TierAnswers {
     pub fn new(dataset: &Dataset, from_logprobs: bool) -> Self {
         Self {
             rows: vec![Row::default(); dataset.len()],
