@@ -1,9 +1,13 @@
 """Each measure yields lines of the table: what is measured, of what, the result, and a comparison."""
 
+import json
+import os
 import random
 import shutil
+import struct
 import subprocess
 import sys
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -76,6 +80,59 @@ def python(rig: Rig) -> Lines:
             f"{median(cost.cpu for cost in own) / count * 1e6:.1f} µs",
             beside,
         )
+
+
+def questions(rig: Rig) -> Lines:
+    """CPU for a row with a codebook of five questions, beside one"""
+    rows, labels = rig.size(100_000), [f"L{number}" for number in range(16)]
+
+    def label(count: int) -> Cost:
+        names, codebook = [f"q{number}" for number in range(count)], rig.folder / "codebook.yaml"
+        asked = [{"name": name, "type": "choice", "labels": labels} for name in names]
+        codebook.write_text(json.dumps({"questions": asked}))
+        reply: dict[str, object] = dict.fromkeys(names, "L0") | {f"{name}_confidence": 0.9 for name in names}
+        with rig.endpoint(reply=json.dumps(reply | {"explanation": "It names a thing."})) as endpoint:
+            flags = ("--codebook", codebook, "--text_column", "leftContext", "--threads", 64)
+            cost = rig.label(endpoint.url, rig.table(rows), *flags)
+        if endpoint.accepted != rows:
+            sys.exit(f"{endpoint.accepted} requests were made, which is not one for each row")
+        return cost
+
+    costs = rig.in_turn({"one": partial(label, 1), "five": partial(label, 5)})
+    each = median(cost.cpu for cost in costs["five"]) / rows * 1e6
+    yield (
+        "CPU for a row",
+        "five questions",
+        f"{each:.1f} µs",
+        f"{ratio(costs['five'], costs['one'], 'cpu'):.2f} times one",
+    )
+
+
+def pictures(rig: Rig) -> Lines:
+    """peak memory for 10,000 rows with a picture of 1 MB, with no flags, once"""
+
+    def chunk(kind: bytes, data: bytes) -> bytes:
+        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+    rows, side, table = rig.size(10_000), 580, rig.folder / "pictures.csv"
+    noise = b"".join(b"\0" + os.urandom(3 * side) for _ in range(side))
+    chunks = {
+        b"IHDR": struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0),
+        b"IDAT": zlib.compress(noise),
+        b"IEND": b"",
+    }
+    (rig.folder / "noise.png").write_bytes(
+        b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, chunks, chunks.values()))
+    )
+    table.write_text("ID,photo\n" + "".join(f"{row},noise.png\n" for row in range(rows)))
+    with rig.endpoint(200) as endpoint:
+        cost = rig.label(endpoint.url, table, "--file_column", "photo")
+    yield (
+        f"Peak memory, {rows:,} pictures",
+        "200 ms replies",
+        f"{cost.megabytes:.0f} MB",
+        f"in {cost.seconds:.0f} s",
+    )
 
 
 def rate(rig: Rig) -> Lines:
@@ -252,6 +309,8 @@ MEASURES: dict[str, Callable[[Rig], Lines]] = {
     for measure in (
         cpu,
         python,
+        questions,
+        pictures,
         rate,
         memory,
         memory10,

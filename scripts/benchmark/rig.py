@@ -54,9 +54,17 @@ class Rig:
         return {name: [costs[name] for costs in rounds] for name in programs}
 
     @contextmanager
-    def endpoint(self, delay_ms: int = 0, rate: int = 0, stall_ms: int = 0) -> Iterator[Endpoint]:
+    def endpoint(
+        self, delay_ms: int = 0, rate: int = 0, stall_ms: int = 0, reply: str = ""
+    ) -> Iterator[Endpoint]:
         command = [str(word) for word in (self.binaries / "examples/free_endpoint", delay_ms, rate, stall_ms)]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        with subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            env={"REPLY": reply} if reply else {},
+        ) as process:
             assert process.stdout
             endpoint = Endpoint(process.stdout.readline().strip())
             yield endpoint

@@ -2,7 +2,7 @@
 //!
 //! `free_endpoint DELAY_MS RATE STALL_MS` prints its base URL and serves until its standard input ends,
 //! then prints how many requests it accepted and refused. A `RATE` above 0 is a token bucket of 10, and
-//! the first request takes `STALL_MS` longer.
+//! the first request takes `STALL_MS` longer. The variable `REPLY` replaces what the model says.
 
 use std::error::Error;
 use std::io::{self, Write};
@@ -44,11 +44,15 @@ fn main() -> Result<(), Box<dyn Error>> {
             body.len()
         )
     };
+    let mut answer: serde_json::Value = serde_json::from_str(ANSWER)?;
+    if let Ok(reply) = std::env::var("REPLY") {
+        answer["choices"][0]["message"]["content"] = reply.into();
+    }
     let server: &Server = Box::leak(Box::new(Server {
         delay: Duration::from_millis(delay.into()),
         stall: Duration::from_millis(stall.into()),
         bucket: (rate > 0).then(|| Bucket::new(rate.into(), 10.0)),
-        answer: response("200 OK", ANSWER),
+        answer: response("200 OK", &answer.to_string()),
         refusal: response("429 Too Many Requests\r\nretry-after: 1", REFUSAL),
         not_found: response("404 Not Found", "{}"),
         accepted: AtomicU64::new(0),
