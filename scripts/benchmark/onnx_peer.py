@@ -8,7 +8,7 @@ import sys
 import time
 
 import numpy
-import onnxruntime
+import onnxruntime  # type: ignore[import-untyped]
 from tokenizers import Tokenizer, Truncation
 
 # Texts are sorted by length, as sentence-transformers does, so that little is spent on padding.
