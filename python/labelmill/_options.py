@@ -24,7 +24,8 @@ class Options(TypedDict, total=False):
     progress: bool | None
     """Show a progress bar [default: in a notebook or on a terminal]"""
     output: Path | None
-    """The CSV to write, or a folder for it [default: data/output]"""
+    """The table to write (.csv, .xlsx, .jsonl, .parquet), a folder, or - for standard output [default:
+    data/output]"""
     data_root: Path | None
     """The folder that holds output/, logs/ and metrics/ [default: $LABELMILL_DATA_ROOT, else data]"""
     id_column: str | None
