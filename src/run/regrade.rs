@@ -255,7 +255,10 @@ struct OutputCopy {
 impl OutputCopy {
     /// Also tells `job` of the output's columns, separator and samples.
     fn read(source: &Run, job: &mut Job) -> Result<Self> {
-        let mut rows = source.rows()?;
+        // A scorer must see gold as it was written: `[1, 2]` is not the answer `1, 2` of another row.
+        let mut as_written = source.clone();
+        as_written.options.is_verbatim |= source.options.gold.label_set.is_none();
+        let mut rows = as_written.rows()?;
         let (mut columns, truth) = (own_columns(&rows), rows.columns.truth);
         let mut header = rows.table().header().to_vec();
         // Gold from a labels file gets a column of its own.
