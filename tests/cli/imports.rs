@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 /// The library's modules. Each may import only those before it, and one that `+` joins it to.
 const ORDER: &str = "error sync json platform figures spelling record yaml paths notices events dataset prices job \
-                     journal output engine bundle agents scorer answerers baseline learn compat+study control \
+                     journal output engine bundle agents scorer answerers compat+study control \
                      report experiment catalogue run server hub commands";
 
 /// The modules of the binary, which the compiler holds to the public API.

@@ -42,6 +42,19 @@ pub(super) struct Funds {
     pub in_flight: usize,
 }
 
+/// Money that is set aside for one request until this is dropped.
+pub(super) struct Reservation<'a> {
+    account: &'a Account,
+    pub usd: f64,
+    pub output_limit: u64,
+}
+
+impl Drop for Reservation<'_> {
+    fn drop(&mut self) {
+        self.account.release(self.usd);
+    }
+}
+
 impl Account {
     pub fn spent(&self) -> f64 {
         lock(&self.state).spent
@@ -58,24 +71,28 @@ impl Account {
         lock(&self.state).spent += usd;
     }
 
-    /// Reserves the dollars that `choose` names. If it names none, gives the funds that it saw.
-    pub(super) fn reserve<T>(
+    /// Reserves the dollars that `choose` names with an output limit. If it names none, gives the funds that it saw.
+    pub(super) fn reserve(
         &self,
         budget: f64,
-        choose: impl FnOnce(Funds) -> Option<(f64, T)>,
-    ) -> Result<(f64, T), Funds> {
+        choose: impl FnOnce(Funds) -> Option<(f64, u64)>,
+    ) -> Result<Reservation<'_>, Funds> {
         let mut state = lock(&self.state);
         let funds = Funds {
             free: budget - state.spent - state.reserved,
             in_flight: state.in_flight,
         };
-        let chosen = choose(funds).ok_or(funds)?;
-        state.reserved += chosen.0;
+        let (usd, output_limit) = choose(funds).ok_or(funds)?;
+        state.reserved += usd;
         state.in_flight += 1;
-        Ok(chosen)
+        Ok(Reservation {
+            account: self,
+            usd,
+            output_limit,
+        })
     }
 
-    pub(super) fn release(&self, usd: f64) {
+    fn release(&self, usd: f64) {
         let mut state = lock(&self.state);
         state.in_flight -= 1;
         // With none in flight, only rounding could be left.

@@ -12,7 +12,7 @@ use labelmill_providers::{Client, Fault, FaultKind, Finish, Reply, RequestSize};
 use tokio::sync::{Mutex, OnceCell};
 
 pub use self::account::Account;
-use self::account::Funds;
+use self::account::{Funds, Reservation};
 use self::bounds::{GENEROUS_LIMIT, InputBound, OutputLimits};
 use super::BatchJobs;
 use crate::engine::{Answer, Answerer, Call, Local, Reason, Stop};
@@ -55,13 +55,7 @@ impl Budget {
             match account.reserve(self.max_cost, |funds| {
                 (usd <= funds.free + ROUNDING).then_some((usd, 0))
             }) {
-                Ok((usd, output_limit)) => {
-                    return Some(Reservation {
-                        account,
-                        usd,
-                        output_limit,
-                    });
-                }
+                Ok(reservation) => return Some(reservation),
                 Err(Funds { in_flight: 0, .. }) => {
                     stop.order(self.exhausted(usd));
                     return None;
@@ -108,19 +102,6 @@ pub struct Budgeted {
     /// Set if `inner` is batch jobs, which outlive a run.
     jobs: Option<BatchJobs>,
     earlier_jobs: OnceCell<()>,
-}
-
-/// Money that is set aside for one request until this is dropped.
-struct Reservation<'a> {
-    account: &'a Account,
-    usd: f64,
-    output_limit: u64,
-}
-
-impl Drop for Reservation<'_> {
-    fn drop(&mut self) {
-        self.account.release(self.usd);
-    }
 }
 
 impl Budgeted {
@@ -231,13 +212,7 @@ impl Budgeted {
                 Some((cost(limit), limit))
             };
             match account.reserve(self.budget.max_cost, choose) {
-                Ok((usd, output_limit)) => {
-                    return Some(Reservation {
-                        account,
-                        usd,
-                        output_limit,
-                    });
-                }
+                Ok(reservation) => return Some(reservation),
                 Err(Funds { in_flight: 0, .. }) => {
                     let next_request = cost(choices.last_resort);
                     self.stop.order(self.budget.exhausted(next_request));
