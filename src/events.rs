@@ -20,7 +20,7 @@ pub enum Event {
     /// How the current pass stands. A client that reads slowly gets only the latest.
     Progress(Progress),
     /// The run sends nothing new until this is approved or dropped.
-    Question(Question),
+    CostQuestion(CostQuestion),
 }
 
 /// How one pass over the rows stands. Retries, a judge and each stage of a cascade are passes of their own.
@@ -77,7 +77,7 @@ impl std::fmt::Display for Progress {
 /// Asks whether a run that has no budget may spend this much. Dropping it says no.
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct Question {
+pub struct CostQuestion {
     /// The likely cost, as a sentence.
     pub message: String,
     /// The likely total, in dollars.
@@ -87,7 +87,7 @@ pub struct Question {
     approval: oneshot::Sender<()>,
 }
 
-impl Question {
+impl CostQuestion {
     /// Lets the run go on.
     pub fn approve(self) {
         // The run may have been cancelled meanwhile.
@@ -141,7 +141,7 @@ impl Reporter {
     /// Whether the client approves.
     pub async fn ask(&self, message: String, usd: f64, is_projection: bool) -> bool {
         let (approval, answer) = oneshot::channel();
-        self.send(Message::Event(Event::Question(Question {
+        self.send(Message::Event(Event::CostQuestion(CostQuestion {
             message,
             usd,
             is_projection,

@@ -30,15 +30,18 @@ pub(crate) fn unrounded(number: Option<impl Into<Value>>) -> String {
 
 /// `0.762`
 pub(crate) fn score(value: impl Figure) -> String {
-    value
-        .number()
-        .map_or(UNDEFINED.into(), |value| format!("{value:.3}"))
+    value.number().map_or(UNDEFINED.into(), three_places)
+}
+
+/// Never `-0.000`.
+fn three_places(value: f64) -> String {
+    format!("{:.3}", if value.abs() < 0.0005 { 0.0 } else { value })
 }
 
 /// `0.549 to 0.894`
 pub(crate) fn range(ends: Option<[f64; 2]>) -> String {
     ends.map_or(UNDEFINED.into(), |[low, high]| {
-        format!("{low:.3} to {high:.3}")
+        format!("{} to {}", three_places(low), three_places(high))
     })
 }
 

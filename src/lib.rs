@@ -57,7 +57,7 @@ pub use agents::status::{SandboxStatus, sandboxes};
 pub use dataset::{codebook_to_yaml, parse_codebook, read_codebook};
 pub use engine::Reason;
 pub use error::{Error, ErrorKind, OrKind, Result};
-pub use events::{Event, Progress, Question};
+pub use events::{CostQuestion, Event, Progress};
 pub use job::{Job, Mention, respell};
 pub use labelmill_codebook as codebook;
 pub use labelmill_providers::Env;

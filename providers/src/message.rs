@@ -51,7 +51,7 @@ impl Request {
     }
 
     /// What follows the prefix: the row, and any follow-up.
-    pub(crate) fn own_text(&self) -> Cow<'_, str> {
+    pub fn own_text(&self) -> Cow<'_, str> {
         match &self.follow_up {
             Some(follow_up) => format!("{}\n\n[Follow-up]\n{follow_up}", self.row).into(),
             None => self.row.as_str().into(),
@@ -60,7 +60,7 @@ impl Request {
 }
 
 /// A model's answer, usable or not. It has been paid for.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Reply {
     /// The answer without thinking blocks, or a refusal's explanation.
@@ -92,7 +92,7 @@ impl Reply {
 }
 
 /// A class of service with a price of its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Tier {
     /// The usual one.
@@ -135,7 +135,7 @@ pub enum Finish {
 }
 
 /// Token counts, with one meaning for all providers. `None` is unknown.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Usage {
     /// The whole input, with the parts read from and written to a cache.
@@ -168,7 +168,7 @@ impl Usage {
 }
 
 /// One generated token.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct TokenLogprob {
     /// Its exact bytes where the provider gave them, else those of its text.

@@ -77,7 +77,8 @@ def label(data: Any, **options: Unpack[Options]) -> Run:
     gold: people's labels by ID, as a table or a path
     model, provider, base_url: who answers; with no model, the offline baseline
     max_cost: the most dollars to spend, over all calls that go on with this run
-    output: the CSV to write; by default one under the data root, found again from the settings and the rows
+    output: the CSV, workbook, Parquet or JSONL to write; by default a CSV under the data root, found
+        again from the settings and the rows
     overwrite: start again, as is needed once the settings have changed
     validator, scorer: a function of one dict, or a name as on the command line
     """

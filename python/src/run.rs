@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use labelmill::commands::{self, Export};
 use labelmill::job::Settings;
 use labelmill::{Canceller, Env, Environment, ErrorKind, Event, Reason, Storage};
 use pyo3::prelude::*;
@@ -63,7 +64,7 @@ impl Engine {
         }
         let engine = self.0.clone();
         call(py, move || {
-            let mut job = labelmill::commands::recall(&given)?;
+            let mut job = commands::recall(&given)?;
             if let Some((name, function)) = validator {
                 job.validate_with(&name, as_function(function));
             }
@@ -72,13 +73,15 @@ impl Engine {
             }
             given.warn_of_idle(&job);
             let input = job.files.input.first().cloned().unwrap_or_default();
-            Ok(Plan(Mutex::new(Some(engine.plan(job, input)?))))
+            let export = Export::of(&job)?;
+            let plan = engine.plan(commands::stored_job(&job)?, input)?;
+            Ok(Plan(Mutex::new(Some(plan)), export))
         })
     }
 }
 
 #[pyclass(frozen, module = "labelmill._native")]
-pub struct Plan(Mutex<Option<labelmill::Plan>>);
+pub struct Plan(Mutex<Option<labelmill::Plan>>, Option<Export>);
 
 #[pymethods]
 impl Plan {
@@ -108,6 +111,7 @@ impl Plan {
         Ok(Running {
             canceller: running.canceller(),
             running: Mutex::new(Some(running)),
+            export: self.1.clone(),
         })
     }
 }
@@ -116,6 +120,7 @@ impl Plan {
 pub struct Running {
     running: Mutex<Option<labelmill::Running>>,
     canceller: Canceller,
+    export: Option<Export>,
 }
 
 #[pymethods]
@@ -148,7 +153,12 @@ impl Running {
     /// The result, and why the run stopped early if it did.
     fn wait(&self, py: Python<'_>) -> PyResult<(Run, Option<String>)> {
         let running = py.detach(|| lock(&self.running).take()).ok_or_else(spent)?;
-        let finished = call(py, move || running.wait())?;
+        let export = self.export.clone();
+        let finished = call(py, move || {
+            let finished = running.wait()?;
+            export.map_or(Ok(()), |export| export.write(&finished))?;
+            Ok(finished)
+        })?;
         let stopped = match finished.stopped {
             None => None,
             Some(Reason::Limit { message, .. }) => Some(with_keywords(&message)),

@@ -119,18 +119,11 @@ impl Run {
         let (run, reading) = (self.0.clone(), from_json::<Reading>(reading)?);
         let gold: Vec<_> = gold.iter().map(Rows::source).collect();
         call(py, move || {
-            let mut options = reading.options()?;
-            let mut run = if gold.len() > 1 {
-                run.read_as(&options)
-                    .with_combined(&study::combine_labels(&gold, &options)?)
-            } else {
-                options.labels = gold.into_iter().next();
-                run.read_as(&options)
-            };
-            if let Some(name) = &reading.question {
-                run = run.question(name)?;
-            }
-            let runs = run.by_columns(&reading.prediction_column, &reading.confidence_column)?;
+            let mut chosen = study::Reading::new(reading.options()?, gold);
+            chosen.question = reading.question;
+            chosen.prediction_columns = reading.prediction_column;
+            chosen.confidence_columns = reading.confidence_column;
+            let runs = chosen.views(run.read_as(&chosen.options))?;
             Ok(runs.into_iter().map(Self).collect())
         })
     }
@@ -216,8 +209,8 @@ pub fn report_of(py: Python<'_>, runs: Vec<Run>) -> PyResult<Document> {
 #[pyfunction]
 pub fn compare(py: Python<'_>, runs: Vec<Run>, allow_partial: bool) -> PyResult<Document> {
     call(py, move || {
-        let found = study::Comparison::new(unwrapped(runs), allow_partial)?;
-        Ok(Document::new(report::comparison(&found.figures())))
+        let found = study::compare(&unwrapped(runs), allow_partial)?;
+        Ok(Document::new(report::comparisons(&found)))
     })
 }
 

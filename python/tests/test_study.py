@@ -79,3 +79,25 @@ def test_the_example_notebook_runs():
     shown = [output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])]
     assert any("<progress" in data.get("text/html", "") for data in shown)
     assert any("data:image/png" in data.get("text/markdown", "") for data in shown)
+
+
+def test_a_codebook_is_compared_question_by_question(endpoint):
+    questions = [
+        {"name": "tone", "type": "choice", "labels": ["polite", "impolite"]},
+        {"name": "topics", "type": "many", "labels": ["a", "b"]},
+    ]
+    frame = FRAME.assign(tone=FRAME["text"].map(truth), topics=[["a"]] * len(FRAME))
+    runs = []
+    for name, topics in {"one.csv": ["a"], "both.csv": ["a", "b"]}.items():
+        endpoint.reply = lambda _, topics=topics: {"tone": "polite", "topics": topics}
+        runs.append(lm.label(frame, codebook={"questions": questions}, output=name, **endpoint.job))
+    assert lm.compare(*runs).to_dict() == command("compare", "one.csv", "both.csv")
+    with pytest.raises(lm.UsageError, match="pick it with question"):
+        runs[0].report(truth_column="genre")
+
+
+def test_an_output_may_be_parquet(job, endpoint):
+    for _ in range(2):
+        run = lm.label(FRAME, output="run.parquet", **job)
+    assert list(pd.read_parquet("run.parquet")["prediction"]) == list(run.to_pandas()["prediction"])
+    assert len(endpoint.asked) == len(FRAME)

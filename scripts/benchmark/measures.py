@@ -3,18 +3,19 @@
 import json
 import os
 import random
-import shutil
 import struct
 import subprocess
 import sys
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
 from itertools import product
 from pathlib import Path
 from statistics import median
 
+from .cascade import cascade
 from .rig import COMPACT, Cost, Rig
 from .web import serve
 
@@ -33,31 +34,36 @@ def ratio(costs: list[Cost], others: list[Cost], of: str = "seconds") -> float:
     return median(float(getattr(a, of) / getattr(b, of)) for a, b in zip(costs, others, strict=True))
 
 
-def race(rig: Rig, rows: int, in_flight: int, delay_ms: int) -> dict[str, list[Cost]]:
+def over(http2: bool) -> str:
+    return ", over TLS and HTTP/2" if http2 else ""
+
+
+def race(rig: Rig, rows: int, in_flight: int, delay_ms: int, http2: bool = False) -> dict[str, list[Cost]]:
     table = rig.table(rows)
-    with rig.endpoint(delay_ms) as endpoint:
+    with rig.endpoint(delay_ms, http2=http2) as endpoint:
         label = partial(rig.label, endpoint.url, table)
         programs: dict[str, Callable[[], Cost]] = {
             "bare loop": partial(rig.bare_loop, endpoint.url, rows, in_flight),
             "labelmill, compact": partial(label, *COMPACT, "--threads", in_flight),
             "labelmill, default prompt and log": partial(label, "--threads", in_flight),
             "labelmill, no flags": label,
-            "aiohttp": partial(rig.aiohttp, endpoint.url, table, in_flight),
         }
+        if not http2:
+            programs["aiohttp"] = partial(rig.aiohttp, endpoint.url, table, in_flight)
         costs = rig.in_turn(programs)
     if endpoint.accepted != rows * len(programs) * rig.rounds:
         sys.exit(f"{endpoint.accepted} requests were made, which is not one for each row")
     return costs
 
 
-def cpu(rig: Rig) -> Lines:
+def cpu(rig: Rig, http2: bool = False) -> Lines:
     """CPU for a row with 64 in flight, journal and metrics on"""
     rows = rig.size(100_000)
-    costs = race(rig, rows, 64, 0)
+    costs = race(rig, rows, 64, 0, http2)
     for name, own in costs.items():
         each = median(cost.cpu for cost in own) / rows * 1e6
         beside = f"{ratio(own, costs['bare loop'], 'cpu'):.2f} times the bare loop"
-        yield "CPU for a row, 64 in flight", name, f"{each:.1f} µs", beside
+        yield f"CPU for a row, 64 in flight{over(http2)}", name, f"{each:.1f} µs", beside
 
 
 def python(rig: Rig) -> Lines:
@@ -138,15 +144,55 @@ def pictures(rig: Rig) -> Lines:
 def rate(rig: Rig) -> Lines:
     """rows a second with 1,000 and 10,000 in flight at 200 ms"""
     for rows, in_flight in [(200, 50)] if rig.quick else [(50_000, 1000), (100_000, 10_000)]:
-        costs = race(rig, rows, in_flight, 200)
-        for name, own in costs.items():
-            beside = f"{ratio(costs['bare loop'], own):.1%} of the bare loop"
-            yield (
-                f"Rate, {in_flight:,} in flight at 200 ms",
-                name,
-                f"{rows / seconds(own):,.0f} rows/s",
-                beside,
-            )
+        yield from rates(rig, rows, in_flight)
+
+
+def rates(rig: Rig, rows: int, in_flight: int, http2: bool = False) -> Lines:
+    costs = race(rig, rows, in_flight, 200, http2)
+    for name, own in costs.items():
+        beside = f"{ratio(costs['bare loop'], own):.1%} of the bare loop"
+        measure = f"Rate, {in_flight:,} in flight at 200 ms{over(http2)}"
+        yield measure, name, f"{rows / seconds(own):,.0f} rows/s", beside
+
+
+def http2(rig: Rig) -> Lines:
+    """CPU for a row over TLS and HTTP/2, and the rate with 2,000 in flight under 256 open files"""
+    yield from cpu(rig, http2=True)
+    yield from rates(replace(rig, open_files=256), rig.size(100_000), 2000, http2=True)
+
+
+def batch(rig: Rig) -> Lines:
+    """peak memory of --batch_api at 105,000 rows and at four times that, once each"""
+    for rows in rig.size(105_000), rig.size(420_000):
+        with rig.serving("job_endpoint", variables={}) as endpoint:
+            cost = rig.label(endpoint.url, rig.table(rows), "--batch_api")
+        if endpoint.accepted != rows:
+            sys.exit(f"{endpoint.accepted} requests were made, which is not one for each row")
+        yield "Peak memory of --batch_api", f"{rows:,} rows", f"{cost.megabytes:.0f} MB", f"in {cost.seconds:.0f} s"
+
+
+def log(rig: Rig) -> Lines:
+    """the size of the log beside the output's, for a span task and a text task"""
+    text = ("--template", "{leftContext} {node} {rightContext}")
+    reply = json.dumps({"label": "L0", "explanation": "It names a thing.", "confidence": 0.9})
+    for task, flags, answer in ("spans", (), ""), ("texts", text, reply):
+        for detail in "standard", "full", "compact":
+            with rig.endpoint(reply=answer) as endpoint:
+                rig.label(endpoint.url, rig.table(rows := rig.size(100_000)), *flags, "--prompt_log_detail", detail)
+            size = (rig.root / "logs/run.log").stat().st_size
+            beside = f"{size / rig.output.stat().st_size:.1f} times the output"
+            yield f"Log of {task}", detail, f"{size / rows:,.0f} bytes a row", beside
+
+
+def compare(rig: Rig) -> Lines:
+    """peak memory of compare for two runs of a million rows, once"""
+    rows, other = rig.size(MILLION), rig.folder / "other.csv"
+    with rig.endpoint() as endpoint:
+        rig.label(endpoint.url, rig.table(rows), *STEADY)
+    with rig.output.open("rb") as file, other.open("wb") as copy:
+        copy.writelines(line.replace(b";L1;L0;", b";L1;L1;") for line in file)
+    cost = rig.run(rig.binaries / "labelmill", "compare", rig.output, other)
+    yield "Peak memory of compare", f"two runs of {rows:,} rows", f"{cost.megabytes:.0f} MB", f"in {cost.seconds:.1f} s"
 
 
 def peaks(rig: Rig, rows: int, settings: dict[str, tuple[object, ...]]) -> Lines:
@@ -254,7 +300,7 @@ def scaling(rig: Rig) -> Lines:
 
 def earlier_runs(rig: Rig, count: int) -> Path:
     """A data root with this many finished runs of small tasks."""
-    shutil.rmtree(rig.root, ignore_errors=True)
+    rig.clear()
     with rig.endpoint() as endpoint:
         for run in range(count):
             model = ("--provider", "bench", "--model", f"m{run}", "--base_url", endpoint.url, "--no_auth")
@@ -276,6 +322,18 @@ def pacing(rig: Rig, length: int = 30) -> Lines:
 def pacing5(rig: Rig) -> Lines:
     """the same with 5-minute jobs"""
     return pacing(rig, 300)
+
+
+def slow(rig: Rig) -> Lines:
+    """the requests of each 10 s of a first minute, with 5 s replies and an unannounced limit of 100 a second"""
+    with rig.endpoint(5000, 100) as endpoint:
+        rig.label(endpoint.url, rig.table(rig.size(6500)))
+    records = map(json.loads, (rig.root / "logs/run.log").read_text(encoding="utf-8").splitlines())
+    answered = (record["attempts"][-1] for record in records if "attempts" in record)
+    sent = sorted(datetime.fromisoformat(attempt["timestamp"][:-1]).timestamp() for attempt in answered)
+    shares = (sum(start <= time - sent[0] < start + 10 for time in sent) / 1000 for start in range(0, 60, 10))
+    refused = f"{endpoint.refused / (endpoint.accepted + endpoint.refused):.1%} refused"
+    yield "Pace of each 10 s", "100 a second, 5 s replies", ", ".join(f"{share:.0%}" for share in shares), refused
 
 
 def embedding(rig: Rig) -> Lines:
@@ -312,15 +370,21 @@ MEASURES: dict[str, Callable[[Rig], Lines]] = {
         questions,
         pictures,
         rate,
+        http2,
+        log,
         memory,
         memory10,
+        batch,
+        compare,
         reading,
         regress,
         start,
         scaling,
         pacing,
         pacing5,
+        slow,
         embedding,
+        cascade,
         serve,
     )
 }

@@ -7,8 +7,8 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 COMPACT = ("--prompt_layout", "compact", "--prompt_log_detail", "compact")
@@ -36,6 +36,9 @@ class Rig:
     folder: Path
     quick: bool
     rounds: int
+    #: The CA of the endpoint that is running, and the most open files that a program gets.
+    variables: dict[str, str] = field(default_factory=dict)
+    open_files: int | None = None
 
     @property
     def root(self) -> Path:
@@ -53,22 +56,27 @@ class Rig:
         rounds = [{name: program() for name, program in programs.items()} for _ in range(self.rounds)]
         return {name: [costs[name] for costs in rounds] for name in programs}
 
-    @contextmanager
     def endpoint(
-        self, delay_ms: int = 0, rate: int = 0, stall_ms: int = 0, reply: str = ""
-    ) -> Iterator[Endpoint]:
-        command = [str(word) for word in (self.binaries / "examples/free_endpoint", delay_ms, rate, stall_ms)]
-        with subprocess.Popen(
-            command,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-            env={"REPLY": reply} if reply else {},
-        ) as process:
+        self, delay_ms: int = 0, rate: int = 0, stall_ms: int = 0, reply: str = "", http2: bool = False
+    ) -> AbstractContextManager[Endpoint]:
+        variables = ({"REPLY": reply} if reply else {}) | ({"HTTP2": "1"} if http2 else {})
+        return self.serving("free_endpoint", delay_ms, rate, stall_ms, variables=variables)
+
+    @contextmanager
+    def serving(self, example: str, *words: object, variables: Mapping[str, str]) -> Iterator[Endpoint]:
+        command = [str(word) for word in (self.binaries / "examples" / example, *words)]
+        pipe = subprocess.PIPE
+        with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=variables) as process:
             assert process.stdout
-            endpoint = Endpoint(process.stdout.readline().strip())
+            url, _, authority = process.stdout.readline().strip().partition(" ")
+            self.variables = {"SSL_CERT_FILE": authority} if authority else {}
+            endpoint = Endpoint(url)
             yield endpoint
+            self.variables = {}
             endpoint.accepted, endpoint.refused = map(int, process.communicate()[0].split())
+
+    def clear(self) -> None:
+        shutil.rmtree(self.root, ignore_errors=True)
 
     def table(self, rows: int, labels: int = 16) -> Path:
         """A span task whose node is always `word`, so that one fixed reply has the right echo."""
@@ -85,7 +93,7 @@ class Rig:
 
     def label(self, url: str, table: Path, *flags: object, earlier: Path | None = None) -> Cost:
         """A new run, in a data root that is empty or a copy of `earlier`."""
-        shutil.rmtree(self.root, ignore_errors=True)
+        self.clear()
         if earlier:
             shutil.copytree(earlier, self.root)
         model = ("--provider", "bench", "--model", "m", "--base_url", url, "--no_auth")
@@ -105,7 +113,7 @@ class Rig:
 
     def frame(self, url: str, table: Path, in_flight: int) -> Cost:
         """The Python package that is installed. Its CPU leaves out importing pandas and reading the table."""
-        shutil.rmtree(self.root, ignore_errors=True)
+        self.clear()
         cost = self.run(
             sys.executable, Path(__file__).with_name("frame.py"), url, table, self.root, in_flight
         )
@@ -123,9 +131,11 @@ class Rig:
 
     def run(self, *command: object) -> Cost:
         words = [str(word) for word in command]
+        if self.open_files:
+            words = ["sh", "-c", f'ulimit -n {self.open_files} && exec "$@"', "sh", *words]
         with tempfile.TemporaryFile("w+") as said:
             start = time.perf_counter()
-            bare = {"PATH": os.environ["PATH"]}
+            bare = {"PATH": os.environ["PATH"]} | self.variables
             process = subprocess.Popen(words, cwd=self.folder, env=bare, stdout=said, stderr=said)
             _, status, usage = os.wait4(process.pid, 0)
             seconds = time.perf_counter() - start

@@ -17,7 +17,7 @@ use super::container::owner_of;
 use super::isolation;
 use super::program::Program;
 use crate::agents::sandbox::{Finished, Launcher, Task};
-use crate::engine::pace::{Feedback, Limits, Pacer};
+use crate::engine::pace::{Feedback, Limits, Neighbours, Pacer};
 use crate::engine::{Answer, Answerer, Call, Local, Stop};
 use crate::job::Job;
 use crate::journal::Stamp;
@@ -39,13 +39,14 @@ pub struct Harness {
 pub(super) fn pacer(job: &Job) -> Arc<Pacer> {
     let pacing = &job.pacing;
     let makes_requests = job.harness.is_on();
-    Pacer::new(Limits {
+    let limits = Limits {
         threads: pacing.threads.or(Some(DEFAULT_CONCURRENCY)),
         interval: std::time::Duration::from_millis(pacing.request_interval_ms),
         rpm: pacing.rpm.filter(|_| makes_requests),
         tpm: pacing.tpm.filter(|_| makes_requests),
         timeout: None,
-    })
+    };
+    Pacer::new(limits, Neighbours::default())
 }
 
 impl Harness {

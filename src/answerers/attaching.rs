@@ -50,6 +50,9 @@ impl Attaching {
     async fn ask(&self, call: &Call) -> Option<Answer> {
         let reader = self.stop.unless(self.readers.acquire()).await?;
         let (mut call, mut digests, mut bytes) = (call.clone(), Vec::new(), 0);
+        let (roots, names) = (self.roots.clone(), call.example.files.clone());
+        // If it fails, so will loading, which names the file.
+        let files_hash = unblock(move || roots.contents_hash(&names).ok()).await;
         for name in &Rc::clone(&call.example).files {
             let (roots, media, cell) = (self.roots.clone(), self.media, name.clone());
             match unblock(move || roots.load(&cell, &media)).await {
@@ -83,6 +86,7 @@ impl Attaching {
         let _room = self.stop.unless(self.room.acquire_many(kib)).await?;
         drop(reader);
         let mut answer = self.inner.answer(&call).await?;
+        answer.files_hash = files_hash.filter(|_| !digests.is_empty());
         answer.file_digests = digests;
         Some(answer)
     }

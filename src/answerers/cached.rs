@@ -1,5 +1,7 @@
 //! `--response_cache`: answers a request that has been answered before, and sends identical ones once.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -10,6 +12,7 @@ use tokio::sync::watch;
 use crate::answerers::ResponseCache;
 use crate::engine::short_hash;
 use crate::engine::{Answer, Answerer, Call, Local};
+use crate::record::Slot;
 use labelmill_codebook::{Reading, Task};
 
 type Key = [u8; 32];
@@ -21,6 +24,8 @@ pub struct Cached {
     pub cache: ResponseCache,
     /// The requests under way; each channel closes when its reply is in the cache, or will not be.
     pub in_flight: DashMap<Key, watch::Receiver<()>>,
+    /// By request hash, the slot that has ordered it.
+    pub ordered: RefCell<HashMap<u64, Slot>>,
 }
 
 /// Keeps identical requests waiting until it is dropped.
@@ -45,6 +50,16 @@ impl Cached {
         let request_hash = short_hash(&key);
         if call.replaces || call.rejected.contains(&request_hash) {
             return self.buy(call, key).await;
+        }
+        if call.is_order
+            && *self
+                .ordered
+                .borrow_mut()
+                .entry(request_hash)
+                .or_insert(call.slot)
+                != call.slot
+        {
+            return Some(Answer::ordered());
         }
         let _turn = self.take_turn(key).await;
         // What was usable for another run may not be under this one's label set.
@@ -85,7 +100,7 @@ impl Cached {
             .result
             .as_ref()
             .ok()
-            .filter(|reply| self.is_usable(call, reply))
+            .filter(|reply| !call.is_order && self.is_usable(call, reply))
         {
             self.cache.put(key, reply).await;
         }

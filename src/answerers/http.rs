@@ -67,6 +67,12 @@ impl Http {
     }
 }
 
+impl Drop for Http {
+    fn drop(&mut self) {
+        self.pacer.leave();
+    }
+}
+
 impl Answerer for Http {
     fn concurrency(&self) -> usize {
         self.pacer.window()

@@ -184,8 +184,14 @@ impl Packer {
             .collect();
         let call = self.call(&pack, &examples)?;
         let mut answer = self.inner.answer(&call).await?;
-        let mut attempt =
-            attempt::describe(&*self.task, self.policy, &call, &answer, pack.failures + 1);
+        let mut attempt = attempt::describe(
+            &self.store,
+            &*self.task,
+            self.policy,
+            &call,
+            &answer,
+            pack.failures + 1,
+        );
         let (parts, counts, worth_repeating) = match &answer.result {
             Ok(reply) => {
                 let parts = self.task.unpack(&examples, reply);
@@ -411,7 +417,7 @@ mod tests {
                 first_pause: Duration::ZERO,
                 patience: None,
                 timeout: None,
-                full_log: false,
+                log_detail: crate::job::LogDetail::Compact,
                 proven: true,
                 hopeless_after: None,
             },

@@ -84,7 +84,9 @@ impl Projected {
             self.stop.unless(Box::pin(self.get_approval())).await?;
         }
         let answer = self.inner.answer(call).await?;
-        self.observe(call, &answer);
+        if !call.is_order {
+            self.observe(call, &answer);
+        }
         Some(answer)
     }
 

@@ -281,16 +281,6 @@ fn agreement(sheets: &[PathBuf], codebook: Codebook) -> Result<Document> {
     let sheets: Vec<Source> = sheets.iter().map(Source::from).collect();
     let mut options = AgreeOptions::default();
     options.read.codebook = Some(codebook);
-    let (mut found, mut failures) = (Vec::new(), Vec::new());
-    for options in study::agree_options_by_question(&sheets, &options, None, None)? {
-        // A question that is seldom asked may have no row in common yet.
-        match study::agree(&sheets, &options) {
-            Ok(agreement) => found.push(agreement),
-            Err(error) => failures.push(error),
-        }
-    }
-    if let Some(error) = failures.pop().filter(|_| found.is_empty()) {
-        return Err(error.into());
-    }
+    let found = study::agree_by_question(&sheets, &options, None, None)?;
     Ok(CoderAgreement::document(&found))
 }

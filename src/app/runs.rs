@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use labelmill::commands::{self, Configs};
 use labelmill::job::Settings;
+use labelmill::study::RunCounts;
 use labelmill::study::{Run, count_labels, output_rows};
 use labelmill::{Job, ResultFile};
 use serde::{Deserialize, Serialize};
@@ -231,20 +232,18 @@ impl App {
         let run = Run::open(&path, None)?;
         let files: Vec<&Path> = run.files().collect();
         let written = |file: &&Path| stamp(file).map(|(_, time)| time);
-        if !run.is_stopped() && files.get(1).and_then(written) >= files.first().and_then(written) {
-            let metrics = json!(run.metrics);
-            let errors: u64 = metrics["outcomes"]["errors"]
-                .as_object()
-                .into_iter()
-                .flatten()
-                .filter_map(|(_, count)| count.as_u64())
-                .sum();
-            let rows = &metrics["prediction_count"];
-            if rows.is_u64() {
-                return Ok(
-                    json!({ "state": "finished", "done": rows, "total": rows, "errors": errors, "cost_usd": metrics["cost"]["usd"] }),
-                );
-            }
+        if !run.is_stopped()
+            && files.get(1).and_then(written) >= files.first().and_then(written)
+            && let Some(counts) = run.counts()
+        {
+            let RunCounts {
+                rows,
+                errors,
+                cost_usd,
+            } = counts;
+            return Ok(
+                json!({ "state": "finished", "done": rows, "total": rows, "errors": errors, "cost_usd": cost_usd }),
+            );
         }
         self.cache.get(format!("status {output}"), &files, || {
             Ok(json!(commands::status(&path, None)?))

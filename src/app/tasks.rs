@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use labelmill::commands::Frontend;
 use labelmill::{
-    Engine, Event, Finished, Job, Level, Notice, Preview, Progress, Question, commands,
+    CostQuestion, Engine, Event, Finished, Job, Level, Notice, Preview, Progress, commands,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -26,7 +26,7 @@ pub struct Task {
 struct State {
     progress: Option<Progress>,
     notices: VecDeque<String>,
-    question: Option<Question>,
+    question: Option<CostQuestion>,
     /// Set at its end: what it came to, or the message of its failure.
     outcome: Option<Result<Value, String>>,
 }
@@ -75,7 +75,7 @@ impl Frontend for Task {
         match event {
             Event::Notice(notice) => self.note(&notice),
             Event::Progress(progress) => lock(&self.state).progress = Some(progress),
-            Event::Question(question) => lock(&self.state).question = Some(question),
+            Event::CostQuestion(question) => lock(&self.state).question = Some(question),
             _ => {}
         }
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use labelmill::{Env, Level, Notice, Progress, Question};
+use labelmill::{CostQuestion, Env, Level, Notice, Progress};
 
 /// How often a pipe gets a line of progress.
 const LINE_EVERY: Duration = Duration::from_secs(10);
@@ -86,7 +86,7 @@ fn new_bar() -> ProgressBar {
 /// Asks on a thread of its own, so that notices and Ctrl-C are still heard.
 ///
 /// With nobody to ask, an estimate is accepted, since the user could have seen it, and a surprise is not.
-pub fn ask(question: Question) {
+pub fn ask(question: CostQuestion) {
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     if !is_attended() {
         if !question.is_projection {

@@ -72,29 +72,22 @@ pub struct Reading {
 impl Reading {
     /// The runs at `paths`, in their order: one at least for each.
     pub fn runs(&self, paths: &[PathBuf]) -> Result<Vec<Run>> {
-        let (mut options, mut combined) = (self.options()?, None);
-        let sheets = study::label_sheets(&self.labels);
-        if let [only] = &sheets[..] {
-            options.labels = Some(only.clone());
-        }
+        let mut reading = study::Reading::new(self.options()?, study::label_sheets(&self.labels));
+        reading.question.clone_from(&self.question);
+        reading
+            .prediction_columns
+            .clone_from(&self.prediction_column);
+        reading
+            .confidence_columns
+            .clone_from(&self.confidence_column);
         let mut runs = Vec::new();
         for path in paths {
-            for mut run in study::open(&expand_home(path), self.data_root.as_deref(), &options)? {
-                if sheets.len() > 1 && combined.is_none() {
-                    let read = ReadOptions {
-                        codebook: run.codebook().cloned(),
-                        ..options.clone()
-                    };
-                    combined = Some(study::combine_labels(&sheets, &read)?);
-                }
-                if let Some(combined) = &combined {
-                    run = run.with_combined(combined);
-                }
-                if let Some(name) = &self.question {
-                    run = run.question(name)?;
-                }
-                self.check(&run)?;
-                runs.extend(run.by_columns(&self.prediction_column, &self.confidence_column)?);
+            for run in study::open(
+                &expand_home(path),
+                self.data_root.as_deref(),
+                &reading.options,
+            )? {
+                runs.extend(reading.views(run)?);
             }
         }
         Ok(runs)
@@ -113,27 +106,6 @@ impl Reading {
             .try_into()
             .map_err(|_| labelmill::ErrorKind::Usage.error(advice))?;
         Ok(run)
-    }
-
-    /// Refuses the flags that have no meaning for a codebook's questions.
-    fn check(&self, run: &Run) -> Result<()> {
-        let names_a_column = self
-            .truth_column
-            .as_ref()
-            .is_some_and(|name| name != "none")
-            || !self.prediction_column.is_empty()
-            || !self.confidence_column.is_empty();
-        let problem = if run.has_several_questions() && names_a_column {
-            "a column of gold, predictions or confidences belongs to one question; pick it with --question"
-        } else if run.codebook().is_some() && self.label_set.is_some() {
-            "the labels of this run are those of its codebook; drop --label_set, or give another --codebook"
-        } else if run.codebook().is_some() && self.confidence_from == Some(ConfidenceFrom::Logprobs)
-        {
-            "a codebook's answers have only stated confidences; drop --confidence_from"
-        } else {
-            return Ok(());
-        };
-        Err(labelmill::ErrorKind::Usage.error(problem).into())
     }
 
     /// Whether a flag is given that can change a score.

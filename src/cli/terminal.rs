@@ -72,7 +72,7 @@ impl Frontend for Terminal {
         match event {
             Event::Notice(notice) => console::show_notice(notice),
             Event::Progress(progress) => console::show_progress(&progress),
-            Event::Question(question) => console::ask(question),
+            Event::CostQuestion(question) => console::ask(question),
             _ => {}
         }
     }

@@ -54,10 +54,7 @@ pub fn summarize_errors(log: &Path, top: usize) -> Result<()> {
             examples += 1;
             if let Some((trouble, last)) = troubled.get_mut(&id).zip(entry.attempts.last()) {
                 trouble.max_attempt = trouble.max_attempt.max(last.attempt);
-                let status = entry
-                    .final_prediction
-                    .as_ref()
-                    .and_then(|end| end.validator_status.as_deref());
+                let status = entry.final_prediction.as_ref().and_then(|end| end.status());
                 status
                     .unwrap_or(&last.status)
                     .clone_into(&mut trouble.final_status);

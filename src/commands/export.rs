@@ -10,8 +10,11 @@ use crate::dataset::{Row, Table, TableOptions};
 use crate::error::{Error, ErrorKind, Result, usage};
 use crate::job::IfExists;
 use crate::paths::{self, ResultFile};
-use crate::study::{self, Column};
+use crate::study::{self, Column, Run};
 use crate::{Finished, Job, report};
+
+/// The rows that are in memory at once, and in one row group of Parquet.
+const CHUNK_ROWS: usize = 20_000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
@@ -56,8 +59,8 @@ pub fn is_piped(job: &Job) -> bool {
         .is_some_and(|output| output.as_os_str() == "-")
 }
 
-/// The job, with the output that the run itself writes.
-pub(super) fn stored_job(job: &Job) -> Result<Job> {
+/// The job, with the CSV that the run itself writes in place of an [`Export`].
+pub fn stored_job(job: &Job) -> Result<Job> {
     let mut stored = job.clone();
     let named = job.files.output.as_deref();
     stored.files.output = named.filter(|_| !is_piped(job)).map(store);
@@ -72,8 +75,9 @@ pub(super) fn stored_job(job: &Job) -> Result<Job> {
 }
 
 /// A file to be written from a run's CSV.
-pub(super) struct Export {
-    pub path: PathBuf,
+#[derive(Clone)]
+pub struct Export {
+    pub(super) path: PathBuf,
     kind: Kind,
     overwrite: bool,
 }
@@ -159,9 +163,9 @@ impl Export {
                     path,
                 )?)
             }
-            Kind::JsonLines => write_json_lines(&finished.run.columns(false)?, path),
+            Kind::JsonLines => write_json_lines(&finished.run, path),
             #[cfg(feature = "parquet")]
-            Kind::Parquet => write_parquet(&finished.run.columns(false)?, path),
+            Kind::Parquet => write_parquet(&finished.run, path),
         });
         written.with_context(|| {
             format!(
@@ -178,35 +182,52 @@ impl Export {
     }
 }
 
-fn write_json_lines(columns: &[Column], path: &Path) -> anyhow::Result<()> {
+fn write_json_lines(run: &Run, path: &Path) -> anyhow::Result<()> {
     paths::replace(path, |out| {
-        for row in 0..columns.first().map_or(0, |column| column.values.len()) {
-            let cell = |column: &Column| (column.name.clone(), column.values[row].clone());
-            let object: Map<_, _> = columns.iter().map(cell).collect();
-            writeln!(out, "{}", Value::Object(object))?;
-        }
-        Ok(())
+        run.each_chunk(false, CHUNK_ROWS, |columns| {
+            for row in 0..columns.first().map_or(0, |column| column.values.len()) {
+                let cell = |column: &Column| (column.name.clone(), column.values[row].clone());
+                let object: Map<_, _> = columns.iter().map(cell).collect();
+                writeln!(out, "{}", Value::Object(object))?;
+            }
+            Ok(())
+        })
     })
 }
 
+/// A column with any value of another type is written as text, so that nothing is lost.
 #[cfg(feature = "parquet")]
-fn write_parquet(columns: &[Column], path: &Path) -> anyhow::Result<()> {
-    use labelmill_tables::{ParquetColumn, ParquetType};
+fn write_parquet(run: &Run, path: &Path) -> anyhow::Result<()> {
+    use labelmill_tables::{ParquetType, ParquetWriter};
     use study::ColumnType;
 
-    let typed = columns.iter().map(|column| ParquetColumn {
-        name: &column.name,
-        values: &column.values,
-        kind: match column.kind {
+    let field = |column: &Column| {
+        let kind = match column.kind {
             ColumnType::Number => ParquetType::Number,
             ColumnType::Integer => ParquetType::Integer,
             ColumnType::Boolean => ParquetType::Boolean,
             ColumnType::Labels => ParquetType::List,
             _ => ParquetType::Text,
-        },
-    });
-    let typed: Vec<_> = typed.collect();
+        };
+        (column.name.clone(), kind)
+    };
+    let mut fields = Vec::new();
+    run.each_chunk(false, CHUNK_ROWS, |columns| {
+        if fields.is_empty() {
+            fields = columns.iter().map(field).collect();
+        }
+        for ((_, kind), column) in fields.iter_mut().zip(&columns) {
+            if !column.values.iter().all(|value| kind.holds(value)) {
+                *kind = ParquetType::Text;
+            }
+        }
+        Ok(())
+    })?;
     paths::replace(path, |out| {
-        Ok(labelmill_tables::write_parquet(out, &typed)?)
+        let mut file = ParquetWriter::new(out, &fields)?;
+        run.each_chunk(false, CHUNK_ROWS, |columns| {
+            Ok(file.write_group(columns.iter().map(|column| &column.values[..]))?)
+        })?;
+        Ok(file.finish()?)
     })
 }

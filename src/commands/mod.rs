@@ -24,8 +24,7 @@ pub use self::dashboard::{dashboard_data, dashboard_runs, write_dashboard};
 pub use self::doctor::doctor;
 pub use self::errors::summarize_errors;
 pub use self::experiments::Configs;
-use self::export::Export;
-pub use self::export::is_piped;
+pub use self::export::{Export, is_piped, stored_job};
 pub use self::piped::{save_combined_labels, save_piped_table};
 pub use self::probe::probe;
 pub use self::recall::recall;
@@ -70,7 +69,7 @@ pub enum Ending {
 /// Labels each of the job's inputs in turn, having checked them all. `max_cost` is their total.
 pub fn label(engine: &Engine, job: &Job, frontend: &dyn Frontend) -> Result<Ending> {
     let (engine, inputs) = (engine.group(), inputs(job)?);
-    let (stored, export) = (export::stored_job(job)?, Export::of(job)?);
+    let (stored, export) = (stored_job(job)?, Export::of(job)?);
     let plans = inputs
         .iter()
         .map(|input| engine.plan(stored.clone(), input));

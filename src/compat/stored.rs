@@ -132,10 +132,10 @@ tolerant! {
         input: Vec<String>,
         labels: Text,
         label_set: Text,
-label_set_digest: Text,
-few_shot_file: Text,
-system_prompt: Text,
-run_id: Text,
+        label_set_digest: Text,
+        few_shot_file: Text,
+        system_prompt: Text,
+        run_id: Text,
         codebook_text: Text,
         unknown_gold: Option<UnknownGold>,
         prediction_column: Text,
@@ -161,7 +161,16 @@ run_id: Text,
     Outcomes { total: Option<u64>, errors: Ordered<u64>, unusable: Ordered<u64>, }
     Confidence { blank_count: u64, source: ConfidenceFrom, column: Text, }
     Segment { rows: Option<u64>, model: Text, }
-    Cascade { threshold: Option<f64>, learned_from: Option<u64>, bound: Bound, tiers: Vec<Tier>, saving: Saving, }
+    Cascade {
+        threshold: Option<f64>,
+        target_agreement: Option<f64>,
+        learned_from: Option<u64>,
+        bound: Bound,
+        tiers: Vec<Tier>,
+        saving: Saving,
+        curve: Vec<CurveStep>,
+    }
+    CurveStep { threshold: f64, saving: f64, agreement: f64, }
     Bound { agreement: Option<f64>, probability: Option<f64>, sample_rows: u64, }
     Tier { name: String, provider: String, rows: u64, requests: u64, }
     Saving { share: Option<f64>, usd: Option<f64>, }
@@ -302,7 +311,7 @@ impl Matrix {
 }
 
 /// A member of `questions`.
-pub struct Question<'a> {
+pub struct QuestionScores<'a> {
     pub name: &'a str,
     pub scores: Scored,
     /// The scores that suit its type.
@@ -310,7 +319,7 @@ pub struct Question<'a> {
     pub json: &'a Object,
 }
 
-impl Question<'_> {
+impl QuestionScores<'_> {
     /// The scores that a summary shows.
     pub fn figures(&self) -> impl Iterator<Item = (Measure, Option<f64>, Interval)> {
         let of_a_choice = [Measure::Accuracy, Measure::MacroF1, Measure::CohenKappa];
@@ -322,7 +331,7 @@ impl Question<'_> {
 }
 
 /// The questions of a codebook, each with its scores; none for a run of one label.
-pub fn questions(metrics: &Object) -> Vec<Question<'_>> {
+pub fn questions(metrics: &Object) -> Vec<QuestionScores<'_>> {
     let members = metrics
         .get("questions")
         .and_then(Value::as_object)
@@ -331,14 +340,14 @@ pub fn questions(metrics: &Object) -> Vec<Question<'_>> {
     let read = members.filter_map(|(name, json)| {
         let json = json.as_object()?;
         let measured = Measured::deserialize(json).unwrap_or_default();
-        Some(Question {
+        Some(QuestionScores {
             name,
             scores: json.into(),
             measured,
             json,
         })
     });
-    let mut all: Vec<Question<'_>> = read.collect();
+    let mut all: Vec<QuestionScores<'_>> = read.collect();
     if matches!(&all[..], [only] if only.name == "label" && only.scores.is_choice()) {
         all.clear();
     }

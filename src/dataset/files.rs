@@ -151,6 +151,14 @@ impl FileRoots {
         Ok(Content::Attached(attachment))
     }
 
+    /// A hash of the bytes of the files that these cells name. Logs store it, so the formula is fixed.
+    pub fn contents_hash(&self, cells: &[String]) -> Result<u64> {
+        cells.iter().try_fold(0, |seed, cell| {
+            let bytes = fs::read(self.find(cell)?)?;
+            Ok(xxhash_rust::xxh3::xxh3_64_with_seed(&bytes, seed))
+        })
+    }
+
     /// The tokens of a file. Of a picture, only the header is read.
     fn tokens(&self, cell: &str, media: &MediaProfile) -> Result<u64> {
         let path = self.find(cell)?;

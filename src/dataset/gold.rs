@@ -205,7 +205,7 @@ impl GoldFile {
             text,
             probability: chance,
         };
-        match self.rows.entry(xxh3_64(id.as_bytes())) {
+        match self.rows.entry(id_key(id)) {
             Entry::Vacant(entry) => drop(entry.insert(new)),
             Entry::Occupied(mut entry) if entry.get().label == 0 => drop(entry.insert(new)),
             Entry::Occupied(entry) if new.label == 0 || new.label == entry.get().label => {}
@@ -240,7 +240,7 @@ impl GoldFile {
             .collect();
         let mut texts = HashMap::new();
         each_row(&mut |id, parts| {
-            let (id, text) = (xxh3_64(id.as_bytes()), text_key(parts));
+            let (id, text) = (id_key(id), text_key(parts));
             if self.rows.contains_key(&id) {
                 texts.insert(id, text);
             }
@@ -303,7 +303,7 @@ impl GoldFile {
 
     /// For an ID, its line and its chance of being drawn, if the file has one.
     pub fn draw_of(&self, id: &str) -> Option<(u64, f64)> {
-        let row = self.rows.get(&xxh3_64(id.as_bytes()))?;
+        let row = self.rows.get(&id_key(id))?;
         Some((row.line, row.probability?))
     }
 
@@ -313,7 +313,7 @@ impl GoldFile {
 
     /// The label for an ID. A blank one is no label.
     pub fn get(&self, id: &str) -> Option<&str> {
-        let row = self.rows.get(&xxh3_64(id.as_bytes()))?;
+        let row = self.rows.get(&id_key(id))?;
         (row.label != 0).then(|| self.labels.name(row.label))
     }
 
@@ -349,6 +349,23 @@ impl GoldFile {
             );
             notice::warn(&self.path, message);
         }
+    }
+}
+
+/// A hash of an ID. A program that has taken the IDs for numbers writes `7.0` for 7, and R `1e+05` for 100000.
+fn id_key(id: &str) -> u64 {
+    let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+    if let Some(whole) = id.strip_suffix(".0").filter(|whole| is_digits(whole)) {
+        return xxh3_64(whole.as_bytes());
+    }
+    let is_exact = |number: &f64| number.fract() == 0.0 && *number < 1e15;
+    match id
+        .split_once("e+")
+        .and_then(|_| id.parse().ok())
+        .filter(is_exact)
+    {
+        Some(number) => xxh3_64(format!("{number:.0}").as_bytes()),
+        None => xxh3_64(id.as_bytes()),
     }
 }
 

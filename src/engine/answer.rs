@@ -41,6 +41,9 @@ pub struct Call {
     pub is_retry: bool,
     /// It only tests whether the provider is up, so no cache may answer it or keep its reply.
     pub is_probe: bool,
+    /// It is only put into a batch job, and answered with [`Answer::ordered`]. The same call, made
+    /// again once the job has been collected, gets the reply. `None` means that the budget has no room.
+    pub is_order: bool,
     /// The row has an answer already, and a new one is wanted.
     pub replaces: bool,
     /// The request hashes of the slot's earlier replies, none of which would do.
@@ -64,6 +67,7 @@ impl Call {
             request,
             is_retry: false,
             is_probe: false,
+            is_order: false,
             replaces: false,
             rejected: Vec::new(),
             members: Vec::new(),
@@ -87,6 +91,8 @@ pub struct Answer {
     pub request_hash: Option<u64>,
     /// The SHA-256 of each file as it was sent.
     pub file_digests: Vec<String>,
+    /// A hash of the same files as they are on disk.
+    pub files_hash: Option<u64>,
     /// The log's `request_controls`.
     pub controls: Option<Arc<RawValue>>,
     pub cache_hit: bool,
@@ -119,6 +125,11 @@ impl Answer {
         Self::sent(result, Stamp::now(), Duration::ZERO)
     }
 
+    /// Stands in for the answer to an [order](Call::is_order).
+    pub fn ordered() -> Self {
+        Self::immediate(Ok(Reply::default()))
+    }
+
     /// An answer that costs nothing, and that no task needs to read.
     pub fn read(reading: Reading) -> Self {
         let mut reply = Reply::default();
@@ -137,6 +148,7 @@ impl Answer {
             duration,
             request_hash: None,
             file_digests: Vec::new(),
+            files_hash: None,
             controls: None,
             cache_hit: false,
             place: None,

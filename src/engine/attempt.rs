@@ -5,7 +5,9 @@ use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::{Answer, Call, Policy};
-use crate::journal::{Attempt, Hex, Padding, PromptEstimate, Response};
+use crate::job::LogDetail;
+use crate::journal::{Attempt, Hex, Padding, PromptEstimate, Response, SharedPrompt};
+use crate::output::Store;
 use crate::record::{Annotation, Item, Slot, Status};
 use labelmill_codebook::{Reading, Task, estimate_tokens, target};
 
@@ -14,6 +16,7 @@ const NEAR_THE_LIMIT: f64 = 0.25;
 
 /// What the log says of any request.
 pub fn describe(
+    store: &Store,
     task: &dyn Task,
     policy: Policy,
     call: &Call,
@@ -31,26 +34,23 @@ pub fn describe(
         .is_err_and(|fault| fault.kind == FaultKind::Timeout);
     let billed = answer.result.as_ref().err().map(|fault| fault.usage);
     let billed = billed.filter(|usage| usage.input.or(usage.output).is_some());
-    Attempt {
+    let prompt_padding = Padding {
+        applied: padding > 0,
+        padding_tokens_estimate: padding,
+    };
+    let mut attempt = Attempt {
         attempt: number,
         timestamp: Some(answer.sent),
         cache_hit: answer.cache_hit,
         judge: call.slot.stage == Slot::GRADING,
         duration_seconds: Some(seconds),
-        prompt_padding: Padding {
-            applied: padding > 0,
-            padding_tokens_estimate: padding,
-        },
-        prompt_estimate: PromptEstimate {
-            shared_prefix_tokens_estimate: task.preamble().shared_tokens,
-            variable_tokens_estimate: estimate_tokens(&call.request.row),
-        },
+        prompt_padding: Some(prompt_padding),
         file_digests: answer.file_digests.clone(),
+        files_hash: answer.files_hash.map(Hex),
         assumed_cost_usd: answer.assumed_cost,
         request_hash: answer.request_hash.map(Hex),
         request_controls: answer.controls.clone(),
-        request: policy.full_log.then(|| messages(&call.request)).flatten(),
-        configured_request_timeout_seconds: timeout.filter(|_| policy.full_log || timed_out),
+        configured_request_timeout_seconds: timeout.filter(|_| timed_out),
         timeout_likely_hit_client_limit: timeout
             .filter(|_| timed_out)
             .map(|limit| seconds >= limit - NEAR_THE_LIMIT),
@@ -59,7 +59,27 @@ pub fn describe(
             ..Response::billed(usage)
         }),
         ..Attempt::default()
+    };
+    let (request, shared_prefix_tokens_estimate) = (&call.request, task.preamble().shared_tokens);
+    if policy.log_detail == LogDetail::Standard {
+        let prompt = store.log_prompt(SharedPrompt {
+            system: &request.system,
+            prefix: &request.prefix,
+            shared_prefix_tokens_estimate,
+            configured_request_timeout_seconds: timeout,
+        });
+        attempt.shorten(prompt, request.own_text().into_owned());
+        return attempt;
     }
+    attempt.prompt_estimate = Some(PromptEstimate {
+        shared_prefix_tokens_estimate,
+        variable_tokens_estimate: estimate_tokens(&request.row),
+    });
+    if policy.log_detail == LogDetail::Full {
+        attempt.request = messages(request);
+        attempt.configured_request_timeout_seconds = timeout;
+    }
+    attempt
 }
 
 fn messages(request: &Request) -> Option<Box<RawValue>> {
@@ -79,11 +99,20 @@ fn messages(request: &Request) -> Option<Box<RawValue>> {
     .ok()
 }
 
-/// Puts a new reply and its reading in the attempt.
-pub fn record_reply(item: &Item, reply: Reply, reading: &Reading, attempt: &mut Attempt) {
+/// Puts a new reply and its reading in the attempt. `is_checked` if a validator may yet change the answer.
+pub fn record_reply(
+    item: &Item,
+    reply: Reply,
+    reading: &Reading,
+    is_checked: bool,
+    attempt: &mut Attempt,
+) {
     let mut logprob = None;
     if let Reading::Answer(answer) | Reading::BadEcho(answer) = reading {
-        attempt.parsed_payload = payload(answer);
+        let is_final = !is_checked && matches!(reading, Reading::Answer(_));
+        if !(is_final && attempt.is_short()) {
+            attempt.parsed_payload = payload(answer);
+        }
         logprob = answer.logprob();
     }
     match reading {
@@ -108,7 +137,7 @@ pub fn record_reply(item: &Item, reply: Reply, reading: &Reading, attempt: &mut 
             blame(attempt, reason.clone(), "UnusableReply", category(*status))
         }
     }
-    attempt.response = Some(Response::of(reply, logprob));
+    attempt.set_response(Response::of(reply, logprob));
 }
 
 /// Puts the reply to several rows in the attempt, and says whether any of its `parts` is usable.
@@ -128,7 +157,7 @@ pub fn record_packed(reply: Reply, parts: &[Result<String, &str>], attempt: &mut
             "parse_error",
         );
     }
-    attempt.response = Some(Response::of(reply, None));
+    attempt.set_response(Response::of(reply, None));
     usable > 0
 }
 

@@ -28,6 +28,7 @@ use self::probation::Probation;
 use self::slot::Worker;
 pub use self::step::{Judgement, Rules};
 pub use self::stop::{Reason, Stop};
+use crate::job::LogDetail;
 use crate::journal::Attempt;
 use crate::output::Store;
 use crate::record::{Annotation, Example, Outcome, Slot};
@@ -53,6 +54,7 @@ pub struct Pass {
 pub type FindRow = Box<dyn Fn() -> Option<(Slot, Rc<Example>)>>;
 
 /// What a pass asks, and what becomes of the answers.
+#[derive(Clone)]
 pub struct Work {
     pub task: Arc<dyn Task>,
     /// See [`Slot::stage`].
@@ -60,8 +62,20 @@ pub struct Work {
     pub finish: Finish,
 }
 
+impl Work {
+    /// A first call about one row, of which `known` is answered already.
+    fn call(&self, slot: Slot, example: Rc<Example>, known: Option<Rc<Annotation>>) -> Call {
+        let given = known.as_deref().unwrap_or(Annotation::none());
+        let request = self.task.request(&example, given);
+        Call {
+            known,
+            ..Call::new(slot, example, request, self.task.preamble().shared_tokens)
+        }
+    }
+}
+
 /// Turns what a slot came to into the outcome to store. It is also given [`SlotWork::earlier`].
-pub type Finish = Box<dyn Fn(&Example, Slot, Option<Outcome>, Outcome) -> Outcome>;
+pub type Finish = Rc<dyn Fn(&Example, Slot, Option<Outcome>, Outcome) -> Outcome>;
 
 /// Told of each slot that finishes.
 pub type Observer = Box<dyn Fn(&Example, Slot, &Outcome)>;
@@ -73,8 +87,7 @@ pub struct Policy {
     /// How long an outage is waited out; `None` counts every failure against its row.
     pub patience: Option<Duration>,
     pub timeout: Option<Duration>,
-    /// Whether the log gets the prompts.
-    pub full_log: bool,
+    pub log_detail: LogDetail,
     /// Whether this configuration has ever been answered.
     pub proven: bool,
     /// How many slots halt the run if they all end unusable before any usable reply.
@@ -92,6 +105,24 @@ pub struct SlotWork {
     pub earlier: Option<Box<Earlier>>,
 }
 
+impl SlotWork {
+    /// What the slot asks first, if anything.
+    pub fn first_call(self, work: &Work) -> Option<Call> {
+        let known = match self.earlier {
+            Some(earlier) if earlier.is_final => return None,
+            earlier => earlier.map(|earlier| Rc::new(earlier.outcome.annotation)),
+        };
+        let slot = Slot {
+            stage: work.stage,
+            ..self.slot
+        };
+        Some(Call {
+            replaces: self.replaces,
+            ..work.call(slot, self.example, known)
+        })
+    }
+}
+
 /// A stored outcome that a slot starts from.
 pub struct Earlier {
     /// The task is told its annotation.
@@ -105,12 +136,13 @@ pub trait Checker {
     /// Also notes the exchange in `attempt`, which holds the reply.
     fn check<'a>(
         &'a self,
-        question: Question<'a>,
+        submission: Submission<'a>,
         attempt: &'a mut Attempt,
     ) -> Local<'a, Result<Judgement>>;
 }
 
-pub struct Question<'a> {
+/// An answer that goes to a validator.
+pub struct Submission<'a> {
     pub example: &'a Example,
     pub answer: &'a Annotation,
     /// This attempt's number, and the most that there can be.

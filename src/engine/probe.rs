@@ -2,9 +2,8 @@
 
 use std::rc::Rc;
 
-use super::{Call, Running, Work, attempt};
+use super::{Call, Running, attempt};
 use crate::journal::Response;
-use crate::record::Annotation;
 
 /// Starts a probe, if the pass's health needs one.
 pub(super) fn start_if_needed(run: &Rc<Running>) {
@@ -27,10 +26,8 @@ pub(super) fn start_if_needed(run: &Rc<Running>) {
 /// The call for a row that was labelled before this pass.
 fn earlier_call(run: &Running) -> Option<Call> {
     let (mut slot, example) = run.pass.labelled_row.as_ref()?()?;
-    let Work { task, stage, .. } = &run.pass.work;
-    slot.stage = *stage;
-    let request = task.request(&example, Annotation::none());
-    let call = Call::new(slot, example, request, task.preamble().shared_tokens);
+    slot.stage = run.pass.work.stage;
+    let call = run.pass.work.call(slot, example, None);
     run.answered.replace(Some(call.clone()));
     Some(call)
 }
@@ -40,14 +37,22 @@ async fn probe(run: &Running, mut call: Call) -> Option<()> {
     let pass = &run.pass;
     (call.is_retry, call.is_probe) = (true, true);
     let answer = pass.answerer.answer(&call).await?;
-    let mut attempt = attempt::describe(&*pass.work.task, pass.policy, &call, &answer, 0);
+    let mut attempt = attempt::describe(
+        &pass.store,
+        &*pass.work.task,
+        pass.policy,
+        &call,
+        &answer,
+        0,
+    );
     run.health
         .end_probe(answer.result.as_ref().map(|_| answer.sent_at()));
     match answer.result {
         Ok(reply) => {
-            let mut response = Response::of(reply, None);
-            response.text = None;
-            attempt.response = Some(response);
+            attempt.response = Some(Response {
+                text: None,
+                ..Response::of(reply, None)
+            });
         }
         Err(fault) => _ = attempt::record_fault(&fault, &mut attempt),
     }

@@ -12,7 +12,7 @@ use tokio::sync::SemaphorePermit;
 use super::answer::Share;
 use super::health::Strikes;
 use super::step::{Event, Next, SlotHistory};
-use super::{Answer, Call, Earlier, HOPELESS_ROWS, Question, Running, SlotWork, attempt};
+use super::{Answer, Call, Earlier, HOPELESS_ROWS, Running, SlotWork, Submission, attempt};
 use crate::journal::{Attempt, Response};
 use crate::output::Ticket;
 use crate::record::{Example, Outcome, Slot, Status};
@@ -239,6 +239,7 @@ impl<'a> Worker<'a> {
                 continue;
             }
             let mut attempt = attempt::describe(
+                &pass.store,
                 task,
                 pass.policy,
                 &call,
@@ -254,7 +255,8 @@ impl<'a> Worker<'a> {
                         Some(reading) => *reading,
                         None => task.read(&self.example, self.history.known(), &reply),
                     };
-                    attempt::record_reply(&self.example, reply, &reading, &mut attempt);
+                    let is_checked = pass.checker.is_some();
+                    attempt::record_reply(&self.example, reply, &reading, is_checked, &mut attempt);
                     if let Some(response) = attempt.response.as_mut().filter(|_| !is_text) {
                         // There is nothing to read again, and asking again is free.
                         response.text = None;
@@ -289,23 +291,17 @@ impl<'a> Worker<'a> {
     }
 
     fn call(&self) -> Call {
-        let task = &self.run.pass.work.task;
-        let mut request = task.request(&self.example, self.history.known());
-        request.follow_up.clone_from(&self.history.follow_up);
+        let (example, known) = (Rc::clone(&self.example), self.history.known.clone());
+        let mut call = self.run.pass.work.call(self.slot, example, known);
+        call.request.follow_up.clone_from(&self.history.follow_up);
         let replied = self.attempts.iter().filter(|attempt| attempt.has_reply());
         Call {
             is_retry: !self.attempts.is_empty(),
             replaces: self.replaces,
-            known: self.history.known.clone(),
             rejected: replied
                 .filter_map(|attempt| Some(attempt.request_hash?.0))
                 .collect(),
-            ..Call::new(
-                self.slot,
-                Rc::clone(&self.example),
-                request,
-                task.preamble().shared_tokens,
-            )
+            ..call
         }
     }
 
@@ -375,7 +371,7 @@ impl<'a> Worker<'a> {
         let pass = &self.run.pass;
         let _checking = self.run.checking();
         let attempts = (self.history.attempts(), pass.policy.rules.max_attempts);
-        let question = Question {
+        let submission = Submission {
             example: &self.example,
             answer: &self.history.answer,
             attempts,
@@ -383,7 +379,7 @@ impl<'a> Worker<'a> {
         let judgement = pass
             .checker
             .as_ref()?
-            .check(question, self.attempts.last_mut()?)
+            .check(submission, self.attempts.last_mut()?)
             .await;
         let cause = judgement.as_ref().err().map(|error| format!("{error:#}"));
         let judgement = pass.stop.check(judgement);

@@ -187,7 +187,7 @@ fn find_release<'a>(
     if !is_whole || asked > Some(samples.into()) {
         return Err("it is incomplete: some rows lack a sample".to_owned());
     }
-    let own = of_rows.find(|release| release.scorer_name() == scorer_of(run));
+    let own = of_rows.find(|release| release.scorer_name() == scorer_of(run).as_deref());
     own.ok_or_else(|| {
         let scorer = first.scorer_name().unwrap_or("equal labels");
         format!("{} is scored by {scorer}, and this run is not", first.id())

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use labelmill_stats::same_label;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::figures::hex;
@@ -97,8 +96,8 @@ impl Release {
     }
 }
 
-pub(super) fn scorer_of(run: &Run) -> Option<&str> {
-    Value::as_str(at(&run.metrics, "run_config.scorer"))
+pub(super) fn scorer_of(run: &Run) -> Option<String> {
+    run.stored().run_config.scorer.owned()
 }
 
 /// How the hub decides whether a row is right.
@@ -126,7 +125,7 @@ impl Tasks {
     pub fn read(run: &Run, marking: Marking) -> Result<Self> {
         let (mut rows, mut scratch) = (run.rows()?, String::new());
         let (mut tasks, files) = (BTreeMap::new(), rows.table().column(TASK_DIGEST));
-        let needs_gold = scorer_of(run) != Some("command");
+        let needs_gold = scorer_of(run).as_deref() != Some("command");
         while let Some(row) = rows.next()? {
             let (gold, answer) = (row.truth(), row.prediction());
             if needs_gold && gold.is_empty() || row.lacks_text() {

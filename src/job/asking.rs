@@ -159,9 +159,9 @@ pub enum Exhausted {
 options! {
     /// The log and the notices.
     pub struct Logging ("Logging") {
-        /// compact leaves the prompts out of the log
+        /// standard logs what all prompts share once, full repeats it for each row, and compact leaves prompts out
         #[option(value("DETAIL"))]
-        pub prompt_log_detail: LogDetail = LogDetail::Full,
+        pub prompt_log_detail: LogDetail = LogDetail::Standard,
         /// Write the CSV at least every N rows; the log never waits
         #[option(value("N"), at_least(1))]
         pub flush_rows: usize = 100,
@@ -197,7 +197,9 @@ impl Logging {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum LogDetail {
-    /// Prompts and replies
+    /// Prompts and replies, with nothing repeated
+    Standard,
+    /// The same, with each record whole by itself
     Full,
     /// Replies alone
     Compact,

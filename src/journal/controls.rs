@@ -54,6 +54,11 @@ struct Report {
 }
 
 impl ControlTotals {
+    /// Counts a request that had no control.
+    pub fn add_empty(&mut self) {
+        self.attempts_with_control_telemetry += 1;
+    }
+
     pub fn add(&mut self, id: &str, raw: &Arc<RawValue>) {
         self.attempts_with_control_telemetry += 1;
         self.last.take_if(|(last, _)| last.get() != raw.get());

@@ -15,6 +15,9 @@ use crate::record::{Annotation, Grade, LabelAnswer, Outcome, Slot, Status, Token
 /// The version of the log's format, in its first record.
 pub const FORMAT_VERSION: u32 = 1;
 
+/// A key that is left out, null, or has a value.
+type Nullable<T> = Option<Option<T>>;
+
 /// Any line of a log, ours or dhAIBench's, as it is read.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
@@ -48,6 +51,8 @@ pub struct LogRecord {
 pub enum Kind {
     RunMetadata,
     RunCommand,
+    /// What the requests of a standard log share.
+    Prompt,
     /// An attempt that did not end its slot, written at once so that it is never bought again.
     Attempt,
     /// The default, since the oldest logs have no `record_type`.
@@ -91,7 +96,7 @@ impl LogRecord {
                 .unwrap_or("")
                 .to_owned()
         };
-        let rounded = || response?.node_echo_logprob.as_ref()?.parse().ok();
+        let rounded = || response?.node_echo_logprob.as_ref()?.as_ref()?.parse().ok();
         let mut annotation = Annotation::from(LabelAnswer {
             label: end.label.to_string(),
             explanation: end.explanation.as_deref().unwrap_or("").to_owned(),
@@ -107,8 +112,13 @@ impl LogRecord {
         }
         Some(Outcome {
             annotation,
-            status: end.validator_status.as_deref().and_then(Status::parse),
-            reason: end.validator_reason.as_deref().unwrap_or("").to_owned(),
+            status: end.status().and_then(Status::parse),
+            reason: end
+                .validator_reason
+                .clone()
+                .flatten()
+                .unwrap_or_default()
+                .into(),
             tokens: end.tokens.unwrap_or(tokens),
             grade: end.grade,
             answered_by: end.answered_by.to_string(),
@@ -162,10 +172,15 @@ pub struct Final<'a> {
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     answers: Cow<'a, [labelmill_codebook::Response]>,
     explanation: Option<Cow<'a, str>>,
-    pub truth: Option<Cow<'a, str>>,
-    pub validator_status: Option<Cow<'a, str>>,
-    validator_reason: Option<Cow<'a, str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    truth: Nullable<Cow<'a, str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    validator_status: Nullable<Cow<'a, str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    validator_reason: Nullable<Cow<'a, str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     node_echo: Option<Cow<'a, str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     span_source: Option<Cow<'a, str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     label_logprob: Option<f64>,
@@ -179,8 +194,12 @@ pub struct Final<'a> {
 }
 
 impl<'a> Final<'a> {
-    pub fn new(outcome: &'a Outcome, truth: &'a str, stage: u8) -> Self {
-        let unless_blank = |text: &'a str| (!text.is_empty()).then_some(text.into());
+    /// A short one leaves out what is blank.
+    pub fn new(outcome: &'a Outcome, truth: &'a str, stage: u8, is_short: bool) -> Self {
+        let unless_left_out =
+            |text: &'a str| (!(is_short && text.is_empty())).then_some(Cow::from(text));
+        let unless_blank =
+            |text| unless_left_out(text).map(|text| Some(text).filter(|text| !text.is_empty()));
         let prediction = &outcome.annotation;
         Self {
             label: prediction.label(),
@@ -191,15 +210,23 @@ impl<'a> Final<'a> {
             },
             explanation: Some(prediction.explanation.as_str().into()),
             truth: unless_blank(truth),
-            validator_status: outcome.status.map(|status| status.as_str().into()),
+            validator_status: unless_blank(outcome.status.map_or("", Status::as_str)),
             validator_reason: unless_blank(&outcome.reason),
-            node_echo: Some(prediction.node_echo.as_str().into()),
-            span_source: Some(prediction.span_source.as_str().into()),
+            node_echo: unless_left_out(&prediction.node_echo),
+            span_source: unless_left_out(&prediction.span_source),
             label_logprob: prediction.logprob(),
             grade: outcome.grade,
             tokens: (stage == Slot::GRADING).then_some(outcome.tokens),
             answered_by: outcome.answered_by.as_str().into(),
         }
+    }
+
+    pub fn truth(&self) -> Option<&str> {
+        self.truth.as_ref()?.as_deref()
+    }
+
+    pub fn status(&self) -> Option<&str> {
+        self.validator_status.as_ref()?.as_deref()
     }
 }
 
@@ -230,11 +257,21 @@ pub struct Attempt {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error_category: Option<Cow<'static, str>>,
     pub duration_seconds: Option<f64>,
-    pub prompt_padding: Padding,
-    pub prompt_estimate: PromptEstimate,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prompt_padding: Option<Padding>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prompt_estimate: Option<PromptEstimate>,
+    /// In a standard log: the number of a `prompt` record, and the rest of the user message.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prompt: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none", skip_deserializing)]
+    pub row: Option<String>,
     /// The SHA-256 of each file as it was sent.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub file_digests: Vec<String>,
+    /// Of the same files as they were on disk, by which a resume knows that one has been replaced.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub files_hash: Option<Hex>,
     /// What a budget counts for a request whose cost never came, as after a timeout.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub assumed_cost_usd: Option<f64>,
@@ -307,11 +344,13 @@ pub struct Response {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub label_logprob: Option<f64>,
     /// dhAIBench's names for the label's figures, to six decimals.
-    pub node_echo_logprob: Option<String>,
-    pub node_echo_probability: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_echo_logprob: Nullable<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_echo_probability: Nullable<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct TokenParts {
     #[serde(skip_serializing_if = "is_default")]
@@ -346,8 +385,10 @@ impl Response {
             cost_usd: reply.cost_usd,
             usage_metadata: reply.metadata,
             label_logprob,
-            node_echo_logprob: label_logprob.map(|logprob| format!("{logprob:.6}")),
-            node_echo_probability: label_logprob.map(|logprob| format!("{:.6}", logprob.exp())),
+            node_echo_logprob: Some(label_logprob.map(|logprob| format!("{logprob:.6}"))),
+            node_echo_probability: Some(
+                label_logprob.map(|logprob| format!("{:.6}", logprob.exp())),
+            ),
             ..Self::billed(reply.usage)
         }
     }

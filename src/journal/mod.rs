@@ -5,6 +5,7 @@ mod entry;
 mod history;
 mod join;
 mod reader;
+mod short;
 mod totals;
 mod usage;
 mod writer;
@@ -16,6 +17,7 @@ pub use self::entry::{
 pub use self::history::{History, segment, segments};
 pub use self::join::{is_ahead, join_logs};
 pub use self::reader::LogReader;
+pub use self::short::SharedPrompt;
 pub use self::totals::Totals;
 pub use self::usage::EmbeddingUsage;
 pub use self::writer::{Heading, Journal};

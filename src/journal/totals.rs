@@ -103,11 +103,11 @@ impl Totals {
             return;
         }
         self.results += 1;
-        self.padded_results += u64::from(
-            attempts
-                .iter()
-                .any(|attempt| attempt.prompt_padding.applied),
-        );
+        self.padded_results += u64::from(attempts.iter().any(|attempt| {
+            attempt
+                .prompt_padding
+                .is_some_and(|padding| padding.applied)
+        }));
     }
 
     pub fn add_attempt(&mut self, id: &str, attempt: &Attempt) {
@@ -132,8 +132,10 @@ impl Totals {
         if let Some(sent) = attempt.timestamp {
             self.add_time(sent, attempt.duration_seconds.unwrap_or(0.0));
         }
-        if let Some(controls) = &attempt.request_controls {
-            self.controls.add(id, controls);
+        match &attempt.request_controls {
+            Some(controls) => self.controls.add(id, controls),
+            None if attempt.lacks_empty_controls() => self.controls.add_empty(),
+            None => {}
         }
         if let Some(usd) = attempt.assumed_cost_usd {
             let (sum, replies) = self.assumed.get_or_insert_default();
@@ -158,7 +160,7 @@ impl Totals {
         if let Some(cost) = response.cost_usd {
             *self.cost_usd.get_or_insert(0.0) += cost;
         }
-        if let Some(billed) = self.caches.add(response) {
+        if let Some(billed) = self.caches.add(response, attempt.has_usage_report()) {
             self.tokens.add(&billed);
             if response.cost_usd.is_none() {
                 self.unpriced.add(&billed);

@@ -74,9 +74,9 @@ const MAX_PATHS: usize = 64;
 
 impl CacheTotals {
     /// Counts a response's usage report, and returns its tokens if it names any.
-    pub fn add(&mut self, response: &Response) -> Option<Billed> {
+    pub fn add(&mut self, response: &Response, has_report: bool) -> Option<Billed> {
         let mut seen = Seen::default();
-        self.attempts_with_usage_metadata += u64::from(response.usage_metadata.is_some());
+        self.attempts_with_usage_metadata += u64::from(has_report);
         // Where the counts are known already, only the cache's fields are left to find.
         let is_counted = response.token_parts.is_some() && response.prompt_tokens.is_some();
         let is_wanted =

@@ -12,6 +12,7 @@ use serde_json::{Map, Value, json};
 use super::entry::{Checkpoint, FORMAT_VERSION, Kind, Stamp};
 use super::history::History;
 use super::reader::LogReader;
+use super::short::{Prompts, SharedPrompt};
 use super::totals::Totals;
 use crate::paths::{self, Artifacts};
 
@@ -34,6 +35,7 @@ pub struct Journal {
     buffer: Vec<u8>,
     written: u64,
     metadata_at: u64,
+    prompts: Prompts,
     pub totals: Totals,
     pub notes: BTreeMap<String, Value>,
 }
@@ -84,6 +86,7 @@ impl Journal {
             file: Some(file),
             buffer: Vec::new(),
             metadata_at: history.metadata_at,
+            prompts: Prompts::default(),
             totals: history.totals.clone(),
             notes: history.notes.clone(),
         })
@@ -100,6 +103,15 @@ impl Journal {
             Ok(()) => self.buffer.push(b'\n'),
             Err(_) => self.buffer.truncate(start),
         }
+    }
+
+    /// The number of a prompt's record, which is appended if this start has not written it yet.
+    pub fn prompt(&mut self, prompt: SharedPrompt) -> u32 {
+        let (number, record) = self.prompts.number(prompt);
+        if let Some(record) = record {
+            self.append(&record);
+        }
+        number
     }
 
     /// Appends a record of another log as it is.

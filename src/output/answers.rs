@@ -145,7 +145,7 @@ pub fn grades(log: &Path) -> Result<HashMap<u64, (Grade, String)>> {
             let key = grade_key(
                 id,
                 entry.sample_index,
-                end.truth.as_deref().unwrap_or(""),
+                end.truth().unwrap_or(""),
                 &end.label,
             );
             grades.extend(outcome.grade.map(|grade| (key, (grade, outcome.reason))));

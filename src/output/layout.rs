@@ -190,7 +190,15 @@ fn origin(name: &str, dataset: &Dataset) -> Origin {
 }
 
 fn decimals(value: Option<f64>, places: usize) -> Cow<'static, str> {
-    value.map_or("".into(), |value| format!("{value:.places$}").into())
+    let Some(value) = value else {
+        return "".into();
+    };
+    // Models state round confidences, for which the standard library takes its slowest path.
+    let scaled = value * 10_f64.powi(places as i32);
+    if 0.0 < value && value < 1.0 && scaled.fract() == 0.0 {
+        return format!("0.{:0places$}", scaled as u64).into();
+    }
+    format!("{value:.places$}").into()
 }
 
 fn result_cell<'a>(name: &str, slot: Slot, outcome: &'a Outcome) -> Cow<'a, str> {

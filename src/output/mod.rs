@@ -35,7 +35,8 @@ pub use self::states::{Counts, SlotState, SlotStates};
 pub use self::tiers::Spent;
 use crate::dataset::{Dataset, Source};
 use crate::journal::{
-    Attempt, Final, Heading, Hex, History, Journal, Kind, LogReader, SlotRecord, Totals,
+    Attempt, Final, Heading, Hex, History, Journal, Kind, LogReader, SharedPrompt, SlotRecord,
+    Totals,
 };
 use crate::paths::Artifacts;
 use crate::prices::Price;
@@ -155,6 +156,13 @@ impl Store {
         self.sink.borrow_mut().reserve(slot, replaces)
     }
 
+    /// Whether [`Self::take_unused`] may have something for this slot.
+    pub fn has_unused(&self, slot: Slot) -> bool {
+        let pending = self.pending.borrow();
+        let unused = pending.get(&(slot.row, slot.sample));
+        unused.is_some_and(|unused| !unused.replies.is_empty())
+    }
+
     /// The replies that an earlier run bought for this slot and did not get to use.
     pub fn take_unused(&self, slot: Slot) -> VecDeque<Attempt> {
         let mut pending = self.pending.borrow_mut();
@@ -166,6 +174,11 @@ impl Store {
             .extract_if(.., |(stage, _)| *stage == slot.stage)
             .map(|(_, attempt)| attempt)
             .collect()
+    }
+
+    /// See [`Journal::prompt`].
+    pub fn log_prompt(&self, prompt: SharedPrompt) -> u32 {
+        self.journal.borrow_mut().prompt(prompt)
     }
 
     /// Logs an attempt that does not end its slot, unless that is done already. Then [`Self::commit`].
@@ -225,7 +238,8 @@ impl Store {
         for attempt in attempts.iter().filter(|attempt| !attempt.journalled) {
             journal.totals.add_attempt(&example.id, attempt);
         }
-        let end = Some(Final::new(outcome, example.truth(), slot.stage));
+        let is_short = attempts.iter().any(Attempt::is_short);
+        let end = Some(Final::new(outcome, example.truth(), slot.stage, is_short));
         let (kind, final_prediction, draft) = if outcome.draft {
             (Kind::Draft, None, end)
         } else {

@@ -2,7 +2,7 @@
 
 use super::findings::{answered, confidence, confusions, macro_gap, shares};
 use super::{Document, Grid};
-use crate::compat::stored::{Metrics, Question, Scored, Tier, questions};
+use crate::compat::stored::{Metrics, QuestionScores, Scored, Tier, questions};
 use crate::figures::{count, counted, dollars, percent, range, score};
 use crate::json::Object;
 use crate::platform::shell_word;
@@ -17,7 +17,11 @@ pub fn summary(metrics: &Object) -> String {
 }
 
 /// What the summary and the full report both open with.
-pub(super) fn overview(run: &Metrics, label: &Scored, questions: &[Question<'_>]) -> Document {
+pub(super) fn overview(
+    run: &Metrics,
+    label: &Scored,
+    questions: &[QuestionScores<'_>],
+) -> Document {
     let mut document = Document::default();
     document.heading(title(run, label));
     let (mut sentences, mut warnings) = (Vec::new(), Vec::new());
@@ -28,7 +32,7 @@ pub(super) fn overview(run: &Metrics, label: &Scored, questions: &[Question<'_>]
         warnings.extend(label.warnings.iter().map(|note| format!("Note: {note}")));
     }
     document.table(question_scores(questions));
-    for Question { name, scores, .. } in questions {
+    for QuestionScores { name, scores, .. } in questions {
         let findings = [answered, confusions, shares]
             .into_iter()
             .filter_map(|finding| finding(scores));
@@ -135,7 +139,7 @@ fn scores(label: &Scored) -> Grid {
 }
 
 /// A line for each score of each question.
-fn question_scores(questions: &[Question<'_>]) -> Grid {
+fn question_scores(questions: &[QuestionScores<'_>]) -> Grid {
     let mut grid = Grid::new([
         "Question",
         "Rows scored",

@@ -10,6 +10,7 @@ use super::estimate::Tokens;
 use super::{CheckedJob, Model, Session};
 use crate::agents::isolation;
 use crate::answerers::Scoring;
+use crate::compat::stored::{Metrics, Scored};
 use crate::dataset::Dataset;
 use crate::engine::{Answerer, Earlier, Policy, Rules, SlotWork, Work};
 use crate::figures::counted;
@@ -113,14 +114,16 @@ impl Session<'_> {
             }
         };
         let usual = self.policy(model);
-        let full_log = job.logging.prompt_log_detail == LogDetail::Full && model.judge.is_some();
         let policy = Policy {
             rules: Rules {
                 validation: None,
                 ..usual.rules
             },
             proven: false,
-            full_log,
+            log_detail: match model.judge {
+                Some(_) => job.logging.prompt_log_detail,
+                None => LogDetail::Compact,
+            },
             hopeless_after: usual.hopeless_after.filter(|_| model.judge.is_some()),
             ..usual
         };
@@ -153,7 +156,7 @@ impl Session<'_> {
                 _ => Arc::clone(&self.plan.task),
             },
             stage: Slot::GRADING,
-            finish: Box::new(|_, _, answered, judged| {
+            finish: Rc::new(|_, _, answered, judged| {
                 scorer::graded(answered.unwrap_or_default(), judged)
             }),
         };
@@ -192,23 +195,17 @@ impl Session<'_> {
 
 /// `--strict_report`: every row of the run is scored, and by one configuration.
 pub fn check_strictly(metrics: Option<&Map<String, Value>>) -> Result<()> {
-    let metrics = Value::from(
-        metrics
-            .context("--strict_report: nothing is scored")?
-            .clone(),
-    );
-    let scored = metrics["answered_only"]["total_examples"]
-        .as_u64()
-        .unwrap_or(0);
-    let total = metrics["rows_total"]
-        .as_u64()
-        .max(metrics["outcomes"]["total"].as_u64())
-        .unwrap_or(0);
+    let metrics = metrics.context("--strict_report: nothing is scored")?;
+    let (run, scores) = (Metrics::from(metrics), Scored::from(metrics));
+    let scored = scores
+        .answered_only
+        .map_or(0, |answered| answered.total_examples);
+    let total = run.rows_total.max(run.outcomes.total).unwrap_or(0);
     ensure!(
         scored == total,
         "--strict_report: only {scored} of {total} rows are answered and scored"
     );
-    let configurations = metrics["segments"].as_array().map_or(1, Vec::len);
+    let configurations = run.segments.len();
     ensure!(
         configurations <= 1,
         "--strict_report: the rows were answered under {configurations} configurations"

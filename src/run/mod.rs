@@ -20,6 +20,7 @@ mod plan;
 mod progress;
 mod prompting;
 mod regrade;
+mod replaced;
 mod revision;
 mod score;
 mod selection;
@@ -29,6 +30,7 @@ mod similar;
 mod stack;
 mod trials;
 mod validator;
+mod waves;
 
 use std::sync::Arc;
 
@@ -45,6 +47,7 @@ pub(crate) use self::plan::CheckedJob;
 pub use self::score::score_again;
 use self::selection::Selection;
 use self::session::Session;
+use self::stack::Stack;
 pub use self::validator::load_builtin;
 use crate::answerers::Account;
 use crate::events::Reporter;

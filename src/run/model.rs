@@ -16,7 +16,7 @@ use super::validator::secret_variables;
 use crate::agents::harness::Harness;
 use crate::agents::tasks::ContainerTasks;
 use crate::answerers::Http;
-use crate::engine::pace::{Limits, Pacer};
+use crate::engine::pace::{Limits, Neighbours, Pacer};
 use crate::engine::{Answerer, Stop};
 use crate::job::{BASELINE, Configuration, Job, Scorer, usage};
 use crate::prices::Price;
@@ -34,7 +34,11 @@ const COPIED_UP: [&str; 7] = [
 
 /// Runs that go to one address under the same limits share one pace.
 #[derive(Default)]
-pub struct Pacers(Mutex<HashMap<String, Arc<Pacer>>>);
+pub struct Pacers {
+    pacers: Mutex<HashMap<String, Arc<Pacer>>>,
+    /// By base URL.
+    neighbours: Mutex<HashMap<String, Neighbours>>,
+}
 
 impl Pacers {
     fn get(&self, endpoint: &Endpoint, job: &Job) -> Arc<Pacer> {
@@ -63,8 +67,17 @@ impl Pacers {
                 ..limits
             }
         );
-        let mut pacers = crate::sync::lock(&self.0);
-        Arc::clone(pacers.entry(key).or_insert_with(|| Pacer::new(limits)))
+        let mut all = crate::sync::lock(&self.neighbours);
+        let neighbours = all
+            .entry(endpoint.base_url().to_string())
+            .or_default()
+            .clone();
+        let mut pacers = crate::sync::lock(&self.pacers);
+        Arc::clone(
+            pacers
+                .entry(key)
+                .or_insert_with(|| Pacer::new(limits, neighbours)),
+        )
     }
 }
 

@@ -1,5 +1,6 @@
 //! The baseline classifier as an answerer, so that it takes the same way as any model.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -9,7 +10,7 @@ use labelmill_codebook::{
 };
 use labelmill_learn::{Classifier, Prediction, Text, TooLittle};
 
-use super::Session;
+use super::{Session, Stack};
 use crate::dataset::Dataset;
 use crate::engine::{Answer, Answerer, Call, Local};
 use crate::job::usage;
@@ -281,6 +282,12 @@ fn respond<'a>(
         value: Some(value),
         confidence: Some((confidence * 1e4).round() / 1e4),
         ..Response::default()
+    }
+}
+
+impl From<Offline> for Stack {
+    fn from(answers: Offline) -> Self {
+        Self::from(Rc::new(answers) as Rc<dyn Answerer>)
     }
 }
 

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use tracing::info;
 
 use super::progress::Counter;
-use super::{Estimate, Model, Selection, Session};
+use super::{Estimate, Model, Selection, Session, Stack};
 use crate::engine::{
     self, Answerer, FindRow, HOPELESS_ROWS, Pass, Policy, Reason, Rules, SlotWork, Work,
 };
@@ -42,7 +42,9 @@ impl Session<'_> {
     /// The first pass, and those of `--repeat_unclassified`.
     pub async fn work(&self, model: &Model) -> Result<()> {
         let plan = self.plan;
-        let mut slots = self.select(|slot, state| plan.wants(slot, state));
+        let replaced = self.with_replaced_files()?;
+        let mut slots =
+            self.select(|slot, state| plan.wants(slot, state) || replaced.contains(&slot));
         let outdated = self.outdated()?;
         let revised = self.select(|slot, state| outdated.is_due(plan, slot, state));
         let (all, due) = (plan.slots().count(), slots.len() + revised.len());
@@ -65,11 +67,11 @@ impl Session<'_> {
         if due == 0 && !plan.job.orders.repeat_unclassified {
             return Ok(());
         }
-        let answerer = self.answerer(model, due).await?;
-        self.revise(&outdated, model, &answerer).await?;
+        let stack = self.answerer(model, due).await?;
+        self.revise(&outdated, model, &stack).await?;
         let mut rounds = Rounds::default();
         loop {
-            self.pass(&answerer, &slots, self.policy(model)).await?;
+            self.pass(None, &stack, &slots, self.policy(model)).await?;
             match self.again(&mut rounds) {
                 Some(again) => slots = again,
                 None => return Ok(()),
@@ -154,8 +156,10 @@ impl Session<'_> {
             .then(|| job.pacing.patience()),
             timeout: model.job.pacing.timeout(),
             // The baseline is sent no prompt.
-            full_log: job.logging.prompt_log_detail == LogDetail::Full
-                && model.endpoint().is_some(),
+            log_detail: match model.endpoint() {
+                Some(_) => job.logging.prompt_log_detail,
+                None => LogDetail::Compact,
+            },
             proven: self.store.totals().answered(),
             hopeless_after: Some(
                 HOPELESS_ROWS * (job.rows.num_samples as usize).min(MAX_COUNTED_SAMPLES),
@@ -163,26 +167,16 @@ impl Session<'_> {
         }
     }
 
-    /// Runs a selection of slots through an answerer, and brings the output up to date.
+    /// Asks the run's own task of some slots, as a tier of a cascade if one is given.
     pub async fn pass(
         &self,
-        answerer: &Rc<dyn Answerer>,
-        slots: &Selection,
-        policy: Policy,
-    ) -> Result<()> {
-        self.pass_as(None, answerer, slots, policy).await
-    }
-
-    /// [`Self::pass`], as a tier of a cascade if one is given.
-    pub async fn pass_as(
-        &self,
         tier: Option<Tier>,
-        answerer: &Rc<dyn Answerer>,
+        stack: &Stack,
         slots: &Selection,
         policy: Policy,
     ) -> Result<()> {
-        let work = self.jobs(slots.iter())?;
-        self.pass_over(self.labelling(tier), answerer, work, slots.len(), policy)
+        let read = |slots: Selection| self.jobs(slots.into_slots());
+        self.pass_over(self.labelling(tier), stack, slots, read, policy)
             .await
     }
 
@@ -192,7 +186,7 @@ impl Session<'_> {
         Work {
             task: Arc::clone(&self.plan.task),
             stage: tier.as_ref().map_or(0, |tier| tier.stage),
-            finish: Box::new(move |example, slot, _, mut outcome| {
+            finish: Rc::new(move |example, slot, _, mut outcome| {
                 outcome.grade = grader
                     .as_ref()
                     .and_then(|grader| grader.at_once(example, &outcome));
@@ -204,20 +198,38 @@ impl Session<'_> {
         }
     }
 
-    /// Works through as many of `due` slots as `--max_new` allows, and brings the output up to date.
-    pub async fn pass_over(
+    /// Works through as many of `slots` as `--max_new` allows, and brings the output up to date.
+    /// `read` gives the work of some of them.
+    pub async fn pass_over<I: Iterator<Item = Result<SlotWork>>>(
         &self,
         work: Work,
-        answerer: &Rc<dyn Answerer>,
-        slots: impl Iterator<Item = Result<SlotWork>>,
-        due: usize,
+        stack: &Stack,
+        slots: &Selection,
+        read: impl Fn(Selection) -> Result<I>,
         policy: Policy,
     ) -> Result<()> {
-        let count = due.min(self.allowance.get());
-        self.allowance.update(|allowance| allowance - count);
-        self.drive(work, answerer, slots.take(count), count, policy)
-            .await;
-        if count < due {
+        let (mut left, beyond_allowance) = slots.split_at(self.allowance.get());
+        self.allowance.update(|allowance| allowance - left.len());
+        loop {
+            let answerer = &stack.answerer;
+            let ordered = match &stack.jobs {
+                Some(jobs) if left.len() > answerer.concurrency() => {
+                    let ordering = self.order_ahead(&work, (&**answerer, jobs), &left, &read);
+                    self.attend(ordering).await?
+                }
+                _ => 0,
+            };
+            let count = if ordered == 0 { left.len() } else { ordered };
+            let (wave, later) = left.split_at(count);
+            self.drive(work.clone(), answerer, read(wave)?, count, policy)
+                .await;
+            if later.len() == 0 || self.stop.is_ordered() {
+                break;
+            }
+            self.store.settle()?;
+            left = later;
+        }
+        if beyond_allowance.len() > 0 {
             let message = format!(
                 "stopped after {}, as --max_new says",
                 counted(

@@ -1,15 +1,14 @@
 //! Asks a codebook's new and changed questions of the rows that were answered under an earlier one.
 
 use std::collections::HashMap;
-use std::rc::Rc;
 
 use anyhow::{Context, Result};
 use labelmill_codebook::{Annotation, Codebook};
 use serde_json::Value;
 
-use super::{CheckedJob, Model, Session};
+use super::{CheckedJob, Model, Selection, Session, Stack};
 use crate::dataset::parse_codebook;
-use crate::engine::{Answerer, Earlier, SlotWork};
+use crate::engine::{Earlier, SlotWork};
 use crate::figures::counted;
 use crate::journal::{Kind, LogReader};
 use crate::output::{SlotState, Stored};
@@ -96,12 +95,7 @@ impl Session<'_> {
         Outdated::find(self.plan, &self.store.log()?)
     }
 
-    pub async fn revise(
-        &self,
-        outdated: &Outdated,
-        model: &Model,
-        answerer: &Rc<dyn Answerer>,
-    ) -> Result<()> {
+    pub async fn revise(&self, outdated: &Outdated, model: &Model, stack: &Stack) -> Result<()> {
         let due = self.select(|slot, state| outdated.is_due(self.plan, slot, state));
         let Some(codebook) = self.plan.dataset.codebook().filter(|_| due.len() > 0) else {
             return Ok(());
@@ -119,12 +113,24 @@ impl Session<'_> {
             names.join(", "),
             counted(due.len() as u64, "row")
         );
-        let (mut wanted, mut examples) = (due.iter().peekable(), self.examples()?);
-        let is_wanted = |(slot, _): &(Slot, Stored)| {
+        let read = |slots| self.revisions(codebook, outdated, slots);
+        self.pass_over(self.labelling(None), stack, &due, read, self.policy(model))
+            .await
+    }
+
+    /// The work of `slots`, each starting from the answers that it keeps.
+    fn revisions(
+        &self,
+        codebook: &Codebook,
+        outdated: &Outdated,
+        slots: Selection,
+    ) -> Result<impl Iterator<Item = Result<SlotWork>>> {
+        let (mut wanted, mut examples) = (slots.into_slots().peekable(), self.examples()?);
+        let is_wanted = move |(slot, _): &(Slot, Stored)| {
             while wanted.next_if(|next| next < slot).is_some() {}
             wanted.next_if_eq(slot).is_some()
         };
-        let work = self.stored_answers(is_wanted)?.map(|row| {
+        Ok(self.stored_answers(is_wanted)?.map(move |row| {
             let (slot, stored) = row?;
             Ok(SlotWork {
                 example: examples(slot.row).context("the input has changed during the run")??,
@@ -140,15 +146,7 @@ impl Session<'_> {
                     .into(),
                 ),
             })
-        });
-        self.pass_over(
-            self.labelling(None),
-            answerer,
-            work,
-            due.len(),
-            self.policy(model),
-        )
-        .await
+        }))
     }
 }
 

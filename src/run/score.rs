@@ -72,10 +72,7 @@ pub fn score_again(job: &Job, given: &Settings) -> Result<Vec<super::Finished>> 
         price_again(&mut metrics, &stored, &mut history, job)?;
         mark_as_rescored(&mut metrics, job, given);
         let mut run = Run::new(artifacts, metrics);
-        if run.metrics["run_config"]["task_name"]
-            .as_str()
-            .is_none_or(str::is_empty)
-        {
+        if run.stored().run_config.task_name.get().is_none() {
             run.metrics["run_config"]["task_name"] = run.task().into();
         }
         apply(&mut run.options, job, given);

@@ -36,8 +36,20 @@ impl Selection {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Slot> {
-        self.runs.iter().flat_map(|&(first, rows)| {
-            (first.row..first.row + rows as usize).map(move |row| Slot { row, ..first })
-        })
+        self.runs.iter().copied().flat_map(expand)
     }
+
+    pub fn into_slots(self) -> impl Iterator<Item = Slot> {
+        self.runs.into_iter().flat_map(expand)
+    }
+
+    /// The first `count` slots, and the rest.
+    pub fn split_at(&self, count: usize) -> (Self, Self) {
+        let mut slots = self.iter();
+        (Self::of(slots.by_ref().take(count)), Self::of(slots))
+    }
+}
+
+fn expand((first, rows): (Slot, u32)) -> impl Iterator<Item = Slot> {
+    (first.row..first.row + rows as usize).map(move |row| Slot { row, ..first })
 }

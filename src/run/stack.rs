@@ -19,21 +19,37 @@ use crate::job::Job;
 use crate::prices::Price;
 
 /// With batch jobs, the most rows that wait at once, and the most memory that their texts may take.
-const MAX_OPEN: usize = 100_000;
-const MAX_OPEN_BYTES: u64 = 1 << 28;
+const MAX_OPEN: usize = 5_000;
+const MAX_OPEN_BYTES: u64 = 1 << 25;
+/// The most bytes of requests in one job, which is held twice while it is uploaded.
+const MAX_JOB_BYTES: usize = 16 << 20;
+
+/// What answers a pass's calls.
+pub struct Stack {
+    pub answerer: Rc<dyn Answerer>,
+    /// Set if batch jobs are at its bottom.
+    pub jobs: Option<BatchJobs>,
+}
+
+impl From<Rc<dyn Answerer>> for Stack {
+    fn from(answerer: Rc<dyn Answerer>) -> Self {
+        let jobs = None;
+        Self { answerer, jobs }
+    }
+}
 
 impl Session<'_> {
     /// What answers this run's calls to `model`, which are for `due` slots at most.
-    pub async fn answerer(&self, model: &Model, due: usize) -> Result<Rc<dyn Answerer>> {
+    pub async fn answerer(&self, model: &Model, due: usize) -> Result<Stack> {
         let (plan, stop) = (self.plan, &self.stop);
         if let Some(tasks) = &model.tasks {
-            return self.in_containers(tasks, model).await;
+            return Ok(self.in_containers(tasks, model).await?.into());
         }
         if let Some(harness) = &model.harness {
-            return self.harnessed(harness).await;
+            return Ok(self.harnessed(harness).await?.into());
         }
         let Some(client) = model.client() else {
-            return Ok(Rc::new(self.offline().await?));
+            return Ok(self.offline().await?.into());
         };
         let (job, options) = (&model.job, &model.job.spending);
         let cache = options
@@ -52,7 +68,7 @@ impl Session<'_> {
         };
         let due = due.min(self.allowance.get());
         let tokens = Tokens::of_model(plan, model, due)?;
-        let mut inner = self.metered(model, sender, jobs, tokens, due);
+        let mut inner = self.metered(model, sender, jobs.clone(), tokens, due);
         if job.warms_up() {
             inner = self.warmed(job.clone(), inner);
         }
@@ -63,6 +79,7 @@ impl Session<'_> {
                 task: Arc::clone(&plan.task),
                 cache,
                 in_flight: Default::default(),
+                ordered: Default::default(),
             });
         }
         if let Some((files, endpoint)) = plan.files.as_ref().zip(model.endpoint()) {
@@ -87,7 +104,10 @@ impl Session<'_> {
                 state: Default::default(),
             });
         }
-        Ok(inner)
+        Ok(Stack {
+            answerer: inner,
+            jobs,
+        })
     }
 
     /// Holds `inner` to `--max_cost`, or else watches that its `slots` do not cost far more than `tokens` would.
@@ -152,23 +172,23 @@ impl Session<'_> {
                 "a batch job was submitted under other settings, so its answers are not used here"
             );
         }
+        let limits = client.endpoint().batch_limits();
+        let mut limits = limits.context("this provider has no batch jobs")?;
+        limits.bytes = limits.bytes.min(MAX_JOB_BYTES);
         BatchJobs::new(JobSettings {
-            limits: client
-                .endpoint()
-                .batch_limits()
-                .context("this provider has no batch jobs")?,
+            limits,
             client,
             ledger,
             price: model.price().map(|(price, _)| price),
             stop: self.stop.clone(),
-            concurrency: most_open(self.plan),
+            max_open: max_open(self.plan),
             patience: self.plan.job.pacing.patience(),
             first_pause: self.plan.job.pacing.first_pause(),
         })
     }
 }
 
-fn most_open(plan: &CheckedJob) -> usize {
+fn max_open(plan: &CheckedJob) -> usize {
     // A row that waits holds its text as cells, as parts, and twice as a request.
     let each = 4 * plan.dataset.text_chars() / plan.dataset.len().max(1) as u64;
     (MAX_OPEN_BYTES / each.max(1)).clamp(1, MAX_OPEN as u64) as usize

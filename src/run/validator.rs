@@ -12,7 +12,7 @@ use serde_json::value::to_raw_value;
 use serde_json::{Map, json};
 
 use super::{CheckedJob, Model};
-use crate::engine::{Checker, Judgement, Local, Question};
+use crate::engine::{Checker, Judgement, Local, Submission};
 use crate::job::{LogDetail, usage};
 use crate::journal::Attempt;
 use labelmill_codebook::target;
@@ -120,16 +120,16 @@ impl Validator {
             pool,
             max_candidates: cap(options.validator_prompt_max_candidates),
             max_chars: cap(options.validator_prompt_max_chars),
-            full_log: plan.job.logging.prompt_log_detail == LogDetail::Full,
+            full_log: plan.job.logging.prompt_log_detail != LogDetail::Compact,
         }))
     }
 
-    async fn judge(&self, question: Question<'_>, attempt: &mut Attempt) -> Result<Judgement> {
-        let Question {
+    async fn judge(&self, submission: Submission<'_>, attempt: &mut Attempt) -> Result<Judgement> {
+        let Submission {
             example,
             answer,
             attempts,
-        } = question;
+        } = submission;
         let (target, label) = (target(example), answer.label());
         let by_question = answer
             .responses
@@ -191,10 +191,10 @@ impl Validator {
 impl Checker for Validator {
     fn check<'a>(
         &'a self,
-        question: Question<'a>,
+        submission: Submission<'a>,
         attempt: &'a mut Attempt,
     ) -> Local<'a, Result<Judgement>> {
-        Box::pin(self.judge(question, attempt))
+        Box::pin(self.judge(submission, attempt))
     }
 }
 

@@ -9,7 +9,6 @@ use serde::Serialize;
 use super::Run;
 use crate::dataset::{FileRoots, Layout, Row, Table, TableOptions};
 use crate::job::Files;
-use crate::json::at;
 use crate::{ErrorKind, OrKind, Result};
 
 const SHOWN_ROWS: usize = 20;
@@ -115,9 +114,7 @@ impl Run {
 
     /// Where a file is that one of its rows names: beside its input, or in it if that is a folder.
     pub fn row_file(&self, name: &str) -> Result<PathBuf> {
-        let stored = at(&self.metrics, "run_config.input")[0]
-            .as_str()
-            .map(PathBuf::from);
+        let stored = self.stored().run_config.input.first().map(PathBuf::from);
         let found = FileRoots::new(self.input().or(stored).as_deref(), None)
             .and_then(|roots| roots.find(name));
         found

@@ -42,6 +42,17 @@ pub struct Run {
     pub(super) bundle: Option<(Arc<Bundle>, Member)>,
 }
 
+/// The size and cost of a run.
+#[derive(Clone, Copy, Debug)]
+pub struct RunCounts {
+    /// The rows that have an answer.
+    pub rows: u64,
+    /// Those of them that failed through no fault of the model's.
+    pub errors: u64,
+    /// In dollars, if it is known.
+    pub cost_usd: Option<f64>,
+}
+
 impl Run {
     /// Opens an output by its table, or by its metrics file.
     pub fn open(path: &Path, data_root: Option<&Path>) -> crate::Result<Self> {
@@ -284,6 +295,16 @@ impl Run {
             .map(|(key, name)| (key.to_owned(), name.into()))
             .chain(metrics)
             .collect()
+    }
+
+    /// What its metrics say of its rows and cost, if it has metrics.
+    pub fn counts(&self) -> Option<RunCounts> {
+        let stored = self.stored();
+        Some(RunCounts {
+            rows: stored.prediction_count?,
+            errors: stored.outcomes.errors.0.iter().map(|(_, rows)| rows).sum(),
+            cost_usd: stored.cost.usd,
+        })
     }
 
     /// What judged its answers; null if labels are simply compared.

@@ -130,10 +130,22 @@ impl Column {
 impl Run {
     /// Its rows, a column at a time. With `only_results`, the input's columns but for `ID` are left out.
     pub fn columns(&self, only_results: bool) -> Result<Vec<Column>> {
-        self.read_columns(only_results).or_kind(ErrorKind::Input)
+        let mut all = Vec::new();
+        self.each_chunk(only_results, usize::MAX, |columns| {
+            all = columns;
+            Ok(())
+        })
+        .or_kind(ErrorKind::Input)?;
+        Ok(all)
     }
 
-    fn read_columns(&self, only_results: bool) -> anyhow::Result<Vec<Column>> {
+    /// Gives [`Self::columns`] of up to `max_rows` rows at a time, and once at least.
+    pub(crate) fn each_chunk(
+        &self,
+        only_results: bool,
+        max_rows: usize,
+        mut take: impl FnMut(Vec<Column>) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
         let mut table = Table::open(&self.source, &self.options.table)?;
         let codebook = self.codebook();
         let questions = codebook
@@ -158,13 +170,28 @@ impl Run {
                 .map(|question| CellReader::new(question, decimal_comma));
             columns.push((place, reader, column));
         }
-        let mut row = Row::default();
-        while table.read(&mut row)? && !row.is_torn() {
+        let (mut row, mut rows) = (Row::default(), 0);
+        loop {
+            let has_row = table.read(&mut row)? && !row.is_torn();
+            if !has_row || rows == max_rows {
+                let emptied = |(.., column): &mut (_, _, Column)| {
+                    let values = std::mem::take(&mut column.values);
+                    Column {
+                        values,
+                        ..column.clone()
+                    }
+                };
+                take(columns.iter_mut().map(emptied).collect())?;
+                rows = 0;
+            }
+            if !has_row {
+                return Ok(());
+            }
+            rows += 1;
             for (place, reader, column) in &mut columns {
                 let value = column.read(row.get(*place), reader.as_ref());
                 column.values.push(value);
             }
         }
-        Ok(columns.into_iter().map(|(.., column)| column).collect())
     }
 }

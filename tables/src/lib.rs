@@ -19,4 +19,4 @@ pub use read::{Form, Row, Table, TableOptions, decode_text, parse_delimiter, rea
 pub use source::Source;
 pub use write::{CellWriter, Workbook, XlsxCell};
 #[cfg(feature = "parquet")]
-pub use write::{ParquetColumn, ParquetType, write_parquet};
+pub use write::{ParquetType, ParquetWriter};

@@ -340,3 +340,56 @@ fn a_provider_without_batch_jobs_gives_the_way_on() {
         .exits(1)
         .stderr_has("--no-batch_api");
 }
+
+/// More than wait in memory at once.
+const MANY_ROWS: usize = 5_100;
+
+#[test]
+fn a_large_run_orders_all_its_jobs_before_it_waits_and_buys_each_text_once() {
+    let endpoint = Endpoint::start(|call| match (call.text(), call.attempt) {
+        ("text 7", 1) => Response::text("no JSON"),
+        ("text 8", _) => Response::error(400, "too long"),
+        (text, _) => Response::label(text),
+    });
+    let (scratch, gate) = (crate::support::Scratch::new(), Gate::new());
+    let texts: Vec<_> = (0..MANY_ROWS)
+        .map(|row| format!("text {}", row % 5_050))
+        .collect();
+    scratch.write("in.csv", format!("text\n{}\n", texts.join("\n")));
+    scratch.write("long.txt", "Label it. ".repeat(400));
+    endpoint.set_fates([Fate::Held(gate.clone())]);
+    let flags =
+        format!("--batch_api --system_prompt_file long.txt --response_cache c.db {DOLLAR} --yes");
+    let run = scratch.spawn_against(&endpoint, quickly(&flags));
+    wait_until("both jobs", || endpoint.jobs().len() == 2);
+    gate.open();
+    run.wait().success().lacks("is left at the provider");
+    let mut expected = texts;
+    (expected[8], expected[5_058]) = ("unclassified".into(), "unclassified".into());
+    assert_eq!(scratch.column("out.csv", "prediction"), expected);
+    assert_eq!(endpoint.jobs()[..2].iter().sum::<usize>(), 5_050);
+    assert_eq!((endpoint.asked("text 9"), endpoint.asked("text 8")), (1, 2));
+    assert_eq!(usd(&scratch), 5_050.0, "every reply is in the log");
+}
+
+#[test]
+fn a_large_run_keeps_to_its_budget_across_a_kill() {
+    let (scratch, gate) = (with_rows(MANY_ROWS + 900), Gate::new());
+    let endpoint = Endpoint::start(|call| Response::label("NOUN").within_limit(call));
+    endpoint.set_fates([Fate::Held(gate.clone())]);
+    let flags = format!("--batch_api {DOLLAR} --max_output_tokens 25 --max_cost 5500");
+    let run = scratch.spawn_against(&endpoint, quickly(&flags));
+    run.wait_for_stderr("holds 4,400 requests");
+    run.kill();
+    gate.open();
+    scratch
+        .run(resume(""))
+        .success()
+        .stderr_has("stopped at the budget");
+    let asked = endpoint.count();
+    assert!((5_498..=5_500).contains(&asked), "{asked}");
+    assert_eq!(
+        (scratch.rows("out.csv").len(), usd(&scratch)),
+        (asked, json!(asked as f64))
+    );
+}

@@ -70,7 +70,7 @@ fn round(seed: u64, clean: &[u8], clean_cost: usize) -> (usize, usize, usize) {
     let (scratch, threads) = (with_rows(ROWS), random.random_range(1..=12));
     let (flush, detail) = (
         random.random_range(1..40),
-        ["full", "compact"][random.random_range(0..2)],
+        ["standard", "full", "compact"][random.random_range(0..3)],
     );
     let flags = quickly(&format!(
         "--threads {threads} --max_retries 50 --flush_rows {flush} --prompt_log_detail {detail} --no_metrics"

@@ -252,3 +252,21 @@ fn parts_keep_their_document_which_is_the_cluster() {
         .exits(2)
         .stderr_has("a number of words");
 }
+
+#[test]
+fn a_resume_asks_again_about_a_picture_that_was_replaced() {
+    let (scratch, endpoint) = (Scratch::new(), Endpoint::labelling("cat"));
+    scratch.write("in.csv", "photo\na.png\nb.png\n");
+    scratch.write("a.png", png(30, 20));
+    scratch.write("b.png", png(31, 20));
+    scratch
+        .run_against(&endpoint, quickly("--file_column photo"))
+        .success();
+    scratch.write("b.png", png(32, 20));
+    scratch
+        .run(resume(""))
+        .success()
+        .stderr_has("has changed since it was labelled, for 1 row");
+    scratch.run(resume("")).success().lacks("has changed");
+    assert_eq!((endpoint.count(), scratch.rows("out.csv").len()), (3, 2));
+}

@@ -44,7 +44,7 @@ const FILES: &[Case] = &[
     ("SCORED", "--calibration", |t| t.has_file("calibration.png")),
     ("SCORED", "--confusion_heatmap", |t| t.has_file("heatmap.png")),
     ("CHARTED", "--no-confusion_heatmap", |t| !t.has_file("heatmap.png")),
-    ("RUN", "--prompt_log_detail compact", |t| !t.scratch.read("out.log").contains("\"request\":")),
+    ("RUN", "--prompt_log_detail compact", |t| !t.scratch.read("out.log").contains("\"row\":")),
     ("RUN", "--log_level ERROR", |t| t.output.stderr.is_empty()),
     ("RUN --threads 1 --flush_seconds 600 --model watching", "--flush_rows 1", |t| t.scratch.exists("seen")),
     ("RUN --threads 1 --flush_seconds 600 --model watching", "--flush_seconds 0", |t| t.scratch.exists("seen")),

@@ -480,3 +480,11 @@ fn a_study_can_be_done_in_memory() {
         .unwrap();
     assert!(low < 0.5 && 0.5 < high);
 }
+
+#[test]
+fn ids_that_a_program_took_for_numbers_find_their_rows() {
+    let scratch = Scratch::new();
+    scratch.write("p.csv", "ID,prediction\n1,a\n007,a\n1.10,a\n100000,b\n");
+    scratch.write("g.csv", "ID,truth\n1.0,a\n7.0,b\n1.1,b\n1e+05,b\n");
+    assert_eq!(score(&scratch, "p.csv --gold g.csv"), (2, 1.0));
+}

@@ -70,7 +70,7 @@ fn a_span_run_writes_its_three_files_under_the_data_root() {
         .find(|record| record["example_id"] == "1")
         .unwrap();
     assert_eq!(result["final_prediction"]["truth"], "NOUN");
-    assert_eq!(result["attempts"][0]["request"][0]["role"], "system");
+    assert_eq!(result["attempts"][0]["prompt"], 1);
     assert_eq!(log.last().unwrap()["reason"], "finished");
 
     let metrics = scratch.metrics();

@@ -3,6 +3,7 @@
 //! A reqwest client has one HTTP/2 connection to a host, and queues what passes the limit without telling
 //! it. So each connection here is a client of its own, and the limit is observed: see [`Lease`].
 
+use std::pin::Pin;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
@@ -26,6 +27,10 @@ const MAX_FIRST_CONNECTIONS: usize = 32;
 const QUEUE_CHECK: Duration = Duration::from_millis(200);
 /// How often a request that the server has not begun on is sent again before that counts as a fault.
 const MAX_RESENDS: u32 = 8;
+
+/// Boxed, since it would otherwise make the future of every waiting request larger.
+type Sending<'a> =
+    Pin<Box<dyn Future<Output = reqwest::Result<(Response, Option<Lease>)>> + Send + 'a>>;
 
 type Configure = Box<dyn Fn() -> ClientBuilder + Send + Sync>;
 
@@ -59,12 +64,14 @@ impl Pool {
             is_http2: OnceLock::new(),
             connecting: Semaphore::new(MAX_FIRST_CONNECTIONS),
         });
-        if !is_secure {
+        let mut first = configure();
+        if is_secure {
+            first = first.connector_layer(MapResponseLayer::new(observe(Arc::clone(&protocol))));
+        } else {
             protocol.settle(false);
         }
-        let observer = MapResponseLayer::new(observe(Arc::clone(&protocol)));
         Ok(Self {
-            first: configure().connector_layer(observer).build()?,
+            first: first.build()?,
             configure,
             protocol,
             channels: Mutex::default(),
@@ -78,23 +85,33 @@ impl Pool {
     }
 
     /// Sends a request with `body`, and waits for the response's head.
-    pub async fn send(
+    pub fn send(&self, mut request: Request, body: Bytes) -> Sending<'_> {
+        match self.protocol.is_http2.get() {
+            None => Box::pin(self.send_first(request, body)),
+            Some(true) => Box::pin(self.multiplex(request, body)),
+            Some(false) => {
+                *request.body_mut() = Some(body.into());
+                let response = self.first.execute(request);
+                Box::pin(async { Ok((response.await?, None)) })
+            }
+        }
+    }
+
+    /// Sends a request while the protocol may be unknown.
+    async fn send_first(
         &self,
         mut request: Request,
         body: Bytes,
     ) -> reqwest::Result<(Response, Option<Lease>)> {
-        let turn = match self.protocol.is_http2.get() {
-            None => self.protocol.connecting.acquire().await.ok(),
-            Some(_) => None,
-        };
+        let turn = self.protocol.connecting.acquire().await.ok();
         if self.is_http2() {
-            return Box::pin(self.multiplex(request, body)).await;
+            return self.multiplex(request, body).await;
         }
         *request.body_mut() = Some(body.clone().into());
         let spare = turn.as_ref().and_then(|_| request.try_clone());
         match (self.first.execute(request).await, spare) {
             (Err(error), Some(request)) if was_not_processed(&error) => {
-                Box::pin(self.multiplex(request, body)).await
+                self.multiplex(request, body).await
             }
             (response, _) => Ok((response?, None)),
         }

@@ -7,12 +7,12 @@ use std::time::Duration;
 use bytes::Bytes;
 use h2::Reason;
 use h2::server::SendResponse;
+use labelmill_endpoint::Authority;
 use labelmill_providers::{Client, Env, FaultKind, Settings};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use crate::network::Authority;
 use crate::{ask, connect, request, with};
 
 #[derive(Clone, Copy, Default)]

@@ -3,87 +3,15 @@
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 
-use labelmill_endpoint::{Endpoint as Server, Response};
+use labelmill_endpoint::{Authority, Endpoint as Server, Response};
 use labelmill_providers::{Client, Endpoint, Env, Fault, FaultKind, Settings};
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
-use rustls::ServerConfig;
-use rustls::pki_types::PrivatePkcs8KeyDer;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional};
 use tokio::net::{TcpListener, TcpStream};
-use tokio_rustls::TlsAcceptor;
 
 use crate::{DIALECTS, ask, connect, request, settings, with};
 
 /// `me:pw`
 const LOGIN: &str = "Basic bWU6cHc=";
-
-/// An organisation's own CA, with a certificate for `provider.invalid` and 127.0.0.1.
-pub struct Authority {
-    folder: tempfile::TempDir,
-    pub acceptor: TlsAcceptor,
-}
-
-impl Authority {
-    fn new() -> Self {
-        Self::offering(&[])
-    }
-
-    pub fn offering(protocols: &[&str]) -> Self {
-        let mut root = CertificateParams::default();
-        root.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        root.distinguished_name
-            .push(DnType::CommonName, "test authority");
-        let root = CertifiedIssuer::self_signed(root, KeyPair::generate().unwrap()).unwrap();
-        let (key, folder) = (KeyPair::generate().unwrap(), tempfile::tempdir().unwrap());
-        let mut leaf =
-            CertificateParams::new(["provider.invalid", "127.0.0.1"].map(String::from)).unwrap();
-        // macOS trusts only a short-lived certificate that is marked for a server.
-        let year = i32::from(jiff::Zoned::now().year());
-        (leaf.not_before, leaf.not_after) = (
-            rcgen::date_time_ymd(year - 1, 12, 1),
-            rcgen::date_time_ymd(year + 1, 1, 31),
-        );
-        leaf.extended_key_usages
-            .push(rcgen::ExtendedKeyUsagePurpose::ServerAuth);
-        let chain = vec![leaf.signed_by(&key, &root).unwrap().der().clone()];
-        std::fs::write(folder.path().join("ca.pem"), root.pem()).unwrap();
-        let key = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
-        let config = ServerConfig::builder_with_provider(
-            rustls::crypto::aws_lc_rs::default_provider().into(),
-        );
-        let mut config = config
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_no_client_auth()
-            .with_single_cert(chain, key)
-            .unwrap();
-        config.alpn_protocols = protocols.iter().map(|&name| name.into()).collect();
-        Self {
-            folder,
-            acceptor: Arc::new(config).into(),
-        }
-    }
-
-    pub fn variable(&self) -> (&'static str, String) {
-        (
-            "SSL_CERT_FILE",
-            self.folder.path().join("ca.pem").display().to_string(),
-        )
-    }
-
-    /// Serves what is at `inner` over TLS.
-    async fn front(&self, inner: SocketAddr) -> SocketAddr {
-        let acceptor = self.acceptor.clone();
-        listen(move |client| {
-            let accepted = acceptor.accept(client);
-            async move {
-                copy_bidirectional(&mut accepted.await?, &mut TcpStream::connect(inner).await?)
-                    .await
-            }
-        })
-        .await
-    }
-}
 
 async fn listen<F>(serve: impl Fn(TcpStream) -> F + Send + 'static) -> SocketAddr
 where
@@ -146,7 +74,11 @@ async fn fault(settings: &Settings, env: &Env) -> Fault {
 
 #[tokio::test]
 async fn https_needs_a_certificate_of_a_trusted_authority() {
-    let (server, ours, other) = (Server::labelling("A"), Authority::new(), Authority::new());
+    let (server, ours, other) = (
+        Server::labelling("A"),
+        Authority::offering(&[]),
+        Authority::offering(&[]),
+    );
     let settings = at(
         &server,
         &format!("https://{}", ours.front(address(&server)).await),
@@ -173,7 +105,11 @@ async fn https_needs_a_certificate_of_a_trusted_authority() {
 
 #[tokio::test]
 async fn https_goes_through_a_proxy_in_one_tunnel_that_keeps_both_logins_apart() {
-    let (server, authority, heads) = (Server::labelling("A"), Authority::new(), Arc::default());
+    let (server, authority, heads) = (
+        Server::labelling("A"),
+        Authority::offering(&[]),
+        Arc::default(),
+    );
     let plain = tunnelling(authority.front(address(&server)).await, &heads).await;
     let secure = authority.front(plain).await;
     let through = |proxy: String| Env::from_iter([authority.variable(), ("HTTPS_PROXY", proxy)]);

@@ -14,7 +14,7 @@ use tokio::sync::OnceCell;
 
 use super::format::{self, Healthcheck, duration};
 use super::shell::Work;
-use super::verify::{IN_BASH, Verdict};
+use super::verify::{IN_BASH, Verification};
 use super::{ContainerTask, ContainerTasks, ShellLoop, Worker, images, patch};
 use crate::agents::container::{Container, Exec, Runtime, owner_of};
 use crate::agents::harness::make_fresh;
@@ -183,12 +183,12 @@ impl TaskAnswerer {
             notes.push("It ran out of time.".to_owned());
         }
         let reward = match self.tasks.verify(container, task, folder).await? {
-            Verdict::Reward(reward) => reward,
-            Verdict::Zero(why) => {
+            Verification::Reward(reward) => reward,
+            Verification::Zero(why) => {
                 notes.push(format!("It scores zero, since {why}."));
                 0.0
             }
-            Verdict::Unreadable(why) => {
+            Verification::Unreadable(why) => {
                 let mut fault = Fault::new(FaultKind::Rejected, why);
                 fault.usage = reply.usage;
                 return Ok(Work::Failed(fault));

@@ -164,7 +164,8 @@ impl ShellLoop {
             let Some(answer) = self.model.answer(&call).await else {
                 return Work::Withdrawn;
             };
-            let mut logged = attempt::describe(&*self.task, self.policy, &call, &answer, step);
+            let mut logged =
+                attempt::describe(&self.store, &*self.task, self.policy, &call, &answer, step);
             let mut counts = false;
             match &answer.result {
                 Ok(reply) => {

@@ -17,7 +17,7 @@ const LOGS: &str = "/logs/verifier";
 pub const IN_BASH: &str = r#"exec "$(command -v bash || echo sh)" -c "$1" 2>&1"#;
 
 /// What the tests came to.
-pub enum Verdict {
+pub enum Verification {
     Reward(f64),
     /// The agent's doing, so it scores zero.
     Zero(&'static str),
@@ -31,7 +31,7 @@ impl ContainerTasks {
         container: &Container<'_>,
         task: &ContainerTask,
         folder: &Path,
-    ) -> Result<Verdict> {
+    ) -> Result<Verification> {
         // Whatever the agent has put there goes. Then: has it left any process behind?
         const CLEAR: &str = r#"rm -rf "$1" "$2" && mkdir -p "$1" "$2" && chmod 777 "$2" || exit
             if kill -0 -1 2>/dev/null; then echo busy; fi"#;
@@ -55,7 +55,9 @@ impl ContainerTasks {
         if is_intact {
             verdict
         } else {
-            Ok(Verdict::Zero("the agent removed the folders of the tests"))
+            Ok(Verification::Zero(
+                "the agent removed the folders of the tests",
+            ))
         }
     }
 
@@ -64,7 +66,7 @@ impl ContainerTasks {
         container: &Container<'_>,
         task: &ContainerTask,
         folder: &Path,
-    ) -> Result<Verdict> {
+    ) -> Result<Verification> {
         const READ: &str = r#"for file in "$1/reward.json" "$1/reward.txt"; do
             if [ -f "$file" ]; then exec head -c 65536 "$file"; fi; done"#;
         let (verifier, script) = (&task.config.verifier, format!("{TESTS}/test.sh"));
@@ -84,11 +86,13 @@ impl ContainerTasks {
         let log = folder.join("tests.txt");
         keep(&log, &ran.stdout);
         if !matches!(ran.end, End::Exited(_)) {
-            return Ok(Verdict::Zero("the tests did not end within their limits"));
+            return Ok(Verification::Zero(
+                "the tests did not end within their limits",
+            ));
         }
         Ok(match reward(&container.chore(READ, &[LOGS]).await?) {
-            Ok(reward) => Verdict::Reward(reward),
-            Err(why) => Verdict::Unreadable(format!("{why}; see {}", log.display())),
+            Ok(reward) => Verification::Reward(reward),
+            Err(why) => Verification::Unreadable(format!("{why}; see {}", log.display())),
         })
     }
 }

@@ -5,10 +5,11 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use labelmill_providers::{Fault, FaultKind, Prepared, Reply};
+use labelmill_providers::{Fault, FaultKind, Prepared};
 use serde_json::value::RawValue;
 use tracing::{info, warn};
 
+use super::spool::Outcome;
 use super::submit::requests;
 use super::{Dispatcher, Item};
 use crate::engine::Answer;
@@ -18,16 +19,29 @@ use crate::journal::Stamp;
 const FIRST_POLL: Duration = Duration::from_secs(1);
 const SLOWEST_POLL: Duration = Duration::from_secs(60);
 
-type Results = HashMap<String, Result<Reply, Fault>>;
-
 /// A job of this run.
 pub(super) struct BatchJob {
     id: String,
     /// Each with the log's `request_hash` and `request_controls`.
     items: Vec<(Item, u64, Arc<RawValue>)>,
+    sent: Sent,
+}
+
+/// What is remembered of a job's submission.
+pub(super) struct Sent {
     /// One request stands for all when the provider refuses a field.
-    like: Option<Prepared>,
-    sent: (Stamp, Instant),
+    pub like: Option<Prepared>,
+    at: (Stamp, Instant),
+}
+
+impl Sent {
+    pub fn now(wire: Vec<(String, Prepared)>) -> Self {
+        let requests = wire.into_iter().map(|(_, prepared)| prepared);
+        Self {
+            like: requests.max_by_key(Prepared::output_limit),
+            at: (Stamp::now(), Instant::now()),
+        }
+    }
 }
 
 impl BatchJob {
@@ -40,21 +54,17 @@ impl BatchJob {
         let items = items
             .map(|(item, (_, sent))| (item, short_hash(&sent.hash()), sent.controls()))
             .collect();
-        let sent = wire.into_iter().map(|(_, prepared)| prepared);
-        let like = sent.max_by_key(Prepared::output_limit);
-        Self {
-            id,
-            items,
-            like,
-            sent: (Stamp::now(), Instant::now()),
-        }
+        let sent = Sent::now(wire);
+        Self { id, items, sent }
     }
 }
 
 /// Shared by a job's replies as their place, so the job is forgotten when the log has the last of them.
-struct Receipt {
+pub(super) struct Receipt {
     dispatcher: std::rc::Weak<Dispatcher>,
     job: String,
+    /// When this run submitted it, and how long it took.
+    pub sent: Option<(Stamp, Duration)>,
 }
 
 impl Drop for Receipt {
@@ -72,14 +82,13 @@ impl Drop for Receipt {
 impl Dispatcher {
     pub(super) async fn follow(self: Rc<Self>, job: BatchJob) {
         let stop = &self.settings.stop;
-        let Some(Some(ended)) = stop
-            .unless(self.results(&job.id, job.like.as_ref(), FIRST_POLL))
-            .await
-        else {
+        let keep = &mut |item, outcome| Some((item, outcome));
+        let results = self.results(&job.id, job.sent.like.as_ref(), FIRST_POLL, keep);
+        let Some(Some(ended)) = stop.unless(results).await else {
             return;
         };
         match ended {
-            Ok(results) => self.hand_out(job, results),
+            Ok(results) => self.hand_out(job, results.into_iter().collect()),
             Err(failure) => {
                 stop.check(self.settings.ledger.forget(&job.id));
                 if failure.kind != FaultKind::RateLimited {
@@ -98,8 +107,8 @@ impl Dispatcher {
         self.running.update(|running| running - 1);
     }
 
-    fn hand_out(self: &Rc<Self>, job: BatchJob, mut results: Results) {
-        let (receipt, duration) = (self.receipt(&job.id), job.sent.1.elapsed());
+    fn hand_out(self: &Rc<Self>, job: BatchJob, mut results: HashMap<String, Outcome>) {
+        let receipt = self.receipt(&job.id, Some(&job.sent));
         for (item, hash, controls) in job.items {
             let absent = || {
                 Err(Fault::new(
@@ -108,7 +117,7 @@ impl Dispatcher {
                 ))
             };
             let mut result = results.remove(&item.id).unwrap_or_else(absent);
-            if let (Err(fault), Some(like)) = (&mut result, &job.like) {
+            if let (Err(fault), Some(like)) = (&mut result, &job.sent.like) {
                 self.settings.client.blame_limit(like, fault);
             }
             match &mut result {
@@ -121,8 +130,6 @@ impl Dispatcher {
                 Ok(_) => {}
             }
             let answer = Answer {
-                sent: job.sent.0,
-                duration,
                 request_hash: Some(hash),
                 controls: Some(controls),
                 ..self.answer(result, &receipt)
@@ -131,65 +138,38 @@ impl Dispatcher {
         }
     }
 
-    /// Takes over the jobs of an earlier run. Only their replies are kept: the rest is submitted again.
-    pub(super) async fn collect_inherited(self: &Rc<Self>) -> Option<()> {
-        let jobs = self.inherited.take();
-        for job in &jobs {
-            info!("Attaching to batch job {job}");
-            let ended = self
-                .settings
-                .stop
-                .unless(self.results(job, None, Duration::ZERO))
-                .await??;
-            let receipt = self.receipt(job);
-            let results = ended
-                .inspect_err(|failure| warn!("{failure}"))
-                .unwrap_or_default();
-            if results.keys().any(|item| item.starts_with(&self.tag)) {
-                self.settings.stop.check(self.settings.ledger.claim(job))?;
-            }
-            let replies = results
-                .into_iter()
-                .filter(|(item, result)| result.is_ok() && item.starts_with(&self.tag));
-            self.spare
-                .borrow_mut()
-                .extend(replies.map(|(item, reply)| (item, self.answer(reply, &receipt))));
-            self.queue
-                .take()
-                .into_iter()
-                .for_each(|item| self.enqueue(item));
-        }
-        Some(())
-    }
-
-    fn receipt(self: &Rc<Self>, job: &str) -> Rc<Receipt> {
+    pub(super) fn receipt(self: &Rc<Self>, job: &str, sent: Option<&Sent>) -> Rc<Receipt> {
         Rc::new(Receipt {
             dispatcher: Rc::downgrade(self),
             job: job.to_owned(),
+            sent: sent.map(|sent| (sent.at.0, sent.at.1.elapsed())),
         })
     }
 
-    fn answer(&self, result: Result<Reply, Fault>, receipt: &Rc<Receipt>) -> Answer {
-        let place = result.is_ok().then(|| Box::new(Rc::clone(receipt)) as _);
+    pub(super) fn answer(&self, outcome: Outcome, receipt: &Rc<Receipt>) -> Answer {
+        let place = outcome.is_ok().then(|| Box::new(Rc::clone(receipt)) as _);
+        let (sent, duration) = receipt.sent.unwrap_or((Stamp::now(), Duration::ZERO));
         Answer {
             place,
-            ..Answer::immediate(result)
+            ..Answer::sent(outcome, sent, duration)
         }
         .priced(self.settings.price)
     }
 
-    /// Polls until a job ends with results or fails as a whole. `None` if the run has to halt.
-    async fn results(
+    /// Polls until a job ends with results, of which it gives what `keep` makes, or fails as a whole.
+    /// `None` if the run has to halt.
+    pub(super) async fn results<T>(
         &self,
         job: &str,
         like: Option<&Prepared>,
         first: Duration,
-    ) -> Option<Result<Results, Fault>> {
+        keep: &mut impl FnMut(String, Outcome) -> Option<T>,
+    ) -> Option<Result<Vec<T>, Fault>> {
         let (mut pause, mut done, mut failing_since) = (first, 0, None);
         loop {
             tokio::time::sleep(pause).await;
             pause = pause.mul_f64(1.5).clamp(FIRST_POLL, SLOWEST_POLL);
-            let fault = match self.poll(job, like, &mut done).await {
+            let fault = match self.poll(job, like, &mut done, keep).await {
                 Ok(Some(ended)) => {
                     self.collected.borrow_mut().push(job.to_owned());
                     return Some(ended);
@@ -217,12 +197,13 @@ impl Dispatcher {
     }
 
     /// All results are read before any is used, so that a broken download can simply start again.
-    async fn poll(
+    async fn poll<T>(
         &self,
         job: &str,
         like: Option<&Prepared>,
         done: &mut u64,
-    ) -> Result<Option<Result<Results, Fault>>, Fault> {
+        keep: &mut impl FnMut(String, Outcome) -> Option<T>,
+    ) -> Result<Option<Result<Vec<T>, Fault>>, Fault> {
         let client = &self.settings.client;
         let status = client.poll_batch(job).await?;
         if !status.ended {
@@ -237,11 +218,12 @@ impl Dispatcher {
         if let Some(failure) = status.failure {
             return Ok(Some(Err(failure)));
         }
-        let (mut stream, mut results) = (client.batch_results(&status, like), Results::new());
-        while let Some((item, result)) = stream.next().await? {
-            results.insert(item, result);
+        let mut stream = client.batch_results(&status, like);
+        let (mut results, mut answered) = (Vec::new(), 0);
+        while let Some((item, outcome)) = stream.next().await? {
+            answered += usize::from(outcome.is_ok());
+            results.extend(keep(item, outcome));
         }
-        let answered = results.values().filter(|result| result.is_ok()).count();
         info!(
             "Batch job {job} is {}, with {} answered",
             status.state,

@@ -2,23 +2,28 @@
 //!
 //! An item's ID follows from its run, its row and its question. So a resumed run needs only a job's ID: it
 //! waits for the job, keeps its replies, and gives each to the call that asks the same again.
+//! A large pass takes the same way on purpose: see [`Call::is_order`].
 
+mod collect;
 mod confirm;
 mod follow;
 mod ledger;
+mod spool;
 mod submit;
 
 use std::cell::{Cell, RefCell};
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use labelmill_providers::{BatchLimits, Client, Request};
-use tokio::sync::oneshot;
+use tokio::sync::{OnceCell, oneshot};
 use xxhash_rust::xxh3::Xxh3;
 
+use self::collect::Ordered;
 pub use self::ledger::Ledger;
+use self::spool::Spool;
 use crate::engine::{Answer, Answerer, Call, Local, Stop};
 use crate::prices::Price;
 
@@ -29,7 +34,7 @@ pub struct JobSettings {
     pub stop: Stop,
     pub limits: BatchLimits,
     /// How many calls may be open, which bounds the memory.
-    pub concurrency: usize,
+    pub max_open: usize,
     /// How long a provider that is down is waited for.
     pub patience: Duration,
     pub first_pause: Duration,
@@ -51,9 +56,19 @@ struct Dispatcher {
     running: Cell<usize>,
     /// The size of a job once the provider's queue has proved too small; jobs then go one at a time.
     narrowed: Cell<Option<usize>>,
-    /// The jobs of an earlier run or of an unconfirmed submission, until they are collected, and then their replies by item.
+    /// The jobs of an earlier run or of an unconfirmed submission, until they are collected.
     inherited: RefCell<Vec<String>>,
-    spare: RefCell<HashMap<String, Answer>>,
+    /// Set once those of an earlier run have been.
+    earlier: OnceCell<()>,
+    /// How many orders may still come, and the bytes of those in the queue.
+    orders_to_come: Cell<usize>,
+    queued_bytes: Cell<usize>,
+    ordered: RefCell<Vec<Ordered>>,
+    spool: RefCell<Spool>,
+    /// What collected jobs have cost beyond the dollars reserved for them.
+    unsettled: Cell<f64>,
+    /// Replies that nobody waited for any more. While they are here, their jobs stay in the ledger.
+    unclaimed: RefCell<Vec<Answer>>,
     /// The jobs whose results have been read, which no later submission can have made.
     collected: RefCell<Vec<String>>,
 }
@@ -62,7 +77,8 @@ struct Item {
     id: String,
     request: Request,
     reserved_usd: f64,
-    tell: oneshot::Sender<Answer>,
+    /// An order has none.
+    tell: Option<oneshot::Sender<Answer>>,
 }
 
 impl BatchJobs {
@@ -76,43 +92,80 @@ impl BatchJobs {
             reached: Cell::default(),
             running: Cell::default(),
             narrowed: Cell::default(),
-            spare: RefCell::default(),
+            earlier: OnceCell::new(),
+            orders_to_come: Cell::default(),
+            queued_bytes: Cell::default(),
+            ordered: RefCell::default(),
+            spool: RefCell::default(),
+            unsettled: Cell::default(),
+            unclaimed: RefCell::default(),
             collected: RefCell::default(),
         })))
     }
 
-    /// Waits for the jobs of an earlier run, and gives what they cost beyond the dollars reserved for them.
-    /// `None` if the run stops first.
-    pub async fn collect_earlier(&self) -> Option<f64> {
-        let ledger = &self.0.settings.ledger;
-        let reserved = Ledger::reserved(&ledger.store, &ledger.own());
-        self.0.confirm_earlier().await?;
-        self.0.collect_inherited().await?;
-        let spare = self.0.spare.borrow();
-        Some(spare.values().filter_map(Answer::cost).sum::<f64>() - reserved)
+    /// Waits for the jobs of an earlier run. `None` if the run stops first.
+    pub async fn collect_earlier(&self) -> Option<()> {
+        self.0.collect_earlier().await
     }
 
-    /// The answer to this call among those that were collected.
-    pub fn take_earlier(&self, call: &Call) -> Option<Answer> {
-        let mut spare = self.0.spare.borrow_mut();
-        if spare.is_empty() {
-            return None;
+    /// What the jobs collected since the last call have cost beyond the dollars reserved for them.
+    pub fn take_unsettled(&self) -> f64 {
+        self.0.unsettled.take()
+    }
+
+    /// The answer to this call among those that were collected. An order leaves it there.
+    pub fn take_collected(&self, call: &Call) -> Option<Answer> {
+        let item = self.0.item(call, None);
+        match call.is_order {
+            true => self.0.spool.borrow().holds(&item.id).then(Answer::ordered),
+            false => self.0.take_collected(&item),
         }
-        spare.remove(&item_id(&self.0.tag, call))
+    }
+
+    /// Says how many orders may still come, among which a budget shares out its money.
+    pub fn expect_orders(&self, count: usize) {
+        self.0.orders_to_come.set(count);
+    }
+
+    /// Makes a job of the orders so far, if they fill one. `None` if the run stops.
+    pub async fn submit_if_full(&self) -> Option<()> {
+        let (limits, queued) = (self.0.settings.limits, self.0.queue.borrow().len());
+        if queued >= limits.requests || self.0.queued_bytes.get() > limits.bytes {
+            self.0.submit().await?;
+        }
+        Some(())
+    }
+
+    /// Submits the last orders and waits for all. True if it is worth ordering what they left unanswered.
+    pub async fn collect_ordered(&self) -> Option<bool> {
+        self.expect_orders(0);
+        while !self.0.queue.borrow().is_empty() {
+            self.0.submit().await?;
+        }
+        self.0.collect_ordered().await
     }
 }
 
 impl Dispatcher {
-    /// A reply that nobody waits for any more is held back, so that its job stays in the ledger.
-    fn deliver(&self, item: Item, answer: Answer) {
-        if let Err(answer) = item.tell.send(answer) {
-            self.spare.borrow_mut().insert(item.id, answer);
+    fn item(&self, call: &Call, tell: Option<oneshot::Sender<Answer>>) -> Item {
+        Item {
+            id: item_id(&self.tag, call),
+            request: call.request.clone(),
+            reserved_usd: call.reserved_usd,
+            tell,
         }
     }
 
+    fn deliver(&self, item: Item, answer: Answer) {
+        let unclaimed = item.tell.and_then(|tell| tell.send(answer).err());
+        self.unclaimed.borrow_mut().extend(unclaimed);
+    }
+
     fn enqueue(self: &Rc<Self>, item: Item) {
-        let spare = self.spare.borrow_mut().remove(&item.id);
-        if let Some(answer) = spare {
+        if item.tell.is_none() {
+            return self.place_order(item);
+        }
+        if let Some(answer) = self.take_collected(&item) {
             return self.deliver(item, answer);
         }
         self.queue.borrow_mut().push_back(item);
@@ -120,21 +173,28 @@ impl Dispatcher {
             tokio::task::spawn_local(Rc::clone(self).submit_all());
         }
     }
+
+    fn place_order(&self, item: Item) {
+        if !self.spool.borrow().holds(&item.id) {
+            let size = self.settings.client.prepare(&item.request).body().len();
+            self.queued_bytes.update(|bytes| bytes + size);
+            self.queue.borrow_mut().push_back(item);
+        }
+    }
 }
 
 impl Answerer for BatchJobs {
     fn concurrency(&self) -> usize {
-        self.0.settings.concurrency
+        self.0.settings.max_open.max(self.0.orders_to_come.get())
     }
 
     fn answer<'a>(&'a self, call: &'a Call) -> Local<'a, Option<Answer>> {
+        if call.is_order {
+            self.0.place_order(self.0.item(call, None));
+            return Box::pin(std::future::ready(Some(Answer::ordered())));
+        }
         let (tell, told) = oneshot::channel();
-        self.0.enqueue(Item {
-            id: item_id(&self.0.tag, call),
-            request: call.request.clone(),
-            reserved_usd: call.reserved_usd,
-            tell,
-        });
+        self.0.enqueue(self.0.item(call, Some(tell)));
         Box::pin(async move {
             tokio::select! {
                 biased;

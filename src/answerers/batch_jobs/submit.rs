@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use labelmill_providers::{Fault, FaultKind, Prepared};
 use tracing::{info, warn};
 
-use super::follow::BatchJob;
+use super::collect::Ordered;
+use super::follow::{BatchJob, Sent};
 use super::{Dispatcher, Item};
 
 /// A job goes once no call has come for this long.
@@ -23,8 +24,7 @@ impl Dispatcher {
 
     /// `None` if the run stops first.
     async fn work(self: &Rc<Self>) -> Option<()> {
-        self.confirm_earlier().await?;
-        self.collect_inherited().await?;
+        self.collect_earlier().await?;
         let settings = &self.settings;
         let deleted = settings.ledger.delete_finished(&settings.client).await;
         settings.stop.check(deleted)?;
@@ -43,7 +43,7 @@ impl Dispatcher {
     }
 
     /// Makes one job. A stop does not cut the request short, or the job's ID would be lost.
-    async fn submit(self: &Rc<Self>) -> Option<()> {
+    pub(super) async fn submit(self: &Rc<Self>) -> Option<()> {
         let super::JobSettings {
             client,
             ledger,
@@ -86,10 +86,7 @@ impl Dispatcher {
                         requests(wire.len())
                     );
                     self.reached.set(true);
-                    self.running.update(|running| running + 1);
-                    tokio::task::spawn_local(
-                        Rc::clone(self).follow(BatchJob::new(id, items, wire)),
-                    );
+                    self.watch(id, items, wire);
                     return Some(());
                 }
                 Err(fault) => fault,
@@ -100,7 +97,8 @@ impl Dispatcher {
                         "the provider has not confirmed a batch job ({fault}); looking whether it was made"
                     );
                     if self.confirm_recent(trace, &fault).await? {
-                        return self.collect_inherited().await;
+                        self.queued_bytes.take();
+                        return self.collect_inherited().await.map(drop);
                     }
                 }
                 if let Err(fault) = client.discard_staged(trace).await {
@@ -138,6 +136,23 @@ impl Dispatcher {
             ));
             return None;
         }
+    }
+
+    /// Has a new job's results handed to the calls that wait for them, or else collected later.
+    fn watch(self: &Rc<Self>, id: String, items: VecDeque<Item>, wire: Vec<(String, Prepared)>) {
+        if items.iter().any(|item| item.tell.is_some()) {
+            self.running.update(|running| running + 1);
+            tokio::task::spawn_local(Rc::clone(self).follow(BatchJob::new(id, items, wire)));
+            return;
+        }
+        let bytes = wire.iter().map(|(_, sent)| sent.body().len()).sum();
+        self.queued_bytes
+            .update(|queued| queued.saturating_sub(bytes));
+        self.ordered.borrow_mut().push(Ordered {
+            id,
+            requests: items.len(),
+            sent: Sent::now(wire),
+        });
     }
 }
 

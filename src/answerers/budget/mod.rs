@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use labelmill_providers::{Client, Fault, FaultKind, Finish, Reply, RequestSize};
-use tokio::sync::{Mutex, OnceCell};
+use tokio::sync::Mutex;
 
 pub use self::account::Account;
 use self::account::{Funds, Reservation};
@@ -101,7 +101,6 @@ pub struct Budgeted {
     surcharge: Cell<f64>,
     /// Set if `inner` is batch jobs, which outlive a run.
     jobs: Option<BatchJobs>,
-    earlier_jobs: OnceCell<()>,
 }
 
 impl Budgeted {
@@ -123,7 +122,6 @@ impl Budgeted {
             output: OutputLimits::new().into(),
             surcharge: Cell::new(0.0),
             jobs,
-            earlier_jobs: OnceCell::new(),
         }
     }
 
@@ -146,6 +144,11 @@ impl Budgeted {
                 }
                 return None;
             };
+            if call.is_order {
+                // Collecting the job settles the difference.
+                self.budget.charge(reservation.usd);
+                return Some(answer);
+            }
             if answer.cost().is_none() {
                 answer.assumed_cost = self.assumed_cost(&answer, size, &reservation);
             }
@@ -167,21 +170,18 @@ impl Budgeted {
         }
     }
 
-    /// The answer that an earlier run's batch job holds for this call, if any. `None` if the run stops.
+    /// The answer that a collected batch job holds for this call, if any. `None` if the run stops.
     async fn prepaid(&self, call: &Call) -> Option<Option<Answer>> {
         let Some(jobs) = &self.jobs else {
             return Some(None);
         };
-        let collect = || async {
-            let beyond_reserved = jobs.collect_earlier().await.ok_or(())?;
-            self.budget.charge(beyond_reserved);
-            Ok::<_, ()>(())
-        };
-        let collected = self.stop.unless(self.earlier_jobs.get_or_try_init(collect));
-        collected.await?.ok()?;
-        // The limit of that job is not known, so a reply that ended at any limit is asked again.
-        let answer = jobs.take_earlier(call);
-        Some(answer.map(|answer| self.unless_cut(call, answer, Some(0))))
+        self.stop.unless(jobs.collect_earlier()).await??;
+        self.budget.charge(jobs.take_unsettled());
+        Some(match jobs.take_collected(call) {
+            // The limit of that job is not known, so a reply that ended at any limit is asked again.
+            Some(answer) if !call.is_order => Some(self.unless_cut(call, answer, Some(0))),
+            other => other,
+        })
     }
 
     /// Waits for room. The run stops only when nothing is in flight that could leave some.
@@ -206,13 +206,14 @@ impl Budgeted {
                 let limit = match affordable(free) {
                     all if all >= choices.enough => affordable(free / still_to_start as f64)
                         .clamp(choices.enough, choices.generous),
-                    all if all >= choices.last_resort && in_flight == 0 => all,
+                    all if all >= choices.last_resort && in_flight == 0 && !call.is_order => all,
                     _ => return None,
                 };
                 Some((cost(limit), limit))
             };
             match account.reserve(self.budget.max_cost, choose) {
                 Ok(reservation) => return Some(reservation),
+                Err(_) if call.is_order => return None,
                 Err(Funds { in_flight: 0, .. }) => {
                     let next_request = cost(choices.last_resort);
                     self.stop.order(self.budget.exhausted(next_request));

@@ -78,6 +78,11 @@ impl Control {
         }
     }
 
+    /// Lets the rate climb as at the start, since a limit may have more room now.
+    pub fn search_again(&mut self) {
+        self.rate.set_free();
+    }
+
     pub fn window(&self) -> usize {
         self.window.size().min(self.cap.size())
     }

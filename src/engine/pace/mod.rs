@@ -18,6 +18,7 @@ mod window;
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::future::poll_fn;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Once};
 use std::task::{Poll, Waker};
 use std::time::Duration;
@@ -29,7 +30,7 @@ use self::control::{Control, Ticket, Wait};
 use crate::sync::lock;
 
 /// The most requests in flight that the controller tries by itself. Each holds a connection and its buffers.
-const MAX_IN_FLIGHT: usize = 4096;
+const MAX_IN_FLIGHT: usize = 10_000;
 
 /// Open files left for all that is not a connection.
 const SPARE_FILES: u64 = 128;
@@ -68,6 +69,10 @@ pub enum Feedback {
     Failed,
 }
 
+/// Shared by the pacers of one address, whose limits may or may not be one. It counts the runs that have ended.
+#[derive(Clone, Default)]
+pub struct Neighbours(Arc<AtomicU64>);
+
 /// Lets requests go as fast as the user allows and the provider bears.
 pub struct Pacer {
     start: Instant,
@@ -78,6 +83,7 @@ pub struct Pacer {
     /// Whether the user set `wanted`.
     is_stated: bool,
     protocol: Once,
+    neighbours: Neighbours,
 }
 
 struct State {
@@ -85,6 +91,8 @@ struct State {
     /// Only the first of these asks the controller; it wakes the next as it leaves.
     queue: BTreeMap<Turn, Option<Waker>>,
     arrivals: u64,
+    /// The count of [`Neighbours`] that the controller knows of.
+    departures: u64,
 }
 
 impl State {
@@ -104,13 +112,14 @@ struct Turn {
 
 impl Pacer {
     /// Also raises the open-file limit as far as the connections need.
-    pub fn new(limits: Limits) -> Arc<Self> {
+    pub fn new(limits: Limits, neighbours: Neighbours) -> Arc<Self> {
         let wanted = limits.threads.unwrap_or(MAX_IN_FLIGHT).max(1);
         let connections = connections_allowed(wanted);
         let state = State {
             control: Control::new(&limits, wanted.min(connections)),
             queue: BTreeMap::new(),
             arrivals: 0,
+            departures: 0,
         };
         Arc::new(Self {
             start: Instant::now(),
@@ -119,6 +128,7 @@ impl Pacer {
             connections,
             is_stated: limits.threads.is_some(),
             protocol: Once::new(),
+            neighbours,
         })
     }
 
@@ -134,6 +144,12 @@ impl Pacer {
         });
     }
 
+    /// Says that a run has ended, and may have left room for others at its address.
+    pub fn leave(&self) {
+        self.neighbours.0.fetch_add(1, Relaxed);
+        lock(&self.state).departures += 1;
+    }
+
     /// Waits until a request may go. Retries go before first attempts. Cancelling loses nothing.
     pub async fn admit(self: &Arc<Self>, estimated_tokens: u64, retry: bool) -> Permit {
         let mut queued: Option<Queued> = None;
@@ -141,6 +157,10 @@ impl Pacer {
             // The waker is stored under the same lock as the refusal, so no release is missed between them.
             let tried = poll_fn(|context| {
                 let mut state = lock(&self.state);
+                let departures = self.neighbours.0.load(Relaxed);
+                if std::mem::replace(&mut state.departures, departures) < departures {
+                    state.control.search_again();
+                }
                 let turn = queued.as_ref().map_or_else(
                     || Turn {
                         fresh: !retry,

@@ -11,7 +11,7 @@ const MAX_CREDIT: f64 = 12.0;
 
 #[derive(Default)]
 pub struct Noise {
-    step: Tally,
+    step: Step,
     cuts: u32,
     descent: Option<Descent>,
     /// The share of requests that may be refused without a cut.
@@ -20,7 +20,7 @@ pub struct Noise {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Tally {
+struct Step {
     accepted: f64,
     seconds: f64,
 }
@@ -57,7 +57,7 @@ impl Noise {
         if !self.cuts.is_multiple_of(STEP) {
             return None;
         }
-        let Tally { accepted, seconds } = std::mem::take(&mut self.step);
+        let Step { accepted, seconds } = std::mem::take(&mut self.step);
         let rate = accepted / seconds;
         let Some(descent) = self.descent.as_mut().filter(|descent| rate < descent.last) else {
             self.descent = Some(Descent {

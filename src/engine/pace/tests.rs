@@ -1,12 +1,14 @@
 //! The controller against simulated servers, and the queue on a paused clock.
 
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use labelmill_providers::RateHints;
+use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 
 use super::simulation::{Limit, Outcome, Workload};
-use super::{Feedback, Limits, MAX_IN_FLIGHT, Pacer};
+use super::{Feedback, Limits, MAX_IN_FLIGHT, Neighbours, Pacer};
 
 fn bucket(rate: f64, size: f64) -> Limit {
     Limit::Bucket { rate, size }
@@ -73,6 +75,17 @@ fn finds_limits_from_one_to_five_thousand_a_second() {
             0.05,
         );
     }
+}
+
+#[test]
+fn slow_replies_reach_the_limit_within_a_minute() {
+    // What is sent in the second half minute, as the difference between two jobs.
+    let job = |rows| Workload::new(bucket(100.0, 10.0), 5.0, rows).run().seconds;
+    let (first, more) = (job(2500.0), job(5200.0));
+    assert!(
+        more - 5.0 <= 60.0 + 5.0 && 2700.0 / (more - first) >= 90.0,
+        "{first} s, {more} s"
+    );
 }
 
 #[test]
@@ -288,10 +301,13 @@ fn stated_limits_are_reached_and_never_passed() {
 #[tokio::test(start_paused = true)]
 async fn threads_go_at_once_and_a_retry_goes_first() {
     let (pacer, start) = (
-        Pacer::new(Limits {
-            threads: Some(2),
-            ..Limits::default()
-        }),
+        Pacer::new(
+            Limits {
+                threads: Some(2),
+                ..Limits::default()
+            },
+            Neighbours::default(),
+        ),
         Instant::now(),
     );
     let (first, _second) = (pacer.admit(1, false).await, pacer.admit(1, false).await);
@@ -311,7 +327,10 @@ async fn threads_go_at_once_and_a_retry_goes_first() {
 #[tokio::test(start_paused = true)]
 async fn only_a_long_retry_after_holds_everyone() {
     for (seconds, held) in [(1, 0.0..0.5), (75, 75.0..75.5)] {
-        let (pacer, start) = (Pacer::new(Limits::default()), Instant::now());
+        let (pacer, start) = (
+            Pacer::new(Limits::default(), Neighbours::default()),
+            Instant::now(),
+        );
         let refusal = Feedback::Refused {
             retry_after: Some(Duration::from_secs(seconds)),
         };
@@ -325,5 +344,76 @@ async fn only_a_long_retry_after_holds_everyone() {
             "{:?}",
             start.elapsed()
         );
+    }
+}
+
+/// Asks once, against a bucket of 10 that refills at `rate`.
+async fn ask(pacer: Arc<Pacer>, rate: f64, bucket: Arc<Mutex<Tokens>>) {
+    for attempt in 0.. {
+        let permit = pacer.admit(100, attempt > 0).await;
+        if bucket.lock().unwrap().take(rate) {
+            tokio::time::sleep(Duration::from_millis(200)).await;
+            return permit.report(Feedback::Answered { tokens: None }, &RateHints::default());
+        }
+        let retry_after = Some(Duration::from_secs(1));
+        permit.report(Feedback::Refused { retry_after }, &RateHints::default());
+        drop(permit);
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+}
+
+struct Tokens {
+    level: f64,
+    counted: Instant,
+    refused: f64,
+}
+
+impl Tokens {
+    fn take(&mut self, rate: f64) -> bool {
+        self.level = f64::min(
+            self.level + rate * self.counted.elapsed().as_secs_f64(),
+            10.0,
+        );
+        self.counted = Instant::now();
+        let is_accepted = self.level >= 1.0;
+        self.level -= f64::from(is_accepted);
+        self.refused += f64::from(!is_accepted);
+        is_accepted
+    }
+}
+
+/// Has each of `models` send 2,000 requests to one bucket, and gives the shares of its pace and of refusals.
+async fn share_a_limit(models: usize, rate: f64) -> (f64, f64) {
+    let (start, neighbours) = (Instant::now(), Neighbours::default());
+    let bucket = Arc::new(Mutex::new(Tokens {
+        level: 10.0,
+        counted: start,
+        refused: 0.0,
+    }));
+    let mut runs = JoinSet::new();
+    for _ in 0..models {
+        let pacer = Pacer::new(Limits::default(), neighbours.clone());
+        let rows: JoinSet<_> = (0..2000)
+            .map(|_| ask(pacer.clone(), rate, bucket.clone()))
+            .collect();
+        runs.spawn(async move {
+            rows.join_all().await;
+            pacer.leave();
+        });
+    }
+    runs.join_all().await;
+    let (accepted, refused) = (2000.0 * models as f64, bucket.lock().unwrap().refused);
+    (
+        accepted / rate / start.elapsed().as_secs_f64(),
+        refused / (accepted + refused),
+    )
+}
+
+#[tokio::test(start_paused = true)]
+async fn models_that_share_a_limit_fill_it_between_them() {
+    for (models, rate) in [(2, 100.0), (4, 100.0), (8, 100.0), (3, 10.0), (8, 20.0)] {
+        let (pace, refused) = share_a_limit(models, rate).await;
+        println!("{models} models on a limit of {rate}: {pace:.3} of it, {refused:.3} refused");
+        assert!(pace >= 0.95 && refused <= 0.04);
     }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::input_cells::InputCells;
-use super::matching::{Doubt, Matcher, Verdict};
+use super::matching::{Doubt, Fate, Matcher};
 use super::saved::{self, Columns};
 use super::spelling::{self, Spellings};
 use crate::dataset::{Dataset, Form, Row};
@@ -189,7 +189,7 @@ impl ExistingRows {
         LogReader::open(log)?.each(|_, entry| {
             if let (Some(id), Some(end)) = (entry.example_id, entry.final_prediction)
                 && let Some((line, truth)) = own_gold.get(&(id, entry.sample_index))
-                && end.truth.as_deref() == Some(truth)
+                && end.truth() == Some(truth)
             {
                 self.ungolded.insert(*line);
             }
@@ -279,16 +279,16 @@ impl ExistingRows {
         let mut strays = Vec::new();
         for doubt in doubts {
             let (row, state) = match matcher.judge(&doubt, &self.states) {
-                Verdict::Is { row, true_id } => {
+                Fate::Is { row, true_id } => {
                     self.renumbered |= dataset.position(&doubt.id) != Some(row);
                     self.true_ids.extend(true_id.map(|id| (doubt.line, id)));
                     (row, doubt.state)
                 }
-                Verdict::Changed { row } => {
+                Fate::Changed { row } => {
                     self.changed.push(doubt.id.to_string());
                     (row, SlotState::Changed)
                 }
-                Verdict::Stray => {
+                Fate::Stray => {
                     strays.push(doubt);
                     continue;
                 }

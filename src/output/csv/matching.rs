@@ -22,7 +22,7 @@ pub struct Doubt {
     pub truth: Box<str>,
 }
 
-pub enum Verdict {
+pub enum Fate {
     Is { row: usize, true_id: Option<String> },
     Changed { row: usize },
     Stray,
@@ -127,7 +127,7 @@ impl<'a> Matcher<'a> {
         })
     }
 
-    pub fn judge(&mut self, doubt: &Doubt, states: &SlotStates) -> Verdict {
+    pub fn judge(&mut self, doubt: &Doubt, states: &SlotStates) -> Fate {
         let dataset = self.dataset;
         let named = dataset.position(&doubt.id);
         let asked = self.asked.get(&doubt.id).copied();
@@ -137,9 +137,9 @@ impl<'a> Matcher<'a> {
                 self.moved(asked.filter(|_| spoiled), doubt.sample, states),
                 named,
             ) {
-                (Some(row), _) => Verdict::Is { row, true_id: None },
-                (None, Some(row)) if states.is_free(row, doubt.sample) => Verdict::Changed { row },
-                (None, _) => Verdict::Stray,
+                (Some(row), _) => Fate::Is { row, true_id: None },
+                (None, Some(row)) if states.is_free(row, doubt.sample) => Fate::Changed { row },
+                (None, _) => Fate::Stray,
             };
         }
         let same_text = |row: usize| doubt.hash.is_none_or(|hash| hash == dataset.text_hash(row));
@@ -148,7 +148,7 @@ impl<'a> Matcher<'a> {
                 states.is_free(*row, doubt.sample) && fits(*row) && **id != *doubt.id
             });
             let (row, id) = rows.next().filter(|_| rows.next().is_none())?;
-            Some(Verdict::Is {
+            Some(Fate::Is {
                 row: *row,
                 true_id: Some(id.clone()),
             })
@@ -163,10 +163,10 @@ impl<'a> Matcher<'a> {
         };
         sole(alike, &same_text).unwrap_or_else(|| match named {
             Some(row) if same_text(row) || asked == Some(dataset.text_hash(row)) => {
-                Verdict::Is { row, true_id: None }
+                Fate::Is { row, true_id: None }
             }
-            Some(row) => Verdict::Changed { row },
-            None => unknown().unwrap_or(Verdict::Stray),
+            Some(row) => Fate::Changed { row },
+            None => unknown().unwrap_or(Fate::Stray),
         })
     }
 }

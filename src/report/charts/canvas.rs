@@ -1,25 +1,35 @@
-//! A figure as a list of marks, saved as a PNG and its SVG twin.
+//! A figure as a list of marks, saved as an SVG and as a PNG that is rendered from it.
 //!
 //! Lengths are pixels of the PNG, which is marked as 300 to the inch: text of size 30 prints at 7 points.
 
+use std::fmt;
 use std::io::Write;
 use std::path::Path;
 
-use anyhow::{Result, anyhow};
-use plotters::prelude::{BitMapBackend, Color, DrawingBackend, IntoFont, RGBColor, SVGBackend};
-use plotters::style::FontTransform;
-use plotters::style::text_anchor::{HPos, Pos, VPos};
+use anyhow::{Context, Result};
+use resvg::tiny_skia::{Pixmap, Transform};
+use resvg::usvg;
 
-use super::font::{self, Glyphs};
+use super::font;
 use crate::paths;
 
-pub const INK: RGBColor = RGBColor(28, 35, 46);
-pub const MUTED: RGBColor = RGBColor(92, 102, 116);
-pub const GRID: RGBColor = RGBColor(222, 226, 232);
-pub const WHITE: RGBColor = RGBColor(255, 255, 255);
+/// Red, green and blue.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Colour(pub u8, pub u8, pub u8);
+
+impl fmt::Display for Colour {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "#{:02X}{:02X}{:02X}", self.0, self.1, self.2)
+    }
+}
+
+pub const INK: Colour = Colour(28, 35, 46);
+pub const MUTED: Colour = Colour(92, 102, 116);
+pub const GRID: Colour = Colour(222, 226, 232);
+pub const WHITE: Colour = Colour(255, 255, 255);
 /// Blue and orange stay apart under every common kind of colour blindness.
-pub const BLUE: RGBColor = RGBColor(23, 85, 158);
-pub const ORANGE: RGBColor = RGBColor(190, 74, 12);
+pub const BLUE: Colour = Colour(23, 85, 158);
+pub const ORANGE: Colour = Colour(190, 74, 12);
 
 /// The empty border of every figure.
 pub const MARGIN: i32 = 36;
@@ -27,11 +37,11 @@ pub const MARGIN: i32 = 36;
 pub const BELOW_HEADING: i32 = 150;
 
 /// `colour` thinned with white; a strength of 1 leaves it as it is.
-pub fn tint(colour: RGBColor, strength: f64) -> RGBColor {
+pub fn tint(colour: Colour, strength: f64) -> Colour {
     let thin = |channel: u8| {
         (255.0 - (255.0 - f64::from(channel)) * strength.clamp(0.0, 1.0)).round() as u8
     };
-    RGBColor(thin(colour.0), thin(colour.1), thin(colour.2))
+    Colour(thin(colour.0), thin(colour.1), thin(colour.2))
 }
 
 /// From the top left corner.
@@ -41,25 +51,26 @@ pub type Point = (i32, i32);
 #[derive(Clone, Copy)]
 pub struct Type {
     size: i32,
-    colour: RGBColor,
-    anchor: HPos,
+    colour: Colour,
+    /// SVG's `text-anchor`.
+    anchor: &'static str,
     upward: bool,
 }
 
 impl Type {
     /// Starts at its point.
-    pub fn new(size: i32, colour: RGBColor) -> Self {
+    pub fn new(size: i32, colour: Colour) -> Self {
         Self {
             size,
             colour,
-            anchor: HPos::Left,
+            anchor: "start",
             upward: false,
         }
     }
 
     pub fn centred(self) -> Self {
         Self {
-            anchor: HPos::Center,
+            anchor: "middle",
             ..self
         }
     }
@@ -67,7 +78,7 @@ impl Type {
     /// Ends at its point.
     pub fn ending(self) -> Self {
         Self {
-            anchor: HPos::Right,
+            anchor: "end",
             ..self
         }
     }
@@ -81,17 +92,12 @@ impl Type {
     }
 }
 
-enum Shape {
-    Rect(Point, Point),
-    Line(Point, Point, u32),
-    Dot(Point, u32),
-}
-
 /// Shapes are painted in the order given, and all text over them.
 pub struct Canvas {
     width: i32,
     height: i32,
-    shapes: Vec<(Shape, RGBColor)>,
+    /// As SVG elements.
+    shapes: Vec<String>,
     texts: Vec<(String, Point, Type)>,
 }
 
@@ -105,26 +111,31 @@ impl Canvas {
         }
     }
 
-    pub fn rect(&mut self, (x, y): Point, (width, height): (i32, i32), colour: RGBColor) {
+    pub fn rect(&mut self, (x, y): Point, (width, height): (i32, i32), colour: Colour) {
         if width > 0 && height > 0 {
-            self.shapes
-                .push((Shape::Rect((x, y), (x + width, y + height)), colour));
+            self.shapes.push(format!(
+                r#"<rect x="{x}" y="{y}" width="{width}" height="{height}" fill="{colour}"/>"#
+            ));
         }
     }
 
-    pub fn line(&mut self, from: Point, to: Point, width: i32, colour: RGBColor) {
+    pub fn line(&mut self, from: Point, to: Point, width: i32, colour: Colour) {
         let (across, down) = ((to.0 - from.0).abs(), (to.1 - from.1).abs());
         let corner = (from.0.min(to.0) - width / 2, from.1.min(to.1) - width / 2);
         if across == 0 || down == 0 {
             self.rect(corner, (across + width, down + width), colour);
         } else {
-            self.shapes
-                .push((Shape::Line(from, to, width.unsigned_abs()), colour));
+            let ((x1, y1), (x2, y2)) = (from, to);
+            self.shapes.push(format!(
+                r#"<path d="M{x1} {y1}L{x2} {y2}" stroke="{colour}" stroke-width="{width}"/>"#
+            ));
         }
     }
 
-    pub fn dot(&mut self, centre: Point, radius: u32, colour: RGBColor) {
-        self.shapes.push((Shape::Dot(centre, radius), colour));
+    pub fn dot(&mut self, (x, y): Point, radius: u32, colour: Colour) {
+        self.shapes.push(format!(
+            r#"<circle cx="{x}" cy="{y}" r="{radius}" fill="{colour}"/>"#
+        ));
     }
 
     /// Text that comes from a user must have been through [`font::fit`].
@@ -149,70 +160,45 @@ impl Canvas {
 
     /// Writes the PNG, and the SVG beside it.
     pub fn save(&self, png: &Path) -> Result<()> {
-        paths::replace(png, |file| self.write_png(file))?;
+        let svg = self.svg();
+        paths::replace(png, |file| self.write_png(&svg, file))?;
         paths::replace(&png.with_extension("svg"), |file| {
-            Ok(file.write_all(self.svg()?.as_bytes())?)
+            Ok(file.write_all(svg.as_bytes())?)
         })
     }
 
-    fn size(&self) -> (u32, u32) {
-        (self.width.unsigned_abs(), self.height.unsigned_abs())
+    fn svg(&self) -> String {
+        let (width, height, family) = (self.width, self.height, font::FAMILY);
+        let mut lines = vec![
+            format!(
+                r#"<svg width="{width}" height="{height}" viewBox="0 0 {width} {height}" font-family="{family}" xmlns="http://www.w3.org/2000/svg">"#
+            ),
+            format!(r#"<rect width="{width}" height="{height}" fill="{WHITE}"/>"#),
+        ];
+        lines.extend(self.shapes.iter().cloned());
+        lines.extend(
+            self.texts
+                .iter()
+                .map(|(text, at, style)| text_element(text, *at, *style)),
+        );
+        lines.join("\n") + "\n</svg>\n"
     }
 
-    fn paint_shapes<B: DrawingBackend>(&self, backend: &mut B) -> Result<()> {
-        for &(ref shape, colour) in &self.shapes {
-            match *shape {
-                Shape::Rect(from, to) => backend.draw_rect(from, to, &colour, true),
-                Shape::Line(from, to, width) => {
-                    backend.draw_path([from, to], &colour.stroke_width(width))
-                }
-                Shape::Dot(centre, radius) => backend.draw_circle(centre, radius, &colour, true),
-            }
-            .map_err(|error| anyhow!("cannot draw a chart: {error}"))?;
-        }
-        Ok(())
-    }
-
-    fn svg(&self) -> Result<String> {
-        let mut svg = String::new();
-        let mut backend = SVGBackend::with_string(&mut svg, self.size());
-        backend.draw_rect((0, 0), (self.width, self.height), &WHITE, true)?;
-        self.paint_shapes(&mut backend)?;
-        for (text, at, style) in &self.texts {
-            let turn = if style.upward {
-                FontTransform::Rotate270
-            } else {
-                FontTransform::None
-            };
-            // plotters' sizes are 1.24 ems.
-            let face = (font::FAMILY, f64::from(style.size) * 1.24)
-                .into_font()
-                .transform(turn);
-            backend.draw_text(
-                text,
-                &face
-                    .color(&style.colour)
-                    .pos(Pos::new(style.anchor, VPos::Center)),
-                *at,
-            )?;
-        }
-        backend.present()?;
-        drop(backend);
-        Ok(svg)
-    }
-
-    fn write_png(&self, file: impl Write) -> Result<()> {
+    fn write_png(&self, svg: &str, file: impl Write) -> Result<()> {
         const PER_METRE: u32 = 11_811;
-        let (width, height) = self.size();
-        let mut pixels = vec![255; width as usize * height as usize * 3];
-        self.paint_shapes(&mut BitMapBackend::with_buffer(
-            &mut pixels,
-            (width, height),
-        ))?;
-        self.paint_texts(&mut pixels);
+        let (width, height) = (self.width.unsigned_abs(), self.height.unsigned_abs());
+        let fonts = font::fonts_for(self.texts.iter().map(|(text, ..)| text.as_str()));
+        let resolvers = usvg::Resolvers {
+            font: &fonts,
+            ..usvg::Resolvers::default()
+        };
+        let tree = usvg::Tree::from_str(svg, &usvg::Options::default(), &resolvers)?;
+        let mut pixels = Pixmap::new(width, height).context("the chart has no size")?;
+        resvg::render(&tree, Transform::identity(), &mut pixels.as_mut());
 
         let mut encoder = png::Encoder::new(file, width, height);
-        encoder.set_color(png::ColorType::Rgb);
+        // The background is opaque, so premultiplied colours are the plain ones.
+        encoder.set_color(png::ColorType::Rgba);
         encoder.set_compression(png::Compression::Fast);
         encoder.set_filter(png::Filter::Up);
         encoder.set_pixel_dims(Some(png::PixelDimensions {
@@ -221,48 +207,29 @@ impl Canvas {
             unit: png::Unit::Meter,
         }));
         let mut writer = encoder.write_header()?;
-        writer.write_image_data(&pixels)?;
+        writer.write_image_data(pixels.data())?;
         Ok(writer.finish()?)
-    }
-
-    fn paint_texts(&self, pixels: &mut [u8]) {
-        let mut glyphs = Glyphs::default();
-        for &(
-            ref text,
-            at,
-            Type {
-                size,
-                colour,
-                anchor,
-                upward,
-            },
-        ) in &self.texts
-        {
-            let start = match anchor {
-                HPos::Left => 0,
-                HPos::Center => -font::width(text, size) / 2,
-                HPos::Right => -font::width(text, size),
-            };
-            // Half the height of an x, as in the SVG.
-            let baseline = size * 28 / 100;
-            glyphs.draw(text, size, |along, down, coverage| {
-                let (along, down) = (along + start, down + baseline);
-                let (x, y) = if upward {
-                    (at.0 + down, at.1 - along)
-                } else {
-                    (at.0 + along, at.1 + down)
-                };
-                if x >= 0 && x < self.width && y >= 0 && y < self.height {
-                    let pixel = (y * self.width + x) as usize * 3;
-                    pixels[pixel] = blend(pixels[pixel], colour.0, coverage);
-                    pixels[pixel + 1] = blend(pixels[pixel + 1], colour.1, coverage);
-                    pixels[pixel + 2] = blend(pixels[pixel + 2], colour.2, coverage);
-                }
-            });
-        }
     }
 }
 
-fn blend(under: u8, over: u8, coverage: u8) -> u8 {
-    ((under as u32 * (255 - coverage as u32) + over as u32 * coverage as u32) / 255) as u8
+fn text_element(text: &str, (x, y): Point, style: Type) -> String {
+    let Type {
+        size,
+        colour,
+        anchor,
+        upward,
+    } = style;
+    let turn = match upward {
+        true => format!(r#" transform="rotate(270 {x} {y})""#),
+        false => String::new(),
+    };
+    // Half the height of an x below the point.
+    let baseline = y + size * 28 / 100;
+    let text = text
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;");
+    format!(
+        r#"<text x="{x}" y="{baseline}" font-size="{size}" text-anchor="{anchor}" fill="{colour}"{turn}>{text}</text>"#
+    )
 }

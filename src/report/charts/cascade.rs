@@ -1,11 +1,10 @@
 //! What a cascade saves against how well it agrees with the stronger model, at every threshold.
 
-use serde::Deserialize;
-
 use super::canvas::{
     BELOW_HEADING, BLUE, Canvas, GRID, INK, MARGIN, MUTED, ORANGE, Point, Type, WHITE,
 };
 use super::run_name;
+use crate::compat::stored::Metrics;
 use crate::figures::{count, percent};
 use crate::json::Object;
 
@@ -13,20 +12,13 @@ const LEFT: i32 = MARGIN + 140;
 const WIDTH: i32 = 1100;
 const HEIGHT: i32 = 700;
 
-#[derive(Deserialize)]
-struct Step {
-    threshold: f64,
-    saving: f64,
-    agreement: f64,
-}
-
 /// Nothing, unless the run was a cascade that tested a sample.
 pub fn draw(metrics: &Object) -> Option<Canvas> {
-    let cascade = metrics.get("cascade")?;
-    let curve = Vec::<Step>::deserialize(&cascade["curve"]).ok()?;
-    let (target, sample) = (
-        cascade["target_agreement"].as_f64()?,
-        cascade["bound"]["sample_rows"].as_u64()?,
+    let cascade = Metrics::from(metrics).cascade;
+    let (curve, target, sample) = (
+        cascade.curve,
+        cascade.target_agreement?,
+        cascade.bound.sample_rows,
     );
     // Five steps of whole percentage points, down to below the curve and the target.
     let span = 1.0 - curve.last()?.agreement.min(target);
@@ -94,7 +86,7 @@ pub fn draw(metrics: &Object) -> Option<Canvas> {
         canvas.line((to.0, from.1), to, 5, BLUE);
         from = to;
     }
-    let threshold = cascade["threshold"].as_f64().unwrap_or(f64::INFINITY);
+    let threshold = cascade.threshold.unwrap_or(f64::INFINITY);
     if let Some(chosen) = curve.iter().rfind(|step| step.threshold >= threshold) {
         let (x, y) = at(chosen.saving, chosen.agreement);
         canvas.dot((x, y), 15, WHITE);

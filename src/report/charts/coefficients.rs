@@ -1,8 +1,6 @@
 //! Each term of a regression: corrected, naive and from gold alone.
 
-use plotters::style::RGBColor;
-
-use super::canvas::{BELOW_HEADING, BLUE, Canvas, GRID, INK, MARGIN, MUTED, ORANGE, Type};
+use super::canvas::{BELOW_HEADING, BLUE, Canvas, Colour, GRID, INK, MARGIN, MUTED, ORANGE, Type};
 use super::font;
 use crate::figures::count;
 use crate::report::regression::coefficient;
@@ -17,7 +15,7 @@ const TOP: i32 = BELOW_HEADING + 60;
 const TEXT: i32 = 26;
 /// Terms that fit a page.
 const MAX_TERMS: usize = 20;
-const FITS: [(&str, RGBColor); 3] = [
+const FITS: [(&str, Colour); 3] = [
     ("Corrected", BLUE),
     ("Model's labels as true", ORANGE),
     ("Gold alone", MUTED),

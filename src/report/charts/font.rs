@@ -1,24 +1,37 @@
-//! The embedded typeface: how wide a text is, and what its glyphs look like.
+//! The embedded typeface: how wide a text is, and the fonts that a figure is rendered with.
 
-use std::collections::HashMap;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
-use ab_glyph::{Font, FontRef, GlyphId, PxScale, point};
+use resvg::usvg::{FontdbResolver, fontdb};
+use skrifa::instance::{LocationRef, Size};
+use skrifa::{FontRef, MetadataProvider};
 use unicode_normalization::UnicodeNormalization;
 
 /// What an SVG asks its viewer for. Verdana has nearly the same widths, so the layout holds.
 pub const FAMILY: &str = "DejaVu Sans, Verdana, sans-serif";
 
-static FONT: LazyLock<FontRef<'static>> = LazyLock::new(|| {
-    FontRef::try_from_slice(dejavu::sans::regular()).expect("the embedded font is valid")
-});
+static FONT: LazyLock<FontRef<'static>> =
+    LazyLock::new(|| FontRef::new(dejavu::sans::regular()).expect("the embedded font is valid"));
+
+/// The embedded font, and the system's if `texts` need them. Listing those can take a second.
+pub fn fonts_for<'a>(texts: impl Iterator<Item = &'a str>) -> FontdbResolver {
+    let glyphs = FONT.charmap();
+    let lacks_some = texts
+        .flat_map(str::chars)
+        .any(|letter| glyphs.map(letter).is_none());
+    FontdbResolver::new(move || {
+        let mut fonts = fontdb::Database::new();
+        fonts.load_font_source(fontdb::Source::Binary(Arc::new(dejavu::sans::regular())));
+        if lacks_some {
+            fonts.load_system_fonts();
+        }
+        fonts
+    })
+}
 
 /// The width of one line, in pixels, at an em of `size` pixels.
 pub fn width(text: &str, size: i32) -> i32 {
-    text.chars()
-        .map(|letter| advance(FONT.glyph_id(letter), size))
-        .sum::<f32>()
-        .ceil() as i32
+    text.chars().map(advances(size)).sum::<f32>().ceil() as i32
 }
 
 /// A user's text as one line of at most `room` pixels. The middle gives way, because long labels
@@ -29,28 +42,21 @@ pub fn fit(text: &str, size: i32, room: i32) -> String {
     if letters.len() > 2 * ENOUGH {
         letters.splice(ENOUGH..letters.len() - ENOUGH, ['…']);
     }
-    let wide = |letter: &char| advance(FONT.glyph_id(*letter), size);
-    if letters.iter().map(wide).sum::<f32>() <= room as f32 {
-        return letters.into_iter().collect();
+    let wide = advances(size);
+    if letters.iter().copied().map(&wide).sum::<f32>() > room as f32 {
+        let count = |side: &mut dyn Iterator<Item = &char>, share: f32| {
+            let mut left = (room as f32 - wide('…')) * share;
+            side.take_while(|letter| {
+                left -= wide(**letter);
+                left >= 0.0
+            })
+            .count()
+        };
+        let head = count(&mut letters.iter(), 0.55);
+        let tail = count(&mut letters.iter().rev(), 0.45);
+        letters.splice(head..letters.len() - tail, ['…']);
     }
-    let count = |side: &mut dyn Iterator<Item = &char>, share: f32| {
-        let mut left = (room as f32 - wide(&'…')) * share;
-        side.take_while(|letter| {
-            left -= wide(letter);
-            left >= 0.0
-        })
-        .count()
-    };
-    let (head, tail) = (
-        count(&mut letters.iter(), 0.55),
-        count(&mut letters.iter().rev(), 0.45),
-    );
-    letters
-        .iter()
-        .take(head)
-        .chain(&['…'])
-        .chain(letters.iter().skip(letters.len() - tail))
-        .collect()
+    letters.into_iter().collect()
 }
 
 /// XML forbids control codes and the two non-characters, escaped or not.
@@ -62,65 +68,15 @@ fn printable(letter: char) -> char {
     }
 }
 
-fn advance(glyph: GlyphId, size: i32) -> f32 {
-    FONT.h_advance_unscaled(glyph) * per_unit(size)
-}
-
-fn per_unit(size: i32) -> f32 {
-    size as f32 / FONT.units_per_em().unwrap_or(2048.0)
-}
-
-/// Rasterises each glyph once. plotters' own text does so for every use, and drops the side bearings.
-#[derive(Default)]
-pub struct Glyphs(HashMap<(char, i32), Glyph>);
-
-struct Glyph {
-    advance: f32,
-    /// Offset from the pen, and coverage out of 255.
-    ink: Vec<(i32, i32, u8)>,
-}
-
-impl Glyphs {
-    /// Calls `dab` with each inked pixel, measured from the start of the baseline.
-    pub fn draw(&mut self, text: &str, size: i32, mut dab: impl FnMut(i32, i32, u8)) {
-        let mut pen = 0.0_f32;
-        for letter in text.chars() {
-            let glyph = self
-                .0
-                .entry((letter, size))
-                .or_insert_with(|| Glyph::new(letter, size));
-            let start = pen.round() as i32;
-            for &(x, y, coverage) in &glyph.ink {
-                dab(start + x, y, coverage);
-            }
-            pen += glyph.advance;
-        }
-    }
-}
-
-impl Glyph {
-    fn new(letter: char, size: i32) -> Self {
-        let id = FONT.glyph_id(letter);
-        let scale = PxScale::from(FONT.height_unscaled() * per_unit(size));
-        let mut ink = Vec::new();
-        if let Some(outline) =
-            FONT.outline_glyph(id.with_scale_and_position(scale, point(0.0, 0.0)))
-        {
-            let corner = outline.px_bounds().min;
-            outline.draw(|x, y, coverage| {
-                if coverage > 0.01 {
-                    ink.push((
-                        corner.x as i32 + x as i32,
-                        corner.y as i32 + y as i32,
-                        (coverage * 255.0) as u8,
-                    ));
-                }
-            });
-        }
-        Self {
-            advance: advance(id, size),
-            ink,
-        }
+/// A letter that the embedded font lacks counts as a whole em, which is the width of a Chinese character.
+fn advances(size: i32) -> impl Fn(char) -> f32 {
+    let (glyphs, em) = (FONT.charmap(), size as f32);
+    let metrics = FONT.glyph_metrics(Size::new(em), LocationRef::default());
+    move |letter| {
+        let advance = glyphs
+            .map(letter)
+            .and_then(|glyph| metrics.advance_width(glyph));
+        advance.unwrap_or(em)
     }
 }
 
@@ -141,5 +97,10 @@ mod tests {
     #[test]
     fn accents_are_composed_and_control_codes_dropped() {
         assert_eq!(fit("r\u{30c}ec\u{30c}\u{1b}λόγος", 20, 300), "řeč λόγος");
+    }
+
+    #[test]
+    fn chinese_labels_get_room_for_their_characters() {
+        assert_eq!(width("正面评价", 20), 80);
     }
 }

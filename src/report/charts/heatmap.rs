@@ -4,10 +4,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use plotters::style::RGBColor;
-
 use super::canvas::{
-    BELOW_HEADING, BLUE, Canvas, GRID, INK, MARGIN, MUTED, ORANGE, Point, Type, WHITE, tint,
+    BELOW_HEADING, BLUE, Canvas, Colour, GRID, INK, MARGIN, MUTED, ORANGE, Point, Type, WHITE, tint,
 };
 use super::{font, run_name};
 use crate::compat::stored;
@@ -63,7 +61,7 @@ impl Cell {
         self.truth == self.prediction
     }
 
-    fn hue(&self) -> RGBColor {
+    fn hue(&self) -> Colour {
         if self.is_right() { BLUE } else { ORANGE }
     }
 }
@@ -295,7 +293,8 @@ fn confusions(
         );
         let room = (width - font::width(&tally, 24) - 90) / 2;
         let name = |label: usize| font::fit(matrix.labels[label], 24, room);
-        let pair = format!("{} → {}", name(cell.truth), name(cell.prediction));
+        // The left-to-right mark keeps two Arabic or Hebrew labels on their own sides of the arrow.
+        let pair = format!("{} \u{200e}→ {}", name(cell.truth), name(cell.prediction));
         canvas.text(pair, (left + 10, y + STEP / 2 - 2), Type::new(24, INK));
         canvas.text(
             tally,

@@ -111,7 +111,7 @@ mod tests {
             json!({"labels": labels, "confusion_matrix_sparse": cells}),
         )
         .unwrap();
-        assert!(svg.contains("lemma4000 → lemma17") && svg.contains("9 of 11"));
+        assert!(svg.contains("lemma4000 \u{200e}→ lemma17") && svg.contains("9 of 11"));
         assert!(svg.len() < 100_000);
     }
 

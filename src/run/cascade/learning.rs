@@ -1,6 +1,5 @@
 //! The baseline as a cascade's first model: it learns in rounds from the stronger one.
 
-use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -9,8 +8,8 @@ use labelmill_stats::FastMap;
 use tracing::{info, warn};
 
 use super::Cascade;
-use crate::engine::Answerer;
 use crate::figures::counted;
+use crate::run::Stack;
 use crate::run::offline::{Baseline, Trainer};
 use crate::sync::unblock;
 
@@ -22,7 +21,7 @@ impl Cascade<'_> {
     ///
     /// Only the answers of this call's own rounds count, so a resumed run chooses the same rows again.
     /// Afterwards [`Self::pool`] holds the rows whose text no round has asked about.
-    pub(super) async fn learn(&mut self) -> Result<Option<Rc<dyn Answerer>>> {
+    pub(super) async fn learn(&mut self) -> Result<Option<Stack>> {
         let (session, dataset, rule) = (self.session, &self.plan.dataset, self.rule);
         let goal = match rule.target_agreement {
             Some(target) => Goal::Agreement(target),
@@ -83,7 +82,7 @@ impl Cascade<'_> {
         &self,
         baseline: Option<Arc<Baseline>>,
         asked: impl Iterator<Item = &u64>,
-    ) -> Result<Option<Rc<dyn Answerer>>> {
+    ) -> Result<Option<Stack>> {
         let Some(baseline) = baseline else {
             let rows = counted(self.rows.len() as u64, "row");
             warn!("the baseline has too little to learn from in {rows}, so every row is escalated");
@@ -96,7 +95,7 @@ impl Cascade<'_> {
             return Ok(None);
         }
         self.check_training(asked.fold(0, |sum, hash| sum.wrapping_add(*hash)))?;
-        Ok(Some(Rc::new(answers)))
+        Ok(Some(answers.into()))
     }
 
     /// The stronger model's answers to the rounds so far, and the gold of all other rows.

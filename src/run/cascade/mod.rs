@@ -19,9 +19,9 @@ pub use self::figures::{FIGURES, describe, merged};
 use self::tier_answers::{Row, TierAnswers, is_labelled};
 
 use super::passes::{Rounds, Tier};
-use super::{CheckedJob, Model, Selection, Session, plan};
+use super::{CheckedJob, Model, Selection, Session, Stack, plan};
 
-use crate::engine::{Answerer, Policy};
+use crate::engine::Policy;
 use crate::figures::{count, counted};
 use crate::job::Escalation;
 use crate::output::Spent;
@@ -41,7 +41,7 @@ struct Cascade<'a> {
     rule: &'a Escalation,
     /// The first and the stronger model.
     models: [&'a Model; 2],
-    strong: Rc<dyn Answerer>,
+    strong: Stack,
     ledger: Rc<RefCell<TierAnswers>>,
     spent: [Spent; 2],
     /// The run's rows.
@@ -69,6 +69,10 @@ pub async fn work(session: &Session<'_>, first: &Model, strong: &Model) -> Resul
         plan.slots().all(|slot| outdated.of(slot).is_none()),
         "a question of the codebook has changed, and a cascade's threshold holds only for the answers that it was \
          found on. Put the question back, or start a new --output"
+    );
+    ensure!(
+        session.with_replaced_files()?.is_empty(),
+        "a cascade's threshold holds only for the files that it was found on. Put them back, or start a new --output"
     );
     if let Some(codebook) = plan
         .dataset
@@ -201,7 +205,7 @@ impl Cascade<'_> {
     }
 
     /// Has both models answer a random sample, and finds the threshold that it certifies.
-    async fn certify(&mut self, cheap: &Rc<dyn Answerer>, target: f64) -> Result<Option<f64>> {
+    async fn certify(&mut self, cheap: &Stack, target: f64) -> Result<Option<f64>> {
         let rows = self.rows.len();
         let Some(test) = Test::design(rows, self.pool.len(), target) else {
             warn!(
@@ -256,7 +260,7 @@ impl Cascade<'_> {
     }
 
     /// Has the first model answer the open rows, and keeps the answers that reach the threshold.
-    async fn sift(&mut self, cheap: &Rc<dyn Answerer>, threshold: f64) -> Result<()> {
+    async fn sift(&mut self, cheap: &Stack, threshold: f64) -> Result<()> {
         let slots = self.select(|row| {
             let passed_on = row.settled_by.is_none()
                 && row.cheap.is_some_and(|cheap| cheap.confidence < threshold);
@@ -321,7 +325,7 @@ impl Cascade<'_> {
     /// through the stronger one.
     async fn pass(
         &mut self,
-        cheap: Option<(&Rc<dyn Answerer>, f64)>,
+        cheap: Option<(&Stack, f64)>,
         slots: &Selection,
         doing: &str,
     ) -> Result<()> {
@@ -352,7 +356,7 @@ impl Cascade<'_> {
         let before = self.session.store.spent();
         let passed = self
             .session
-            .pass_as(Some(Tier { stage, mark }), answerer, slots, policy)
+            .pass(Some(Tier { stage, mark }), answerer, slots, policy)
             .await;
         self.spent[tier].add(before, self.session.store.spent());
         passed

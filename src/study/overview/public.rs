@@ -1,10 +1,11 @@
 //! Takes the data's own words out of the metrics of a page for publishing.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
-use crate::json::{Object, at, items, plain};
+use crate::compat::stored::{Matrix, Scored};
+use crate::json::{Object, plain};
 use crate::record::UNCLASSIFIED;
 
 /// The keys under which a group's scores would name labels.
@@ -21,12 +22,17 @@ const NAMING: [&str; 6] = [
 /// which quote both.
 pub fn remove_text(metrics: &mut Object, label_set: &str) {
     metrics.shift_remove("warnings");
+    let scored = Scored::from(&*metrics).per_label.0.into_iter();
+    let gold: HashSet<String> = scored
+        .filter(|(_, scores)| scores.support > Some(0))
+        .map(|(label, _)| label)
+        .collect();
     let is_known = |label: &String| {
         label == UNCLASSIFIED
             || label_set.split(',').any(|listed| listed.trim() == label)
-            || at(metrics, "per_label")[label]["support"].as_f64() > Some(0.0)
+            || gold.contains(label)
     };
-    let answers = items(at(metrics, "labels")).iter().map(plain);
+    let answers = Matrix::from(&*metrics).labels.into_iter();
     let numbered = numbered("answer", answers.filter(|label| !is_known(label)));
     for (key, value) in metrics {
         match (key.as_str(), &mut *value) {

@@ -6,6 +6,6 @@ mod parquet;
 mod xlsx;
 
 #[cfg(feature = "parquet")]
-pub use self::parquet::{ParquetColumn, ParquetType, write_parquet};
+pub use self::parquet::{ParquetType, ParquetWriter};
 pub use delimited::CellWriter;
 pub use xlsx::{Workbook, XlsxCell};

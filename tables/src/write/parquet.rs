@@ -1,7 +1,6 @@
-//! Writes Parquet, a column at a time.
+//! Writes Parquet, a group of rows at a time.
 
-use std::io::Write;
-use std::ops::Range;
+use std::io::{self, Write};
 use std::sync::Arc;
 
 use parquet::basic::{Compression, LogicalType, Repetition, Type as Physical};
@@ -12,9 +11,7 @@ use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 use parquet::schema::types::Type;
 use serde_json::Value;
 
-const ROWS_IN_GROUP: usize = 100_000;
-
-/// The type of a [`ParquetColumn`].
+/// The type of a column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ParquetType {
     /// Values that are no strings are written as JSON.
@@ -29,87 +26,83 @@ pub enum ParquetType {
     Boolean,
 }
 
-/// A column to write.
-#[derive(Clone, Copy, Debug)]
-pub struct ParquetColumn<'a> {
-    /// Its name.
-    pub name: &'a str,
-    /// If any value is of another type, the whole column is written as text, so that nothing is lost.
-    pub kind: ParquetType,
-    /// One for each row; any may be null.
-    pub values: &'a [Value],
+/// A Parquet file that is being written.
+pub struct ParquetWriter<W: Write + Send> {
+    file: SerializedFileWriter<W>,
+    kinds: Vec<ParquetType>,
 }
 
-/// Writes columns of equal length as a Parquet file.
-pub fn write_parquet(out: impl Write + Send, columns: &[ParquetColumn]) -> std::io::Result<()> {
-    let columns: Vec<_> = columns.iter().map(|column| column.or_text()).collect();
-    write(out, &columns).map_err(std::io::Error::other)
-}
+impl<W: Write + Send> ParquetWriter<W> {
+    /// Starts a file with columns of these names and types.
+    pub fn new(out: W, columns: &[(String, ParquetType)]) -> io::Result<Self> {
+        let fields = columns
+            .iter()
+            .map(|(name, kind)| kind.field(name).map(Arc::new));
+        let schema = Type::group_type_builder("schema").with_fields(fields.collect::<Result<_>>()?);
+        let properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
+        Ok(Self {
+            file: SerializedFileWriter::new(
+                out,
+                schema.build()?.into(),
+                properties.build().into(),
+            )?,
+            kinds: columns.iter().map(|(_, kind)| *kind).collect(),
+        })
+    }
 
-fn write(out: impl Write + Send, columns: &[ParquetColumn]) -> Result<()> {
-    let fields = columns.iter().map(|column| column.field().map(Arc::new));
-    let schema = Type::group_type_builder("schema").with_fields(fields.collect::<Result<_>>()?);
-    let properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
-    let mut file =
-        SerializedFileWriter::new(out, schema.build()?.into(), properties.build().into())?;
-    let rows = columns
-        .iter()
-        .map(|column| column.values.len())
-        .min()
-        .unwrap_or(0);
-    for start in (0..rows).step_by(ROWS_IN_GROUP) {
-        let mut group = file.next_row_group()?;
-        for column in columns {
+    /// Writes some rows, a column at a time. Each column's type must [hold](ParquetType::holds) its values.
+    pub fn write_group<'a>(
+        &mut self,
+        columns: impl Iterator<Item = &'a [Value]>,
+    ) -> io::Result<()> {
+        let mut group = self.file.next_row_group()?;
+        for (kind, values) in self.kinds.iter().zip(columns) {
             if let Some(mut writer) = group.next_column()? {
-                column.write(start..rows.min(start + ROWS_IN_GROUP), &mut writer)?;
+                kind.write(values, &mut writer)?;
                 writer.close()?;
             }
         }
-        group.close()?;
+        Ok(group.close().map(drop)?)
     }
-    file.close().map(drop)
+
+    /// Ends the file.
+    pub fn finish(self) -> io::Result<()> {
+        Ok(self.file.close().map(drop)?)
+    }
 }
 
-impl ParquetColumn<'_> {
-    fn or_text(self) -> Self {
-        let fits = |value: &Value| match self.kind {
-            ParquetType::Text => true,
-            ParquetType::List => value.is_array(),
-            ParquetType::Number => value.is_number(),
-            ParquetType::Integer => value.is_i64(),
-            ParquetType::Boolean => value.is_boolean(),
-        };
-        let is_uniform = self
-            .values
-            .iter()
-            .all(|value| value.is_null() || fits(value));
-        let kind = if is_uniform {
-            self.kind
-        } else {
-            ParquetType::Text
-        };
-        Self { kind, ..self }
+impl ParquetType {
+    /// Whether a column of this type can have `value`. Any can have null.
+    pub fn holds(self, value: &Value) -> bool {
+        match self {
+            _ if value.is_null() => true,
+            Self::Text => true,
+            Self::List => value.is_array(),
+            Self::Number => value.is_number(),
+            Self::Integer => value.is_i64(),
+            Self::Boolean => value.is_boolean(),
+        }
     }
 
-    fn field(&self) -> Result<Type> {
-        let plain = |physical| Type::primitive_type_builder(self.name, physical).build();
+    fn field(self, name: &str) -> Result<Type> {
+        let plain = |physical| Type::primitive_type_builder(name, physical).build();
         let text = |name| {
             Type::primitive_type_builder(name, Physical::BYTE_ARRAY)
                 .with_logical_type(Some(LogicalType::String))
         };
-        match self.kind {
-            ParquetType::Text => text(self.name).build(),
-            ParquetType::Number => plain(Physical::DOUBLE),
-            ParquetType::Integer => plain(Physical::INT64),
-            ParquetType::Boolean => plain(Physical::BOOLEAN),
-            ParquetType::List => {
+        match self {
+            Self::Text => text(name).build(),
+            Self::Number => plain(Physical::DOUBLE),
+            Self::Integer => plain(Physical::INT64),
+            Self::Boolean => plain(Physical::BOOLEAN),
+            Self::List => {
                 let element = text("element")
                     .with_repetition(Repetition::REQUIRED)
                     .build()?;
                 let list = Type::group_type_builder("list")
                     .with_repetition(Repetition::REPEATED)
                     .with_fields(vec![element.into()]);
-                Type::group_type_builder(self.name)
+                Type::group_type_builder(name)
                     .with_repetition(Repetition::OPTIONAL)
                     .with_logical_type(Some(LogicalType::List))
                     .with_fields(vec![list.build()?.into()])
@@ -118,16 +111,13 @@ impl ParquetColumn<'_> {
         }
     }
 
-    fn write(&self, rows: Range<usize>, writer: &mut SerializedColumnWriter) -> Result<()> {
-        let values = &self.values[rows];
-        match self.kind {
-            ParquetType::Text => {
-                write_plain::<ByteArrayType>(writer, values, |value| Some(text(value)))
-            }
-            ParquetType::Number => write_plain::<DoubleType>(writer, values, Value::as_f64),
-            ParquetType::Integer => write_plain::<Int64Type>(writer, values, Value::as_i64),
-            ParquetType::Boolean => write_plain::<BoolType>(writer, values, Value::as_bool),
-            ParquetType::List => write_lists(writer, values),
+    fn write(self, values: &[Value], writer: &mut SerializedColumnWriter) -> Result<()> {
+        match self {
+            Self::Text => write_plain::<ByteArrayType>(writer, values, |value| Some(text(value))),
+            Self::Number => write_plain::<DoubleType>(writer, values, Value::as_f64),
+            Self::Integer => write_plain::<Int64Type>(writer, values, Value::as_i64),
+            Self::Boolean => write_plain::<BoolType>(writer, values, Value::as_bool),
+            Self::List => write_lists(writer, values),
         }
     }
 }

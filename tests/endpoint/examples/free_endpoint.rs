@@ -3,6 +3,7 @@
 //! `free_endpoint DELAY_MS RATE STALL_MS` prints its base URL and serves until its standard input ends,
 //! then prints how many requests it accepted and refused. A `RATE` above 0 is a token bucket of 10, and
 //! the first request takes `STALL_MS` longer. The variable `REPLY` replaces what the model says.
+//! With the variable `HTTP2` it speaks that over TLS, and prints the file of its CA after the URL.
 
 use std::error::Error;
 use std::io::{self, Write};
@@ -10,9 +11,15 @@ use std::net::Ipv4Addr;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use labelmill_endpoint::Bucket;
+use axum::http;
+use bytes::Bytes;
+use h2::server::SendResponse;
+use labelmill_endpoint::{Authority, Bucket};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpSocket, TcpStream};
+use tokio_rustls::TlsAcceptor;
+
+const MAX_STREAMS: u32 = 100;
 
 /// The right answer for any row whose node is `word`.
 const ANSWER: &str = r#"{"id":"c","object":"chat.completion","created":0,"model":"m","choices":[{"index":0,"finish_reason":"stop","message":{"role":"assistant","content":"{\"label\":\"L0\",\"explanation\":\"It names a thing.\",\"confidence\":0.9,\"node_echo\":\"word\",\"span_source\":\"node\"}"}}],"usage":{"prompt_tokens":400,"completion_tokens":30,"total_tokens":430}}"#;
@@ -23,11 +30,54 @@ struct Server {
     delay: Duration,
     stall: Duration,
     bucket: Option<Bucket>,
-    answer: String,
-    refusal: String,
-    not_found: String,
+    answer: Canned,
+    refusal: Canned,
+    not_found: Canned,
     accepted: AtomicU64,
     refused: AtomicU64,
+}
+
+/// A response, and its whole text in HTTP/1.1.
+struct Canned {
+    status: u16,
+    body: Bytes,
+    text: String,
+}
+
+impl Canned {
+    fn new(status: u16, body: &str) -> Self {
+        let wait = if status == 429 {
+            "retry-after: 1\r\n"
+        } else {
+            ""
+        };
+        let length = body.len();
+        let text = format!(
+            "HTTP/1.1 {status} -\r\n{wait}content-type: application/json\r\ncontent-length: {length}\r\n\r\n{body}"
+        );
+        let body = body.to_owned().into();
+        Self { status, body, text }
+    }
+}
+
+impl Server {
+    async fn respond(&self, is_post: bool) -> &Canned {
+        if !is_post {
+            return &self.not_found;
+        }
+        if self.bucket.as_ref().is_some_and(|bucket| !bucket.take()) {
+            self.refused.fetch_add(1, Relaxed);
+            return &self.refusal;
+        }
+        let delay = match self.accepted.fetch_add(1, Relaxed) {
+            0 => self.delay + self.stall,
+            _ => self.delay,
+        };
+        if !delay.is_zero() {
+            tokio::time::sleep(delay).await;
+        }
+        &self.answer
+    }
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -38,12 +88,6 @@ fn main() -> Result<(), Box<dyn Error>> {
     let [delay, rate, stall] = numbers[..] else {
         return Err("usage: free_endpoint DELAY_MS RATE STALL_MS".into());
     };
-    let response = |status: &str, body: &str| {
-        format!(
-            "HTTP/1.1 {status}\r\ncontent-type: application/json\r\ncontent-length: {}\r\n\r\n{body}",
-            body.len()
-        )
-    };
     let mut answer: serde_json::Value = serde_json::from_str(ANSWER)?;
     if let Ok(reply) = std::env::var("REPLY") {
         answer["choices"][0]["message"]["content"] = reply.into();
@@ -52,14 +96,19 @@ fn main() -> Result<(), Box<dyn Error>> {
         delay: Duration::from_millis(delay.into()),
         stall: Duration::from_millis(stall.into()),
         bucket: (rate > 0).then(|| Bucket::new(rate.into(), 10.0)),
-        answer: response("200 OK", &answer.to_string()),
-        refusal: response("429 Too Many Requests\r\nretry-after: 1", REFUSAL),
-        not_found: response("404 Not Found", "{}"),
+        answer: Canned::new(200, &answer.to_string()),
+        refusal: Canned::new(429, REFUSAL),
+        not_found: Canned::new(404, "{}"),
         accepted: AtomicU64::new(0),
         refused: AtomicU64::new(0),
     }));
+    let authority = std::env::var_os("HTTP2").map(|_| Authority::offering(&["h2"]));
+    let tls = authority
+        .as_ref()
+        .map(|authority| (authority.acceptor.clone(), authority.variable().1));
     std::thread::spawn(|| {
         let _ = io::copy(&mut io::stdin(), &mut io::sink());
+        drop(authority);
         let _ = writeln!(
             io::stdout(),
             "{} {}",
@@ -75,9 +124,20 @@ fn main() -> Result<(), Box<dyn Error>> {
             let socket = TcpSocket::new_v4()?;
             socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
             let listener = socket.listen(16_384)?;
-            println!("http://{}/v1", listener.local_addr()?);
+            let address = listener.local_addr()?;
+            let Some((acceptor, file)) = tls else {
+                println!("http://{address}/v1");
+                loop {
+                    tokio::spawn(serve(server, listener.accept().await?.0));
+                }
+            };
+            println!("https://{address}/v1 {file}");
             loop {
-                tokio::spawn(serve(server, listener.accept().await?.0));
+                tokio::spawn(serve_http2(
+                    server,
+                    acceptor.clone(),
+                    listener.accept().await?.0,
+                ));
             }
         })
 }
@@ -89,27 +149,50 @@ async fn serve(server: &Server, mut stream: TcpStream) -> io::Result<()> {
         if length(&request).is_none_or(|length| request.len() < length) {
             continue;
         }
-        let response = if !request.starts_with(b"POST") {
-            &server.not_found
-        } else if server.bucket.as_ref().is_some_and(|bucket| !bucket.take()) {
-            server.refused.fetch_add(1, Relaxed);
-            &server.refusal
-        } else {
-            let first = server.accepted.fetch_add(1, Relaxed) == 0;
-            let delay = if first {
-                server.delay + server.stall
-            } else {
-                server.delay
-            };
-            if !delay.is_zero() {
-                tokio::time::sleep(delay).await;
-            }
-            &server.answer
-        };
+        let response = server.respond(request.starts_with(b"POST")).await;
         request.clear();
-        stream.write_all(response.as_bytes()).await?;
+        stream.write_all(response.text.as_bytes()).await?;
     }
     Ok(())
+}
+
+async fn serve_http2(
+    server: &'static Server,
+    acceptor: TlsAcceptor,
+    stream: TcpStream,
+) -> Option<()> {
+    stream.set_nodelay(true).ok()?;
+    let mut builder = h2::server::Builder::new();
+    builder
+        .max_concurrent_streams(MAX_STREAMS)
+        .initial_connection_window_size(1 << 20);
+    let mut connection = builder
+        .handshake(acceptor.accept(stream).await.ok()?)
+        .await
+        .ok()?;
+    loop {
+        let (request, respond) = connection.accept().await?.ok()?;
+        tokio::spawn(answer(server, request, respond));
+    }
+}
+
+async fn answer(
+    server: &Server,
+    mut request: http::Request<h2::RecvStream>,
+    mut respond: SendResponse<Bytes>,
+) -> Option<()> {
+    let body = request.body_mut();
+    while let Some(chunk) = body.data().await {
+        body.flow_control()
+            .release_capacity(chunk.ok()?.len())
+            .ok()?;
+    }
+    let response = server.respond(request.method() == http::Method::POST).await;
+    let head = http::Response::builder()
+        .status(response.status)
+        .header("content-type", "application/json");
+    let mut stream = respond.send_response(head.body(()).ok()?, false).ok()?;
+    stream.send_data(response.body.clone(), true).ok()
 }
 
 /// The length of a whole request, once its head is in.

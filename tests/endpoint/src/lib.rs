@@ -22,6 +22,7 @@ mod response;
 mod server;
 #[cfg(test)]
 mod tests;
+mod tls;
 
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -34,6 +35,7 @@ pub use gate::Gate;
 pub use jobs::Fate;
 pub use response::{Finish, Response};
 use server::State;
+pub use tls::Authority;
 
 /// A provider on `127.0.0.1`, with threads of its own, until it is dropped.
 ///
@@ -116,6 +118,13 @@ impl Endpoint {
     /// The value for `--base_url`: the origin and `/v1`.
     pub fn url(&self) -> String {
         format!("{}/v1", self.origin())
+    }
+
+    /// A value for `--base_url` at which it speaks TLS, with the certificate of `authority`.
+    pub fn secure_url(&self, authority: &Authority) -> String {
+        let runtime = self.runtime.as_ref().expect("the endpoint is running");
+        let address = runtime.block_on(authority.front(self.address));
+        format!("https://{address}/v1")
     }
 
     /// The calls that the script has seen, in order of arrival.
