@@ -140,6 +140,9 @@ fn a_merged_cell_belongs_to_each_of_its_rows() {
         interviews,
         (0..100).map(|n| format!("i{}", n / 10)).collect::<Vec<_>>()
     );
+    let ods = std::fs::read(crate::support::fixture("merged.ods")).unwrap();
+    let (interviews, _) = read(ods, "--cluster_by interview", "interview");
+    assert_eq!(interviews, ["a", "a", "a", "", "b", "b"]);
 }
 
 #[test]

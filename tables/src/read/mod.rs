@@ -6,6 +6,7 @@ mod header;
 mod json;
 mod json_frame;
 mod memory;
+mod ods;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod row;

@@ -6,6 +6,7 @@ use std::path::Path;
 use calamine::{Data, Dimensions, ExcelDateTime, Reader, Sheets};
 
 use super::Row;
+use super::ods::Merged;
 use super::unpack::{MAX_UNPACKED, PAST_MAX_UNPACKED};
 use super::workbook::{Book, DAMAGED};
 use crate::error::{Cause, Result, bail, ensure};
@@ -35,7 +36,7 @@ impl Sheet {
     }
 
     /// Gives each row from `first` on the values of the cells that are merged over it from such a row above.
-    pub fn fill_merged(&mut self, book: &mut Book, first: usize) -> Result<()> {
+    pub fn fill_merged(&mut self, book: &mut Book, mut in_ods: Merged, first: usize) -> Result<()> {
         let merged: Vec<Dimensions> = match book {
             Sheets::Xlsx(book) => book
                 .merge_cells_by_sheet_name(&self.name)
@@ -46,7 +47,7 @@ impl Sheet {
             Sheets::Xls(book) => book
                 .merge_cells_by_sheet_name(&self.name)
                 .map_err(Cause::explain(DAMAGED))?,
-            Sheets::Ods(_) => Vec::new(),
+            Sheets::Ods(_) => in_ods.remove(&self.name).unwrap_or_default(),
         };
         let rows = self.rows.get_mut(first..).unwrap_or_default();
         for Dimensions {
@@ -62,7 +63,7 @@ impl Sheet {
                 .iter_mut()
                 .take_while(|row| row.line <= u64::from(bottom) + 1)
             {
-                self.bytes += value.len() as u64 + 16 * u64::from(column + 1);
+                self.bytes += value.len() as u64 + 16 * (u64::from(column) + 1);
                 ensure!(self.bytes <= MAX_UNPACKED, "{PAST_MAX_UNPACKED}");
                 row.set(column as usize, &value)?;
             }

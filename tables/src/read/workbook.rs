@@ -7,6 +7,7 @@ use std::path::Path;
 use calamine::{Reader, SheetType, SheetVisible, Sheets, open_workbook_from_rs};
 
 use super::header::{self, SAMPLE_ROWS};
+use super::ods::{self, Merged};
 use super::row::MAX_CELL;
 use super::sheet::Sheet;
 use super::unpack::{self, CHUNK, MAX_UNPACKED, PAST_MAX_UNPACKED};
@@ -19,7 +20,7 @@ pub const DAMAGED: &str = "it is a damaged or incomplete workbook";
 pub type Book = Sheets<BufReader<File>>;
 
 /// Opens a ZIP archive, which every workbook but the old XLS is.
-pub fn unzip(mut file: File) -> Result<Book> {
+pub fn unzip(mut file: File) -> Result<(Book, Merged)> {
     let mut archive =
         zip::ZipArchive::new(BufReader::new(&file)).map_err(Cause::explain(DAMAGED))?;
     let has = |part| archive.index_for_name(part).is_some();
@@ -37,6 +38,10 @@ pub fn unzip(mut file: File) -> Result<Book> {
         "{PAST_MAX_UNPACKED}"
     );
     check_limits(&mut archive)?;
+    let merged = match archive.by_name("content.xml") {
+        Ok(content) => ods::merged(BufReader::new(content)).map_err(Cause::explain(DAMAGED))?,
+        Err(_) => Merged::new(),
+    };
     drop(archive);
     file.rewind()?;
     let file = BufReader::new(file);
@@ -51,15 +56,17 @@ pub fn unzip(mut file: File) -> Result<Book> {
             .map(Sheets::Xlsx)
             .map_err(calamine::Error::from),
     };
-    book.map_err(Cause::explain("it is no workbook, or a damaged one"))
+    let book = book.map_err(Cause::explain("it is no workbook, or a damaged one"))?;
+    Ok((book, merged))
 }
 
 /// Opens the container of XLS, which also wraps any workbook that has a password.
-pub fn open_xls(file: File) -> Result<Book> {
+pub fn open_xls(file: File) -> Result<(Book, Merged)> {
     let book = open_workbook_from_rs(BufReader::new(file)).map(Sheets::Xls);
-    book.map_err(Cause::explain(
+    let book = book.map_err(Cause::explain(
         "it is no workbook, or is damaged, or has a password; save it as XLSX without one",
-    ))
+    ))?;
+    Ok((book, Merged::new()))
 }
 
 /// calamine holds whole what it reads, and an archive can misstate its sizes; so it is unpacked once to nowhere.
@@ -90,7 +97,11 @@ fn check_limits(archive: &mut zip::ZipArchive<BufReader<&File>>) -> Result<()> {
     Ok(())
 }
 
-pub fn open(mut book: Book, path: &Path, options: &TableOptions) -> Result<Opened> {
+pub fn open(
+    (mut book, merged_in_ods): (Book, Merged),
+    path: &Path,
+    options: &TableOptions,
+) -> Result<Opened> {
     let mut sheet = match &options.sheet {
         Some(wanted) => {
             let name = named(&book.sheet_names(), wanted)?;
@@ -110,7 +121,7 @@ pub fn open(mut book: Book, path: &Path, options: &TableOptions) -> Result<Opene
             })?,
     };
     if !sheet.rows.is_empty() {
-        sheet.fill_merged(&mut book, at + 1)?;
+        sheet.fill_merged(&mut book, merged_in_ods, at + 1)?;
     }
     let body = sheet.rows.split_off((at + 1).min(sheet.rows.len()));
     let mut top = sheet.rows.pop().unwrap_or_default();
