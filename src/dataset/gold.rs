@@ -1,5 +1,6 @@
 //! Gold labels, and the `--gold` file that holds them apart from the input.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
@@ -73,6 +74,8 @@ pub struct GoldFile {
     labels: Labels,
     /// By the hash of the ID.
     rows: HashMap<u64, Labelled>,
+    /// From the hash of `7` to that of `7.0`, if all IDs here are whole numbers.
+    respelled: HashMap<u64, u64>,
 }
 
 struct Labelled {
@@ -121,10 +124,17 @@ impl GoldFile {
             absent: 0,
             labels: Labels::default(),
             rows: HashMap::new(),
+            respelled: HashMap::new(),
         };
         let mut row = Row::default();
         let mut scratch = String::new();
+        let mut are_numbers = true;
         while table.read(&mut row)? {
+            match as_whole_number(row.get(id)) {
+                Some(digits) if digits == row.get(id) => {}
+                Some(digits) => _ = gold.respelled.insert(hash(&digits), hash(row.get(id))),
+                None => are_numbers = false,
+            }
             let is_gold = whose.is_none_or(|column| row.get(column) == "person");
             let text = layout
                 .as_ref()
@@ -141,7 +151,15 @@ impl GoldFile {
             )
             .with_context(|| path.display().to_string())?;
         }
+        gold.respelled
+            .retain(|plain, _| are_numbers && !gold.rows.contains_key(plain));
         Ok(gold)
+    }
+
+    /// Where the label of a table's ID is in `rows`.
+    fn key(&self, id: &str) -> u64 {
+        let exact = hash(id);
+        self.respelled.get(&exact).copied().unwrap_or(exact)
     }
 
     /// Opens the file as a table.
@@ -205,7 +223,7 @@ impl GoldFile {
             text,
             probability: chance,
         };
-        match self.rows.entry(id_key(id)) {
+        match self.rows.entry(hash(id)) {
             Entry::Vacant(entry) => drop(entry.insert(new)),
             Entry::Occupied(mut entry) if entry.get().label == 0 => drop(entry.insert(new)),
             Entry::Occupied(entry) if new.label == 0 || new.label == entry.get().label => {}
@@ -240,7 +258,7 @@ impl GoldFile {
             .collect();
         let mut texts = HashMap::new();
         each_row(&mut |id, parts| {
-            let (id, text) = (id_key(id), text_key(parts));
+            let (id, text) = (self.key(id), text_key(parts));
             if self.rows.contains_key(&id) {
                 texts.insert(id, text);
             }
@@ -303,7 +321,7 @@ impl GoldFile {
 
     /// For an ID, its line and its chance of being drawn, if the file has one.
     pub fn draw_of(&self, id: &str) -> Option<(u64, f64)> {
-        let row = self.rows.get(&id_key(id))?;
+        let row = self.rows.get(&self.key(id))?;
         Some((row.line, row.probability?))
     }
 
@@ -313,7 +331,7 @@ impl GoldFile {
 
     /// The label for an ID. A blank one is no label.
     pub fn get(&self, id: &str) -> Option<&str> {
-        let row = self.rows.get(&id_key(id))?;
+        let row = self.rows.get(&self.key(id))?;
         (row.label != 0).then(|| self.labels.name(row.label))
     }
 
@@ -352,21 +370,18 @@ impl GoldFile {
     }
 }
 
-/// A hash of an ID. A program that has taken the IDs for numbers writes `7.0` for 7, and R `1e+05` for 100000.
-fn id_key(id: &str) -> u64 {
-    let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
-    if let Some(whole) = id.strip_suffix(".0").filter(|whole| is_digits(whole)) {
-        return xxh3_64(whole.as_bytes());
+fn hash(id: &str) -> u64 {
+    xxh3_64(id.as_bytes())
+}
+
+/// The digits of an ID that is a whole number. A program that took it for one writes `7.0`, and R `1e+05`.
+fn as_whole_number(id: &str) -> Option<Cow<'_, str>> {
+    let digits = id.strip_suffix(".0").unwrap_or(id);
+    if digits.bytes().all(|byte| byte.is_ascii_digit()) {
+        return Some(digits.into());
     }
-    let is_exact = |number: &f64| number.fract() == 0.0 && *number < 1e15;
-    match id
-        .split_once("e+")
-        .and_then(|_| id.parse().ok())
-        .filter(is_exact)
-    {
-        Some(number) => xxh3_64(format!("{number:.0}").as_bytes()),
-        None => xxh3_64(id.as_bytes()),
-    }
+    let number: f64 = id.split_once("e+").and_then(|_| id.parse().ok())?;
+    (number.fract() == 0.0 && number < 1e15).then(|| format!("{number:.0}").into())
 }
 
 fn text_columns(layout: &Layout, header: &[String]) -> Vec<String> {

@@ -167,9 +167,17 @@ impl Pass {
         let (mut labels, mut gold_labels) = (Names::default(), Vec::new());
         let verdicts = by_verdict.then(|| ["wrong", "right"].map(|verdict| labels.number(verdict)));
         let (mut own_truths, mut from_labels, mut overruled, mut unscored) = (0, 0, 0, 0);
-        let mut outcomes = OutcomeCounts::default();
+        let (mut outcomes, is_ours) = (OutcomeCounts::default(), rows.columns.is_ours);
         while let Some(record) = rows.next()? {
             seen(record.key());
+            // Such as a line of totals or of units in another program's table.
+            if !is_ours
+                && record.prediction().is_empty()
+                && record.truth().is_empty()
+                && record.score().is_none()
+            {
+                continue;
+            }
             let row = match verdicts {
                 None => observer.observe(&record, &mut labels),
                 Some([wrong, right]) => {

@@ -485,6 +485,23 @@ fn a_study_can_be_done_in_memory() {
 fn ids_that_a_program_took_for_numbers_find_their_rows() {
     let scratch = Scratch::new();
     scratch.write("p.csv", "ID,prediction\n1,a\n007,a\n1.10,a\n100000,b\n");
-    scratch.write("g.csv", "ID,truth\n1.0,a\n7.0,b\n1.1,b\n1e+05,b\n");
+    scratch.write("g.csv", "ID,truth\n1.0,a\n7.0,b\n1e+05,b\n");
     assert_eq!(score(&scratch, "p.csv --gold g.csv"), (2, 1.0));
+    scratch.write("p.csv", "ID,prediction\n1,a\n1.0,b\n1.1,b\n");
+    scratch.write("g.csv", "ID,truth\n1.0,b\n1.1,b\n");
+    assert_eq!(
+        score(&scratch, "p.csv --gold g.csv"),
+        (2, 1.0),
+        "these are sections"
+    );
+}
+
+#[test]
+fn a_line_of_totals_is_no_outcome() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "p.csv",
+        "ID,truth,prediction,confidence\n1,a,a,0.5\n2,a,b,0.4\nTotal,,,0.9\n",
+    );
+    assert_eq!(json(&scratch, "report p.csv")["outcomes"]["answered"], 2);
 }
