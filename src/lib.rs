@@ -17,12 +17,17 @@
 //!
 //! The library never prints, reads standard input, installs a signal handler or reads `.env`.
 
+/// Has the manual's examples compiled.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/library.md")]
+mod manual {}
+
 mod agents;
 mod answerers;
-
 mod bundle;
 mod catalogue;
 pub mod commands;
+mod compat;
 mod control;
 mod dataset;
 mod engine;
@@ -32,8 +37,6 @@ mod experiment;
 pub mod figures;
 #[cfg(any(test, fuzzing))]
 mod fuzz;
-
-mod compat;
 pub mod hub;
 pub mod job;
 mod journal;

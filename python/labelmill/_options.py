@@ -320,8 +320,9 @@ class Options(TypedDict, total=False):
     """A file or folder that only that scorer may read"""
     acknowledge_code_execution: bool | None
     """Agree to that scorer being run"""
-    prompt_log_detail: Literal["full", "compact"] | None
-    """compact leaves the prompts out of the log"""
+    prompt_log_detail: Literal["standard", "full", "compact"] | None
+    """standard logs what all prompts share once, full repeats it for each row, and compact leaves prompts
+    out"""
     flush_rows: int | None
     """Write the CSV at least every N rows; the log never waits"""
     flush_seconds: float | None

@@ -168,7 +168,12 @@ def batch(rig: Rig) -> Lines:
             cost = rig.label(endpoint.url, rig.table(rows), "--batch_api")
         if endpoint.accepted != rows:
             sys.exit(f"{endpoint.accepted} requests were made, which is not one for each row")
-        yield "Peak memory of --batch_api", f"{rows:,} rows", f"{cost.megabytes:.0f} MB", f"in {cost.seconds:.0f} s"
+        yield (
+            "Peak memory of --batch_api",
+            f"{rows:,} rows",
+            f"{cost.megabytes:.0f} MB",
+            f"in {cost.seconds:.0f} s",
+        )
 
 
 def log(rig: Rig) -> Lines:
@@ -178,7 +183,9 @@ def log(rig: Rig) -> Lines:
     for task, flags, answer in ("spans", (), ""), ("texts", text, reply):
         for detail in "standard", "full", "compact":
             with rig.endpoint(reply=answer) as endpoint:
-                rig.label(endpoint.url, rig.table(rows := rig.size(100_000)), *flags, "--prompt_log_detail", detail)
+                rig.label(
+                    endpoint.url, rig.table(rows := rig.size(100_000)), *flags, "--prompt_log_detail", detail
+                )
             size = (rig.root / "logs/run.log").stat().st_size
             beside = f"{size / rig.output.stat().st_size:.1f} times the output"
             yield f"Log of {task}", detail, f"{size / rows:,.0f} bytes a row", beside
@@ -192,7 +199,12 @@ def compare(rig: Rig) -> Lines:
     with rig.output.open("rb") as file, other.open("wb") as copy:
         copy.writelines(line.replace(b";L1;L0;", b";L1;L1;") for line in file)
     cost = rig.run(rig.binaries / "labelmill", "compare", rig.output, other)
-    yield "Peak memory of compare", f"two runs of {rows:,} rows", f"{cost.megabytes:.0f} MB", f"in {cost.seconds:.1f} s"
+    yield (
+        "Peak memory of compare",
+        f"two runs of {rows:,} rows",
+        f"{cost.megabytes:.0f} MB",
+        f"in {cost.seconds:.1f} s",
+    )
 
 
 def peaks(rig: Rig, rows: int, settings: dict[str, tuple[object, ...]]) -> Lines:
@@ -333,7 +345,12 @@ def slow(rig: Rig) -> Lines:
     sent = sorted(datetime.fromisoformat(attempt["timestamp"][:-1]).timestamp() for attempt in answered)
     shares = (sum(start <= time - sent[0] < start + 10 for time in sent) / 1000 for start in range(0, 60, 10))
     refused = f"{endpoint.refused / (endpoint.accepted + endpoint.refused):.1%} refused"
-    yield "Pace of each 10 s", "100 a second, 5 s replies", ", ".join(f"{share:.0%}" for share in shares), refused
+    yield (
+        "Pace of each 10 s",
+        "100 a second, 5 s replies",
+        ", ".join(f"{share:.0%}" for share in shares),
+        refused,
+    )
 
 
 def embedding(rig: Rig) -> Lines:

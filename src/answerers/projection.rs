@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use tokio::sync::{Mutex, Semaphore};
 
-use super::Account;
+use super::batch_jobs::stop_buying;
+use super::{Account, BatchJobs};
 use crate::engine::{Answer, Answerer, Call, Local, Reason, Stop};
 use crate::events::Reporter;
 use crate::figures::dollars;
@@ -32,6 +33,7 @@ pub struct Expected {
 pub struct Projected {
     inner: Rc<dyn Answerer>,
     expected: Expected,
+    jobs: Option<BatchJobs>,
     account: Arc<Account>,
     reporter: Reporter,
     stop: Stop,
@@ -39,6 +41,7 @@ pub struct Projected {
     first_wave: Semaphore,
     /// Held by the one call that asks.
     asking: Mutex<()>,
+    is_declined: Cell<bool>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -57,31 +60,34 @@ impl Projected {
     pub fn new(
         inner: Rc<dyn Answerer>,
         expected: Expected,
-        is_batch: bool,
+        jobs: Option<BatchJobs>,
         account: Arc<Account>,
         reporter: Reporter,
         stop: Stop,
     ) -> Self {
         let first_wave = Semaphore::new(FIRST_WAVE);
-        if is_batch {
+        if jobs.is_some() {
             first_wave.close();
         }
         Self {
             inner,
             expected,
+            jobs,
             account,
             reporter,
             stop,
             seen: Cell::default(),
             first_wave,
             asking: Mutex::default(),
+            is_declined: Cell::default(),
         }
     }
 
     async fn ask(&self, call: &Call) -> Option<Answer> {
         let _permit = self.stop.unless(self.first_wave.acquire()).await?;
-        if self.account.surprise().is_some() {
-            self.stop.unless(Box::pin(self.get_approval())).await?;
+        let is_paid = || self.jobs.as_ref().is_some_and(|jobs| jobs.holds(call));
+        if self.account.surprise().is_some() && !is_paid() {
+            self.stop.unless(Box::pin(self.get_approval())).await??;
         }
         let answer = self.inner.answer(call).await?;
         if !call.is_order {
@@ -90,11 +96,15 @@ impl Projected {
         Some(answer)
     }
 
-    async fn get_approval(&self) {
+    /// `None` if the call must not be sent.
+    async fn get_approval(&self) -> Option<()> {
         let _alone = self.asking.lock().await;
+        if self.is_declined.get() {
+            return None;
+        }
         let surprise = self.account.surprise().filter(|_| !self.stop.is_ordered());
         let Some((projected, shown)) = surprise else {
-            return;
+            return Some(());
         };
         let message = format!(
             "At the cost of the replies so far, the total will be about {}, not {}",
@@ -103,11 +113,14 @@ impl Projected {
         );
         if self.reporter.ask(message.clone(), projected, true).await {
             self.account.approve_projection(projected);
-        } else {
-            self.stop.order(Reason::CostNotApproved(format!(
-                "{message}, so nothing more was sent. --max_cost USD sets a budget, and --yes accepts any cost"
-            )));
+            return Some(());
         }
+        self.is_declined.set(true);
+        let reason = Reason::CostNotApproved(format!(
+            "{message}, so nothing more was sent. --max_cost USD sets a budget, and --yes accepts any cost"
+        ));
+        stop_buying(self.jobs.as_ref(), &self.stop, reason);
+        None
     }
 
     fn observe(&self, call: &Call, answer: &Answer) {

@@ -262,7 +262,10 @@ pub struct Attempt {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub prompt_estimate: Option<PromptEstimate>,
     /// In a standard log: the number of a `prompt` record, and the rest of the user message.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(
+        skip_serializing_if = "Option::is_none",
+        deserialize_with = "no_prompt"
+    )]
     pub prompt: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none", skip_deserializing)]
     pub row: Option<String>,
@@ -476,6 +479,11 @@ impl Serialize for Stamp {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         to.collect_str(&format_args!("{:.6}", self.0))
     }
+}
+
+/// Prompts are numbered anew at each start, so an attempt that is read back and logged again names none.
+fn no_prompt<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u32>, D::Error> {
+    Ok(Option::<u32>::deserialize(from)?.map(|_| 0))
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -10,6 +10,7 @@ use tracing::info;
 
 use super::progress::Counter;
 use super::{Estimate, Model, Selection, Session, Stack};
+use crate::answerers::BatchJobs;
 use crate::engine::{
     self, Answerer, FindRow, HOPELESS_ROWS, Pass, Policy, Reason, Rules, SlotWork, Work,
 };
@@ -45,7 +46,8 @@ impl Session<'_> {
         let replaced = self.with_replaced_files()?;
         let mut slots =
             self.select(|slot, state| plan.wants(slot, state) || replaced.contains(&slot));
-        let outdated = self.outdated()?;
+        let mut outdated = self.outdated()?;
+        replaced.iter().for_each(|slot| outdated.remove(*slot));
         let revised = self.select(|slot, state| outdated.is_due(plan, slot, state));
         let (all, due) = (plan.slots().count(), slots.len() + revised.len());
         if due == 0 {
@@ -223,6 +225,7 @@ impl Session<'_> {
             let (wave, later) = left.split_at(count);
             self.drive(work.clone(), answerer, read(wave)?, count, policy)
                 .await;
+            stack.jobs.iter().for_each(BatchJobs::stop_if_deferred);
             if later.len() == 0 || self.stop.is_ordered() {
                 break;
             }

@@ -71,6 +71,11 @@ impl Outdated {
         Ok(outdated)
     }
 
+    /// For a slot that is asked all questions anyway.
+    pub fn remove(&mut self, slot: Slot) {
+        self.slots.remove(&(slot.row, slot.sample));
+    }
+
     /// The questions to ask again, if there are any.
     pub fn of(&self, slot: Slot) -> Option<&[String]> {
         Some(&self.changed[*self.slots.get(&(slot.row, slot.sample))?])

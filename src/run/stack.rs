@@ -22,7 +22,7 @@ use crate::prices::Price;
 const MAX_OPEN: usize = 5_000;
 const MAX_OPEN_BYTES: u64 = 1 << 25;
 /// The most bytes of requests in one job, which is held twice while it is uploaded.
-const MAX_JOB_BYTES: usize = 16 << 20;
+const MAX_JOB_BYTES: usize = 12 << 20;
 
 /// What answers a pass's calls.
 pub struct Stack {
@@ -135,7 +135,7 @@ impl Session<'_> {
                     rows: slots,
                     answer_tokens,
                 },
-                jobs.is_some(),
+                jobs,
                 Arc::clone(&self.link.account),
                 self.link.reporter.clone(),
                 stop,

@@ -356,7 +356,7 @@ fn a_large_run_orders_all_its_jobs_before_it_waits_and_buys_each_text_once() {
         .map(|row| format!("text {}", row % 5_050))
         .collect();
     scratch.write("in.csv", format!("text\n{}\n", texts.join("\n")));
-    scratch.write("long.txt", "Label it. ".repeat(400));
+    scratch.write("long.txt", "Label it. ".repeat(250));
     endpoint.set_fates([Fate::Held(gate.clone())]);
     let flags =
         format!("--batch_api --system_prompt_file long.txt --response_cache c.db {DOLLAR} --yes");
@@ -369,7 +369,8 @@ fn a_large_run_orders_all_its_jobs_before_it_waits_and_buys_each_text_once() {
     assert_eq!(scratch.column("out.csv", "prediction"), expected);
     assert_eq!(endpoint.jobs()[..2].iter().sum::<usize>(), 5_050);
     assert_eq!((endpoint.asked("text 9"), endpoint.asked("text 8")), (1, 2));
-    assert_eq!(usd(&scratch), 5_050.0, "every reply is in the log");
+    let replies = endpoint.count() - endpoint.asked("text 8");
+    assert_eq!(usd(&scratch), replies as f64, "each is in the log");
 }
 
 #[test]
@@ -392,4 +393,36 @@ fn a_large_run_keeps_to_its_budget_across_a_kill() {
         (scratch.rows("out.csv").len(), usd(&scratch)),
         (asked, json!(asked as f64))
     );
+}
+
+#[test]
+fn answers_that_are_paid_for_are_written_whatever_they_cost() {
+    let endpoint = Endpoint::start(|call| match (row_number(call), call.attempt) {
+        (20, 1) => Response::text("no JSON"),
+        _ => Response::label("NOUN").usage(10, 5_000),
+    });
+    let scratch = with_rows(MANY_ROWS);
+    scratch
+        .run_against(&endpoint, quickly("--batch_api --price 0,10"))
+        .exits(1)
+        .stderr_has("nothing more was sent");
+    assert_eq!(
+        (endpoint.count(), scratch.rows("out.csv").len()),
+        (MANY_ROWS, MANY_ROWS - 1)
+    );
+}
+
+#[test]
+fn replies_with_no_usage_do_not_give_a_large_run_its_budget_back() {
+    let (scratch, endpoint) = (
+        with_rows(MANY_ROWS),
+        Endpoint::start(|_| Response::label("NOUN").no_usage()),
+    );
+    let flags = format!("--batch_api {DOLLAR} --max_output_tokens 20 --max_cost 50");
+    scratch
+        .run_against(&endpoint, quickly(&flags))
+        .success()
+        .stderr_has("stopped at the budget");
+    scratch.run(resume("")).success();
+    assert_eq!(endpoint.count(), 50);
 }

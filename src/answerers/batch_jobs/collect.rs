@@ -36,7 +36,7 @@ impl Dispatcher {
             let reserved = Ledger::reserved(&ledger.store, &ledger.own());
             self.confirm_earlier().await.ok_or(())?;
             let usd = self.collect_inherited().await.ok_or(())?;
-            self.unsettled.update(|sum| sum + usd - reserved);
+            self.add_unsettled(usd - reserved);
             Ok::<_, ()>(())
         };
         self.earlier.get_or_try_init(collect).await.ok().copied()
@@ -78,10 +78,14 @@ impl Dispatcher {
                 }
             }
         }
-        self.unsettled.update(|sum| sum + collected.usd - reserved);
+        self.add_unsettled(collected.usd - reserved);
         let ordered: usize = jobs.iter().map(|job| job.requests).sum();
         let are_many_left = ordered.saturating_sub(collected.kept) > self.settings.max_open;
         Some(are_many_left && (collected.kept > 0 || collected.was_adjusted))
+    }
+
+    fn add_unsettled(&self, usd: f64) {
+        self.unsettled.update(|sum| Some(sum.unwrap_or(0.0) + usd));
     }
 
     /// Puts a job's outcomes in the spool. The error is that of a job which failed as a whole.
@@ -106,21 +110,25 @@ impl Dispatcher {
                 self.ends_attempt(fault, like?).then_some(())?;
             }
             let written = self.spool.borrow_mut().write(&item, &outcome);
+            let if_unknown = outcome.is_err().then_some(0.0);
             let usd = Answer::immediate(outcome)
                 .priced(self.settings.price)
                 .cost();
-            Some((stop.check(written)?, usd.unwrap_or(0.0)))
+            Some((stop.check(written)?, usd.or(if_unknown)))
         };
         let results = self.results(job, like, Duration::ZERO, &mut keep);
         let ended = stop.unless(results).await??;
         if is_ours {
             stop.check(self.settings.ledger.claim(job))?;
         }
-        let receipt = self.receipt(job, sent);
+        let ledger = &self.settings.ledger;
+        let reserved = Ledger::reserved(&ledger.store, &[job.to_owned()]);
+        let each = reserved / ended.as_ref().map_or(1, Vec::len).max(1) as f64;
+        let receipt = self.receipt(job, sent, Some(each).filter(|usd| *usd > 0.0));
         Some(ended.map(|kept| {
-            let (written, costs): (Vec<_>, Vec<f64>) = kept.into_iter().unzip();
+            let (written, costs): (Vec<_>, Vec<Option<f64>>) = kept.into_iter().unzip();
             all.kept += written.len();
-            all.usd += costs.iter().sum::<f64>();
+            all.usd += costs.iter().map(|usd| usd.unwrap_or(each)).sum::<f64>();
             self.spool.borrow_mut().offer(written, &receipt);
         }))
     }
@@ -140,6 +148,9 @@ impl Dispatcher {
         let taken = self.spool.borrow_mut().take(&item.id);
         let (outcome, receipt) = self.settings.stop.check(taken)??;
         let mut answer = self.answer(outcome, &receipt);
+        if answer.result.is_ok() && answer.cost().is_none() {
+            answer.assumed_cost = receipt.reserved_each;
+        }
         if receipt.sent.is_some() {
             let prepared = self.settings.client.prepare(&item.request);
             answer.request_hash = Some(short_hash(&prepared.hash()));

@@ -65,6 +65,8 @@ pub(super) struct Receipt {
     job: String,
     /// When this run submitted it, and how long it took.
     pub sent: Option<(Stamp, Duration)>,
+    /// What a budget counts for a collected reply whose cost is unknown.
+    pub reserved_each: Option<f64>,
 }
 
 impl Drop for Receipt {
@@ -108,7 +110,7 @@ impl Dispatcher {
     }
 
     fn hand_out(self: &Rc<Self>, job: BatchJob, mut results: HashMap<String, Outcome>) {
-        let receipt = self.receipt(&job.id, Some(&job.sent));
+        let receipt = self.receipt(&job.id, Some(&job.sent), None);
         for (item, hash, controls) in job.items {
             let absent = || {
                 Err(Fault::new(
@@ -138,11 +140,17 @@ impl Dispatcher {
         }
     }
 
-    pub(super) fn receipt(self: &Rc<Self>, job: &str, sent: Option<&Sent>) -> Rc<Receipt> {
+    pub(super) fn receipt(
+        self: &Rc<Self>,
+        job: &str,
+        sent: Option<&Sent>,
+        reserved_each: Option<f64>,
+    ) -> Rc<Receipt> {
         Rc::new(Receipt {
             dispatcher: Rc::downgrade(self),
             job: job.to_owned(),
             sent: sent.map(|sent| (sent.at.0, sent.at.1.elapsed())),
+            reserved_each,
         })
     }
 

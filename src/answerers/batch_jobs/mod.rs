@@ -24,7 +24,7 @@ use xxhash_rust::xxh3::Xxh3;
 use self::collect::Ordered;
 pub use self::ledger::Ledger;
 use self::spool::Spool;
-use crate::engine::{Answer, Answerer, Call, Local, Stop};
+use crate::engine::{Answer, Answerer, Call, Local, Reason, Stop};
 use crate::prices::Price;
 
 pub struct JobSettings {
@@ -66,7 +66,9 @@ struct Dispatcher {
     ordered: RefCell<Vec<Ordered>>,
     spool: RefCell<Spool>,
     /// What collected jobs have cost beyond the dollars reserved for them.
-    unsettled: Cell<f64>,
+    unsettled: Cell<Option<f64>>,
+    /// Why the run stops once the answers in the spool are written.
+    deferred_stop: RefCell<Option<Reason>>,
     /// Replies that nobody waited for any more. While they are here, their jobs stay in the ledger.
     unclaimed: RefCell<Vec<Answer>>,
     /// The jobs whose results have been read, which no later submission can have made.
@@ -98,6 +100,7 @@ impl BatchJobs {
             ordered: RefCell::default(),
             spool: RefCell::default(),
             unsettled: Cell::default(),
+            deferred_stop: RefCell::default(),
             unclaimed: RefCell::default(),
             collected: RefCell::default(),
         })))
@@ -108,17 +111,28 @@ impl BatchJobs {
         self.0.collect_earlier().await
     }
 
-    /// What the jobs collected since the last call have cost beyond the dollars reserved for them.
-    pub fn take_unsettled(&self) -> f64 {
+    /// If jobs have been collected since the last call, what they cost beyond the dollars reserved for them.
+    pub fn take_unsettled(&self) -> Option<f64> {
         self.0.unsettled.take()
     }
 
-    /// The answer to this call among those that were collected. An order leaves it there.
+    /// Whether the answer to this call has been collected.
+    pub fn holds(&self, call: &Call) -> bool {
+        self.0.spool.borrow().holds(&item_id(&self.0.tag, call))
+    }
+
+    /// That answer. An order leaves it there.
     pub fn take_collected(&self, call: &Call) -> Option<Answer> {
-        let item = self.0.item(call, None);
         match call.is_order {
-            true => self.0.spool.borrow().holds(&item.id).then(Answer::ordered),
-            false => self.0.take_collected(&item),
+            true => self.holds(call).then(Answer::ordered),
+            false => self.0.take_collected(&self.0.item(call, None)),
+        }
+    }
+
+    /// Stops the run, if [`stop_buying`] has left that for the end of a pass.
+    pub fn stop_if_deferred(&self) {
+        if let Some(reason) = self.0.deferred_stop.take() {
+            self.0.settings.stop.order(reason);
         }
     }
 
@@ -143,6 +157,14 @@ impl BatchJobs {
             self.0.submit().await?;
         }
         self.0.collect_ordered().await
+    }
+}
+
+/// Stops a run for the sake of money. Where `jobs` hold answers that are paid for, the pass goes on to write them.
+pub(super) fn stop_buying(jobs: Option<&BatchJobs>, stop: &Stop, reason: Reason) {
+    match jobs.filter(|jobs| !jobs.0.spool.borrow().is_empty()) {
+        Some(jobs) => *jobs.0.deferred_stop.borrow_mut() = Some(reason),
+        None => stop.order(reason),
     }
 }
 

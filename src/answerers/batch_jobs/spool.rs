@@ -53,6 +53,10 @@ impl Spool {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.items.is_empty()
+    }
+
     pub fn holds(&self, item: &str) -> bool {
         self.items.contains_key(&key(item))
     }

@@ -92,7 +92,14 @@ impl Account {
         })
     }
 
-    fn release(&self, usd: f64) {
+    /// Sets more dollars aside until [`Self::release`]. They count as one request, which `is_first` adds.
+    pub(super) fn hold(&self, usd: f64, is_first: bool) {
+        let mut state = lock(&self.state);
+        state.reserved += usd;
+        state.in_flight += usize::from(is_first);
+    }
+
+    pub(super) fn release(&self, usd: f64) {
         let mut state = lock(&self.state);
         state.in_flight -= 1;
         // With none in flight, only rounding could be left.

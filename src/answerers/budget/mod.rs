@@ -15,6 +15,7 @@ pub use self::account::Account;
 use self::account::{Funds, Reservation};
 use self::bounds::{GENEROUS_LIMIT, InputBound, OutputLimits};
 use super::BatchJobs;
+use super::batch_jobs::stop_buying;
 use crate::engine::{Answer, Answerer, Call, Local, Reason, Stop};
 use crate::prices::Price;
 
@@ -101,6 +102,8 @@ pub struct Budgeted {
     surcharge: Cell<f64>,
     /// Set if `inner` is batch jobs, which outlive a run.
     jobs: Option<BatchJobs>,
+    /// The dollars set aside for orders whose jobs have not been collected.
+    ordered: Cell<Option<f64>>,
 }
 
 impl Budgeted {
@@ -122,6 +125,7 @@ impl Budgeted {
             output: OutputLimits::new().into(),
             surcharge: Cell::new(0.0),
             jobs,
+            ordered: Cell::default(),
         }
     }
 
@@ -145,8 +149,10 @@ impl Budgeted {
                 return None;
             };
             if call.is_order {
-                // Collecting the job settles the difference.
-                self.budget.charge(reservation.usd);
+                let earlier = self.ordered.get();
+                self.budget.account.hold(reservation.usd, earlier.is_none());
+                self.ordered
+                    .set(Some(earlier.unwrap_or(0.0) + reservation.usd));
                 return Some(answer);
             }
             if answer.cost().is_none() {
@@ -176,12 +182,38 @@ impl Budgeted {
             return Some(None);
         };
         self.stop.unless(jobs.collect_earlier()).await??;
-        self.budget.charge(jobs.take_unsettled());
+        if let Some(beyond_reserved) = jobs.take_unsettled() {
+            self.settle_orders(beyond_reserved);
+        }
         Some(match jobs.take_collected(call) {
-            // The limit of that job is not known, so a reply that ended at any limit is asked again.
-            Some(answer) if !call.is_order => Some(self.unless_cut(call, answer, Some(0))),
+            Some(answer) if !call.is_order => {
+                let limit = self.has_room_for_more(call, &answer).then_some(0);
+                Some(self.unless_cut(call, answer, limit))
+            }
             other => other,
         })
+    }
+
+    /// Whether a collected reply ended at a limit below the user's own. Which limit its job had is not known.
+    fn has_room_for_more(&self, call: &Call, answer: &Answer) -> bool {
+        answer.result.as_ref().is_ok_and(|reply| {
+            let own_limit = || {
+                self.client
+                    .size_of(&self.client.prepare(&call.request))
+                    .max_output
+            };
+            reply.finish == Finish::Length
+                && own_limit().is_none_or(|limit| output_tokens(reply) < limit)
+        })
+    }
+
+    /// Counts what was set aside for orders as spent, with the difference that their jobs came to.
+    fn settle_orders(&self, difference: f64) {
+        let ordered = self.ordered.take();
+        self.budget.charge(ordered.unwrap_or(0.0) + difference);
+        ordered
+            .into_iter()
+            .for_each(|usd| self.budget.account.release(usd));
     }
 
     /// Waits for room. The run stops only when nothing is in flight that could leave some.
@@ -216,7 +248,11 @@ impl Budgeted {
                 Err(_) if call.is_order => return None,
                 Err(Funds { in_flight: 0, .. }) => {
                     let next_request = cost(choices.last_resort);
-                    self.stop.order(self.budget.exhausted(next_request));
+                    stop_buying(
+                        self.jobs.as_ref(),
+                        &self.stop,
+                        self.budget.exhausted(next_request),
+                    );
                     return None;
                 }
                 Err(_) => released.await,
@@ -300,6 +336,14 @@ fn output_tokens(reply: &Reply) -> u64 {
     let by_total = by_total.map(|(total, input)| total.saturating_sub(input));
     let counted = usage.output.max(by_total);
     counted.unwrap_or(reply.text.len() as u64)
+}
+
+/// Jobs that were not collected go on at the provider.
+impl Drop for Budgeted {
+    fn drop(&mut self) {
+        let unsettled = self.jobs.as_ref().and_then(BatchJobs::take_unsettled);
+        self.settle_orders(unsettled.unwrap_or(0.0));
+    }
 }
 
 impl Answerer for Budgeted {

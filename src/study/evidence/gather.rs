@@ -203,8 +203,13 @@ impl Layout {
             let Some(path) = found else {
                 let stored = stored.filter(|stored| !stored.is_empty());
                 stored.inspect(|stored| {
+                    let why = if Path::new(stored).is_dir() {
+                        "is a folder"
+                    } else {
+                        "is not found"
+                    };
                     warn!(
-                        "{stored}, which {} was made from, is not found; the bundle goes without",
+                        "{stored}, which {} was made from, {why}; the bundle goes without",
                         files.csv.display()
                     )
                 });
