@@ -73,6 +73,11 @@ impl Attachment {
         self.tokens
     }
 
+    /// No less than the bytes that [`Self::write`] adds.
+    pub(crate) fn written_size(&self) -> usize {
+        self.bytes.len().div_ceil(3) * 4 + 128
+    }
+
     /// Writes it as a part of a user message. Neither base64 nor a MIME type needs escaping.
     pub(crate) fn write(&self, dialect: Dialect, out: &mut Vec<u8>) {
         let (mime, is_pdf) = (self.media_type.as_str(), self.media_type == MediaType::Pdf);
@@ -113,9 +118,12 @@ impl Attachment {
                 r#""}}"#,
             ),
         };
-        for piece in [&start, &BASE64_STANDARD.encode(&self.bytes), end] {
-            out.extend_from_slice(piece.as_bytes());
+        out.extend_from_slice(start.as_bytes());
+        // In pieces of whole base64 groups, so that no second copy of the file is made.
+        for piece in self.bytes.chunks(3 << 12) {
+            out.extend_from_slice(BASE64_STANDARD.encode(piece).as_bytes());
         }
+        out.extend_from_slice(end.as_bytes());
     }
 }
 

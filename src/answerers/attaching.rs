@@ -13,7 +13,7 @@ use crate::figures::hex;
 use crate::sync::unblock;
 
 /// The kibibytes of the files in flight. Each is held once as it is, and once as base64.
-const MAX_KIB: u32 = 64 << 10;
+const MAX_KIB: u32 = 48 << 10;
 /// The same for batch jobs, whose size it sets.
 const MAX_KIB_IN_JOBS: u32 = 140 << 10;
 /// Decoding a photograph can take a hundred megabytes.

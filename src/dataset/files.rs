@@ -1,7 +1,7 @@
 //! The files that cells name: where they may be, and what a model is sent of them.
 
 use std::fs::{self, File};
-use std::io::{BufReader, Read};
+use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -154,8 +154,9 @@ impl FileRoots {
     /// A hash of the bytes of the files that these cells name. Logs store it, so the formula is fixed.
     pub fn contents_hash(&self, cells: &[String]) -> Result<u64> {
         cells.iter().try_fold(0, |seed, cell| {
-            let bytes = fs::read(self.find(cell)?)?;
-            Ok(xxhash_rust::xxh3::xxh3_64_with_seed(&bytes, seed))
+            let mut hash = xxhash_rust::xxh3::Xxh3::with_seed(seed);
+            io::copy(&mut File::open(self.find(cell)?)?, &mut hash)?;
+            Ok(hash.digest())
         })
     }
 

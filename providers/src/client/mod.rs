@@ -156,7 +156,9 @@ impl Client {
             .and_then(|limit| self.limited_head(&template, limit));
         let head = limited.as_ref().unwrap_or(&template.head);
         let row = request.own_text();
-        let room = head.len() + row.len() * 9 / 8 + 16 + template.tail.len();
+        let attachments = request.attachments.iter();
+        let files: usize = attachments.clone().map(Attachment::written_size).sum();
+        let room = head.len() + row.len() * 5 / 4 + 32 + files + template.tail.len();
         let mut body = Vec::with_capacity(room);
         // The row's opening quote lands on the head's last byte, and its closing quote is taken off.
         let start = head.len().saturating_sub(1);
@@ -178,7 +180,6 @@ impl Client {
             attachment.write(template.dialect, &mut body);
         }
         body.extend_from_slice(tail);
-        let attachments = request.attachments.iter();
         Prepared {
             row,
             digests: attachments.clone().map(|file| *file.digest()).collect(),
