@@ -15,7 +15,7 @@ BANKING77 = Path(__file__).resolve().parents[3] / "shared/data/banking77.csv"
 
 
 def cascade(rig: Rig) -> Iterator[tuple[str, str, str, str]]:
-    """time and memory of a cascade with --embedder local, at 50,000 and 200,000 rows, once each"""
+    """CPU and memory of a cascade with --embedder local, at 50,000 and 200,000 rows, once each"""
     from huggingface_hub import snapshot_download
 
     model = snapshot_download(
@@ -61,6 +61,6 @@ def cascade(rig: Rig) -> Iterator[tuple[str, str, str, str]]:
                 *("--escalate_model", "gold", "--target_agreement", 0.95, "--threads", 4),
                 *("--base_url", f"http://127.0.0.1:{server.server_port}/v1", "--no_auth"),
             )
-            beside = f"in {cost.seconds:.0f} s, {1 - len(asked) / rows:.0%} of the calls saved"
+            beside = f"in {cost.cpu:.0f} s of CPU, {1 - len(asked) / rows:.0%} of the calls saved"
             yield "Peak memory of a cascade", f"{rows:,} rows", f"{cost.megabytes:.0f} MB", beside
         server.shutdown()

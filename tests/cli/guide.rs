@@ -5,7 +5,7 @@ use std::path::Path;
 
 use labelmill_endpoint::{Endpoint, Response};
 
-use crate::support::{Row, Scratch};
+use crate::support::{Row, Scratch, shared};
 
 const GUIDE: &str = include_str!("../../docs/guide.md");
 
@@ -127,4 +127,34 @@ fn the_guide_leads_from_an_unlabelled_table_to_an_estimate() {
             figures["estimate"]
         );
     }
+}
+
+#[test]
+#[ignore = "reads ../shared"]
+fn the_guide_has_the_figures_of_the_false_finding() {
+    let scratch = Scratch::new();
+    let requests = scratch.rows(shared("data/politeness_gpt4o.csv"));
+    let columns = ["id", "text", "gpt_4o", "gpt_4o_confidence", "feature_2"];
+    write_columns(&scratch, "politeness.csv", &columns, &requests);
+    let block = lines_in("console").collect::<Vec<_>>().join(" ");
+    let block = block
+        .replace('\\', "")
+        .replace("\"label[polite] ~ feature_2\"", "label[polite]~feature_2");
+    let commands: Vec<_> = block.split("$ labelmill").skip(1).collect();
+
+    scratch.run(commands[0].split_whitespace()).success();
+    let mut sheet = scratch.rows("sheet.csv");
+    for row in &mut sheet {
+        let request = requests.iter().find(|request| request["id"] == row["ID"]);
+        row.insert("truth".to_owned(), request.unwrap()["human"].clone());
+    }
+    let columns = ["ID", "text", "truth", "samplingProbability"];
+    write_columns(&scratch, "sheet.csv", &columns, &sheet);
+    let fit = scratch.run(commands[1].split_whitespace()).success();
+
+    let figures = "naive 0.793, 0.224 to 1.362; corrected -0.069, -0.493 to 0.354";
+    assert!(fit.stdout.contains(figures), "{}", fit.stdout);
+    assert!(
+        GUIDE.contains("| 0.79 | 0.22 to 1.36 |") && GUIDE.contains("| -0.07 | -0.49 to 0.35 |")
+    );
 }
