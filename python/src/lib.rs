@@ -51,8 +51,13 @@ mod _native {
         let describe = |option: &labelmill::job::OptionInfo| {
             let choices: Vec<_> = option.choices.iter().map(|choice| &choice.name).collect();
             serde_json::json!({
-                "name": option.name, "help": crate::call::with_keywords(option.help), "heading": option.heading,
-                "kind": option.kind, "is_list": option.is_list, "default": option.default, "choices": choices,
+                "name": option.name,
+                "help": crate::call::with_keywords(option.help),
+                "heading": option.heading,
+                "kind": option.kind,
+                "is_list": option.is_list,
+                "default": option.default,
+                "choices": choices,
                 "is_hidden": option.is(labelmill::job::Mark::Hidden),
             })
         };

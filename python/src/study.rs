@@ -190,10 +190,7 @@ pub fn report_of(py: Python<'_>, runs: Vec<Run>) -> PyResult<Document> {
         if let [Run(run)] = &runs[..] {
             let metrics = run.rescore()?;
             let document = Document::new(report::run_report(metrics.clone()));
-            let has_matrix = metrics
-                .get("confusion_matrix")
-                .is_some_and(|matrix| !matrix.is_null());
-            return Ok(if has_matrix {
+            return Ok(if charts::has_heatmap(&metrics) {
                 document.with_chart(move |png| charts::heatmap(&metrics, png))
             } else {
                 document

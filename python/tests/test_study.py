@@ -101,3 +101,10 @@ def test_an_output_may_be_parquet(job, endpoint):
         run = lm.label(FRAME, output="run.parquet", **job)
     assert list(pd.read_parquet("run.parquet")["prediction"]) == list(run.to_pandas()["prediction"])
     assert len(endpoint.asked) == len(FRAME)
+
+
+@pytest.mark.parametrize("labels", [2, 40])
+def test_a_report_shows_its_confusion_matrix_however_many_labels_there_are(labels):
+    names = [f"class {row % labels}" for row in range(120)]
+    frame = pd.DataFrame({"text": [f"text {row}" for row in range(120)], "truth": names, "prediction": names})
+    assert "data:image/png" in lm.report(frame)._repr_markdown_()

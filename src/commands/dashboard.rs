@@ -3,8 +3,11 @@
 use std::io::Write;
 use std::path::Path;
 
+use crate::compat::cost::{cost_at, price_of, set_cost};
+use crate::compat::stored::Metrics;
 use crate::error::Result;
-use crate::prices::{self, Prices};
+use crate::json::Object;
+use crate::prices::Prices;
 use crate::report::dashboard;
 use crate::study::{Overview, Run, find_runs};
 
@@ -15,9 +18,22 @@ pub fn dashboard_runs(folder: &Path, prices: Option<&Path>) -> Result<Vec<Run>> 
         if let Err(error) = run.fill_from_log() {
             tracing::warn!("{error:#}; showing its run without settings");
         }
-        prices::fill_in(&mut run.metrics, prices.as_ref());
+        add_cost(&mut run.metrics, prices.as_ref());
     }
     Ok(runs)
+}
+
+/// Gives a cost to metrics that have token totals and none, as dhAIBench's do, if one model made the run.
+fn add_cost(metrics: &mut Object, file: Option<&Prices>) {
+    let stored = Metrics::from(&*metrics);
+    let mut pairs = stored.segments.windows(2);
+    let is_mixed = pairs.any(|pair| pair[0].model.get() != pair[1].model.get());
+    if stored.cost.usd.is_some() || is_mixed || !stored.cascade.tiers.is_empty() {
+        return;
+    }
+    if let Some(usd) = price_of(metrics, None, file).and_then(|price| cost_at(price, metrics)) {
+        set_cost(metrics, Some(usd));
+    }
 }
 
 /// Writes a page that will be in the folder `home`, and gives the number of runs on it.

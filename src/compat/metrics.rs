@@ -10,6 +10,9 @@ use crate::study::{Scores, TruthSource};
 /// Past this many labels the confusion matrix is stored sparsely.
 const MAX_DENSE_LABELS: usize = 15;
 
+/// The `truth_source` of scores that were kept, and not computed anew.
+pub(super) const EARLIER_SCORES: &str = "existing_metrics_artifact";
+
 /// Of a choice's keys, those that hold for a whole codebook.
 const OF_ALL_QUESTIONS: [&str; 9] = [
     "truth_label_count",
@@ -47,7 +50,7 @@ pub fn rescored(mut stored: Object, fresh: Scores) -> Object {
         at(&stored, "accuracy").is_number() || at(&stored, "label_metrics_available") == true;
     let is_same_task = fresh.by_question()[0].question.is_none() || !fresh.questions.is_empty();
     if fresh.scored() == 0 && had_scores && is_same_task {
-        stored.insert("truth_source".into(), "existing_metrics_artifact".into());
+        stored.insert("truth_source".into(), EARLIER_SCORES.into());
         return stored;
     }
     let is_choice = fresh.questions.is_empty() && fresh.answers.is_none();
@@ -121,7 +124,11 @@ fn entries(scores: &Scores) -> Vec<(&'static str, Option<Value>)> {
         TruthSource::Labels => "labels_csv",
         TruthSource::Both => "labels_csv_override_with_output_fallback",
     };
-    let confidence = json!({"blank_count": label.blank_confidences, "source": scores.confidence_from, "column": scores.confidence_column});
+    let confidence = json!({
+        "blank_count": label.blank_confidences,
+        "source": scores.confidence_from,
+        "column": scores.confidence_column,
+    });
     vec![
         ("truth_label_count", always(json!(rows))),
         ("prediction_count", always(json!(predictions))),

@@ -1,4 +1,5 @@
 //! dhAIBench's formats.
 
+pub mod cost;
 pub mod metrics;
 pub mod stored;

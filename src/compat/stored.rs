@@ -64,6 +64,7 @@ tolerant! {
         evaluated_example_count: Option<u64>,
         outcomes: Outcomes,
         scored_by: Text,
+        truth_source: Text,
         group_by: Text,
         confidence: Confidence,
         interval_method: Option<IntervalMethod>,
@@ -177,6 +178,7 @@ tolerant! {
     ControlSummary { attempts_with_control_telemetry: u64, per_control: Ordered<ControlCounts>, }
     #[derive(Copy)]
     ControlCounts { accepted_attempts: u64, rejected_attempts: u64, }
+    #[derive(PartialEq)]
     Usage {
         attempts_total: u64,
         input_tokens_total: u64,
@@ -247,6 +249,11 @@ impl Metrics {
     /// Whether a scorer judged the answers, which are then no classes.
     pub fn is_graded(&self) -> bool {
         self.scored_by.as_str() == "scorer"
+    }
+
+    /// Whether its scores are those of an earlier file, since the rows have lost their gold labels.
+    pub fn has_earlier_scores(&self) -> bool {
+        self.truth_source.as_str() == super::metrics::EARLIER_SCORES
     }
 
     /// Whether the run has rows left to do.

@@ -57,28 +57,6 @@ pub fn find(
         .or_else(|| listed(Prices::bundled()))
 }
 
-/// Gives a cost to metrics that have token totals and none, as dhAIBench's do, if one model made the run.
-pub fn fill_in(metrics: &mut Map<String, Value>, file: Option<&Prices>) {
-    let at = |key: &str| metrics.get(key).unwrap_or(&Value::Null);
-    let is_mixed = at("segments").as_array().is_some_and(|segments| {
-        segments
-            .windows(2)
-            .any(|pair| pair[0]["model"] != pair[1]["model"])
-    });
-    let (usage, nothing) = (at("token_usage_totals"), Map::new());
-    if at("cost")["usd"].is_number() || is_mixed || at("cascade").is_object() {
-        return;
-    }
-    let [config, details] =
-        ["run_config", "model_details"].map(|key| at(key).as_object().unwrap_or(&nothing));
-    if let Some(usd) = find(config, details, file).and_then(|(price, _)| price.of_totals(usage)) {
-        metrics.insert(
-            "cost".to_owned(),
-            serde_json::json!({ "usd": rounded(usd) }),
-        );
-    }
-}
-
 /// Without the noise that summing leaves in the last digits.
 pub fn rounded(usd: f64) -> f64 {
     (usd * 1e10).round() / 1e10

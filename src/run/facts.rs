@@ -4,6 +4,7 @@ use anyhow::Result;
 use serde_json::{Map, Value, json};
 
 use super::CheckedJob;
+use crate::compat::stored::Metrics;
 use crate::job::{Configuration, Job};
 use crate::journal::{self, History};
 use crate::paths::Artifacts;
@@ -18,11 +19,17 @@ pub fn of_plan(plan: &CheckedJob) -> (&'static str, Value) {
     );
     let calibration = (target > 0).then(|| plan.task.preamble().unpadded_tokens);
     let facts = json!({
-        "columns": {"id": columns.id_column, "text": columns.text_column, "truth": columns.truth_column, "template": columns.template, "files": columns.file_columns},
+        "columns": {
+            "id": columns.id_column,
+            "text": columns.text_column,
+            "truth": columns.truth_column,
+            "template": columns.template,
+            "files": columns.file_columns,
+        },
         "rows_total": plan.slots().count(),
         "rows_without_text": plan.dataset.rows_without_text(),
-    "label_set": plan.dataset.gold_rules().label_set,
-    "isolation_mode": "none",
+        "label_set": plan.dataset.gold_rules().label_set,
+        "isolation_mode": "none",
         "cache_padding": {
             "enabled": target > 0,
             "target_shared_prefix_tokens": target,
@@ -55,11 +62,9 @@ pub fn add_extent(
     files: &Artifacts,
     history: &History,
 ) -> Result<()> {
-    let rows = metrics
-        .get("outcomes")
-        .and_then(|outcomes| outcomes["total"].as_u64())
-        .unwrap_or(0);
-    if let Some(total) = metrics.get("rows_total").and_then(Value::as_u64) {
+    let stored = Metrics::from(&*metrics);
+    let rows = stored.outcomes.total.unwrap_or(0);
+    if let Some(total) = stored.rows_total {
         metrics.insert(
             "state".to_owned(),
             if rows >= total { "finished" } else { "stopped" }.into(),

@@ -190,13 +190,13 @@ fn notes(first: &Part, parts: &[Part]) -> BTreeMap<String, Value> {
     if let Some(Value::Object(plan)) = notes.get_mut(METRICS_NOTE) {
         plan.insert("rows_total".to_owned(), rows.into());
     }
-    let cascades: Vec<_> = parts
+    let cascades = parts
         .iter()
-        .filter_map(|part| part.history.notes.get(cascade::FIGURES))
-        .collect();
-    notes.extend(
-        cascade::merged(&cascades, rows).map(|figures| (cascade::FIGURES.to_owned(), figures)),
-    );
+        .filter_map(|part| part.history.notes.get(cascade::SUMMARY_NOTE))
+        .filter_map(cascade::Summary::from_note);
+    if let Some(whole) = cascade::Summary::merged(cascades, rows) {
+        notes.insert(cascade::SUMMARY_NOTE.to_owned(), whole.to_note());
+    }
     notes
 }
 

@@ -4,12 +4,14 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::{CheckedJob, facts};
+use crate::compat::cost::{cost_at, price_of, set_cost};
+use crate::compat::stored::Metrics;
 use crate::dataset::Source;
 use crate::job::{Job, Settings};
 use crate::journal::History;
 use crate::json::Object;
 use crate::paths::{self, Artifacts};
-use crate::prices::{self, Prices};
+use crate::prices::Prices;
 use crate::report;
 use crate::study::{self, Run};
 
@@ -108,39 +110,22 @@ fn price_again(
         }
         return Ok(());
     }
-    let same_tokens = stored.get("token_usage_totals") == metrics.get("token_usage_totals");
-    if let Some(cost) = stored
-        .get("cost")
-        .filter(|cost| !is_given && same_tokens && cost["usd"].is_number())
+    let (now, before) = (Metrics::from(&*metrics), Metrics::from(stored));
+    if !is_given && before.cost.usd.is_some() && before.token_usage_totals == now.token_usage_totals
     {
-        metrics.insert("cost".to_owned(), cost.clone());
+        set_cost(metrics, before.cost.usd);
         return Ok(());
     }
-    let [mut config, details] = ["run_config", "model_details"].map(|key| {
-        metrics
-            .get(key)
-            .and_then(Value::as_object)
-            .cloned()
-            .unwrap_or_default()
-    });
-    if is_given {
-        config.insert("price".to_owned(), json!(job.spending.price));
-    }
-    let Some((price, _)) = prices::find(&config, &details, file.as_ref()) else {
+    let Some(price) = price_of(metrics, job.spending.price.as_deref(), file.as_ref()) else {
         return Ok(());
     };
     history.totals.price_earlier(price);
-    let without_log = || {
-        price
-            .of_totals(metrics.get("token_usage_totals")?)
-            .map(prices::rounded)
-    };
     let usd = if history.totals.attempts == 0 {
-        without_log()
+        cost_at(price, metrics)
     } else {
         history.totals.cost()
     };
-    metrics.insert("cost".to_owned(), json!({ "usd": usd }));
+    set_cost(metrics, usd);
     Ok(())
 }
 

@@ -12,12 +12,17 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::compat::stored::Metrics;
+use crate::compat::stored::{Matrix, Metrics};
 use crate::json::Object;
 
 /// Draws the confusion matrix, unless no row had a gold label.
 pub fn heatmap(metrics: &Object, png: &Path) -> Result<()> {
     heatmap::draw(metrics).map_or(Ok(()), |canvas| canvas.save(png))
+}
+
+/// Whether [`heatmap`] has anything to draw.
+pub fn has_heatmap(metrics: &Object) -> bool {
+    !Matrix::from(metrics).cells().is_empty()
 }
 
 /// Draws a cascade's saving against its agreement, if it has tested a sample.

@@ -1,9 +1,10 @@
 //! What a cascade says of itself: in the metrics, and before it starts.
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::Cascade;
+use super::summary::{Bound, CurvePoint, SUMMARY_NOTE, Saving, Summary, TierSummary};
 use super::tier_answers::Row;
 use crate::figures::{count, counted};
 use crate::job::Configuration;
@@ -13,8 +14,6 @@ use crate::record::Slot;
 use crate::run::CheckedJob;
 use labelmill_stats::certify::{RISK, Test};
 
-/// The note that becomes `cascade` in the metrics.
-pub const FIGURES: &str = "metrics_cascade";
 /// The note that there is no guarantee any more.
 const WITHDRAWN: &str = "cascade_withdrawn";
 
@@ -54,59 +53,6 @@ pub fn describe(plan: &CheckedJob) -> String {
     learns.to_owned() + &rest
 }
 
-/// The [`FIGURES`] of a job of `rows`, from those of its shards. Shards have no guarantee to pass on.
-pub fn merged(notes: &[&Value], rows: u64) -> Option<Value> {
-    let parts: Vec<_> = notes.iter().map(|note| &note["cascade"]).collect();
-    let sum = |values: Vec<&Value>| {
-        values
-            .into_iter()
-            .filter_map(Value::as_u64)
-            .reduce(u64::saturating_add)
-    };
-    let mut tiers = <[Value; 2]>::try_from(parts.first()?["tiers"].as_array()?.clone()).ok()?;
-    for (place, tier) in tiers.iter_mut().enumerate() {
-        let each = |key: &str| {
-            parts
-                .iter()
-                .map(|part| &part["tiers"][place][key])
-                .collect::<Vec<_>>()
-        };
-        let tier = tier.as_object_mut()?;
-        tier.extend(
-            ["rows", "rows_asked", "requests"].map(|key| (key.to_owned(), json!(sum(each(key))))),
-        );
-        let cost: Option<f64> = each("cost_usd").into_iter().map(Value::as_f64).sum();
-        tier.insert("cost_usd".to_owned(), json!(cost));
-    }
-    Some(json!({"cascade": {
-        "threshold": parts.iter().filter_map(|part| part["threshold"].as_f64()).reduce(f64::min),
-        "target_agreement": null,
-        "bound": null,
-        "learned_from": sum(parts.iter().map(|part| &part["learned_from"]).collect()),
-        "tiers": tiers,
-        "saving": saving(&tiers, rows, 0.0),
-        "curve": null,
-    }}))
-}
-
-/// The stronger model alone is taken to cost for every row what it did for the average one it got.
-fn saving([cheap, strong]: &[Value; 2], rows: u64, embedding_usd: f64) -> Value {
-    let [kept, escalated, asked] = [&cheap["rows"], &strong["rows"], &strong["rows_asked"]]
-        .map(|count| count.as_u64().unwrap_or(0));
-    let is_known = kept.saturating_add(escalated) == rows && asked > 0;
-    let costs = cheap["cost_usd"]
-        .as_f64()
-        .zip(strong["cost_usd"].as_f64())
-        .filter(|_| is_known);
-    // Rows that took over the answer to an equal text cost no call either.
-    let spared = kept.saturating_add(escalated.saturating_sub(asked));
-    json!({
-        "rows": spared,
-        "share": spared as f64 / rows as f64,
-        "usd": costs.map(|(cheap, strong)| strong / asked as f64 * rows as f64 - cheap - strong - embedding_usd),
-    })
-}
-
 /// The most points of the `curve` in the metrics.
 const MAX_CURVE_POINTS: usize = 100;
 
@@ -128,10 +74,7 @@ impl Cascade<'_> {
 
     /// From how many of the stronger model's answers the baseline learnt in an earlier run of this output.
     pub(super) fn learned_earlier(&self) -> Option<usize> {
-        self.session.store.noted(FIGURES)?["cascade"]["learned_from"]
-            .as_u64()?
-            .try_into()
-            .ok()
+        Summary::from_note(&self.session.store.noted(SUMMARY_NOTE)?)?.learned_from
     }
 
     /// Withdraws the guarantee, for good, if the output has answers that another model gave than the
@@ -212,7 +155,7 @@ impl Cascade<'_> {
     }
 
     /// What the sample leads one to expect of each threshold, from the highest down.
-    fn curve(&self) -> Option<Vec<Value>> {
+    fn curve(&self) -> Option<Vec<CurvePoint>> {
         let (test, sample) = self
             .certificate
             .as_ref()
@@ -231,13 +174,11 @@ impl Cascade<'_> {
             let is_needed = ties.peek().is_none() || Some(tied[0].0) == self.threshold;
             if is_needed || (kept - drawn) * MAX_CURVE_POINTS >= sample.len() {
                 drawn = kept;
-                let (saving, agreement) = (
-                    rounded(kept as f64 * each),
-                    rounded(1.0 - differing as f64 * each),
-                );
-                points.push(
-                    json!({"threshold": tied[0].0, "saving": saving, "agreement": agreement}),
-                );
+                points.push(CurvePoint {
+                    threshold: tied[0].0,
+                    saving: rounded(kept as f64 * each),
+                    agreement: rounded(1.0 - differing as f64 * each),
+                });
             }
         }
         Some(points)
@@ -262,42 +203,50 @@ impl Cascade<'_> {
             .spent
             .map(|spent| (spent.unpriced == 0).then_some(spent.usd));
         let tiers = [0, 1].map(|tier| {
-            json!({
-                "name": self.names()[tier],
-                "provider": self.models[tier].job.connection.provider(),
-                "model": self.models[tier].job.connection.model(),
-                "rows": settled[tier],
-                "rows_asked": asked[tier],
-                "requests": self.spent[tier].requests,
-                "cost_usd": cost[tier],
-            })
-        });
-        let bound = self.rule.target_agreement.filter(|_| consistent).map(|target| {
-            let tested = self.certificate.as_ref().map(|(test, sample)| {
-                let is_kept = |confidence: f64| self.threshold.is_some_and(|threshold| confidence >= threshold);
-                (test, sample.iter().filter(|&&(confidence, differs)| differs && is_kept(confidence)).count())
-            });
-            json!({
-                "agreement": if self.threshold.is_some() { target } else { 1.0 },
-                "probability": 1.0 - RISK,
-                "rows_that_may_differ": tested.filter(|_| self.threshold.is_some()).map_or(0, |(test, _)| test.budget),
-                "sample_rows": tested.map_or(0, |(test, _)| test.sample),
-                "sample_disagreements": tested.map(|(_, found)| found),
-                "sample_disagreements_allowed": tested.map(|(test, _)| test.allowed),
-            })
+            let connection = &self.models[tier].job.connection;
+            TierSummary {
+                name: self.names()[tier].clone(),
+                provider: connection.provider().to_owned(),
+                model: connection.model().to_owned(),
+                rows: settled[tier] as u64,
+                rows_asked: asked[tier] as u64,
+                requests: self.spent[tier].requests,
+                cost_usd: cost[tier],
+            }
         });
         let embedding = EmbeddingUsage::of(self.session.store.noted(EmbeddingUsage::NOTE));
-        let cascade = json!({
-            "threshold": self.threshold,
-            "target_agreement": self.rule.target_agreement,
-            "bound": bound,
-            "learned_from": self.learned_from,
-            "tiers": tiers,
-            "saving": saving(&tiers, self.rows.len() as u64, embedding.usd()),
-        "curve": self.curve().filter(|_| consistent),
-        });
-        self.session
-            .store
-            .note(FIGURES, json!({"cascade": cascade}))
+        let target = self.rule.target_agreement;
+        let summary = Summary {
+            threshold: self.threshold,
+            target_agreement: target,
+            bound: target
+                .filter(|_| consistent)
+                .map(|target| self.bound(target)),
+            learned_from: self.learned_from,
+            saving: Saving::of(&tiers, self.rows.len() as u64, embedding.usd()),
+            tiers,
+            curve: self.curve().filter(|_| consistent),
+        };
+        self.session.store.note(SUMMARY_NOTE, summary.to_note())
+    }
+
+    /// With no threshold the stronger model has answered every row, so none may differ.
+    fn bound(&self, target: f64) -> Bound {
+        let mut bound = Bound {
+            agreement: self.threshold.map_or(1.0, |_| target),
+            probability: 1.0 - RISK,
+            ..Bound::default()
+        };
+        if let Some((test, sample)) = &self.certificate {
+            let is_kept = |confidence| self.threshold.is_some_and(|lowest| confidence >= lowest);
+            let differing = sample
+                .iter()
+                .filter(|&&(confidence, differs)| differs && is_kept(confidence));
+            bound.rows_that_may_differ = self.threshold.map_or(0, |_| test.budget);
+            bound.sample_rows = test.sample;
+            bound.sample_disagreements = Some(differing.count());
+            bound.sample_disagreements_allowed = Some(test.allowed);
+        }
+        bound
     }
 }

@@ -6,6 +6,7 @@
 
 mod figures;
 mod learning;
+mod summary;
 mod tier_answers;
 
 use std::cell::RefCell;
@@ -15,7 +16,8 @@ use std::rc::Rc;
 use anyhow::{Result, ensure};
 use tracing::{info, warn};
 
-pub use self::figures::{FIGURES, describe, merged};
+pub use self::figures::describe;
+pub use self::summary::{SUMMARY_NOTE, Summary};
 use self::tier_answers::{Row, TierAnswers, is_labelled};
 
 use super::passes::{Rounds, Tier};

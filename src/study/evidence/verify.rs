@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use crate::bundle::{Bundle, Manifest};
+use crate::compat::stored::Metrics;
 use crate::study::{Run, bundled};
 
 /// Keys that hold words or paths, which differ between releases and machines.
@@ -50,9 +51,7 @@ pub fn verify(path: &Path, full: bool) -> (Option<Manifest>, Vec<String>) {
 pub(super) fn differences(run: &Run) -> Result<Vec<String>> {
     let fresh = run.rescore()?;
     ensure!(
-        fresh
-            .get("truth_source")
-            .is_none_or(|source| source != "existing_metrics_artifact"),
+        !Metrics::from(&fresh).has_earlier_scores(),
         "it has scores, but the rows have no gold labels to check them by"
     );
     let mut found = Vec::new();
