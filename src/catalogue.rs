@@ -187,7 +187,10 @@ fn price(metadata: &Value) -> Value {
     let rate =
         |kind| Some((metadata[format!("{kind}_cost_per_token")].as_f64()? * 1e15).round() / 1e9);
     if rate("input").is_none() || rate("output").is_none() {
-        return json!({ "reason": "The provider's list of models gives no price.", "needs_manual_update": true });
+        return json!({
+            "reason": "The provider's list of models gives no price.",
+            "needs_manual_update": true,
+        });
     }
     let standard = json!({
         "input_usd_per_mtokens": rate("input"),

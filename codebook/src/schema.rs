@@ -50,7 +50,12 @@ pub(crate) fn of_answers(properties: Map<String, Value>, rows: Rows) -> Option<A
 
 pub(crate) fn object(properties: Map<String, Value>) -> Value {
     let required: Vec<&String> = properties.keys().collect();
-    json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false })
+    json!({
+        "type": "object",
+        "properties": properties,
+        "required": required,
+        "additionalProperties": false,
+    })
 }
 
 /// A set that does not fit is still named in the prompt and enforced when the reply is read.

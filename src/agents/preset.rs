@@ -88,7 +88,10 @@ impl Preset {
         json!({
             "answer": answer.unwrap_or_default(),
             "explanation": text.trim(),
-            "usage": {"input_tokens": sum(&self.input_tokens), "output_tokens": sum(&self.output_tokens)},
+            "usage": {
+                "input_tokens": sum(&self.input_tokens),
+                "output_tokens": sum(&self.output_tokens),
+            },
             "trajectory": Some(&documents).filter(|_| self.answer.is_some()),
         })
     }

@@ -29,7 +29,13 @@ pub struct Tuning {
 
 /// A codebook as the page edits it. Labels are a list, since a JavaScript object would sort those that are numbers.
 pub fn for_form(codebook: &Codebook) -> Value {
-    let label = |label: &Label| json!({ "name": label.name, "definition": label.definition, "examples": label.examples });
+    let label = |label: &Label| {
+        json!({
+            "name": label.name,
+            "definition": label.definition,
+            "examples": label.examples,
+        })
+    };
     let question = |question: &Question| {
         let (min, max, integer) = match question.kind {
             Kind::Many { min, max } => (json!(min), json!(max), false),
@@ -40,11 +46,17 @@ pub fn for_form(codebook: &Codebook) -> Value {
             "name": question.name, "type": question.kind.name(), "question": question.wording,
             "labels": question.labels.iter().map(label).collect::<Vec<_>>(),
             "min": min, "max": max, "integer": integer, "optional": question.optional,
-            "only_if": question.only_if.as_ref().map(|only| json!({ "question": only.question, "labels": only.labels })),
+            "only_if": question.only_if.as_ref().map(|only| json!({
+                "question": only.question,
+                "labels": only.labels,
+            })),
             "gold": question.gold, "prediction": question.prediction,
         })
     };
-    json!({ "instructions": codebook.instructions, "questions": codebook.questions.iter().map(question).collect::<Vec<_>>() })
+    json!({
+        "instructions": codebook.instructions,
+        "questions": codebook.questions.iter().map(question).collect::<Vec<_>>(),
+    })
 }
 
 impl App {
@@ -155,8 +167,17 @@ impl App {
             Job::try_from(options)?,
         );
         self.spawn("tune", command, move |_, task| {
-            let tuned = commands::tune(&task.engine, &job, &job.files.input[0], &Default::default(), task)?;
-            Ok(json!(tuned.map(|tuned| json!({ "summary": tuned.to_string(), "codebook": for_form(&tuned.codebook) }))))
+            let tuned = commands::tune(
+                &task.engine,
+                &job,
+                &job.files.input[0],
+                &Default::default(),
+                task,
+            )?;
+            Ok(json!(tuned.map(|tuned| json!({
+                "summary": tuned.to_string(),
+                "codebook": for_form(&tuned.codebook),
+            }))))
         })
     }
 }

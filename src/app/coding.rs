@@ -110,18 +110,30 @@ impl App {
     pub(super) fn round_overview(&self) -> Result<Value> {
         let number = self.study.rounds();
         self.with_round(number, |round| {
-            let problem = round.sync_sheets().err().map(|error| wording::for_page(&error.to_string()));
+            let problem = round
+                .sync_sheets()
+                .err()
+                .map(|error| wording::for_page(&error.to_string()));
             let (coders, disputed) = (round.progress(), round.ids(None)?);
             let mut notes = Vec::new();
             for coder in &coders {
                 for id in round.ids(Some(&coder.name))? {
-                    let answer = round.answer(Some(&coder.name), id).filter(|answer| !answer.note.is_empty());
+                    let answer = round
+                        .answer(Some(&coder.name), id)
+                        .filter(|answer| !answer.note.is_empty());
                     notes.extend(answer.map(|answer| json!([id, coder.name, answer.note])));
                 }
             }
             Ok(json!({
-                "number": number, "output": round.output(), "size": round.size(), "coded": round.coded(), "coders": coders,
-                "invited": self.coders.owners(), "disputed": disputed.len(), "notes": notes, "problem": problem,
+                "number": number,
+                "output": round.output(),
+                "size": round.size(),
+                "coded": round.coded(),
+                "coders": coders,
+                "invited": self.coders.owners(),
+                "disputed": disputed.len(),
+                "notes": notes,
+                "problem": problem,
                 "settled": disputed.iter().filter(|id| round.answer(None, id).is_some()).count(),
             }))
         })
@@ -158,17 +170,35 @@ impl App {
         let shown = self.with_round(number, |round| {
             let undone = match coding.step {
                 Step::Next => None,
-                Step::Answer { id, answer, .. } => round.record(coder, &id, answer).map(|()| None)?,
+                Step::Answer { id, answer, .. } => {
+                    round.record(coder, &id, answer).map(|()| None)?
+                }
                 Step::Undo { .. } => round.undo(coder)?,
             };
             let ids = round.ids(coder)?;
-            let open: Vec<&str> = ids.iter().copied().filter(|id| round.answer(coder, id).is_none()).collect();
-            let id = undone.as_ref().map(|(id, _)| id.as_str()).or(open.first().copied());
+            let open: Vec<&str> = ids
+                .iter()
+                .copied()
+                .filter(|id| round.answer(coder, id).is_none())
+                .collect();
+            let id = undone
+                .as_ref()
+                .map(|(id, _)| id.as_str())
+                .or(open.first().copied());
             // Only the adjudicator sees what coders have said.
-            let others: Vec<_> = id.filter(|_| coder.is_none()).into_iter().flat_map(|id| round.answers_to(id)).collect();
+            let others: Vec<_> = id
+                .filter(|_| coder.is_none())
+                .into_iter()
+                .flat_map(|id| round.answers_to(id))
+                .collect();
             Ok(json!({
-                "round": number, "codebook": for_form(round.codebook()), "done": ids.len() - open.len(), "total": ids.len(),
-                "row": id.and_then(|id| round.row(id)), "draft": undone.as_ref().map(|(_, answer)| answer), "others": others, 
+                "round": number,
+                "codebook": for_form(round.codebook()),
+                "done": ids.len() - open.len(),
+                "total": ids.len(),
+                "row": id.and_then(|id| round.row(id)),
+                "draft": undone.as_ref().map(|(_, answer)| answer),
+                "others": others,
             }))
         })?;
         // The answer is safe in the log. A sheet that cannot be written is reported on the owner's screen.

@@ -38,7 +38,12 @@ impl App {
     }
 
     pub(super) fn providers(&self) -> Result<Vec<Value>> {
-        let describe = |provider: ProviderInfo| json!({ "name": provider.name, "has_address": provider.base_url.is_ok() });
+        let describe = |provider: ProviderInfo| {
+            json!({
+                "name": provider.name,
+                "has_address": provider.base_url.is_ok(),
+            })
+        };
         Ok(labelmill_providers::providers(None, &self.variables()?)?
             .into_iter()
             .map(describe)

@@ -84,7 +84,10 @@ impl App {
         let schema = schemars::schema_for!(Job);
         let field = |option: &OptionInfo| {
             json!({
-                "name": option.name, "caption": caption(option.name), "heading": option.heading, "help": option.help,
+                "name": option.name,
+                "caption": caption(option.name),
+                "heading": option.heading,
+                "help": option.help,
                 "schema": schema.as_value()["properties"][option.name], "default": option.default,
             })
         };

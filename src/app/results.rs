@@ -198,21 +198,34 @@ impl App {
         for sheet in &sheets {
             gold.update(std::fs::read(sheet)?);
         }
-        self.cache.get(format!("{} {:?}", json!(analysis), gold.finalize()), &files, || {
-            let warnings = Arc::<Mutex<Vec<String>>>::default();
-            let kept = Arc::clone(&warnings);
-            let keep = move |notice: labelmill::Notice| lock(&kept).push(wording::for_page(&notice.message));
-            let mut found = labelmill::with_notices(Level::WARN, keep, || -> Result<Value> {
-                if analysis.kind == Kind::Views {
-                    return Ok(json!({ "json": commands::dashboard_data(self.open_runs(analysis, &sheets)?, Path::new(".")) }));
-                }
-                let document = self.document(analysis, &sheets)?;
-                Ok(json!({ "blocks": document.blocks(), "json": document.json, "command": analysis.command(&sheets) }))
-            })?;
-            lock(&warnings).dedup();
-            found["warnings"] = json!(*lock(&warnings));
-            Ok(found)
-        })
+        self.cache.get(
+            format!("{} {:?}", json!(analysis), gold.finalize()),
+            &files,
+            || {
+                let warnings = Arc::<Mutex<Vec<String>>>::default();
+                let kept = Arc::clone(&warnings);
+                let keep = move |notice: labelmill::Notice| {
+                    lock(&kept).push(wording::for_page(&notice.message))
+                };
+                let mut found = labelmill::with_notices(Level::WARN, keep, || -> Result<Value> {
+                    if analysis.kind == Kind::Views {
+                        let runs = self.open_runs(analysis, &sheets)?;
+                        return Ok(
+                            json!({ "json": commands::dashboard_data(runs, Path::new(".")) }),
+                        );
+                    }
+                    let document = self.document(analysis, &sheets)?;
+                    Ok(json!({
+                        "blocks": document.blocks(),
+                        "json": document.json,
+                        "command": analysis.command(&sheets),
+                    }))
+                })?;
+                lock(&warnings).dedup();
+                found["warnings"] = json!(*lock(&warnings));
+                Ok(found)
+            },
+        )
     }
 
     /// A result in the format that `name` ends in: a document, a chart, or the final data set.

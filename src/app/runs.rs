@@ -55,13 +55,18 @@ impl App {
         options.shift_remove("max_cost");
         let (engine, input) = (self.engine()?, job.files.input[0].clone());
         let budget = job.spending.max_cost.take();
-        let mut cost = self.cache.get(format!("cost {}", json!(options)), &[&input], || {
-            let preview = engine.plan(job, &input)?.preview()?;
-            Ok(json!({
-                "rows": preview.estimate.rows, "usd": preview.estimate.usd, "lacks_price": preview.lacks_price,
-                "description": wording::for_page(&preview.estimate.description), "request": preview.request,
-            }))
-        })?;
+        let mut cost = self
+            .cache
+            .get(format!("cost {}", json!(options)), &[&input], || {
+                let preview = engine.plan(job, &input)?.preview()?;
+                Ok(json!({
+                    "rows": preview.estimate.rows,
+                    "usd": preview.estimate.usd,
+                    "lacks_price": preview.lacks_price,
+                    "description": wording::for_page(&preview.estimate.description),
+                    "request": preview.request,
+                }))
+            })?;
         options.insert("max_cost".into(), json!(budget));
         cost["command"] = wording::command(&[], &options).into();
         Ok(cost)
@@ -215,7 +220,13 @@ impl App {
             .cloned()
             .collect();
         outputs.splice(..0, unwritten);
-        let run = |output: String| json!({ "task": self.task_state(&output), "status": self.status(&output).ok(), "output": output });
+        let run = |output: String| {
+            json!({
+                "task": self.task_state(&output),
+                "status": self.status(&output).ok(),
+                "output": output,
+            })
+        };
         let experiment = |name: String| json!({ "task": self.task_state(&name), "name": name });
         Ok(json!({
             "runs": outputs.into_iter().map(run).collect::<Vec<_>>(),
@@ -241,9 +252,13 @@ impl App {
                 errors,
                 cost_usd,
             } = counts;
-            return Ok(
-                json!({ "state": "finished", "done": rows, "total": rows, "errors": errors, "cost_usd": cost_usd }),
-            );
+            return Ok(json!({
+                "state": "finished",
+                "done": rows,
+                "total": rows,
+                "errors": errors,
+                "cost_usd": cost_usd,
+            }));
         }
         self.cache.get(format!("status {output}"), &files, || {
             Ok(json!(commands::status(&path, None)?))

@@ -83,7 +83,10 @@ fn providers(providers: &[ProviderInfo]) -> Document {
         };
         grid.row([name, key, key_var, &dialect.to_string(), url]);
         json.push(json!({
-            "provider": name, "has_key": has_key, "key_optional": key_optional, "api_key_var": key_var,
+            "provider": name,
+            "has_key": has_key,
+            "key_optional": key_optional,
+            "api_key_var": key_var,
             "dialect": dialect, "base_url": base_url.as_ref().ok(),
         }));
     }

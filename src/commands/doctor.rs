@@ -154,7 +154,11 @@ impl Findings {
         let (mut facts, mut json) = (Vec::new(), Map::new());
         for status in crate::sandboxes(env) {
             let name = status.kind.name().to_owned();
-            let found = json!({"installed": status.is_installed, "works": status.works, "finding": status.finding});
+            let found = json!({
+                "installed": status.is_installed,
+                "works": status.works,
+                "finding": status.finding,
+            });
             json.insert(name.clone(), found);
             facts.push((name, status.finding));
         }

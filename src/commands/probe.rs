@@ -120,10 +120,16 @@ fn run_loads(engine: &Engine, job: &Job, frontend: &dyn Frontend) -> Result<Endi
     let diagnosis = diagnose(&summaries);
     let described = loads.iter().map(|(name, load)| {
         json!({
-            "name": name, "threads": load.threads, "request_timeout_seconds": load.request_timeout_seconds,
+            "name": name,
+            "threads": load.threads,
+            "request_timeout_seconds": load.request_timeout_seconds,
             "max_retries": load.max_retries, "request_interval_ms": load.request_interval_ms,
         })
     });
+    let by_scenario: Map<_, _> = summaries
+        .iter()
+        .map(|(name, summary)| ((*name).to_owned(), json!(summary)))
+        .collect();
     let summary = json!({
         "probe_subset_path": paths::stored(&subset_path),
         "probe_subset_rows": size,
@@ -133,7 +139,7 @@ fn run_loads(engine: &Engine, job: &Job, frontend: &dyn Frontend) -> Result<Endi
         "scenarios": described.collect::<Vec<_>>(),
         "repeats": tools.timeout_probe_repeats,
         "diagnosis": diagnosis,
-        "scenario_summary": summaries.iter().map(|(name, summary)| ((*name).to_owned(), json!(summary))).collect::<Map<_, _>>(),
+        "scenario_summary": by_scenario,
         "runs": trials,
     });
     let path = folder.join(format!("timeout_probe_summary__{subject}__{time}.json"));

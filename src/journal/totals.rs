@@ -289,7 +289,10 @@ impl Totals {
             "elapsed_seconds": working,
             "elapsed_human": working.map(human_duration),
             "latency_seconds": {
-                "p50": self.latency(0.5), "p90": self.latency(0.9), "p95": self.latency(0.95), "p99": self.latency(0.99),
+                "p50": self.latency(0.5),
+                "p90": self.latency(0.9),
+                "p95": self.latency(0.95),
+                "p99": self.latency(0.99),
             },
             "rows_per_second": working.map(|seconds| self.results as f64 / seconds),
             "served_models": self.served_models,

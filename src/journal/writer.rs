@@ -160,9 +160,11 @@ impl Journal {
             totals: self.totals.clone(),
             notes: self.notes.clone(),
         };
-        self.append(
-            &json!({"record_type": Kind::Checkpoint, "timestamp": Stamp::now(), "checkpoint": checkpoint}),
-        );
+        self.append(&json!({
+            "record_type": Kind::Checkpoint,
+            "timestamp": Stamp::now(),
+            "checkpoint": checkpoint,
+        }));
     }
 
     pub fn stop(&mut self, reason: &str) {

@@ -141,7 +141,9 @@ pub fn runs_report(runs: Vec<Object>) -> Document {
     }
     document
         .paragraph("To learn whether one run really beats another: labelmill compare A.csv B.csv");
-    document.csv = Grid::new("run task provider model state scored_rows accuracy macro_f1 cohen_kappa mcc cost_usd seconds accuracy_low accuracy_high".split(' '));
+    let header = "run task provider model state scored_rows accuracy macro_f1 cohen_kappa mcc \
+                  cost_usd seconds accuracy_low accuracy_high";
+    document.csv = Grid::new(header.split(' '));
     for Listed {
         name,
         task,

@@ -33,7 +33,11 @@ pub fn with_codebook(job: &Job) -> Result<(Job, Option<Arc<Codebook>>)> {
         (job.harness.is_on(), "a harness"),
     ];
     if let Some((_, option)) = for_one_label.iter().find(|(is_given, _)| *is_given) {
-        return Err(usage(format!("{option} is for one answer to a row, and cannot be used with --codebook: drop one of them")).into());
+        let message = format!(
+            "{option} is for one answer to a row, and cannot be used with --codebook: \
+             drop one of them"
+        );
+        return Err(usage(message).into());
     }
     let mut job = job.clone();
     job.prompting.codebook_text = Some(serde_json::to_string(&codebook)?);

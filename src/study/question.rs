@@ -300,12 +300,32 @@ impl QuestionReader {
             _ => "counted as mistakes",
         };
         let gold = self.unknown_gold.listed(&self.codebook);
-        let rows = |rows: u64| (rows > 0).then(|| counted(rows, "row"));
-        let notes = [(self.has_implied_gold && !self.has_written_gold).then(|| "Its gold is blank in every row, which is read as none; if nobody coded it, delete its column.".to_owned()),
-            gold.map(|cells| format!("Gold that the codebook does not allow, {fate}: {cells}.")),
-            rows(self.unknown_answers).map(|rows| format!("The codebook does not allow the model's answer in {rows}.")),
-            rows(self.lone_blanks).map(|rows| format!("The gold is blank in {rows}, which is read as not coded; write [] where a row has none.")),
-        ];
-        notes.into_iter().flatten().collect()
+        let mut notes = Vec::new();
+        if self.has_implied_gold && !self.has_written_gold {
+            notes.push(
+                "Its gold is blank in every row, which is read as none; \
+                 if nobody coded it, delete its column."
+                    .to_owned(),
+            );
+        }
+        if let Some(cells) = gold {
+            notes.push(format!(
+                "Gold that the codebook does not allow, {fate}: {cells}."
+            ));
+        }
+        if self.unknown_answers > 0 {
+            let rows = counted(self.unknown_answers, "row");
+            notes.push(format!(
+                "The codebook does not allow the model's answer in {rows}."
+            ));
+        }
+        if self.lone_blanks > 0 {
+            let rows = counted(self.lone_blanks, "row");
+            notes.push(format!(
+                "The gold is blank in {rows}, which is read as not coded; \
+                 write [] where a row has none."
+            ));
+        }
+        notes
     }
 }

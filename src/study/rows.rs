@@ -393,7 +393,10 @@ impl Rows {
                 .filter(|&chance| chance > 0.0 && chance <= 1.0);
             draw = Some((0, chance.with_context(|| {
                 let (path, line) = (self.name.display(), self.row.line());
-                format!("{path}: line {line} has a gold label, so its {} must be above 0 and at most 1", dataset::PROBABILITY_COLUMN)
+                format!(
+                    "{path}: line {line} has a gold label, so its {} must be above 0 and at most 1",
+                    dataset::PROBABILITY_COLUMN
+                )
             })?));
         }
         let weight = match given {

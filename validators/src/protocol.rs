@@ -67,7 +67,10 @@ impl Question<'_> {
             "type": "validate",
             "schema_version": VERSION,
             "request_id": self.request_id(),
-            "attempt": { "index": if self.batch { 1 } else { self.attempt }, "max": self.max_attempts },
+            "attempt": {
+                "index": if self.batch { 1 } else { self.attempt },
+                "max": self.max_attempts,
+            },
             "example": {
                 "id": self.id,
                 "left_context": self.left_context,

@@ -21,7 +21,10 @@ pub(super) fn field(control: Control) -> &'static str {
 pub(super) fn start(model: &str, format: Format) -> Value {
     let format = match format {
         Format::Schema(schema) => {
-            json!({ "type": "json_schema", "json_schema": { "name": "label", "strict": true, "schema": schema } })
+            json!({
+                "type": "json_schema",
+                "json_schema": { "name": "label", "strict": true, "schema": schema },
+            })
         }
         Format::Object => json!({ "type": "json_object" }),
         Format::Free => return json!({ "model": model }),

@@ -57,7 +57,13 @@ impl Credentials {
     fn assertion(&self, audience: &str) -> Option<String> {
         let now = jiff::Timestamp::now().as_second();
         let header = json!({ "alg": "RS256", "typ": "JWT" });
-        let claims = json!({ "iss": self.client_email, "aud": audience, "scope": SCOPE, "iat": now, "exp": now + 3600 });
+        let claims = json!({
+            "iss": self.client_email,
+            "aud": audience,
+            "scope": SCOPE,
+            "iat": now,
+            "exp": now + 3600,
+        });
         let message = [header, claims]
             .map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string()))
             .join(".");

@@ -62,7 +62,11 @@ impl ContainerTasks {
                     let record: Value =
                         serde_json::from_slice(&record.unwrap_or_default()).unwrap_or_default();
                     let id = record["instance_id"].as_str().unwrap_or(id);
-                    let line = json!({"instance_id": id, "model_name_or_path": name, "model_patch": patch});
+                    let line = json!({
+                        "instance_id": id,
+                        "model_name_or_path": name,
+                        "model_patch": patch,
+                    });
                     writeln!(out, "{line}")?;
                 }
                 Ok(())

@@ -66,7 +66,10 @@ impl Request {
                     labels.extend(at_issue.map(|(label, _)| (place, label)));
                 }
             }
-            let mut shown = json!({"text": shortened(&row.item.in_context(), MAX_SHOWN_CHARS), "correct": correct});
+            let mut shown = json!({
+                "text": shortened(&row.item.in_context(), MAX_SHOWN_CHARS),
+                "correct": correct,
+            });
             if !row.item.info.is_empty() {
                 shown["info"] = json!(row.item.info);
             }

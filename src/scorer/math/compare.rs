@@ -181,7 +181,8 @@ fn is_infinite(expr: &Expr) -> bool {
 }
 
 fn is_tuple(expr: &Expr) -> bool {
-    matches!(expr, Expr::Ordered('(', items, ')') if !items.iter().any(|item| is_infinite(item) || matches!(item, Expr::Ordered(..))))
+    let is_plain = |item: &Expr| !is_infinite(item) && !matches!(item, Expr::Ordered(..));
+    matches!(expr, Expr::Ordered('(', items, ')') if items.iter().all(is_plain))
 }
 
 fn decimal_places(expr: &Expr) -> usize {

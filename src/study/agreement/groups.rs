@@ -186,7 +186,12 @@ impl Group<'_> {
                     "repeat::{fingerprint}::{tags}::{}::{}",
                     first.provider, first.model
                 ),
-                json!({ "provider": first.provider, "model": first.model, "run_count": self.members.len(), "run_stems": stems }),
+                json!({
+                    "provider": first.provider,
+                    "model": first.model,
+                    "run_count": self.members.len(),
+                    "run_stems": stems,
+                }),
             ),
             Some(policy) => (
                 format!("cross::{policy}::{fingerprint}::{tags}"),

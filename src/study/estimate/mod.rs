@@ -134,7 +134,11 @@ fn estimate_one(first: &Run, others: &[Run], options: &EstimateOptions) -> Resul
         .max()
         .unwrap_or(0);
     if labels.len() * groups * groups.saturating_sub(1) / 2 > MAX_DIFFERENCES {
-        return Err(ErrorKind::Input.error(format!("{} labels in {groups} groups are too many to compare; group by a column with fewer values", labels.len())));
+        return Err(ErrorKind::Input.error(format!(
+            "{} labels in {groups} groups are too many to compare; \
+             group by a column with fewer values",
+            labels.len()
+        )));
     }
     let runs: Vec<Estimates> = corpora
         .iter()
@@ -268,7 +272,11 @@ impl Corpus<'_> {
         let mut warnings = self.notes.clone();
         let rows = |count: usize| counted(count as u64, "row");
         if self.all.tally.skipped() > 0 {
-            warnings.push(format!("Skipped in the sheet: {}. The intervals cover whatever they would have been; fill them in to narrow the intervals.", rows(self.all.tally.skipped())));
+            warnings.push(format!(
+                "Skipped in the sheet: {}. The intervals cover whatever they would have been; \
+                 fill them in to narrow the intervals.",
+                rows(self.all.tally.skipped())
+            ));
         }
         if self.all.tally.known() > 0 {
             warnings.push(format!(
@@ -288,7 +296,11 @@ impl Corpus<'_> {
             .map(|share| share.variance_ratio * share.gold_rows as f64);
         let widening = (ratios.sum::<f64>() / self.all.tally.labelled() as f64).sqrt() - 1.0;
         if self.all.tally.is_uneven() && widening > 0.01 {
-            warnings.push(format!("This sheet did worse than a random one of its size would have: its intervals are about {} wider. Next time use --strategy random.", percent(widening)));
+            warnings.push(format!(
+                "This sheet did worse than a random one of its size would have: \
+                 its intervals are about {} wider. Next time use --strategy random.",
+                percent(widening)
+            ));
         }
         let thin = self
             .groups
@@ -296,7 +308,11 @@ impl Corpus<'_> {
             .filter(|(_, tally)| tally.shares(labels, self.range).is_none());
         let thin: Vec<&str> = thin.map(|(name, _)| name.as_str()).collect();
         if !thin.is_empty() {
-            warnings.push(format!("Groups with under {MIN_GOLD} gold rows or with one cluster, which get no estimate: {}.", some_of(&thin)));
+            warnings.push(format!(
+                "Groups with under {MIN_GOLD} gold rows or with one cluster, \
+                 which get no estimate: {}.",
+                some_of(&thin)
+            ));
         }
         let only_gold = labels.iter().zip(&shares).filter(|((_, label), share)| {
             share.gold_rows > 0 && self.all.mean.is_none() && self.all.naive(**label) == 0.0

@@ -129,7 +129,10 @@ impl Layout {
         let files = &run.artifacts;
         let stored =
             files.metrics.is_file() && crate::study::run::read_metrics(&files.metrics).is_ok();
-        let settings = json!({"run_config": at(&run.metrics, "run_config"), "model_details": at(&run.metrics, "model_details")});
+        let settings = json!({
+            "run_config": at(&run.metrics, "run_config"),
+            "model_details": at(&run.metrics, "model_details"),
+        });
         let metrics = if stored {
             Content::Copied(files.metrics.clone())
         } else {

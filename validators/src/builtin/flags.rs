@@ -124,7 +124,9 @@ pub(super) struct Suggestions {
 impl Suggestions {
     pub fn check(self) -> Result<(), Error> {
         if self.max_distance == 0.0 && self.max_distance_per_retry > 0.0 {
-            return Err(Error::Arguments("--max_distance 0 is no limit, so --max_distance_per_retry has nothing to widen; leave one out".to_owned()));
+            let message = "--max_distance 0 is no limit, \
+                           so --max_distance_per_retry has nothing to widen; leave one out";
+            return Err(Error::Arguments(message.to_owned()));
         }
         Ok(())
     }

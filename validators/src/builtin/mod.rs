@@ -111,9 +111,11 @@ impl Checker {
             "init" => {
                 let capabilities =
                     json!({ "supports_allowed_labels": true, "supports_normalize": true });
-                Some(
-                    json!({ "type": "init_ok", "schema_version": VERSION, "capabilities": capabilities }),
-                )
+                Some(json!({
+                    "type": "init_ok",
+                    "schema_version": VERSION,
+                    "capabilities": capabilities,
+                }))
             }
             "validate" => Some(protocol::result(
                 &protocol::text(&message["request_id"])?,
