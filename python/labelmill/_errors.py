@@ -1,9 +1,11 @@
 """Exceptions, and where notices go."""
 
 import json
+import re
 import sys
 import warnings
 from collections.abc import Collection, Iterable
+from contextvars import ContextVar
 from types import FrameType
 
 
@@ -54,12 +56,24 @@ _KINDS: dict[str, type[Error]] = {
 }
 
 
+#: Set while a plan is made whose notices another will repeat.
+is_muted = ContextVar("is_muted", default=False)
+
+
+def _for_caller(message: str) -> str:
+    """The caller gave a table, and knows nothing of the file that it was saved in."""
+    return re.sub(r"\S*[0-9a-f]{16}[/\\]rows\.jsonl", "the table", message)
+
+
 def of_kind(kind: str, message: str) -> Error:
     """Called by the native module, with the kind as JSON."""
-    return _KINDS.get(json.loads(kind), Error)(message)
+    return _KINDS.get(json.loads(kind), Error)(_for_caller(message))
 
 
 def show_notice(level: str, message: str) -> None:
+    if is_muted.get():
+        return
+    message = _for_caller(message)
     if level in ("WARNING", "ERROR"):
         warnings.warn(message, LabelmillWarning, stacklevel=_callers_level())
     else:

@@ -8,6 +8,9 @@ from typing import Any, TypedDict
 
 from ._tables import is_a
 
+#: The status of a row that has no text, was not chosen, or was not reached.
+NOT_ASKED = "not_asked"
+
 
 class Column(TypedDict):
     name: str
@@ -47,8 +50,8 @@ class Answers:
         self.rows = None if len(pairs) == len(ids) else [row for row, _ in pairs]
         self.columns = [column for column in results if column["is_result"]]
         for column in self.columns:
-            values = column["values"]
-            column["values"] = [None if line is None else values[line] for _, line in pairs]
+            values, absent = column["values"], NOT_ASKED if column["name"] == "validatorStatus" else None
+            column["values"] = [absent if line is None else values[line] for _, line in pairs]
 
     def to_dict(self) -> dict[str, list[Any]]:
         if is_a(self.frame, "pandas", "DataFrame"):

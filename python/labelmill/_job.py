@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import functools
 import json
+import math
 import os
 from collections.abc import Callable, Mapping
+from contextvars import copy_context
 from typing import Any
 
 from . import _native
 from ._codebook import Codebook
-from ._errors import UsageError, check_keywords
+from ._errors import UsageError, check_keywords, is_muted
 from ._frames import Answers
 from ._functions import as_scorer, as_validator
 from ._results import Sheet
-from ._tables import as_frame, as_table, as_text, is_path
+from ._tables import as_frame, as_identified_table, as_table, as_text, column_names, is_a, is_path
 
 #: Options that are whole commands of their own, or that Python has another way to say.
 _NOT_KEYWORDS = {"input", "labels", "label_set", "codebook", "scorer", "dry_run", "metrics_only"}
@@ -50,7 +52,6 @@ class Job:
         self._frame: Any = None
         self._ids: list[str] = []
         self._labels: dict[str, Any] = {}
-        self._set_input(data)
         if "labels" in given:
             self._set_labels(given["labels"])
         for name, keyword in (("labels", "gold"), ("few_shot_file", "few_shot_file")):
@@ -62,6 +63,9 @@ class Job:
             self._options["codebook"] = self._save(Codebook(given["codebook"]).to_yaml(), "codebook.yaml")
         self._validator = self._function(given.get("validator"), "validator_cmd", as_validator)
         self._scorer = self._function(given.get("scorer"), "scorer", as_scorer)
+        if self._options.get("output") == "-":
+            raise UsageError("output takes the name of a file; the answers also come back with the run")
+        self._set_input(data)
 
     def plan(self, **orders: Any) -> _native.Plan:
         dotenv = os.stat(".env").st_mtime_ns if os.path.isfile(".env") else None
@@ -77,11 +81,33 @@ class Job:
         if is_path(data):
             self._options["input"] = os.fspath(data)
             return
-        self._frame = _without_results(as_frame(data))
-        path, id_column, self._ids = as_table(self._frame).save(self._options.get("id_column"), self._folder)
-        self._options |= {"input": os.fspath(path), "id_column": id_column}
         if "file_column" in self._options:
             self._options.setdefault("file_root", os.getcwd())
+        self._frame = as_frame(data)
+        names = column_names(self._frame)
+        is_series = is_a(data, "pandas", "Series") or is_a(data, "polars", "Series")
+        if is_series and not {"text_column", "template", "file_column"} & self._options.keys():
+            self._options["text_column"] = str(names[0])
+        # New answers replace old ones, so that `df = label(df).to_pandas()` can be run twice.
+        if "validatorStatus" in names:
+            self._frame = _without(self._frame, copy_context().run(self._result_names))
+        self._ids, saved = self._save_rows(self._folder)
+        self._options |= saved
+
+    def _save_rows(self, folder: str) -> tuple[list[str], dict[str, str]]:
+        """The ID of each row, and the options that name the file."""
+        named = self._options.get("id_column")
+        path, id_column, ids = as_identified_table(self._frame, named).save(named, folder)
+        return ids, {"input": os.fspath(path), "id_column": id_column}
+
+    def _result_names(self) -> list[str]:
+        from tempfile import TemporaryDirectory
+
+        is_muted.set(True)
+        with TemporaryDirectory() as scratch:
+            _, saved = self._save_rows(scratch)
+            plan = self.plan(dry_run=True, resume=False, output=os.path.join(scratch, "rows.csv"), **saved)
+            return [column["name"] for column in json.loads(plan.result_columns())]
 
     def _set_labels(self, labels: Any) -> None:
         if is_path(labels):
@@ -141,22 +167,15 @@ def _plain(name: str, value: Any) -> Any:
         items = [_plain(name, item) for item in value]
         # As in price=(1.25, 10).
         return items if option.get("is_list") else (";" if name == "tags" else ",").join(map(str, items))
+    if isinstance(value, float) and not math.isfinite(value):
+        raise UsageError(f"{name} must be a finite number; for no limit, leave it out")
     if isinstance(value, float) and value.is_integer() and option.get("kind") == "integer":
         return int(value)
     return value
 
 
-def _without_results(frame: Any) -> Any:
-    """Drops the answers of an earlier run, so that `df = label(df).to_pandas()` can be run twice."""
-    names = list(
-        frame if isinstance(frame, dict) else getattr(frame, "column_names", getattr(frame, "columns", ()))
-    )
-    if "validatorStatus" not in names:
-        return frame
-    end = names.index("validatorStatus") + 1
-    firsts = (at for at, name in enumerate(names[:end]) if f"_{name}".endswith("_prediction"))
-    later = ("validatorReason", "sampleIndex", "correct", "score", "answeredBy")
-    dropped = names[next(firsts, end) : end] + [name for name in names[end:] if name in later]
+def _without(frame: Any, names: list[str]) -> Any:
+    dropped = [name for name in column_names(frame) if name in names]
     if isinstance(frame, dict):
         return {name: cells for name, cells in frame.items() if name not in dropped}
     return frame.drop(columns=dropped) if hasattr(frame, "iloc") else frame.drop(dropped)

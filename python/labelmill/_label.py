@@ -62,7 +62,7 @@ class _Session:
             show_notice(
                 "WARNING", f"{stopped}. The answers so far are saved, and a call with a higher limit goes on."
             )
-        return Run(run, lambda: self._job.answers(run), stopped)
+        return Run(run, self._job.answers, stopped)
 
 
 def label(data: Any, **options: Unpack[Options]) -> Run:

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from . import _native
 from ._codebook import Codebook
-from ._errors import UsageError, check_keywords
+from ._errors import InputError, UsageError, check_keywords
 from ._frames import Answers
 from ._results import Result, Sheet
-from ._tables import as_frame, as_table, as_text, is_path
+from ._tables import as_frame, as_identified_table, as_table, as_text, is_path
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -67,7 +67,7 @@ def _reading(given: Reading, **more: Any) -> str:
 
 def _rows(data: Any, name: str) -> _native._Rows:
     if isinstance(data, Run):
-        return data.output
+        return data._checked().output
     if isinstance(data, Sheet):
         data = data.to_dict()
     return os.fspath(data) if is_path(data) else (as_table(as_frame(data)), name)
@@ -86,7 +86,14 @@ def _runs(tables: Sequence[Any], reading: Reading, **more: Any) -> list[_native.
     runs: list[_native.Run] = []
     for number, table in enumerate(tables, 1):
         name = f"table {number}" if len(tables) > 1 else "the table"
-        opened = [table._run] if isinstance(table, Run) else _native.open(_rows(table, name), None)
+        if isinstance(table, Run):
+            opened = [table._checked()]
+        elif is_path(table) or isinstance(table, Sheet):
+            opened = _native.open(_rows(table, name), None)
+        else:
+            opened = _native.open(
+                (as_identified_table(as_frame(table), reading.get("id_column")), name), None
+            )
         runs += [view for run in opened for view in run.read_as(options, gold)]
     return runs
 
@@ -193,16 +200,38 @@ def agree(
     return Result(_native.agree(tables, _reading(reading), json.dumps(options)))
 
 
+def _written(run: _native.Run) -> int | None:
+    return os.stat(run.output).st_mtime_ns if os.path.isfile(run.output) else None
+
+
 class Run:
     """The rows and metrics of a run, as `label` and `open` give them."""
 
     def __init__(
-        self, run: _native.Run, answers: Callable[[], Answers] | None = None, stopped: str | None = None
+        self,
+        run: _native.Run,
+        answers: Callable[[_native.Run], Answers] = lambda run: Answers(json.loads(run.columns(False))),
+        stopped: str | None = None,
     ) -> None:
         self._run = run
-        self._answers = answers or (lambda: Answers(json.loads(run.columns(False))))
+        self._answers_of = answers
+        self._written = _written(run)
         #: Why it stopped with rows left to do, such as at `max_cost`; otherwise None.
         self.stopped = stopped
+
+    def _checked(self) -> _native.Run:
+        """The rows are read when they are needed, and by then another run may have the file."""
+        if _written(self._run) not in (self._written, None):
+            if _only(_native.open(self.output, None)).id != self._run.id:
+                raise InputError(
+                    f"a later run has replaced {os.fspath(self.output)}, so this run's answers are gone; "
+                    "to keep several runs, give each its own output"
+                )
+            self._written = _written(self._run)
+        return self._run
+
+    def _answers(self) -> Answers:
+        return self._answers_of(self._checked())
 
     @property
     def output(self) -> os.PathLike[str]:

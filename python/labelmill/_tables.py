@@ -71,17 +71,36 @@ def _arrow_of_dataset(dataset: Any) -> Any:
 
 
 def as_table(frame: Any) -> _native.Table:
-    """The cells of what `as_frame` has given, as text."""
+    """The cells of what `as_frame` has given, as text. A named index is a column like any other."""
     if is_a(frame, "pandas", "DataFrame"):
         # Arrow takes neither mixed nor repeated columns, and pandas gives it only through pyarrow.
-        header = [str(name) for name in frame.columns]
-        columns = [cells.astype(object).where(cells.notna(), None).tolist() for _, cells in frame.items()]
+        levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+        named = [*((name, frame.index.get_level_values(name).to_series()) for name in levels), *frame.items()]
+        header = [str(name) for name, _ in named]
+        columns = [cells.astype(object).where(cells.notna().to_numpy(), None).tolist() for _, cells in named]
     elif isinstance(frame, dict):
         header, columns = [str(name) for name in frame], list(frame.values())
     else:
         return _native.Table.from_arrow(frame.__arrow_c_stream__())
     texts = [[cell if type(cell) is str else as_text(cell) for cell in cells] for cells in columns]
     return _native.Table(header, list(zip(*texts, strict=True)))
+
+
+def as_identified_table(frame: Any, id_column: str | None) -> _native.Table:
+    """Rows with no ID column are known as Python knows them: by a pandas index, or by their places from 0."""
+    table = as_table(frame)
+    if id_column is not None:
+        return table
+    index = None
+    if is_a(frame, "pandas", "DataFrame") and frame.index.nlevels == 1 and not frame.index.hasnans:
+        index = [as_text(name).strip() for name in frame.index.tolist()]
+    return table.identified(index if index and all(index) and len(set(index)) == len(index) else None)
+
+
+def column_names(frame: Any) -> list[Any]:
+    return list(
+        frame if isinstance(frame, dict) else getattr(frame, "column_names", getattr(frame, "columns", ()))
+    )
 
 
 def as_text(cell: Any) -> str:

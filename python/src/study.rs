@@ -105,6 +105,11 @@ impl Run {
         self.0.output()
     }
 
+    #[getter]
+    fn id(&self) -> String {
+        self.0.id()
+    }
+
     fn metrics(&self) -> String {
         to_json(&self.0.metrics)
     }

@@ -1,5 +1,6 @@
 //! A caller's rows as text, from the Arrow C stream interface or from Python's own values.
 
+use std::iter::once;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -18,6 +19,7 @@ use crate::call::{call, raise, to_json};
 
 /// Rows in memory. A missing value is an empty cell, and a list is JSON.
 #[pyclass(frozen, module = "labelmill._native")]
+#[derive(Clone)]
 pub struct Table {
     header: Vec<String>,
     rows: Arc<Vec<Vec<String>>>,
@@ -44,6 +46,25 @@ impl Table {
         table.map_err(|error| {
             raise(ErrorKind::Input.error(format!("cannot read the table: {error}")))
         })
+    }
+
+    /// With an ID column, if it has none: `index`, or else the places of its rows from 0.
+    fn identified(&self, index: Option<Vec<String>>) -> PyResult<Self> {
+        if labelmill::commands::has_id_column(&self.header).map_err(raise)? {
+            return Ok(self.clone());
+        }
+        let places = || {
+            (0..self.rows.len())
+                .map(|place| place.to_string())
+                .collect()
+        };
+        let ids = index.unwrap_or_else(places);
+        let with_id = |id, cells: &[String]| once(id).chain(cells.iter().cloned()).collect();
+        let rows = ids.into_iter().zip(self.rows.iter());
+        Ok(Self::new(
+            with_id("ID".to_owned(), &self.header),
+            rows.map(|(id, row)| with_id(id, row)).collect(),
+        ))
     }
 
     fn save_as_it_is(&self, py: Python<'_>, folder: PathBuf) -> PyResult<PathBuf> {

@@ -1,6 +1,7 @@
 """Resuming, stopping, keywords and functions."""
 
 import asyncio
+import functools
 import os
 import signal
 import subprocess
@@ -16,6 +17,7 @@ import pytest
 ROWS = [f"row {number}{' please' * (number % 2)}" for number in range(12)]
 
 
+@pytest.mark.filterwarnings("error::labelmill.LabelmillWarning")
 @pytest.mark.parametrize("output", [None, "run.csv"])
 def test_a_cell_that_is_run_again_buys_nothing(output, job, endpoint):
     frame = pd.DataFrame({"text": ROWS})
@@ -125,3 +127,72 @@ def test_the_keywords_for_editors_are_current():
     script = Path(__file__).parents[2] / "scripts" / "python-options"
     made = subprocess.run([sys.executable, script], check=True, capture_output=True, encoding="utf-8").stdout
     assert made == Path(lm.__file__).with_name("_options.py").read_text("utf-8")
+
+
+def test_labelling_again_keeps_the_callers_columns(job):
+    frame = pd.DataFrame({"bert_prediction": "x", "text": ROWS, "score": 1, "prediction": "mine"})
+    first = lm.label(frame, **job).to_pandas()
+    pd.testing.assert_frame_equal(lm.label(first, **job).to_pandas(), first)
+    renamed = first.rename(columns={"prediction": "gpt_prediction"})
+    assert set(lm.label(renamed, **job).to_pandas()) == {*renamed, "prediction"}
+
+
+@pytest.mark.parametrize("output", [None, "run.csv"])
+def test_a_frame_that_is_sorted_buys_nothing(output, job, endpoint):
+    frame = pd.DataFrame({"text": ROWS})
+    first = lm.label(frame, output=output, **job).to_pandas()
+    turned = lm.label(frame.iloc[::-1], output=output, **job).to_pandas()
+    pd.testing.assert_frame_equal(turned.iloc[::-1], first)
+    assert len(endpoint.asked) == len(ROWS)
+
+
+@pytest.mark.parametrize("name", [None, "ID", "key"])
+def test_gold_is_joined_by_the_index(name, job):
+    frame = pd.DataFrame({"text": ROWS}).sample(frac=1, random_state=1).rename_axis(name)
+    truth = frame["text"].str.contains("please").map({True: "polite", False: "impolite"})
+    gold = pd.DataFrame({"ID": frame.index, "truth": truth.tolist()})
+    run = lm.label(frame, **job)
+    assert run.report(gold=gold).to_dict()["accuracy"] == 1
+    assert lm.report(run.to_pandas(), gold=gold).to_dict()["accuracy"] == 1
+
+
+def test_a_run_whose_output_was_replaced_gives_no_answers(job):
+    with pytest.warns(lm.LabelmillWarning):
+        first = lm.label(ROWS, output="run.csv", max_new=3, **job)
+    assert first.to_dict()["validatorStatus"][-1] == "not_asked"
+    lm.label(ROWS, output="run.csv", **job)
+    assert None not in first.to_dict()["prediction"]
+    lm.label(ROWS[::-1], output="run.csv", overwrite=True, **job)
+    for use in first.to_pandas, first.report:
+        with pytest.raises(lm.InputError, match="a later run has replaced"):
+            use()
+
+
+def with_closure(limit):
+    return lambda case: len(case["predicted"]) > limit
+
+
+def with_default(limit):
+    return lambda case, limit=limit: len(case["predicted"]) > limit
+
+
+def with_partial(limit):
+    return functools.partial(with_default(0), limit=limit)
+
+
+def with_global(limit):
+    return eval("lambda case: all(len(word) > limit for word in [case['predicted']])", {"limit": limit})
+
+
+@pytest.mark.parametrize("scorer", [with_closure, with_default, with_partial, with_global])
+def test_a_function_with_other_values_is_another_function(scorer, job):
+    for _ in range(2):
+        assert lm.label(ROWS[:2], scorer=scorer(1), output="run.csv", **job).to_dict()["correct"][0]
+    with pytest.raises(lm.Error, match="the scorer has changed"):
+        lm.label(ROWS[:2], scorer=scorer(20), output="run.csv", **job)
+
+
+def test_a_series_is_the_text_and_a_limit_is_finite(job):
+    assert list(lm.label(pd.Series(["please"], name="body"), **job).to_pandas()["prediction"]) == ["polite"]
+    with pytest.raises(lm.UsageError, match="max_cost must be a finite number"):
+        lm.label(ROWS, max_cost=float("inf"), **job)

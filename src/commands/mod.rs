@@ -28,7 +28,7 @@ pub use self::export::{Export, is_piped, stored_job};
 pub use self::piped::{save_combined_labels, save_piped_table};
 pub use self::probe::probe;
 pub use self::recall::recall;
-pub use self::rows::{SavedRows, save_file, save_input, save_rows};
+pub use self::rows::{SavedRows, has_id_column, save_file, save_input, save_rows};
 pub use self::status::{cancel, is_running, status, status_report};
 pub use self::tune::{Change, TuneOptions, Tuning, tune};
 pub use crate::bundle::is_bundle;

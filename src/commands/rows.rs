@@ -26,6 +26,12 @@ pub struct SavedRows {
     pub ids: Vec<String>,
 }
 
+/// Whether a table has a column that is taken for its IDs.
+pub fn has_id_column(header: &[String]) -> Result<bool> {
+    let found = ColumnChoice::default().id_in(header);
+    Ok(found.or_kind(ErrorKind::Input)?.is_some())
+}
+
 /// As [`save_rows`], but rows that have no IDs are numbered.
 pub fn save_input(
     header: &[String],

@@ -61,7 +61,8 @@ pub fn refuse_another_scorer(
                 "NAME",
             ]);
             bail!(
-                "{setting} has changed since {} was scored. Put it back; `{command}` scores the same answers in another way",
+                "the scorer has changed since {} was scored ({setting}). Put it back, or start again with \
+                 --overwrite; `{command}` scores the same answers with a named scorer, and asks nothing again",
                 files.csv.display()
             );
         }

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use xxhash_rust::xxh3::Xxh3;
+use xxhash_rust::xxh3::{Xxh3, xxh3_64_with_seed};
 
 use super::CheckedJob;
 use crate::ErrorKind;
@@ -82,16 +82,18 @@ pub fn obey_if_exists(plan: &mut CheckedJob) -> Result<()> {
     Ok(())
 }
 
-/// A name that is the same for the same model, prompt and rows.
+/// A name that is the same for the same model, prompt and rows, in any order.
 fn lasting_name(plan: &CheckedJob) -> Result<String> {
     let mut digest = Xxh3::new();
     digest.update(plan.configuration().full_fingerprint().as_bytes());
     digest.update(&plan.job.rows.num_samples.to_le_bytes());
+    let mut rows = 0_u64;
     for example in plan.dataset.examples()? {
         let example = example?;
-        digest.update(example.id.as_bytes());
-        digest.update(&plan.dataset.text_hash(example.index).to_le_bytes());
+        let text = plan.dataset.text_hash(example.index);
+        rows = rows.wrapping_add(xxh3_64_with_seed(example.id.as_bytes(), text));
     }
+    digest.update(&rows.to_le_bytes());
     Ok(format!("{}__{:016x}.csv", subject(plan), digest.digest()))
 }
 
@@ -126,7 +128,8 @@ pub fn require_csv(csv: &Path) -> Result<()> {
             .is_some_and(|ending| ending.eq_ignore_ascii_case("log"))
     {
         bail!(usage(
-            "give --output a name that ends in .csv; `labelmill run --input` also writes .xlsx, .jsonl and .parquet"
+            "this --output cannot be written; give a name that ends in .csv or, for a new run of one \
+             table, in .xlsx, .jsonl or .parquet"
         ));
     }
     Ok(())
