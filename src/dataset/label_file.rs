@@ -12,7 +12,7 @@ pub(super) const TABLES: [&str; 6] = ["csv", "tsv", "xlsx", "xlsm", "xls", "ods"
 /// Beside the names of a column of gold labels.
 const LABEL_COLUMNS: [&str; 4] = ["code", "name", "tag", "topic"];
 /// As the first line of a list, these name its column. The later ones could be labels, so they count only in a table.
-const HEADINGS: [&str; 14] = [
+const HEADINGS: [&str; 16] = [
     "label",
     "labels",
     "category",
@@ -25,6 +25,8 @@ const HEADINGS: [&str; 14] = [
     "tags",
     "topic",
     "topics",
+    "theme",
+    "themes",
     "sentiment",
     "intent",
 ];
@@ -121,6 +123,11 @@ fn read_plain(path: &Path, ending: &str) -> Result<String> {
         .map(|line| without_bullet(line).filter(|_| has_bullets).unwrap_or(line))
         .collect();
     let entries: Vec<&str> = lines.iter().copied().filter(is_entry).collect();
+    ensure!(
+        !matches!(entries[..], [only] if only.contains(" | ")),
+        "{}: all of it is one line; write each label on a line of its own",
+        path.display()
+    );
     // In `Sport: golf` and `Sport: chess`, the colon is part of the labels.
     let defines = |separator: &&str| {
         let labels: Vec<_> = entries
@@ -150,7 +157,7 @@ fn read_plain(path: &Path, ending: &str) -> Result<String> {
     }
     let mut lines: Vec<String> = lines
         .iter()
-        .map(|line| line.replacen(separator.unwrap_or("\t"), "\t", 1))
+        .map(|line| unquoted(line, ending).replacen(separator.unwrap_or("\t"), "\t", 1))
         .collect();
     if let Some(first) = lines.iter_mut().find(|line| is_entry(&line.as_str())) {
         let (label, definition) = first.split_once('\t').unwrap_or((first, ""));
@@ -160,6 +167,8 @@ fn read_plain(path: &Path, ending: &str) -> Result<String> {
             SURE_HEADINGS
         }];
         if DEFINITION_COLUMNS.contains(&names::key(definition).as_str())
+            // R's name for a vector that it writes as a table.
+            || text.starts_with("\"x\"") && label == "x"
             || definition.is_empty() && headings.contains(&names::key(label).as_str())
         {
             tracing::info!(
@@ -171,6 +180,17 @@ fn read_plain(path: &Path, ending: &str) -> Result<String> {
         }
     }
     Ok(lines.join("\n"))
+}
+
+/// A line of a CSV with one column, without the quotes that R, or Excel for a comma, puts around it.
+fn unquoted(line: &str, ending: &str) -> String {
+    let inner = line
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'));
+    match inner.filter(|_| ending == "csv") {
+        Some(inner) => inner.replace("\"\"", "\""),
+        None => line.to_owned(),
+    }
 }
 
 fn label_columns(header: &[String], only_exact: bool) -> Vec<usize> {

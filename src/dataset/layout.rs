@@ -241,10 +241,10 @@ impl Layout {
     pub fn lacks_text(&self, row: &Row) -> bool {
         self.file_names(row).next().is_none()
             && match &self.shown {
-                Shown::Span([_, node, ..]) => node.is_none_or(|node| row.get(node).is_empty()),
-                Shown::Column(column) => row.get(*column).is_empty(),
+                Shown::Span([_, node, ..]) => node.is_none_or(|node| row.is_missing(node)),
+                Shown::Column(column) => row.is_missing(*column),
                 Shown::Template(template) => {
-                    template.columns().all(|column| row.get(column).is_empty())
+                    template.columns().all(|column| row.is_missing(column))
                 }
                 Shown::NoText => true,
             }

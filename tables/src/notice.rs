@@ -77,7 +77,7 @@ pub fn quote(text: &str) -> String {
 
 /// The first few of some names, for a message.
 pub fn list<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
-    let mut names = names.into_iter();
+    let mut names = names.into_iter().filter(|name| !name.is_empty());
     let shown = names
         .by_ref()
         .take(20)

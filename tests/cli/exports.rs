@@ -201,6 +201,8 @@ fn a_codebook_gives_the_same_prompt_however_it_is_typed() {
     for (name, typed) in [
         ("cb.csv", "category\nyes\nno\n"),
         ("cb.csv", "Code\nyes\nno"),
+        ("cb.csv", "Theme\nyes\nno"),
+        ("cb.csv", "\"x\"\n\"yes\"\n\"no\"\n"),
         ("cb.txt", "Labels:\n- yes\n- no\n"),
     ] {
         assert_eq!(prompt(name, typed), bare, "{typed}");
@@ -231,4 +233,26 @@ fn a_mistyped_label_set_is_caught_before_any_request() {
             .stderr_has(advice);
     }
     assert_eq!(endpoint.count(), 0);
+}
+
+#[test]
+fn a_text_that_r_writes_as_missing_is_not_labelled() {
+    let by_r = "\"ID\",\"text\"\n1,\"a b\"\n2,NA\n3,\"NA\"\n";
+    assert_eq!(read(by_r, "", "ID").0, ["1", "3"]);
+    let (ids, notices) = read(by_r.replace('"', ""), "", "ID");
+    assert!(
+        ids.len() == 3 && notices.contains("if it marks a missing text"),
+        "{notices}"
+    );
+}
+
+#[test]
+fn a_row_of_wording_is_known_in_any_language_and_without_dates() {
+    for top in [
+        "StartDate,ResponseId,Q2\nDate de début,ID de réponse,Pourquoi ?\n2026-01-05,R_1",
+        "Progress,Duration (in seconds),Q2\nProgress,Duration (in seconds),Why?\n100,31",
+    ] {
+        let (texts, _) = read(format!("{top},too slow\n"), "--text_column Q2", "Q2");
+        assert_eq!(texts, ["too slow"]);
+    }
 }

@@ -75,6 +75,7 @@ impl Rows {
         let mut rows = Self::default();
         let (mut row, mut scratch) = (Row::default(), String::new());
         let (mut blank_ids, mut empty_texts) = (Lines::default(), Lines::default());
+        let mut na_texts = Lines::default();
         let (mut from_file, mut has_prose, mut unknown) = (0, false, UnknownCells::default());
         while table.read(&mut row)? {
             let id = layout.id.map(|column| row.get(column));
@@ -118,6 +119,9 @@ impl Rows {
                 let count = |question, cell: &str| unknown.add(question, cell);
                 rows.coded += usize::from(!questions.read(&id, &row, parts[1], count).is_empty());
             }
+            if parts == ["", "NA", "", ""] && !layout.lacks_text(&row) {
+                na_texts.add(row.line());
+            }
             has_prose = has_prose || parts[1].contains(|c: char| c == ' ' || !c.is_ascii());
             rows.text_hashes.push(text_hash(parts));
             rows.text_chars += parts
@@ -146,6 +150,11 @@ impl Rows {
             );
         }
         empty_texts.warn(path, "the text is empty; such a row is not labelled");
+        if has_prose {
+            let advice = "the text is NA, and is labelled as that word; \
+                          if it marks a missing text, write the table with na = \"\"";
+            na_texts.warn(path, advice);
+        }
         if let Some(questions) = questions {
             unknown.check(
                 &questions.codebook,

@@ -20,6 +20,8 @@ struct Delimited {
     width: usize,
     ours: bool,
     torn_tail: bool,
+    /// Every name of the header is in quotes, and so every text will be.
+    quotes_texts: bool,
     /// Before this line, quotes are known to be text.
     literal_until: u64,
     stray_quotes: Lines,
@@ -47,6 +49,7 @@ pub fn open(mut text: Text, path: &Path, packed: bool, options: &TableOptions) -
         literal_until: 0,
         ours: options.ours,
         torn_tail: options.torn_tail,
+        quotes_texts: false,
         stray_quotes: Lines::default(),
         short: Lines::default(),
     };
@@ -55,6 +58,7 @@ pub fn open(mut text: Text, path: &Path, packed: bool, options: &TableOptions) -
     let (mut crlf, mut whole) = (true, false);
     while let Some(split) = source.peek(splitter, &mut row)? {
         whole = split.has_line_end;
+        source.quotes_texts = !split.has_bare_cell;
         crlf = !whole || source.text.rest()[..split.len].ends_with("\r\n");
         source.text.consume(split.len, split.breaks + 1);
         if row.line >= header_line && !row.is_blank() {
@@ -253,6 +257,9 @@ impl RowReader for Delimited {
             self.stray_quotes.add(row.line);
         } else if row.len() < self.width && !row.is_blank() && row.get(0) != "```" {
             self.short.add(row.line);
+        }
+        if !self.quotes_texts {
+            row.bare_nas.clear();
         }
         self.text.consume(split.len, split.breaks + 1);
         Ok(true)

@@ -17,6 +17,8 @@ pub struct Row {
     pub(super) line: u64,
     pub(super) torn: bool,
     pub(super) unclosed: bool,
+    /// Where in `text` there is an `NA` without quotes, in a file that puts every text in quotes.
+    pub(super) bare_nas: Vec<usize>,
 }
 
 impl Row {
@@ -25,6 +27,20 @@ impl Row {
         self.cells
             .get(column)
             .map_or("", |cell| &self.text[cell.clone()])
+    }
+
+    /// Whether the cell is empty, or is what R writes for a missing value and not for the text `NA`.
+    pub fn is_missing(&self, column: usize) -> bool {
+        let cell = self.cells.get(column);
+        cell.is_none_or(|cell| cell.is_empty() || self.bare_nas.contains(&cell.start))
+    }
+
+    /// Adds a cell that was not in quotes.
+    pub(super) fn push_bare(&mut self, cell: &str) -> Result<()> {
+        if cell == "NA" {
+            self.bare_nas.push(self.text.len());
+        }
+        self.push(cell)
     }
 
     /// The line on which the row starts, or its number in a sheet.
@@ -108,6 +124,7 @@ impl Row {
     pub(super) fn clear(&mut self) {
         self.text.clear();
         self.cells.clear();
+        self.bare_nas.clear();
         (self.torn, self.unclosed) = (false, false);
     }
 

@@ -26,6 +26,8 @@ pub struct Split {
     /// Line breaks inside cells.
     pub breaks: u64,
     pub has_line_end: bool,
+    /// Some cell is not in quotes.
+    pub has_bare_cell: bool,
     /// A cell starts with a quote that does not enclose it; the quote was kept as text.
     pub stray_quote: bool,
     /// No further quote follows that one.
@@ -94,7 +96,8 @@ impl Splitter {
                 None => {
                     let end = memchr3(self.delimiter, b'\n', b'\r', &bytes[at..])
                         .map_or(bytes.len(), |n| at + n);
-                    row.push(&text[at..end])?;
+                    row.push_bare(&text[at..end])?;
+                    split.has_bare_cell = true;
                     end
                 }
             };

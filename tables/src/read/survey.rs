@@ -7,13 +7,16 @@ use crate::names::key;
 pub const MAX_ROWS: usize = 2;
 
 /// Qualtrics' own columns, whose wording is their name with spaces.
-const QUALTRICS: [&str; 5] = [
+const QUALTRICS: [&str; 6] = [
     "responseid",
-    "startdate",
-    "enddate",
-    "recordeddate",
     "ipaddress",
+    "durationinseconds",
+    "distributionchannel",
+    "userlanguage",
+    "locationlatitude",
 ];
+/// Its columns of dates, whose wording has no digit in any language.
+const QUALTRICS_DATES: [&str; 3] = ["startdate", "enddate", "recordeddate"];
 
 /// How many of the `first` rows below `header` are no responses.
 pub fn header_rows(header: &[String], first: &[Row]) -> usize {
@@ -38,6 +41,12 @@ pub fn header_rows(header: &[String], first: &[Row]) -> usize {
                 }
                 // Qualtrics' older exports number their own columns.
                 "v1" => cell == "ResponseID",
+                name if QUALTRICS_DATES.contains(&name) => {
+                    let is_translated = header.iter().any(|name| name == "ResponseId")
+                        && cell.len() > "NULL".len()
+                        && !cell.contains(|c: char| c.is_ascii_digit());
+                    key(cell) == name || is_translated
+                }
                 name => QUALTRICS.contains(&name) && key(cell) == name,
             }
         })
