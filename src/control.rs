@@ -15,6 +15,7 @@ use crate::journal::History;
 use crate::output::{self, Lock, sidecar};
 use crate::paths::Artifacts;
 use crate::record;
+use crate::study::OUTDATED_NOTE;
 
 const RENEWAL: Duration = Duration::from_secs(1);
 const POLL: Duration = Duration::from_millis(50);
@@ -169,7 +170,8 @@ pub fn status(files: &Artifacts) -> Result<Status> {
         csv.display()
     );
     let figures = stored(csv, &history)?;
-    let is_whole = figures.total.is_none_or(|total| figures.done >= total);
+    let is_whole = figures.total.is_none_or(|total| figures.done >= total)
+        && !history.notes.contains_key(OUTDATED_NOTE);
     let reason = reason.filter(|reason| reason != "finished" && !(is_whole && reason == "limit"));
     let state = if is_whole && reason.is_none() {
         State::Finished

@@ -85,6 +85,11 @@ pub fn is_program_mark(cell: &str) -> bool {
     ["NA", "N/A", "NaN", "nan", "NULL"].contains(&cell) || is_symbol && is_missing_mark(cell)
 }
 
+/// Whether a cell is a program's true or false, which R, Python and JSON each spell in their own case.
+pub fn is_boolean(cell: &str) -> bool {
+    cell.eq_ignore_ascii_case("true") || cell.eq_ignore_ascii_case("false")
+}
+
 /// Without case, letter width, invisible characters or runs of space.
 fn folded(text: &str) -> String {
     let is_visible = |c: &char| !matches!(c, '\u{ad}' | '\u{200b}' | '\u{200e}' | '\u{feff}');

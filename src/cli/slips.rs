@@ -33,7 +33,7 @@ pub fn explain(error: clap::Error, words: &[String], is_run: bool) -> clap::Erro
     let named = |kind| error.get(kind).map(ToString::to_string).unwrap_or_default();
     let message = match error.kind() {
         ErrorKind::UnknownArgument if is_run => expected_flag(&named(ContextKind::InvalidArg)),
-        ErrorKind::InvalidSubcommand => file_for_command(words),
+        ErrorKind::InvalidSubcommand => word_for_run(words).or_else(|| file_for_command(words)),
         _ => None,
     };
     message.map_or(error, |message| {
@@ -47,6 +47,12 @@ fn expected_flag(typed: &str) -> Option<String> {
         .iter()
         .find(|(names, _)| names.contains(&name.as_str()))?;
     Some(format!("there is no {typed}; {advice}"))
+}
+
+fn word_for_run(words: &[String]) -> Option<String> {
+    let word = words.get(1)?;
+    let is_run = ["label", "annotate", "classify", "code"].contains(&word.as_str());
+    is_run.then(|| format!("there is no command {word}; to label a table, use `labelmill run`"))
 }
 
 fn file_for_command(words: &[String]) -> Option<String> {

@@ -58,6 +58,7 @@ tolerant! {
         source_labels_csv: Text,
         columns: ColumnNames,
         state: Text,
+        outdated_questions: Vec<String>,
         rows_total: Option<u64>,
         rows_without_text: u64,
         prediction_count: Option<u64>,

@@ -22,6 +22,9 @@ pub const PROBABILITY_COLUMN: &str = "samplingProbability";
 /// In a final dataset, each row's label and whose it is.
 pub const FINAL_COLUMNS: [&str; 2] = ["finalLabel", "labelSource"];
 
+/// Whose a final label is where a person was asked, and passed the row over. It is the model's.
+pub const SKIPPED: &str = "skipped";
+
 /// The column that says whose a label is, if `truth` is a final dataset's. Only a person's is gold.
 pub fn source_column(table: &Table, truth: Option<usize>) -> Option<usize> {
     let [label, source] = FINAL_COLUMNS.map(|name| table.column(name));
@@ -139,14 +142,16 @@ impl GoldFile {
             let text = layout
                 .as_ref()
                 .and_then(|layout| text_key(layout.parts(&row, &mut scratch)));
+            let is_skipped = whose.is_some_and(|column| row.get(column) == SKIPPED);
             gold.add(
-                &row,
+                // As on a sheet, a skipped row stands above the filled ones.
+                if is_skipped { 0 } else { row.line() },
                 row.get(id),
                 text,
                 if is_gold { row.get(truth) } else { "" },
                 // In a final dataset the model's rows have a chance too, but were not drawn.
                 probability
-                    .filter(|_| is_gold)
+                    .filter(|_| is_gold || is_skipped)
                     .map_or("", |column| row.get(column)),
             )
             .with_context(|| path.display().to_string())?;
@@ -195,13 +200,12 @@ impl GoldFile {
 
     fn add(
         &mut self,
-        row: &Row,
+        line: u64,
         id: &str,
         text: Option<u64>,
         label: &str,
         probability: &str,
     ) -> Result<()> {
-        let line = row.line();
         let probability = if is_missing_mark(probability) {
             ""
         } else {
@@ -242,6 +246,18 @@ impl GoldFile {
     pub fn has_texts_of(&self, layout: &Layout, header: &[String]) -> bool {
         !self.text_columns.is_empty()
             && (self.is_sheet || self.text_columns == text_columns(layout, header))
+    }
+
+    /// For a table with no IDs, whose rows are numbered from 1. pandas counts from 0, which would give
+    /// every label to the row before its own.
+    pub fn check_row_numbers(&self) -> Result<()> {
+        ensure!(
+            !self.rows.contains_key(&self.key("0")),
+            "{} has the ID 0, but the table has no ID column, so its rows are numbered from 1; \
+             add 1 to each ID, or give the table the same IDs in a column",
+            self.path.display()
+        );
+        Ok(())
     }
 
     /// Checks each label's text against the table, whose IDs and texts `each_row` visits. A label whose ID now

@@ -9,7 +9,7 @@ use labelmill_stats::FastMap;
 use super::notice::quote;
 use crate::figures::{counted, some_of};
 use crate::record::{UNCLASSIFIED, UnknownGold};
-use labelmill_codebook::gold_cell::{GoldCell, GoldReader, is_program_mark};
+use labelmill_codebook::gold_cell::{GoldCell, GoldReader, is_boolean, is_program_mark};
 
 /// What gold cells are matched to.
 #[derive(Clone, Debug, Default)]
@@ -95,7 +95,7 @@ impl GoldLabels {
 
     fn meaning<'a>(&'a self, cell: &'a str) -> (Kind, &'a str) {
         let is_respelt = |label: &str| {
-            let is_word = |text: &str| text.starts_with(char::is_alphabetic);
+            let is_word = |text: &str| text.starts_with(char::is_alphabetic) && !is_boolean(text);
             label == cell || self.ignores_case || !(is_word(cell) && is_word(label))
         };
         match self.reader.read(cell) {

@@ -133,7 +133,11 @@ impl<'a> Worker<'a> {
                     return None;
                 }
             };
-            let is_unusable = matches!(event, Event::Replied(Reading::Unusable { .. }));
+            // A reply with some good answers shows that the model can do the task.
+            let is_unusable = matches!(
+                event,
+                Event::Replied(Reading::Unusable { partial: None, .. })
+            );
             if !is_unusable && matches!(event, Event::Replied(_)) {
                 self.run.probation.end();
             }

@@ -35,6 +35,11 @@ impl ResultFile {
             purpose: purpose.map(str::to_owned),
         };
         let name = file.path.display();
+        if file.path == Path::new("-") {
+            return Err(usage(
+                "this result cannot go to standard output; name a file in place of -",
+            ));
+        }
         if file.path.is_dir() {
             return Err(
                 ErrorKind::OutputExists.error(format!("{name} is a folder; name a file to write"))

@@ -79,7 +79,7 @@ pub fn of_input(plan: &CheckedJob, files: &Artifacts, survey: &ExistingRows) -> 
     }
     if survey.regolded > 0 {
         info!(
-            "The gold label has changed for {}; they are scored anew",
+            "The input has another gold label than the output for {}; they are scored anew",
             counted(survey.regolded as u64, "row")
         );
     }

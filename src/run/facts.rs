@@ -65,10 +65,9 @@ pub fn add_extent(
     let stored = Metrics::from(&*metrics);
     let rows = stored.outcomes.total.unwrap_or(0);
     if let Some(total) = stored.rows_total {
-        metrics.insert(
-            "state".to_owned(),
-            if rows >= total { "finished" } else { "stopped" }.into(),
-        );
+        let is_whole = rows >= total && stored.outdated_questions.is_empty();
+        let state = if is_whole { "finished" } else { "stopped" };
+        metrics.insert("state".to_owned(), state.into());
     }
     let segments = match &history.run_config {
         // The answers of a regraded result are not its own.

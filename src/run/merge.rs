@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use labelmill_codebook::Codebook;
 use serde_json::{Map, Value};
 
 use super::shard::{self, Order, Share};
@@ -15,7 +16,7 @@ use crate::journal::{self, Heading, History};
 use crate::output::Lock;
 use crate::paths::{self, Artifacts, ResultFile};
 use crate::platform::command_line;
-use crate::study::METRICS_NOTE;
+use crate::study::{METRICS_NOTE, OUTDATED_NOTE};
 
 /// How many faults a message lists.
 const MAX_LISTED: usize = 20;
@@ -127,6 +128,11 @@ fn check(first: &Part, parts: &[Part]) -> Result<()> {
                 "the number of shards from {} to {}",
                 first.shard.count, part.shard.count
             ));
+        }
+        let (own, firsts) = (part.codebook(), first.codebook());
+        let questions = [own.changed_since(&firsts), firsts.changed_since(&own)];
+        if let Some(name) = questions.iter().flatten().next() {
+            differences.push(format!("the question {name}"));
         }
         if part.share.input != first.share.input {
             differences.push("the input's rows".to_owned());
@@ -257,6 +263,13 @@ impl Part {
         })
     }
 
+    /// Empty if it has none.
+    fn codebook(&self) -> Codebook {
+        let text = self.config.get("codebook_text").and_then(Value::as_str);
+        let codebook = text.and_then(|text| crate::parse_codebook(text).ok());
+        codebook.unwrap_or_default()
+    }
+
     fn is_guarded(&self) -> bool {
         self.config.get("raw_cells") != Some(&Value::Bool(true))
     }
@@ -272,6 +285,11 @@ impl Part {
 
     /// What keeps the output from being exactly its share of the rows, in order.
     fn unfinished(&self) -> Result<Option<String>> {
+        if self.history.notes.contains_key(OUTDATED_NOTE) {
+            return Ok(Some(
+                "has answers to an earlier form of a question; resume it".to_owned(),
+            ));
+        }
         if Lock::is_held(&self.files.csv) {
             return Ok(Some("is still being written".to_owned()));
         }

@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use tracing::info;
 
 use super::progress::Counter;
+use super::revision::Outdated;
 use super::{Estimate, Model, Selection, Session, Stack};
 use crate::answerers::BatchJobs;
 use crate::engine::{
@@ -18,6 +19,7 @@ use crate::figures::counted;
 use crate::job::LogDetail;
 use crate::output::{Answers, SlotState, Stored};
 use crate::record::{Example, Outcome, Slot, Status, UNCLASSIFIED};
+use crate::study::OUTDATED_NOTE;
 
 const TICK: Duration = Duration::from_millis(100);
 /// Keeps the slots that a hopeless run holds back to a few thousand.
@@ -40,13 +42,23 @@ pub struct Rounds {
 }
 
 impl Session<'_> {
-    /// The first pass, and those of `--repeat_unclassified`.
+    /// Does what is left to ask.
     pub async fn work(&self, model: &Model) -> Result<()> {
+        let outdated = self.outdated()?;
+        self.note_outdated(&outdated)?;
+        self.passes(model, outdated).await?;
+        if self.store.noted(OUTDATED_NOTE).is_some() {
+            self.note_outdated(&self.outdated()?)?;
+        }
+        Ok(())
+    }
+
+    /// The first pass, and those of `--repeat_unclassified`.
+    async fn passes(&self, model: &Model, mut outdated: Outdated) -> Result<()> {
         let plan = self.plan;
         let replaced = self.with_replaced_files()?;
         let mut slots =
             self.select(|slot, state| plan.wants(slot, state) || replaced.contains(&slot));
-        let mut outdated = self.outdated()?;
         replaced.iter().for_each(|slot| outdated.remove(*slot));
         let revised = self.select(|slot, state| outdated.is_due(plan, slot, state));
         let (all, due) = (plan.slots().count(), slots.len() + revised.len());

@@ -1,10 +1,10 @@
 //! Asks a codebook's new and changed questions of the rows that were answered under an earlier one.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use anyhow::{Context, Result};
 use labelmill_codebook::{Annotation, Codebook};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{CheckedJob, Model, Selection, Session, Stack};
 use crate::dataset::parse_codebook;
@@ -13,6 +13,7 @@ use crate::figures::counted;
 use crate::journal::{Kind, LogReader};
 use crate::output::{SlotState, Stored};
 use crate::record::{Outcome, Slot};
+use crate::study::OUTDATED_NOTE;
 
 /// The slots whose last result in the log lacks an answer to some question as it now stands.
 #[derive(Default)]
@@ -81,6 +82,12 @@ impl Outdated {
         Some(&self.changed[*self.slots.get(&(slot.row, slot.sample))?])
     }
 
+    fn names(&self, slots: &Selection) -> Vec<&str> {
+        let names = slots.iter().filter_map(|slot| self.of(slot)).flatten();
+        let names: BTreeSet<&str> = names.map(String::as_str).collect();
+        names.into_iter().collect()
+    }
+
     /// Whether a slot in this state is to be asked just those.
     pub fn is_due(&self, plan: &CheckedJob, slot: Slot, state: SlotState) -> bool {
         self.of(slot).is_some()
@@ -100,24 +107,38 @@ impl Session<'_> {
         Outdated::find(self.plan, &self.store.log()?)
     }
 
+    /// Tells whoever reads the output, even after a kill, which questions hold old answers beside new ones.
+    pub fn note_outdated(&self, outdated: &Outdated) -> Result<()> {
+        let stale =
+            self.select(|slot, state| outdated.of(slot).is_some() && state != SlotState::Missing);
+        let names = outdated.names(&stale);
+        if names.is_empty() && self.store.noted(OUTDATED_NOTE).is_none() {
+            return Ok(());
+        }
+        let note = (!names.is_empty()).then(|| json!({"outdated_questions": names}));
+        self.store.note(OUTDATED_NOTE, note.into())?;
+        // They are of the earlier codebook. Until the run writes new ones, its log stands in for them.
+        match &self.files {
+            Some(files) if files.metrics.exists() => Ok(std::fs::remove_file(&files.metrics)?),
+            _ => Ok(()),
+        }
+    }
+
     pub async fn revise(&self, outdated: &Outdated, model: &Model, stack: &Stack) -> Result<()> {
         let due = self.select(|slot, state| outdated.is_due(self.plan, slot, state));
         let Some(codebook) = self.plan.dataset.codebook().filter(|_| due.len() > 0) else {
             return Ok(());
         };
-        let mut names: Vec<&str> = due
-            .iter()
-            .flat_map(|slot| outdated.of(slot))
-            .flatten()
-            .map(String::as_str)
-            .collect();
-        names.sort_unstable();
-        names.dedup();
         tracing::info!(
             "The codebook has changed, so only {} is asked again, of {}",
-            names.join(", "),
+            outdated.names(&due).join(", "),
             counted(due.len() as u64, "row")
         );
+        if self.plan.job.spending.prompt_batch_size > 1 {
+            tracing::info!(
+                "These go one row to a request, since each carries the answers that it keeps"
+            );
+        }
         let read = |slots| self.revisions(codebook, outdated, slots);
         self.pass_over(self.labelling(None), stack, &due, read, self.policy(model))
             .await

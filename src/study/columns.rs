@@ -5,7 +5,9 @@ use std::ops::Range;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::ScoreOptions;
-use crate::dataset::{ColumnChoice, FINAL_COLUMNS, Layout, PROBABILITY_COLUMN, Row, Table};
+use crate::dataset::{
+    ColumnChoice, FINAL_COLUMNS, GoldFile, Layout, PROBABILITY_COLUMN, Row, Table,
+};
 use crate::record::{ConfidenceFrom, GRADE_COLUMNS, RESULT_COLUMNS, SAMPLE_COLUMN, TaskKind};
 use labelmill_codebook::Codebook;
 
@@ -110,26 +112,20 @@ impl Columns {
             };
             columns.iter().enumerate().map(name).collect::<Vec<_>>()
         };
+        let choice = &own_columns(table, options)?;
         let mut input = without_results(&header[..input_ends]);
         // In a spreadsheet, people move columns and add their gold labels at the far right.
-        let found = [
-            options.columns.id_in(&input),
-            options.columns.truth_in(&input),
-        ];
+        let found = [choice.id_in(&input), choice.truth_in(&input)];
         if !found.iter().all(|column| matches!(column, Ok(Some(_)))) {
             input = without_results(header);
         }
-        let truth = match options
-            .columns
+        let truth = match choice
             .truth_column
             .as_deref()
             .and_then(|name| table.column(name))
         {
             Some(column) => Some(column),
-            None => options
-                .columns
-                .truth_in(&input)?
-                .or_else(|| table.column("y_true")),
+            None => choice.truth_in(&input)?.or_else(|| table.column("y_true")),
         };
         ensure!(
             truth != Some(prediction),
@@ -146,12 +142,11 @@ impl Columns {
         };
         let whose = crate::dataset::source_column(table, truth);
         // A final dataset's chances are those of its final labels.
-        let chance = table
-            .column(PROBABILITY_COLUMN)
+        let chance = chance_column(table)
             .filter(|_| whose.is_some() || table.column(FINAL_COLUMNS[1]).is_none());
         Ok(Self {
             chance: chance.filter(|_| options.labels.is_none()),
-            id: options.columns.id_in(&input)?,
+            id: choice.id_in(&input)?,
             whose,
             is_ours: ["validatorStatus", super::vote::VOTES_COLUMN]
                 .iter()
@@ -166,7 +161,7 @@ impl Columns {
             sample: table.column(SAMPLE_COLUMN),
             correct,
             score: correct.and(score),
-            layout: Layout::detect(&input, &options.columns)
+            layout: Layout::detect(&input, choice)
                 .ok()
                 .filter(|layout| !layout.shown_columns().contains(&prediction)),
         })
@@ -269,9 +264,7 @@ impl Columns {
             id: choice.id_in(&input)?,
             truth: own.gold,
             whose: own.whose,
-            chance: table
-                .column(PROBABILITY_COLUMN)
-                .filter(|_| options.labels.is_none()),
+            chance: chance_column(table).filter(|_| options.labels.is_none()),
             is_ours: is_ours && own.prediction == usual,
             prediction,
             first_result,
@@ -284,6 +277,26 @@ impl Columns {
             ..Self::default()
         })
     }
+}
+
+/// The options for the table itself: `--truth_column` may be about the file of gold alone.
+fn own_columns(table: &Table, options: &ScoreOptions) -> Result<ColumnChoice> {
+    let mut choice = options.columns.clone();
+    if let (Some(name), Some(gold)) = (&choice.truth_column, &options.labels)
+        && table.column(name).is_none()
+        && GoldFile::table(gold, &options.table)?
+            .column(name)
+            .is_some()
+    {
+        choice.truth_column = None;
+    }
+    Ok(choice)
+}
+
+/// An output has its input's chances under another name, so that it is not taken for a sheet.
+fn chance_column(table: &Table) -> Option<usize> {
+    let of_input = || table.column(&format!("input_{PROBABILITY_COLUMN}"));
+    table.column(PROBABILITY_COLUMN).or_else(of_input)
 }
 
 /// In a final dataset, the columns of a question's last answer and of whose it is.

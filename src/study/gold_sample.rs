@@ -22,7 +22,6 @@ pub struct GoldSample {
     pub notes: Vec<String>,
     has_file: bool,
     cluster_column: Option<usize>,
-    from_file: usize,
     /// The IDs of the first rows that the labels file gives no chance.
     without_chance: Vec<String>,
     last_line: u64,
@@ -53,11 +52,19 @@ impl Row {
 
 impl GoldSample {
     pub fn new(run: &Run, table: &Rows) -> Result<Self> {
+        run.options.refuse_outdated()?;
         Ok(Self {
-            has_file: table.gold.is_some(),
             cluster_column: table.named(run.options.cluster_by.as_deref(), "--cluster_by")?,
-            ..Self::default()
+            ..Self::of_sheet(table)
         })
+    }
+
+    /// Enough to tell which rows were skipped.
+    pub fn of_sheet(table: &Rows) -> Self {
+        Self {
+            has_file: table.gold.is_some(),
+            ..Self::default()
+        }
     }
 
     /// Returns false for a row that does not count: a repeated answer, or one with no text.
@@ -65,7 +72,6 @@ impl GoldSample {
         if record.sample() > 0 {
             return false;
         }
-        self.from_file += usize::from(record.is_in_labels());
         if record.lacks_text() {
             self.without_text += 1;
             return false;
@@ -97,9 +103,7 @@ impl GoldSample {
     /// Checks the sample, once `table` has been read to its end.
     pub fn finish(&mut self, run: &Run, table: &Rows, labels: &Names) -> Result<()> {
         let (rows, name) = (&self.rows, run.place());
-        if let Some(gold) = &table.gold {
-            gold.warn_of_unused(self.from_file);
-        }
+        table.warn_of_unused();
         let sheet: Vec<&Row> = rows.iter().filter(|row| row.draw.is_some()).collect();
         self.is_drawn = !sheet.is_empty();
         ensure!(
@@ -115,19 +119,41 @@ impl GoldSample {
             counted(labelled as u64, "row"),
             how_to_draw(run)
         );
-        if !self.is_drawn
-            && let Some(evidence) = evidence_against(rows.iter().map(Row::member))
+        self.counts_known = self.is_drawn && excludes_other_gold(&sheet, rows);
+        let could_be_drawn =
+            |row: &&Row| !self.counts_known || row.draw.is_some() || row.other_gold == Names::BLANK;
+        let frame = rows.iter().filter(could_be_drawn);
+        if (!self.is_drawn || has_lost_rows(&sheet, frame.clone().count()))
+            && let Some(evidence) = evidence_against(frame.map(Row::member))
         {
-            bail!(
-                "the gold rows of {name} are no random sample: {} (p < 0.001). An estimate needs rows chosen by chance; {}",
-                describe(evidence, labels),
+            let next_step = if self.is_drawn {
+                "the sheet lacks some of the rows that were drawn, so put them back, blank if need be".to_owned()
+            } else {
                 how_to_draw(run)
+            };
+            bail!(
+                "the gold rows of {name} are no random sample: {} (p < 0.001). \
+                 An estimate needs rows chosen by chance; {next_step}",
+                describe(evidence, labels)
             );
         }
-        self.last_line = last_line(&sheet);
-        self.counts_known = self.is_drawn && excludes_other_gold(&sheet, rows);
+        self.find_last_line();
         self.notes = table.notes();
         Ok(())
+    }
+
+    /// Finds the line above which a blank row was passed over. A sheet that was sorted after it was filled
+    /// has its blank rows last, but they are plainly not like the others.
+    pub fn find_last_line(&mut self) {
+        let sheet = self.rows.iter().filter(|row| row.draw.is_some());
+        let is_sorted = evidence_against(sheet.clone().map(Row::member)).is_some();
+        let filled = sheet.filter(|row| row.gold != Names::BLANK);
+        let last = filled.filter_map(|row| Some(row.draw?.0)).max();
+        self.last_line = if is_sorted {
+            u64::MAX
+        } else {
+            last.unwrap_or(0)
+        };
     }
 
     /// What one of its rows counts as.
@@ -168,17 +194,12 @@ pub fn assumption(run: &Run) -> String {
     )
 }
 
-/// The line above which a blank row was passed over. A sheet that was sorted after it was filled has its
-/// blank rows last, but they are plainly not like the others.
-fn last_line(sheet: &[&Row]) -> u64 {
-    if evidence_against(sheet.iter().map(|row| row.member())).is_some() {
-        return u64::MAX;
-    }
-    let filled = sheet.iter().filter(|row| row.gold != Names::BLANK);
-    filled
-        .filter_map(|row| Some(row.draw?.0))
-        .max()
-        .unwrap_or(0)
+/// Whether an even sheet has fewer rows than its chance draws from a `frame` of rows, as after blank ones are deleted.
+fn has_lost_rows(sheet: &[&Row], frame: usize) -> bool {
+    let mut chances = sheet.iter().filter_map(|row| Some(row.draw?.1));
+    chances.next().is_some_and(|first| {
+        chances.all(|chance| chance == first) && (sheet.len() as f64) < first * frame as f64 - 1.0
+    })
 }
 
 /// Whether the sheet stands only for the rows that had no gold. If the two overlap, its chances tell how

@@ -11,6 +11,8 @@ use crate::paths::{self, Artifacts};
 /// The note in the log that holds what is known of the plan. Other parts add to the metrics by notes
 /// whose names start with this; each is an object of keys.
 pub const METRICS_NOTE: &str = "metrics";
+/// The note that names the questions which some rows have answered only in an earlier form.
+pub const OUTDATED_NOTE: &str = "metrics_outdated";
 
 /// Puts what a log knows into `metrics`.
 pub fn add_history(metrics: &mut Object, files: &Artifacts, history: &History) {

@@ -119,6 +119,7 @@ pub(super) fn stored_options(artifacts: &Artifacts, metrics: &Object) -> ScoreOp
     tuned_on.sort_unstable();
     ScoreOptions {
         tuned_on,
+        outdated: stored.outdated_questions.clone(),
         gold,
         table: TableOptions {
             ours: !config.raw_cells,
@@ -199,6 +200,8 @@ impl Run {
         if let Some(codebook) = &given.codebook {
             (options.codebook, options.question) = (Some(codebook.clone().into()), None);
             options.columns.truth_column = None;
+            options.tuned_on.extend(&codebook.tuned_on);
+            options.tuned_on.sort_unstable();
         }
         if given.text_column.is_some() {
             options.columns.template = None;
@@ -226,6 +229,7 @@ impl Run {
             };
             options.earlier_labels = options.labels.replace(labels.clone()).filter(is_other);
             options.must_match = true;
+            options.inherits_truth_column = given.truth_column.is_none();
         }
         if given.label_set.is_some() {
             options.gold = crate::dataset::GoldRules {

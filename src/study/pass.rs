@@ -132,7 +132,7 @@ impl OutcomeCounts {
 
 /// One reading of the table.
 pub struct Pass {
-    rows: Rows,
+    pub rows: Rows,
     observer: Observer,
     labels: Names,
     /// By number, whether each is some row's gold.
@@ -141,7 +141,6 @@ pub struct Pass {
     typed: Option<(Matcher, AnswerTally)>,
     outcomes: OutcomeCounts,
     own_truths: u64,
-    from_labels: u64,
     /// Rows whose own gold label `--gold` replaces by another.
     overruled: u64,
     /// Rows with a gold label that are not scored: without a prediction or grade, or outside a review sheet.
@@ -166,7 +165,7 @@ impl Pass {
         });
         let (mut labels, mut gold_labels) = (Names::default(), Vec::new());
         let verdicts = by_verdict.then(|| ["wrong", "right"].map(|verdict| labels.number(verdict)));
-        let (mut own_truths, mut from_labels, mut overruled, mut unscored) = (0, 0, 0, 0);
+        let (mut own_truths, mut overruled, mut unscored) = (0, 0, 0);
         let (mut outcomes, is_ours) = (OutcomeCounts::default(), rows.columns.is_ours);
         while let Some(record) = rows.next()? {
             seen(record.key());
@@ -208,7 +207,6 @@ impl Pass {
             tally.add(&row);
             outcomes.add(&record);
             own_truths += u64::from(!record.own_truth().is_empty());
-            from_labels += u64::from(record.is_in_labels() && record.sample() == 0);
             overruled += u64::from(record.is_in_labels() && record.truth() != record.own_truth());
             unscored += u64::from(row.truth != Names::BLANK && row.correct.is_none());
         }
@@ -221,7 +219,6 @@ impl Pass {
             typed,
             outcomes,
             own_truths,
-            from_labels,
             overruled,
             unscored,
         })
@@ -335,9 +332,7 @@ impl Pass {
             );
         }
         scores.warnings.extend(notes);
-        if let Some(gold) = &self.rows.gold {
-            gold.warn_of_unused(self.from_labels as usize);
-        }
+        self.rows.warn_of_unused();
         Scores {
             label: scores,
             question: options.viewed_question().cloned(),

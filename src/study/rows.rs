@@ -10,9 +10,11 @@ use super::columns::{Columns, named};
 use super::question::QuestionReader;
 use super::vote::VOTES_COLUMN;
 use super::{Record, ScoreOptions};
-use crate::dataset::{self, ColumnChoice, GoldFile, GoldLabels, Row, Source, Table, TableOptions};
+use crate::dataset::{
+    self, ColumnChoice, GoldFile, GoldLabels, Row, SKIPPED, Source, Table, TableOptions,
+};
 use crate::record::Status;
-use labelmill_codebook::gold_cell::is_program_mark;
+use labelmill_codebook::gold_cell::{is_boolean, is_program_mark};
 use labelmill_stats::FastMap;
 
 /// A stream of the rows of a result, with the gold labels of `--gold` in place.
@@ -34,6 +36,10 @@ pub struct Rows {
     question: Option<QuestionReader>,
     /// See [`ScoreOptions::tuned_on`].
     tuned_on: Vec<u64>,
+    /// Why the question is not scored, if some of its answers are to an earlier form of it.
+    outdated: Option<String>,
+    /// The rows so far for which `gold` has a cell.
+    found_in_gold: usize,
     /// The row's label from `gold`, its own, and its prediction.
     cells: [String; 3],
     /// The labels sheet was drawn with unequal chances, so each of its rows has a weight.
@@ -86,6 +92,8 @@ impl Rows {
                     source.name().display(),
                     csv.name().display()
                 );
+            } else if rows.columns.id.is_none() {
+                gold.check_row_numbers()?;
             }
             Ok(gold)
         };
@@ -93,19 +101,12 @@ impl Rows {
             match QuestionReader::new(&rows.table, &rows.columns, options, open)? {
                 Some((reader, files)) => (Some(reader), files),
                 None => {
-                    let whole = |source: &Option<Source>, must_match| {
-                        source
-                            .as_ref()
-                            .map(|source| open(source, &options.columns, must_match))
-                            .transpose()
-                    };
-                    (
-                        None,
-                        [
-                            whole(&options.labels, options.must_match)?,
-                            whole(&options.earlier_labels, false)?,
-                        ],
-                    )
+                    let (gold, earlier) =
+                        (options.labels.as_ref(), options.earlier_labels.as_ref());
+                    let gold =
+                        gold.map(|gold| open(gold, &options.columns_of(gold)?, options.must_match));
+                    let earlier = earlier.map(|earlier| open(earlier, &options.columns, false));
+                    (None, [gold.transpose()?, earlier.transpose()?])
                 }
             };
         (rows.question, rows.earlier) = (question, earlier);
@@ -213,6 +214,11 @@ impl Rows {
             is_closed: false,
             question: None,
             tuned_on: options.tuned_on.clone(),
+            outdated: options
+                .refuse_outdated()
+                .err()
+                .map(|why| format!("Not scored: {why}.")),
+            found_in_gold: 0,
             cells: Default::default(),
             row: Row::default(),
             number: 0,
@@ -226,7 +232,15 @@ impl Rows {
         let of_labels = self.labels.iter().flat_map(GoldLabels::notes);
         of_labels
             .chain(self.question.iter().flat_map(QuestionReader::notes))
+            .chain(self.outdated.clone())
             .collect()
+    }
+
+    /// Warns of gold for IDs that the table lacks, once all rows are read.
+    pub fn warn_of_unused(&self) {
+        if let Some(gold) = &self.gold {
+            gold.warn_of_unused(self.found_in_gold);
+        }
     }
 
     /// Whether any text can be a label.
@@ -299,11 +313,10 @@ impl Rows {
                 _ => break (task, key, id_cell),
             }
         };
-        let own = self.columns.truth.filter(|_| {
-            self.columns
-                .whose
-                .is_none_or(|column| self.row.get(column) == "person")
-        });
+        let whose = self.columns.whose.map(|column| self.row.get(column));
+        let is_skipped = whose == Some(SKIPPED);
+        let is_own_gold = whose.is_none_or(|whose| whose == "person");
+        let own = self.columns.truth.filter(|_| is_own_gold);
         if self.unread.is_some() {
             let [truth, prediction] = [own, Some(self.columns.prediction)]
                 .map(|column| column.map_or("", |column| self.row.get(column)));
@@ -325,6 +338,11 @@ impl Rows {
         };
         let [given, earlier] =
             [&self.gold, &self.earlier].map(|gold| gold.as_ref().and_then(|gold| gold.get(id)));
+        let sample = self
+            .columns
+            .sample
+            .map_or("", |column| self.row.get(column));
+        self.found_in_gold += usize::from(given.is_some() && matches!(sample, "" | "0"));
         let mut cells = [
             given.unwrap_or(""),
             earlier
@@ -365,40 +383,30 @@ impl Rows {
             is_equal = Some(question.read(&self.row, id, text, files, has_failed, &mut self.cells));
             cells = self.cells.each_ref().map(String::as_str);
         }
-        if let Some(layout) = self
-            .columns
-            .layout
-            .as_ref()
-            .filter(|_| !self.tuned_on.is_empty())
-        {
-            let mut scratch = String::new();
-            let [left, node, right, _] = layout.parts(&self.row, &mut scratch);
-            if self
-                .tuned_on
-                .binary_search(&labelmill_codebook::text_key([left, node, right]))
-                .is_ok()
-            {
-                cells[..2].fill("");
-            }
+        let is_left_out =
+            self.outdated.is_some() || is_among(&self.tuned_on, &self.columns, &self.row);
+        if is_left_out {
+            cells[..2].fill("");
         }
         let [given, own, prediction] = cells;
         let given = Some(given).filter(|label| !label.is_empty());
         let mut draw = self.gold.as_ref().and_then(|gold| gold.draw_of(id));
-        if let Some(column) = self
-            .columns
-            .chance
-            .filter(|_| !own.is_empty() && (self.question.is_some() || !is_program_mark(own)))
-        {
+        let has_own = !own.is_empty() && (self.question.is_some() || !is_program_mark(own));
+        if let Some(column) = self.columns.chance.filter(|_| has_own || is_skipped) {
             let chance = dataset::number(self.row.get(column))
-                .filter(|&chance| chance > 0.0 && chance <= 1.0);
-            draw = Some((0, chance.with_context(|| {
-                let (path, line) = (self.name.display(), self.row.line());
-                format!(
-                    "{path}: line {line} has a gold label, so its {} must be above 0 and at most 1",
-                    dataset::PROBABILITY_COLUMN
-                )
-            })?));
+                .filter(|&chance| chance > 0.0 && chance <= 1.0)
+                .with_context(|| {
+                    format!(
+                        "{}: line {} has a gold label, so its {} must be above 0 and at most 1",
+                        self.name.display(),
+                        self.row.line(),
+                        dataset::PROBABILITY_COLUMN
+                    )
+                })?;
+            // As on a sheet, a skipped row stands above the filled ones.
+            draw = Some((u64::from(!is_skipped), chance));
         }
+        let draw = draw.filter(|_| !is_left_out);
         let weight = match given {
             None if is_sheet => None,
             _ if self.weighted => Some(draw.map_or(1.0, |(_, chance)| chance.recip())),
@@ -431,6 +439,17 @@ impl Rows {
     }
 }
 
+/// Whether the row's text has one of these sorted keys.
+fn is_among(text_keys: &[u64], columns: &Columns, row: &Row) -> bool {
+    let Some(layout) = columns.layout.as_ref().filter(|_| !text_keys.is_empty()) else {
+        return false;
+    };
+    let mut scratch = String::new();
+    let [left, node, right, _] = layout.parts(row, &mut scratch);
+    let key = labelmill_codebook::text_key([left, node, right]);
+    text_keys.binary_search(&key).is_ok()
+}
+
 /// The keys that occur more than once, with their counts.
 pub(super) fn repeats(mut keys: Vec<u64>) -> FastMap<u64, u32> {
     keys.sort_unstable();
@@ -442,7 +461,9 @@ pub(super) fn repeats(mut keys: Vec<u64>) -> FastMap<u64, u32> {
 
 /// Whether a cell may be a program's spelling of a label, or its mark for none.
 fn may_be_respelt(cell: &str) -> bool {
-    is_program_mark(cell) || cell.starts_with(|first: char| !first.is_alphabetic())
+    is_program_mark(cell)
+        || is_boolean(cell)
+        || cell.starts_with(|first: char| !first.is_alphabetic())
 }
 
 fn truth_value(cell: &str) -> Option<bool> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use labelmill_codebook::{Codebook, Question};
 use labelmill_stats::answers::AnswerScores;
 use labelmill_stats::{ChoiceScores, Ordered};
@@ -10,7 +10,8 @@ use serde::Serialize;
 
 use super::pass::Pass;
 use super::rows::{Rows, repeats};
-use crate::dataset::{ColumnChoice, GoldRules, Source, TableOptions};
+use super::skipped::Skipped;
+use crate::dataset::{ColumnChoice, FINAL_COLUMNS, GoldFile, GoldRules, Source, TableOptions};
 use crate::figures::counted;
 use crate::record::ConfidenceFrom;
 
@@ -42,6 +43,38 @@ pub struct ScoreOptions {
     pub random_seed: u64,
     /// The sorted text keys of the rows that the codebook was tuned on. They count as having no gold.
     pub tuned_on: Vec<u64>,
+    /// The questions that have changed, and have not yet been asked again of every row.
+    pub outdated: Vec<String>,
+    /// The `truth_column` is the run's, and was not named for `labels`.
+    pub inherits_truth_column: bool,
+}
+
+impl ScoreOptions {
+    /// Old and new answers to a question that has changed do not belong in one figure.
+    pub(super) fn refuse_outdated(&self) -> Result<()> {
+        match self.viewed_question() {
+            Some(Question { name, .. }) if self.outdated.contains(name) => bail!(
+                "the question {name} has changed, and not every row has been asked it again; \
+                 finish the run with --resume"
+            ),
+            _ => Ok(()),
+        }
+    }
+
+    /// How to read a file of gold. A final dataset still has the run's column of gold, but holds more.
+    pub(super) fn columns_of(&self, gold: &Source) -> Result<ColumnChoice> {
+        let mut columns = self.columns.clone();
+        if self.inherits_truth_column {
+            let table = GoldFile::table(gold, &self.table)?;
+            if FINAL_COLUMNS
+                .iter()
+                .all(|name| table.column(name).is_some())
+            {
+                columns.truth_column = None;
+            }
+        }
+        Ok(columns)
+    }
 }
 
 /// What the rows of a run say.
@@ -167,7 +200,10 @@ fn score_one(csv: &Source, options: &ScoreOptions) -> Result<Scores> {
         pass = Pass::over(Rows::without(csv, options, repeats)?, options, drop)?;
     }
     pass.refuse_lists(csv.name())?;
-    Ok(pass.finish(options, replaced))
+    let skipped = Skipped::find(csv, options, &pass.rows)?;
+    let mut scores = pass.finish(options, replaced);
+    skipped.widen(&mut scores);
+    Ok(scores)
 }
 
 pub(super) fn replaced_note(rows: u64) -> String {

@@ -23,6 +23,7 @@ pub mod shares;
 mod simulations;
 mod tally;
 mod units;
+pub mod unknown;
 mod warnings;
 
 pub use interval::Z;

@@ -3,7 +3,7 @@
 use labelmill_endpoint::{Call, Endpoint, Gate, Response};
 use serde_json::{Value, json};
 
-use crate::support::{Scratch, quickly, resume};
+use crate::support::{Scratch, quickly, resume, words};
 
 pub const CODEBOOK: &str = "\
 instructions: You are coding messages.
@@ -346,4 +346,69 @@ fn a_validator_gets_all_answers() {
         scratch.column("out.csv", "validatorReason"),
         ["billing 20.5"]
     );
+}
+
+#[test]
+fn a_question_that_is_half_asked_again_gives_no_figure() {
+    let scratch = with_messages(0);
+    let rows: String = (1..=30)
+        .map(|id| format!("{id},bill message {id},2\n"))
+        .collect();
+    scratch.write("in.csv", format!("ID,text,anger\n{rows}"));
+    let gate = Gate::new();
+    let held = gate.clone();
+    let endpoint = Endpoint::start(move |call| match call.number {
+        35 => reply(call).gate(&held),
+        _ => reply(call),
+    });
+    scratch
+        .run_against(&endpoint, coded("--threads 1"))
+        .success();
+    let scored = || {
+        let report = scratch.run(words("report out.csv --format json")).success();
+        report.json()["questions"]["anger"]["scored"].clone()
+    };
+    let estimate = || scratch.run(words("estimate out.csv --question anger"));
+    scratch.write(
+        "cb.yaml",
+        CODEBOOK.replace("3: angry", "3: angry, 4: furious"),
+    );
+
+    let run = scratch.spawn(resume(""));
+    endpoint.wait_for_calls(35);
+    run.kill();
+    gate.open();
+    for _ in 0..2 {
+        assert_eq!(scored(), 0);
+        estimate().exits(1).stderr_has("anger has changed");
+        scratch.run(resume("--max_new 5")).success();
+        scratch.run(words("status out.csv")).stdout_has("stopped");
+    }
+    scratch.run(resume("")).success();
+    assert_eq!(scored(), 30);
+    estimate().success();
+}
+
+#[test]
+fn a_question_that_always_fails_costs_no_other_answers() {
+    let endpoint = Endpoint::start(|call| {
+        let mut given = answers(call.text());
+        given["evidence"][0]["quote"] = json!("nowhere in the text");
+        Response::text(given.to_string())
+    });
+    let scratch = with_messages(40);
+    scratch.run_against(&endpoint, coded("")).success();
+    assert_eq!(scratch.column("out.csv", "anger_prediction"), ["2"; 40]);
+}
+
+#[test]
+fn shards_that_asked_other_questions_are_not_merged() {
+    let (scratch, endpoint) = (with_messages(4), Endpoint::start(reply));
+    for (shard, calm) in [(1, "calm"), (2, "bored")] {
+        scratch.write("cb.yaml", CODEBOOK.replace("calm", calm));
+        let flags = format!("--input in.csv --codebook cb.yaml --shard {shard}/2 --output parts/");
+        scratch.run_against(&endpoint, words(&flags)).success();
+    }
+    let merged = scratch.run(words("merge parts --output all.csv"));
+    merged.exits(1).stderr_has("the question anger");
 }

@@ -7,29 +7,29 @@ use serde_json::Value;
 use crate::support::{Output, Scratch, words};
 
 /// A model that answers with the first word of the text.
-fn echo() -> Endpoint {
+pub fn echo() -> Endpoint {
     Endpoint::start(|call: &Call| Response::label(call.text().split(' ').next().unwrap()))
 }
 
-fn table(header: &str, rows: usize, line: impl Fn(usize) -> String) -> String {
+pub fn table(header: &str, rows: usize, line: impl Fn(usize) -> String) -> String {
     (0..rows).fold(format!("{header}\n"), |all, row| all + &line(row) + "\n")
 }
 
-fn label(scratch: &Scratch, endpoint: &Endpoint, flags: &str) -> Output {
+pub fn label(scratch: &Scratch, endpoint: &Endpoint, flags: &str) -> Output {
     scratch.run_against(
         endpoint,
         words(&format!("--input t.csv --no-confusion_heatmap {flags}")),
     )
 }
 
-fn json(scratch: &Scratch, line: &str) -> Value {
+pub fn json(scratch: &Scratch, line: &str) -> Value {
     scratch
         .run(words(&format!("{line} --format json")))
         .success()
         .json()
 }
 
-fn score(scratch: &Scratch, line: &str) -> (u64, f64) {
+pub fn score(scratch: &Scratch, line: &str) -> (u64, f64) {
     let found = json(scratch, &format!("report {line}"));
     (
         found["total_examples"].as_u64().unwrap(),
@@ -37,12 +37,12 @@ fn score(scratch: &Scratch, line: &str) -> (u64, f64) {
     )
 }
 
-fn truth(row: usize) -> &'static str {
+pub fn truth(row: usize) -> &'static str {
     ["yes", "no"][row % 2]
 }
 
 /// 2,000 rows, half `yes`; the model calls two fifths of the others `yes` too.
-fn with_output(has_gold: impl Fn(usize) -> bool) -> Scratch {
+pub fn with_output(has_gold: impl Fn(usize) -> bool) -> Scratch {
     let scratch = Scratch::new();
     let line = |row| {
         let gold = if has_gold(row) { truth(row) } else { "" };
@@ -65,7 +65,7 @@ fn with_output(has_gold: impl Fn(usize) -> bool) -> Scratch {
 }
 
 /// Draws `sheet.csv`, and fills it by the number that ends each text.
-fn fill(scratch: &Scratch, flags: &str, cell: impl Fn(usize) -> &'static str) {
+pub fn fill(scratch: &Scratch, flags: &str, cell: impl Fn(usize) -> &'static str) {
     scratch
         .run(words(&format!("review {flags} -o sheet.csv --overwrite")))
         .success();
@@ -80,7 +80,7 @@ fn fill(scratch: &Scratch, flags: &str, cell: impl Fn(usize) -> &'static str) {
     scratch.write("sheet.csv", filled.collect::<String>());
 }
 
-fn covers(share: &Value, value: f64) -> bool {
+pub fn covers(share: &Value, value: f64) -> bool {
     share["interval"][0].as_f64() < Some(value) && share["interval"][1].as_f64() > Some(value)
 }
 
@@ -504,4 +504,38 @@ fn a_line_of_totals_is_no_outcome() {
         "ID,truth,prediction,confidence\n1,a,a,0.5\n2,a,b,0.4\nTotal,,,0.9\n",
     );
     assert_eq!(json(&scratch, "report p.csv")["outcomes"]["answered"], 2);
+}
+
+#[test]
+fn true_and_false_are_one_and_zero_in_any_case() {
+    let scratch = Scratch::new();
+    for predictions in [["1", "0"], ["true", "false"]] {
+        let line = |row: usize| format!("{},{}", ["TRUE", "FALSE"][row % 2], predictions[row % 2]);
+        scratch.write("p.csv", table("truth,prediction", 4, line));
+        assert_eq!(score(&scratch, "p.csv"), (4, 1.0));
+    }
+}
+
+#[test]
+fn gold_that_counts_from_zero_is_refused_for_numbered_rows() {
+    let (scratch, endpoint) = (Scratch::new(), echo());
+    scratch.write("t.csv", "text,prediction\nyes 0,yes\nno 1,no\n");
+    scratch.write("g.csv", "ID,truth\n0,yes\n1,no\n");
+    let report = scratch.run(words("report t.csv --gold g.csv"));
+    for refused in [report, label(&scratch, &endpoint, "--gold g.csv")] {
+        refused.exits(1).stderr_has("numbered from 1");
+    }
+    assert_eq!(endpoint.count(), 0);
+}
+
+#[test]
+fn gold_that_was_corrected_in_the_output_is_not_lost_on_resume() {
+    let (scratch, endpoint) = (Scratch::new(), echo());
+    scratch.write("t.csv", "ID,text,truth\n1,yes 1,slip\n2,no 2,no\n");
+    label(&scratch, &endpoint, "--output out.csv --max_new 1").success();
+    let corrected = scratch.read("out.csv").replace("slip", "yes");
+    scratch.write("out.csv", &corrected);
+    let resumed = scratch.run(words("--resume --output out.csv"));
+    resumed.success().stderr_has("correct them there");
+    assert_eq!(scratch.read(scratch.find("out", ".bak")), corrected);
 }

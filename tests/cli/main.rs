@@ -56,6 +56,7 @@ mod run;
 mod sandbox;
 mod secrets;
 mod shards;
+mod skipped;
 mod support;
 mod tune;
 mod validators;

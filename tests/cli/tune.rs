@@ -264,3 +264,25 @@ fn what_cannot_be_tuned_is_refused_before_any_request() {
         (0, vec!["in.csv".to_owned()])
     );
 }
+
+#[test]
+fn rows_with_files_are_refused() {
+    let (scratch, endpoint) = (input(0), Endpoint::start(planted));
+    scratch.write("letter.txt", "Dear shop");
+    scratch.write("in.csv", "file,category,customer\nletter.txt,other,1\n");
+    let refused = tune(&scratch, &endpoint, "--max_cost 1 --file_column file");
+    refused.exits(2).stderr_has("texts alone");
+}
+
+#[test]
+fn any_table_that_is_read_with_a_tuned_codebook_leaves_out_what_it_learnt_from() {
+    let (scratch, endpoint) = (input(200), Endpoint::start(planted));
+    let tuned = tune(&scratch, &endpoint, "--max_cost 1 --format json");
+    let test_rows = tuned.success().json()["test_ids"].as_array().unwrap().len();
+    let table = scratch.read("in.csv").replace('\n', ",other\n");
+    scratch.write("theirs.csv", table.replacen("other", "label_prediction", 1));
+    let report = scratch.run(words(
+        "report theirs.csv --codebook tuned.yaml --format json",
+    ));
+    assert_eq!(report.success().json()["total_examples"], test_rows);
+}

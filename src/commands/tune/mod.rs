@@ -105,6 +105,12 @@ fn run(
         },
         &plan.checked.dataset,
     );
+    ensure!(
+        dataset.columns().file_columns.is_empty(),
+        usage(
+            "tune learns from texts alone, and these rows have files; give it a column of their texts"
+        )
+    );
     let original = first_codebook(&mut job, dataset)?;
     let split = Split::new(&job, dataset, &original)?;
     info!(

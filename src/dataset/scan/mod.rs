@@ -95,7 +95,13 @@ impl Dataset {
         let files = gold
             .iter_mut()
             .chain(columns.flat_map(|column| &mut column.in_labels));
-        for gold in files.filter(|gold| gold.has_texts_of(&layout, &input_header)) {
+        for gold in files {
+            if !gold.has_texts_of(&layout, &input_header) {
+                if layout.id.is_none() {
+                    gold.check_row_numbers()?;
+                }
+                continue;
+            }
             gold.join(|visit| {
                 let mut table = Table::open(&source, &options.table)?;
                 let (mut row, mut scratch, mut number) = (Row::default(), String::new(), 0_u64);

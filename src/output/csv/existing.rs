@@ -28,6 +28,8 @@ pub struct ExistingRows {
     pub strays: Vec<String>,
     /// How many rows have another gold label in the input by now.
     pub regolded: usize,
+    /// Some of those have a label in the output, which a person may have corrected there.
+    pub(super) replaces_gold: bool,
     /// Empty if there is no output yet.
     pub header: Vec<String>,
     pub form: Option<Form>,
@@ -208,7 +210,9 @@ impl ExistingRows {
     ) {
         self.places[line] = Place::of(row, sample);
         self.states.set(row, sample, state);
-        self.regolded += usize::from(!["", truth].contains(&dataset.gold(row)));
+        let differs = !["", truth].contains(&dataset.gold(row));
+        self.regolded += usize::from(differs);
+        self.replaces_gold |= differs && !truth.is_empty();
     }
 
     /// The input row whose cells the row at `place` is to have. A row whose text has changed keeps the old one.

@@ -303,12 +303,14 @@ impl OrderedWriter {
                 .with_context(|| format!("cannot write {}", self.path.display()))?;
         }
         let is_converted = existing.form.is_some_and(|form| !form.appendable);
-        if is_converted || existing.outdated_rows > 0 {
+        if is_converted || existing.outdated_rows > 0 || existing.replaces_gold {
             let kept = paths::unused(&self.path, "bak");
             fs::copy(&self.path, &kept)
                 .with_context(|| format!("cannot write {}", kept.display()))?;
             let change = if is_converted {
                 "goes on in UTF-8".to_owned()
+            } else if existing.replaces_gold {
+                "takes the input's gold labels, so correct them there".to_owned()
             } else {
                 format!(
                     "takes the input's own columns as they are now, in {}",

@@ -69,8 +69,8 @@ pub async fn work(session: &Session<'_>, first: &Model, strong: &Model) -> Resul
     let outdated = session.outdated()?;
     ensure!(
         plan.slots().all(|slot| outdated.of(slot).is_none()),
-        "a question of the codebook has changed, and a cascade's threshold holds only for the answers that it was \
-         found on. Put the question back, or start a new --output"
+        "a question of the codebook has changed, and a cascade chose each row's model by its answers to the old \
+         one. Put the question back, or start a new --output"
     );
     ensure!(
         session.with_replaced_files()?.is_empty(),

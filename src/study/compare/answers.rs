@@ -2,6 +2,7 @@
 
 use labelmill_stats::answers::{Difference, Measure, Measured, Measures};
 use labelmill_stats::paired::holm;
+use labelmill_stats::unknown::excludes_zero;
 use labelmill_stats::{Observation, Unit};
 use serde::Serialize;
 
@@ -60,7 +61,7 @@ impl Comparison {
     pub fn answer_figures(&self) -> Option<AnswerFigures> {
         let matcher = Matcher::new(self.question()?)?;
         let (first, matched, measure) = (&self.sides[0], self.matched(), matcher.kind.headline());
-        let seed = first.design.seed;
+        let (seed, unknown) = (first.design.seed, first.skipped.share());
         let found = |row: &Observation| {
             matcher.matched(
                 self.labels.text(row.truth),
@@ -72,7 +73,8 @@ impl Comparison {
             let mut tally = matcher.tally(side.design.unit.max(first.design.unit));
             self.scored(&matched, place)
                 .for_each(|row| tally.add(&row, found(&row)));
-            let scores = tally.finish(None, seed);
+            let mut scores = tally.finish(None, seed);
+            scores.overall.allow_for(unknown);
             if scores.unanswered > 0 {
                 let fate = if measure.is_error() {
                     "which its error leaves out"
@@ -104,12 +106,16 @@ impl Comparison {
                     .for_each(|row| tally.add_to_side(side, &row, found(&row)));
             }
             let [a, b] = two.map(|run| runs[run].name.clone());
+            let mut differences = tally.differences(seed);
+            for (measure, difference) in &mut differences.0 {
+                difference.allow_for(*measure, unknown);
+            }
             AnswerPair {
                 a,
                 b,
                 winner: None,
                 holm_p: None,
-                differences: tally.differences(seed),
+                differences,
             }
         };
         let couples = (0..compared).flat_map(|a| (a + 1..compared).map(move |b| [a, b]));
@@ -129,7 +135,8 @@ impl Comparison {
             let gap = deciding(pair);
             let b_leads = (gap.difference > Some(0.0)) != measure.is_error();
             pair.holm_p = gap.p_value.map(|_| p);
-            pair.winner = (p < LEVEL).then(|| if b_leads { &pair.b } else { &pair.a }.clone());
+            let is_settled = p < LEVEL && (unknown == 0.0 || excludes_zero(gap.interval));
+            pair.winner = is_settled.then(|| if b_leads { &pair.b } else { &pair.a }.clone());
         }
         Some(AnswerFigures {
             rows: matched.order.len() as u64,

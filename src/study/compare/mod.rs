@@ -8,6 +8,7 @@ mod side;
 use anyhow::{Result, bail, ensure};
 use labelmill_codebook::Question;
 use labelmill_stats::agreement::Agreement;
+use labelmill_stats::unknown::excludes_zero;
 use labelmill_stats::{Design, Names, Observation, Tally, paired};
 
 pub use self::answers::{AnswerFigures, AnswerPair, AnswerRun};
@@ -280,6 +281,7 @@ impl Comparison {
         notes
             .into_iter()
             .filter_map(|(holds, note)| holds.then_some(note))
+            .chain(first.skipped.note())
             .collect()
     }
 
@@ -292,14 +294,16 @@ impl Comparison {
             lopsided,
             ..
         } = matched;
-        let rows = matched.order.len() as u64;
+        let (rows, unknown) = (matched.order.len() as u64, first.skipped.share());
         let runs = self.sides.iter().enumerate().map(|(run, side)| {
             let mut tally = Tally::new(Design {
                 unit: side.design.unit.max(first.design.unit),
                 ..side.design
             });
             self.scored(&matched, run).for_each(|row| tally.add(&row));
-            side.figures(tally.scores(&self.labels), failed[run])
+            let mut scores = tally.scores(&self.labels);
+            scores.intervals.allow_for(unknown);
+            side.figures(scores, failed[run])
         });
         let compared = if rows > 0 { self.sides.len() } else { 0 };
         let pairs = paired::all_pairs(
@@ -309,11 +313,15 @@ impl Comparison {
             Some(first.design.seed),
         );
         let name = |run: usize| self.sides[run].name.clone();
-        let pairs = pairs.into_iter().map(|figures| ComparedPair {
-            a: name(figures.runs[0]),
-            b: name(figures.runs[1]),
-            winner: figures.winner().map(name),
-            figures,
+        let pairs = pairs.into_iter().map(|mut figures| {
+            figures.allow_for(unknown);
+            let is_settled = unknown == 0.0 || excludes_zero(figures.interval);
+            ComparedPair {
+                a: name(figures.runs[0]),
+                b: name(figures.runs[1]),
+                winner: figures.winner().filter(|_| is_settled).map(name),
+                figures,
+            }
         });
 
         let ratings: Vec<_> = (0..)

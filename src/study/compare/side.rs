@@ -9,6 +9,7 @@ use crate::json::at;
 use crate::record::text_hash;
 use crate::study::pass::Observer;
 use crate::study::score::replaced_note;
+use crate::study::skipped::Skipped;
 use crate::study::{Rows, Run};
 
 /// What `runs` repeats of the stored metrics.
@@ -45,6 +46,7 @@ pub struct Side {
     pub name: String,
     pub design: Design,
     pub has_text: bool,
+    pub skipped: Skipped,
     /// Sorted by task and sample.
     pub entries: Vec<Entry>,
     pub extras: Vec<Extra>,
@@ -52,17 +54,17 @@ pub struct Side {
 
 impl Side {
     pub fn read(run: Run, name: String, labels: &mut Names) -> Result<Self> {
+        run.options.refuse_outdated()?;
         let mut rows = Rows::with_repeats(&run.source, &run.options)?;
         let mut observer = Observer::new(&rows, &run.options)?;
         let has_text = rows.columns.layout.is_some();
         let input: Vec<usize> = (0..rows.columns.first_result)
             .filter(|&column| Some(column) != rows.columns.truth)
             .collect();
-        let (mut entries, mut from_labels, mut scratch) = (Vec::new(), 0, String::new());
+        let (mut entries, mut scratch) = (Vec::new(), String::new());
         let (mut extras, mut places) = (Vec::new(), FastMap::<Extra, u32>::default());
         let is_sheet = rows.is_sheet();
         while let Some(record) = rows.next()? {
-            from_labels += usize::from(record.is_in_labels() && record.sample() == 0);
             let cells = || {
                 input.iter().fold(0, |seed, &column| {
                     xxh3_64_with_seed(record.cell(column).as_bytes(), seed)
@@ -93,9 +95,7 @@ impl Side {
             });
         }
         entries.shrink_to_fit();
-        rows.gold
-            .iter()
-            .for_each(|gold| gold.warn_of_unused(from_labels));
+        rows.warn_of_unused();
         // Reversed and sorted stably, the last of the rows that share an ID comes first, and stays.
         entries.reverse();
         entries.sort_by_key(|entry| (entry.task, entry.sample));
@@ -109,6 +109,7 @@ impl Side {
             );
         }
         Ok(Self {
+            skipped: Skipped::find(&run.source, &run.options, &rows)?,
             run,
             name,
             design: Design {

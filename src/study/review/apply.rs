@@ -7,10 +7,11 @@ use anyhow::{Result, ensure};
 use tracing::warn;
 
 use super::{tell_of_guard, unknown_labels};
-use crate::dataset::{FINAL_COLUMNS, PROBABILITY_COLUMN, write_table_with};
+use crate::dataset::{FINAL_COLUMNS, PROBABILITY_COLUMN, SKIPPED, write_table_with};
 use crate::record::nfc;
 use crate::study::columns::final_columns;
 use crate::study::question::as_cell;
+use crate::study::skipped::Skipped;
 use crate::study::{Record, Rows, Run};
 use labelmill_stats::same_label;
 
@@ -34,20 +35,21 @@ pub fn apply(run: &Run, path: &Path, guard: bool) -> crate::Result<Applied> {
 /// Each row's chance of having a person's label.
 #[derive(Default)]
 struct Chances {
-    /// The rows of the sheet, those of them that are filled, and the sum of all their chances.
+    /// The rows of the sheet, those of them that are filled or skipped, and the sum of all their chances.
     drawn: f64,
-    filled: f64,
+    reached: f64,
     sum: f64,
     /// The rows that are neither on the sheet nor had gold before.
     others: f64,
 }
 
 impl Chances {
-    fn add(&mut self, record: &Record<'_>) {
+    fn add(&mut self, record: &Record<'_>, skipped: &Skipped) {
         match record.draw() {
             Some((_, chance)) => {
                 self.drawn += 1.0;
-                self.filled += f64::from(record.is_in_labels());
+                let is_skipped = skipped.tasks.contains(&record.task());
+                self.reached += f64::from(record.is_in_labels() || is_skipped);
                 self.sum += chance;
             }
             None => self.others += f64::from(record.truth().is_empty()),
@@ -56,12 +58,12 @@ impl Chances {
 
     /// A sheet holds only its own rows' chances. The others get their mean, which no weight depends on.
     fn of(&self, record: &Record<'_>) -> Option<f64> {
-        let share_filled = (self.drawn > 0.0).then(|| self.filled / self.drawn)?;
+        let share_reached = (self.drawn > 0.0).then(|| self.reached / self.drawn)?;
         Some(match record.draw() {
-            Some((_, chance)) => chance * share_filled,
+            Some((_, chance)) => chance * share_reached,
             None if !record.truth().is_empty() => 1.0,
             None => {
-                let mean = (self.drawn - self.sum) / self.others * share_filled;
+                let mean = (self.drawn - self.sum) / self.others * share_reached;
                 (mean * 1e12).round().clamp(1.0, 1e12) / 1e12
             }
         })
@@ -69,7 +71,7 @@ impl Chances {
 }
 
 /// Counts the rows, and warns of labels that look like slips. The chances are those of the question with most answers.
-fn tally(views: &[Run]) -> Result<(Applied, Chances, usize)> {
+fn tally(views: &[Run], skipped: &[Skipped]) -> Result<(Applied, Chances, usize)> {
     let (mut by_person, mut changed) = (HashSet::new(), HashSet::new());
     let mut best = (0, Chances::default(), 0);
     let mut total = 0;
@@ -79,7 +81,7 @@ fn tally(views: &[Run]) -> Result<(Applied, Chances, usize)> {
         total = 0;
         rows.each_first_sample(|record| {
             total += 1;
-            chances.add(record);
+            chances.add(record, &skipped[place]);
             from_sheet += usize::from(record.is_in_labels());
             let prediction = nfc(record.prediction());
             if view.codebook().is_none() && !predicted.contains(&*prediction) {
@@ -95,9 +97,7 @@ fn tally(views: &[Run]) -> Result<(Applied, Chances, usize)> {
                 );
             }
         })?;
-        rows.gold
-            .iter()
-            .for_each(|gold| gold.warn_of_unused(from_sheet));
+        rows.warn_of_unused();
         if let Some(warning) = unknown_labels(given.difference(&predicted).map(String::as_str)) {
             warn!("{warning}");
         }
@@ -130,8 +130,13 @@ fn write(run: &Run, path: &Path, guard: bool) -> Result<Applied> {
     views
         .iter_mut()
         .for_each(|view| view.options.marks_inapplicable = true);
-    let (applied, chances, leading) = tally(&views)?;
     let mut readers: Vec<Rows> = views.iter().map(Run::rows).collect::<Result<_>>()?;
+    let mut skipped = Vec::new();
+    for (view, rows) in views.iter().zip(&readers) {
+        view.options.refuse_outdated()?;
+        skipped.push(Skipped::find(&view.source, &view.options, rows)?);
+    }
+    let (applied, chances, leading) = tally(&views, &skipped)?;
     let (first, names) = (&readers[0].columns, readers[0].table().header().to_vec());
     let delimiter = readers[0].table().delimiter();
     let is_answer = |column: usize| {
@@ -172,7 +177,7 @@ fn write(run: &Run, path: &Path, guard: bool) -> Result<Applied> {
                 let cells = columns
                     .iter()
                     .map(|&column| records[0].cell(column))
-                    .chain(records.iter().flat_map(last_word));
+                    .chain(records.iter().zip(&skipped).flat_map(last_word));
                 let chance = chances
                     .of(&records[leading])
                     .map(|chance| chance.to_string());
@@ -187,8 +192,9 @@ fn write(run: &Run, path: &Path, guard: bool) -> Result<Applied> {
 }
 
 /// A row's final answer, and whose it is.
-fn last_word<'a>(record: &Record<'a>) -> [&'a str; 2] {
+fn last_word<'a>((record, skipped): (&Record<'a>, &Skipped)) -> [&'a str; 2] {
     match record.truth() {
+        "" if skipped.tasks.contains(&record.task()) => [as_cell(record.prediction()), SKIPPED],
         "" => [as_cell(record.prediction()), "model"],
         truth => [as_cell(truth), "person"],
     }

@@ -63,7 +63,7 @@ impl Measure {
         matches!(self, Self::Mae | Self::Rmse)
     }
 
-    pub(super) fn bounds(self) -> [f64; 2] {
+    pub(crate) fn bounds(self) -> [f64; 2] {
         match self {
             Self::Mae | Self::Rmse => [0.0, f64::INFINITY],
             Self::Bias => [f64::NEG_INFINITY, f64::INFINITY],
