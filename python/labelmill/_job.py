@@ -16,7 +16,7 @@ from ._errors import UsageError, check_keywords, is_muted
 from ._frames import Answers
 from ._functions import as_scorer, as_validator
 from ._results import Sheet
-from ._tables import as_frame, as_identified_table, as_table, as_text, column_names, is_a, is_path
+from ._tables import as_frame, as_gold_table, as_identified_table, as_text, column_names, is_a, is_path
 
 #: Options that are whole commands of their own, or that Python has another way to say.
 _NOT_KEYWORDS = {"input", "labels", "label_set", "codebook", "scorer", "dry_run", "metrics_only"}
@@ -137,7 +137,7 @@ class Job:
         if is_path(table):
             return os.fsdecode(table)
         frame = as_frame(table.to_dict() if isinstance(table, Sheet) else table)
-        return os.fspath(as_table(frame).save_as_it_is(self._folder))
+        return os.fspath(as_gold_table(frame).save_as_it_is(self._folder))
 
     def _save(self, text: str, name: str) -> str:
         return os.fspath(_native.save_file(text.encode(), name, self._folder))

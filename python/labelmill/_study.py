@@ -12,7 +12,7 @@ from ._codebook import Codebook
 from ._errors import InputError, UsageError, check_keywords
 from ._frames import Answers
 from ._results import Result, Sheet
-from ._tables import as_frame, as_identified_table, as_table, as_text, is_path
+from ._tables import as_frame, as_gold_table, as_identified_table, as_text, is_path
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -70,7 +70,7 @@ def _rows(data: Any, name: str) -> _native._Rows:
         return data._checked().output
     if isinstance(data, Sheet):
         data = data.to_dict()
-    return os.fspath(data) if is_path(data) else (as_table(as_frame(data)), name)
+    return os.fspath(data) if is_path(data) else (as_gold_table(as_frame(data)), name)
 
 
 def _gold(gold: Any) -> list[_native._Rows]:

@@ -71,13 +71,11 @@ def _arrow_of_dataset(dataset: Any) -> Any:
 
 
 def as_table(frame: Any) -> _native.Table:
-    """The cells of what `as_frame` has given, as text. A named index is a column like any other."""
+    """The cells of what `as_frame` has given, as text."""
     if is_a(frame, "pandas", "DataFrame"):
         # Arrow takes neither mixed nor repeated columns, and pandas gives it only through pyarrow.
-        levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
-        named = [*((name, frame.index.get_level_values(name).to_series()) for name in levels), *frame.items()]
-        header = [str(name) for name, _ in named]
-        columns = [cells.astype(object).where(cells.notna().to_numpy(), None).tolist() for _, cells in named]
+        header = [str(name) for name in frame.columns]
+        columns = [cells.astype(object).where(cells.notna(), None).tolist() for _, cells in frame.items()]
     elif isinstance(frame, dict):
         header, columns = [str(name) for name in frame], list(frame.values())
     else:
@@ -88,13 +86,25 @@ def as_table(frame: Any) -> _native.Table:
 
 def as_identified_table(frame: Any, id_column: str | None) -> _native.Table:
     """Rows with no ID column are known as Python knows them: by a pandas index, or by their places from 0."""
-    table = as_table(frame)
-    if id_column is not None:
-        return table
-    index = None
-    if is_a(frame, "pandas", "DataFrame") and frame.index.nlevels == 1 and not frame.index.hasnans:
-        index = [as_text(name).strip() for name in frame.index.tolist()]
-    return table.identified(index if index and all(index) and len(set(index)) == len(index) else None)
+    if id_column is None:
+        return as_table(frame).identified(_index(frame))
+    if is_a(frame, "pandas", "DataFrame") and id_column in frame.index.names and id_column not in frame:
+        frame = frame.reset_index(id_column)
+    return as_table(frame)
+
+
+def as_gold_table(frame: Any) -> _native.Table:
+    """Its index stands for an ID column only if it has a name: any frame has one that counts its rows."""
+    index = _index(frame)
+    return as_table(frame).identified(index) if index and frame.index.name else as_table(frame)
+
+
+def _index(frame: Any) -> list[str] | None:
+    """A pandas index that can serve as IDs."""
+    if not is_a(frame, "pandas", "DataFrame") or frame.index.nlevels > 1 or frame.index.hasnans:
+        return None
+    index = [as_text(name).strip() for name in frame.index.tolist()]
+    return index if all(index) and len(set(index)) == len(index) else None
 
 
 def column_names(frame: Any) -> list[Any]:

@@ -146,13 +146,14 @@ def test_a_frame_that_is_sorted_buys_nothing(output, job, endpoint):
     assert len(endpoint.asked) == len(ROWS)
 
 
-@pytest.mark.parametrize("name", [None, "ID", "key"])
+@pytest.mark.parametrize("name", [None, "ID", "category"])
 def test_gold_is_joined_by_the_index(name, job):
     frame = pd.DataFrame({"text": ROWS}).sample(frac=1, random_state=1).rename_axis(name)
     truth = frame["text"].str.contains("please").map({True: "polite", False: "impolite"})
     gold = pd.DataFrame({"ID": frame.index, "truth": truth.tolist()})
     run = lm.label(frame, **job)
     assert run.report(gold=gold).to_dict()["accuracy"] == 1
+    assert run.report(gold=gold.set_index("ID")).to_dict()["accuracy"] == 1
     assert lm.report(run.to_pandas(), gold=gold).to_dict()["accuracy"] == 1
 
 
@@ -190,6 +191,21 @@ def test_a_function_with_other_values_is_another_function(scorer, job):
         assert lm.label(ROWS[:2], scorer=scorer(1), output="run.csv", **job).to_dict()["correct"][0]
     with pytest.raises(lm.Error, match="the scorer has changed"):
         lm.label(ROWS[:2], scorer=scorer(20), output="run.csv", **job)
+
+
+def test_a_function_that_keeps_state_stays_the_same_function(job, endpoint):
+    seen, cache, calls = [], {}, 0
+
+    def check(answer):
+        nonlocal calls
+        calls += 1
+        seen.append(answer["id"])
+        cache[answer["text"]] = True
+        return True
+
+    for _ in range(2):
+        lm.label(ROWS, validator=check, **job)
+    assert len(endpoint.asked) == len(ROWS)
 
 
 def test_a_series_is_the_text_and_a_limit_is_finite(job):
