@@ -14,6 +14,7 @@ use super::notice::{self, list, quote};
 use super::{ColumnChoice, Layout, Row, Source, Table, TableOptions, names, number};
 use crate::figures::counted;
 use crate::record::nfc;
+use labelmill_codebook::Question;
 use labelmill_codebook::gold_cell::is_missing_mark;
 
 /// In a review sheet, the chance that each row had of being drawn.
@@ -27,8 +28,29 @@ pub const SKIPPED: &str = "skipped";
 
 /// The column that says whose a label is, if `truth` is a final dataset's. Only a person's is gold.
 pub fn source_column(table: &Table, truth: Option<usize>) -> Option<usize> {
-    let [label, source] = FINAL_COLUMNS.map(|name| table.column(name));
-    source.filter(|_| truth.is_some() && label == truth)
+    let names = match table.header()[truth?].strip_suffix("_final") {
+        Some(question) => final_columns(question),
+        None => FINAL_COLUMNS.map(str::to_owned),
+    };
+    let [label, source] = names.map(|name| table.column(&name));
+    source.filter(|_| label == truth)
+}
+
+/// In a final dataset, the columns of a question's last answer and of whose it is.
+pub fn final_columns(question: &str) -> [String; 2] {
+    [format!("{question}_final"), format!("{question}_source")]
+}
+
+/// The name of a question's column in a file of gold. A final dataset has more of it than the input had.
+pub fn gold_column_in(table: &Table, question: &Question) -> Option<String> {
+    let [last, whose] = final_columns(&question.name);
+    let is_final = table.column(&last).and(table.column(&whose)).is_some();
+    let name = if is_final {
+        &last
+    } else {
+        question.gold_column()
+    };
+    table.column(name).map(|_| name.to_owned())
 }
 
 /// Each distinct label once, so that a row needs only a number. Number 0 is the blank label.

@@ -22,7 +22,10 @@ use labelmill_tables::{names, notice};
 pub use codebook_file::{codebook_to_yaml, parse_codebook, read_codebook};
 pub use derived::DOCUMENT_COLUMN;
 pub use files::{Content, FileRoots};
-pub use gold::{FINAL_COLUMNS, GoldFile, PROBABILITY_COLUMN, SKIPPED, source_column, text_key};
+pub use gold::{
+    FINAL_COLUMNS, GoldFile, PROBABILITY_COLUMN, SKIPPED, final_columns, gold_column_in,
+    source_column, text_key,
+};
 pub use gold_labels::{GoldLabels, GoldRules, refuse_lists};
 pub use label_file::read_label_file;
 pub use labelmill_tables::{

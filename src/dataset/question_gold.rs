@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use labelmill_codebook::{Cell, CellReader, Codebook, Gold};
 
 use super::notice::quote;
-use super::{ColumnChoice, DatasetOptions, GoldFile, Row, Table, names};
+use super::{ColumnChoice, DatasetOptions, GoldFile, Row, Table, gold_column_in, names};
 use crate::figures::{counted, some_of};
 use crate::record::UnknownGold;
 
@@ -42,11 +42,12 @@ impl QuestionGold {
         let mut columns = Vec::new();
         for question in &codebook.questions {
             let name = question.gold_column();
-            let file = labels
+            let truth_column = labels
                 .as_ref()
-                .filter(|(_, table)| table.column(name).is_some());
+                .and_then(|(_, table)| gold_column_in(table, question));
+            let file = labels.as_ref().filter(|_| truth_column.is_some());
             let choice = ColumnChoice {
-                truth_column: Some(name.to_owned()),
+                truth_column,
                 ..options.columns.clone()
             };
             let in_input = names::matches(input.header(), name).first().copied();

@@ -82,8 +82,8 @@ impl Outdated {
         Some(&self.changed[*self.slots.get(&(slot.row, slot.sample))?])
     }
 
-    fn names(&self, slots: &Selection) -> Vec<&str> {
-        let names = slots.iter().filter_map(|slot| self.of(slot)).flatten();
+    fn names(&self, slots: impl Iterator<Item = Slot>) -> Vec<&str> {
+        let names = slots.filter_map(|slot| self.of(slot)).flatten();
         let names: BTreeSet<&str> = names.map(String::as_str).collect();
         names.into_iter().collect()
     }
@@ -109,9 +109,14 @@ impl Session<'_> {
 
     /// Tells whoever reads the output, even after a kill, which questions hold old answers beside new ones.
     pub fn note_outdated(&self, outdated: &Outdated) -> Result<()> {
-        let stale =
-            self.select(|slot, state| outdated.of(slot).is_some() && state != SlotState::Missing);
-        let names = outdated.names(&stale);
+        // Also rows that this call has not chosen, since they are scored with the rest.
+        let slots = outdated.slots.keys().map(|&(row, sample)| Slot {
+            row,
+            sample,
+            stage: 0,
+        });
+        let is_in_output = |slot: &Slot| self.states.borrow().get(*slot) != SlotState::Missing;
+        let names = outdated.names(slots.filter(is_in_output));
         if names.is_empty() && self.store.noted(OUTDATED_NOTE).is_none() {
             return Ok(());
         }
@@ -131,7 +136,7 @@ impl Session<'_> {
         };
         tracing::info!(
             "The codebook has changed, so only {} is asked again, of {}",
-            outdated.names(&due).join(", "),
+            outdated.names(due.iter()).join(", "),
             counted(due.len() as u64, "row")
         );
         if self.plan.job.spending.prompt_batch_size > 1 {

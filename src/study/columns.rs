@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::ScoreOptions;
 use crate::dataset::{
-    ColumnChoice, FINAL_COLUMNS, GoldFile, Layout, PROBABILITY_COLUMN, Row, Table,
+    ColumnChoice, FINAL_COLUMNS, GoldFile, Layout, PROBABILITY_COLUMN, Row, Table, final_columns,
 };
 use crate::record::{ConfidenceFrom, GRADE_COLUMNS, RESULT_COLUMNS, SAMPLE_COLUMN, TaskKind};
 use labelmill_codebook::Codebook;
@@ -297,11 +297,6 @@ fn own_columns(table: &Table, options: &ScoreOptions) -> Result<ColumnChoice> {
 fn chance_column(table: &Table) -> Option<usize> {
     let of_input = || table.column(&format!("input_{PROBABILITY_COLUMN}"));
     table.column(PROBABILITY_COLUMN).or_else(of_input)
-}
-
-/// In a final dataset, the columns of a question's last answer and of whose it is.
-pub(super) fn final_columns(question: &str) -> [String; 2] {
-    [format!("{question}_final"), format!("{question}_source")]
 }
 
 /// Whether these are the columns of an output that was made with a codebook.

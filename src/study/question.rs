@@ -10,7 +10,7 @@ use labelmill_stats::same_label;
 
 use super::ScoreOptions;
 use super::columns::QuestionColumns;
-use crate::dataset::{ColumnChoice, GoldFile, Row, Source, Table, UnknownCells};
+use crate::dataset::{ColumnChoice, GoldFile, Row, Source, Table, UnknownCells, gold_column_in};
 use crate::figures::counted;
 use crate::record::{UNCLASSIFIED, UnknownGold};
 
@@ -91,7 +91,7 @@ impl QuestionReader {
         for (at, (source, must_match)) in sources.into_iter().enumerate() {
             let Some(source) = source else { continue };
             let file = GoldFile::table(source, &options.table)?;
-            let is_there = |question: &Question| file.column(question.gold_column()).is_some();
+            let is_there = |question: &Question| gold_column_in(&file, question).is_some();
             anyhow::ensure!(
                 !must_match || codebook.questions.iter().any(is_there),
                 "{} has no column named after a question of the codebook, such as {}",
@@ -102,7 +102,7 @@ impl QuestionReader {
             let mut columns = Vec::new();
             for (other, question) in codebook.questions.iter().enumerate() {
                 let choice = ColumnChoice {
-                    truth_column: Some(question.gold_column().to_owned()),
+                    truth_column: gold_column_in(&file, question),
                     ..options.columns.clone()
                 };
                 let is_needed = is_there(viewed)

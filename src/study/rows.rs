@@ -393,8 +393,11 @@ impl Rows {
         let mut draw = self.gold.as_ref().and_then(|gold| gold.draw_of(id));
         let has_own = !own.is_empty() && (self.question.is_some() || !is_program_mark(own));
         if let Some(column) = self.columns.chance.filter(|_| has_own || is_skipped) {
+            // A run must not fail once it is paid for. Its input's gold with no chance counts as earlier gold.
+            let is_of_input = self.table.header()[column].starts_with("input_");
             let chance = dataset::number(self.row.get(column))
                 .filter(|&chance| chance > 0.0 && chance <= 1.0)
+                .or(is_of_input.then_some(1.0))
                 .with_context(|| {
                     format!(
                         "{}: line {} has a gold label, so its {} must be above 0 and at most 1",

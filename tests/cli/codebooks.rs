@@ -384,7 +384,9 @@ fn a_question_that_is_half_asked_again_gives_no_figure() {
         scratch.run(resume("--max_new 5")).success();
         scratch.run(words("status out.csv")).stdout_has("stopped");
     }
-    scratch.run(resume("")).success();
+    scratch.run(resume("--limit 20")).success();
+    assert_eq!(scored(), 0);
+    scratch.run(resume("--limit 30")).success();
     assert_eq!(scored(), 30);
     estimate().success();
 }
@@ -411,4 +413,19 @@ fn shards_that_asked_other_questions_are_not_merged() {
     }
     let merged = scratch.run(words("merge parts --output all.csv"));
     merged.exits(1).stderr_has("the question anger");
+}
+
+#[test]
+fn a_final_dataset_is_gold_where_a_person_answered() {
+    let (scratch, endpoint) = (with_messages(4), Endpoint::start(reply));
+    scratch.run_against(&endpoint, coded("")).success();
+    scratch.write("gold.csv", "ID,anger\n1,2\n2,3\n");
+    let apply = words("review out.csv --apply gold.csv --output final.csv");
+    scratch.run(apply).success();
+    let report = scratch.run(words("report out.csv --gold final.csv --format json"));
+    let anger = &report.success().json()["questions"]["anger"];
+    assert_eq!(
+        (&anger["scored"], &anger["accuracy"]),
+        (&json!(2), &json!(0.5))
+    );
 }

@@ -140,3 +140,12 @@ fn gold_that_is_set_aside_is_not_said_to_lack_its_rows() {
     let command = "report out.csv --gold sheet.csv --label_set yes,no --unknown_gold skip";
     scratch.run(words(command)).success().lacks("does not have");
 }
+
+#[test]
+fn an_input_may_have_chances_for_only_some_of_its_gold() {
+    let (scratch, endpoint) = (Scratch::new(), echo());
+    let rows = "ID,text,truth,samplingProbability\n1,yes 1,yes,0.25\n2,no 2,yes,\n";
+    scratch.write("t.csv", rows);
+    label(&scratch, &endpoint, "--output out.csv").success();
+    assert_eq!(score(&scratch, "out.csv"), (2, 0.8));
+}

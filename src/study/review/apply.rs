@@ -7,9 +7,8 @@ use anyhow::{Result, ensure};
 use tracing::warn;
 
 use super::{tell_of_guard, unknown_labels};
-use crate::dataset::{FINAL_COLUMNS, PROBABILITY_COLUMN, SKIPPED, write_table_with};
+use crate::dataset::{FINAL_COLUMNS, PROBABILITY_COLUMN, SKIPPED, final_columns, write_table_with};
 use crate::record::nfc;
-use crate::study::columns::final_columns;
 use crate::study::question::as_cell;
 use crate::study::skipped::Skipped;
 use crate::study::{Record, Rows, Run};
