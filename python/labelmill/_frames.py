@@ -43,12 +43,14 @@ class Answers:
     def _align(self, ids: Sequence[str]) -> None:
         """A row with no answer stays, and one with several samples is repeated."""
         answered, *results = self.columns
+        self.columns = [column for column in results if column["is_result"]]
+        if answered["values"] == ids:
+            return
         lines: dict[str, list[int | None]] = {}
         for line, row_id in enumerate(answered["values"]):
             lines.setdefault(row_id, []).append(line)
         pairs = [(row, line) for row, row_id in enumerate(ids) for line in lines.get(row_id, [None])]
         self.rows = None if len(pairs) == len(ids) else [row for row, _ in pairs]
-        self.columns = [column for column in results if column["is_result"]]
         for column in self.columns:
             values, absent = column["values"], NOT_ASKED if column["name"] == "validatorStatus" else None
             column["values"] = [absent if line is None else values[line] for _, line in pairs]
@@ -95,7 +97,7 @@ class Answers:
                 )
             else:
                 dtype = {"number": "float64", "integer": "Int64", "boolean": "boolean"}.get(column["type"])
-                is_edited = any(isinstance(value, str) for value in values)
+                is_edited = dtype and str in set(map(type, values))
                 frame[column["name"]] = pandas.Series(values, dtype=None if is_edited else dtype).array
         return frame
 

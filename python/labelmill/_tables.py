@@ -75,13 +75,18 @@ def as_table(frame: Any) -> _native.Table:
     if is_a(frame, "pandas", "DataFrame"):
         # Arrow takes neither mixed nor repeated columns, and pandas gives it only through pyarrow.
         header = [str(name) for name in frame.columns]
-        columns = [cells.astype(object).where(cells.notna(), None).tolist() for _, cells in frame.items()]
+        columns = [cells.astype(object).where(cells.notna(), "").tolist() for _, cells in frame.items()]
     elif isinstance(frame, dict):
         header, columns = [str(name) for name in frame], list(frame.values())
     else:
         return _native.Table.from_arrow(frame.__arrow_c_stream__())
-    texts = [[cell if type(cell) is str else as_text(cell) for cell in cells] for cells in columns]
-    return _native.Table(header, list(zip(*texts, strict=True)))
+    return _native.Table(header, list(zip(*map(_texts, columns), strict=True)))
+
+
+def _texts(cells: list[Any]) -> list[str]:
+    """Most columns hold only texts or only whole numbers, which need no look at each cell."""
+    types = set(map(type, cells))
+    return cells if types == {str} else list(map(str if types == {int} else as_text, cells))
 
 
 def as_identified_table(frame: Any, id_column: str | None) -> _native.Table:
@@ -103,7 +108,7 @@ def _index(frame: Any) -> list[str] | None:
     """A pandas index that can serve as IDs."""
     if not is_a(frame, "pandas", "DataFrame") or frame.index.nlevels > 1 or frame.index.hasnans:
         return None
-    index = [as_text(name).strip() for name in frame.index.tolist()]
+    index = list(map(str.strip, _texts(frame.index.tolist())))
     return index if all(index) and len(set(index)) == len(index) else None
 
 
