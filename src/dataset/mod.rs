@@ -32,7 +32,7 @@ pub use labelmill_tables::{
     CellWriter, Form, Row, Source, Table, TableOptions, Workbook, XlsxCell, number,
     parse_delimiter, read_text,
 };
-pub use layout::{ColumnChoice, Layout};
+pub use layout::{ColumnChoice, Layout, RENAMED};
 pub use problems::Problems;
 pub use question_gold::UnknownCells;
 pub use scan::{Dataset, DatasetOptions, MAX_GROUPS, too_many_groups};

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use labelmill_codebook::Codebook;
 use serde_json::{Map, Value};
 
+use super::revision::logged_codebook;
 use super::shard::{self, Order, Share};
 use super::{Engine, cascade, naming, score};
 use crate::dataset::{CellWriter, Row, Table, TableOptions, write_delimited};
@@ -120,6 +120,7 @@ fn expand(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
 /// Names everything that is wrong at once, since mending it may mean another wait in the queue.
 fn check(first: &Part, parts: &[Part]) -> Result<()> {
     let (mut faults, header) = (Vec::new(), first.table()?.header().to_vec());
+    let firsts = logged_codebook(&first.config);
     for part in parts {
         let (name, other) = (part.files.csv.display(), first.files.csv.display());
         let mut differences = shard::differences(&first.config, &part.config);
@@ -129,7 +130,7 @@ fn check(first: &Part, parts: &[Part]) -> Result<()> {
                 first.shard.count, part.shard.count
             ));
         }
-        let (own, firsts) = (part.codebook(), first.codebook());
+        let own = logged_codebook(&part.config);
         let questions = [own.changed_since(&firsts), firsts.changed_since(&own)];
         if let Some(name) = questions.iter().flatten().next() {
             differences.push(format!("the question {name}"));
@@ -261,13 +262,6 @@ impl Part {
             config,
             history,
         })
-    }
-
-    /// Empty if it has none.
-    fn codebook(&self) -> Codebook {
-        let text = self.config.get("codebook_text").and_then(Value::as_str);
-        let codebook = text.and_then(|text| crate::parse_codebook(text).ok());
-        codebook.unwrap_or_default()
     }
 
     fn is_guarded(&self) -> bool {

@@ -11,9 +11,17 @@ use crate::dataset::parse_codebook;
 use crate::engine::{Earlier, SlotWork};
 use crate::figures::counted;
 use crate::journal::{Kind, LogReader};
+use crate::json::Object;
 use crate::output::{SlotState, Stored};
 use crate::record::{Outcome, Slot};
 use crate::study::OUTDATED_NOTE;
+
+/// The codebook of a `run_config`; empty if it has none.
+pub fn logged_codebook(config: &Object) -> Codebook {
+    let text = config.get("codebook_text").and_then(Value::as_str);
+    let codebook = text.and_then(|text| parse_codebook(text).ok());
+    codebook.unwrap_or_default()
+}
 
 /// The slots whose last result in the log lacks an answer to some question as it now stands.
 #[derive(Default)]
@@ -41,12 +49,11 @@ impl Outdated {
         }
         log.each(|_, record| {
             if record.record_type == Kind::RunMetadata {
-                let text = record
+                let earlier = record
                     .run_config
                     .as_ref()
-                    .and_then(|config| config.get("codebook_text"));
-                let earlier = text.and_then(Value::as_str).map(parse_codebook);
-                let earlier = earlier.and_then(Result::ok).unwrap_or_default();
+                    .map(logged_codebook)
+                    .unwrap_or_default();
                 outdated.changed.push(codebook.changed_since(&earlier));
             }
             let Some((id, hash)) = record.example_id.zip(record.text_hash) else {

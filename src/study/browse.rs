@@ -180,7 +180,8 @@ pub fn count_labels(output: &Path) -> Result<LabelCounts> {
     let mut table = open_output(output)?;
     let names = table.header().iter().cloned().enumerate();
     let names = names.filter(|(_, name)| {
-        name == "prediction" || name.ends_with("_prediction") && !name.starts_with("input_")
+        name == "prediction"
+            || name.ends_with("_prediction") && !name.starts_with(crate::dataset::RENAMED)
     });
     let mut columns: Vec<_> = names
         .map(|(column, name)| (column, name, BTreeMap::<String, u64>::new()))

@@ -6,7 +6,8 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::ScoreOptions;
 use crate::dataset::{
-    ColumnChoice, FINAL_COLUMNS, GoldFile, Layout, PROBABILITY_COLUMN, Row, Table, final_columns,
+    ColumnChoice, FINAL_COLUMNS, GoldFile, Layout, PROBABILITY_COLUMN, RENAMED, Row, Table,
+    final_columns,
 };
 use crate::record::{ConfidenceFrom, GRADE_COLUMNS, RESULT_COLUMNS, SAMPLE_COLUMN, TaskKind};
 use labelmill_codebook::Codebook;
@@ -295,7 +296,7 @@ fn own_columns(table: &Table, options: &ScoreOptions) -> Result<ColumnChoice> {
 
 /// An output has its input's chances under another name, so that it is not taken for a sheet.
 fn chance_column(table: &Table) -> Option<usize> {
-    let of_input = || table.column(&format!("input_{PROBABILITY_COLUMN}"));
+    let of_input = || table.column(&format!("{RENAMED}{PROBABILITY_COLUMN}"));
     table.column(PROBABILITY_COLUMN).or_else(of_input)
 }
 

@@ -394,7 +394,7 @@ impl Rows {
         let has_own = !own.is_empty() && (self.question.is_some() || !is_program_mark(own));
         if let Some(column) = self.columns.chance.filter(|_| has_own || is_skipped) {
             // A run must not fail once it is paid for. Its input's gold with no chance counts as earlier gold.
-            let is_of_input = self.table.header()[column].starts_with("input_");
+            let is_of_input = self.table.header()[column].starts_with(dataset::RENAMED);
             let chance = dataset::number(self.row.get(column))
                 .filter(|&chance| chance > 0.0 && chance <= 1.0)
                 .or(is_of_input.then_some(1.0))

@@ -11,7 +11,7 @@ pub fn echo() -> Endpoint {
     Endpoint::start(|call: &Call| Response::label(call.text().split(' ').next().unwrap()))
 }
 
-pub fn table(header: &str, rows: usize, line: impl Fn(usize) -> String) -> String {
+fn table(header: &str, rows: usize, line: impl Fn(usize) -> String) -> String {
     (0..rows).fold(format!("{header}\n"), |all, row| all + &line(row) + "\n")
 }
 

@@ -61,7 +61,7 @@ impl Comparison {
     pub fn answer_figures(&self) -> Option<AnswerFigures> {
         let matcher = Matcher::new(self.question()?)?;
         let (first, matched, measure) = (&self.sides[0], self.matched(), matcher.kind.headline());
-        let (seed, unknown) = (first.design.seed, first.skipped.share());
+        let (seed, unknown) = (first.design.seed, self.skipped.share());
         let found = |row: &Observation| {
             matcher.matched(
                 self.labels.text(row.truth),

@@ -17,6 +17,7 @@ pub use self::results::{ComparedPair, ComparedRun, ComparisonFigures};
 use self::side::Side;
 use super::Run;
 use super::agreement::rating;
+use super::skipped::Skipped;
 use crate::figures::counted;
 
 /// A comparison for each question that all the runs have. With `allow_partial`, of the rows that they share.
@@ -55,6 +56,8 @@ struct Matched {
 /// Runs that hold the same rows.
 pub struct Comparison {
     sides: Vec<Side>,
+    /// Those of the first run, whose weights also hold for all.
+    skipped: Skipped,
     labels: Names,
     /// Rows that not every run holds, or has a gold label for, were left out.
     partial: bool,
@@ -76,12 +79,17 @@ impl Comparison {
         }
         let mut labels = Names::default();
         let names = names(&runs);
-        let sides = runs
-            .into_iter()
-            .zip(names)
-            .map(|(run, name)| Side::read(run, name, &mut labels));
+        let (mut sides, mut skipped) = (Vec::new(), Skipped::default());
+        for (run, name) in runs.into_iter().zip(names) {
+            let (side, rows) = Side::read(run, name, &mut labels)?;
+            if sides.is_empty() {
+                skipped = Skipped::find(&side.run.source, &side.run.options, &rows)?;
+            }
+            sides.push(side);
+        }
         let mut found = Self {
-            sides: sides.collect::<Result<_>>()?,
+            sides,
+            skipped,
             labels,
             partial: false,
         };
@@ -281,7 +289,7 @@ impl Comparison {
         notes
             .into_iter()
             .filter_map(|(holds, note)| holds.then_some(note))
-            .chain(first.skipped.note())
+            .chain(self.skipped.note())
             .collect()
     }
 
@@ -294,7 +302,7 @@ impl Comparison {
             lopsided,
             ..
         } = matched;
-        let (rows, unknown) = (matched.order.len() as u64, first.skipped.share());
+        let (rows, unknown) = (matched.order.len() as u64, self.skipped.share());
         let runs = self.sides.iter().enumerate().map(|(run, side)| {
             let mut tally = Tally::new(Design {
                 unit: side.design.unit.max(first.design.unit),

@@ -9,7 +9,6 @@ use crate::json::at;
 use crate::record::text_hash;
 use crate::study::pass::Observer;
 use crate::study::score::replaced_note;
-use crate::study::skipped::Skipped;
 use crate::study::{Rows, Run};
 
 /// What `runs` repeats of the stored metrics.
@@ -46,14 +45,14 @@ pub struct Side {
     pub name: String,
     pub design: Design,
     pub has_text: bool,
-    pub skipped: Skipped,
     /// Sorted by task and sample.
     pub entries: Vec<Entry>,
     pub extras: Vec<Extra>,
 }
 
 impl Side {
-    pub fn read(run: Run, name: String, labels: &mut Names) -> Result<Self> {
+    /// Also gives the reader, at the end of its table.
+    pub fn read(run: Run, name: String, labels: &mut Names) -> Result<(Self, Rows)> {
         run.options.refuse_outdated()?;
         let mut rows = Rows::with_repeats(&run.source, &run.options)?;
         let mut observer = Observer::new(&rows, &run.options)?;
@@ -108,8 +107,7 @@ impl Side {
                 replaced_note((read - entries.len()) as u64)
             );
         }
-        Ok(Self {
-            skipped: Skipped::find(&run.source, &run.options, &rows)?,
+        let side = Self {
             run,
             name,
             design: Design {
@@ -119,7 +117,8 @@ impl Side {
             has_text,
             entries,
             extras,
-        })
+        };
+        Ok((side, rows))
     }
 
     pub fn tasks(&self) -> impl Iterator<Item = &[Entry]> {
