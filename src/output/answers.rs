@@ -30,6 +30,17 @@ pub struct Stored {
     pub is_graded: bool,
 }
 
+impl Stored {
+    /// `None` if the input lacks the row.
+    pub fn slot_in(&self, dataset: &Dataset) -> Option<Slot> {
+        Some(Slot {
+            row: dataset.position(&self.id)?,
+            sample: self.sample,
+            stage: 0,
+        })
+    }
+}
+
 impl Answers {
     pub fn open(table: impl Into<Source>, dataset: &Dataset, guarded: bool) -> Result<Self> {
         let table = saved::open(table, dataset, guarded)?;

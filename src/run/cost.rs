@@ -12,6 +12,7 @@ use tracing::warn;
 
 use super::estimate::Tokens;
 use super::gemini::GeminiCache;
+use super::workload::Workload;
 use super::{CheckedJob, Engine, Estimate, Link, Model};
 use crate::answerers::{Account, Budget, Ledger};
 use crate::engine::Stop;
@@ -261,7 +262,7 @@ fn spent_earlier(plan: &CheckedJob, model: &Model, store: &Store) -> Result<f64>
     };
     let each = match totals.mean_cost() {
         Some(mean) => mean,
-        None => Tokens::of_model(plan, model, 1)?.cost(price),
+        None => Tokens::of_model(plan, model, Workload::whole(1))?.cost(price),
     };
     warn!(
         "the cost of {} is unknown; the budget counts {} each",

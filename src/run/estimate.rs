@@ -1,19 +1,14 @@
-//! What a run would do: its likely cost, and for `--dry_run` its first request.
-
-use std::fmt;
-use std::path::PathBuf;
+//! The likely cost of a run.
 
 use anyhow::Result;
+use labelmill_codebook::estimate_tokens;
 use serde::Serialize;
 
-use super::revision::Outdated;
-use super::{CheckedJob, Model, naming};
-use crate::figures::{count, counted, dollars, printable};
-use crate::journal::LogReader;
-use crate::output::{ExistingRows, SlotState};
+use super::workload::{Due, Workload};
+use super::{CheckedJob, Model};
+use crate::figures::dollars;
 use crate::prices::{self, Price};
-use crate::record::{Annotation, Slot};
-use labelmill_codebook::estimate_tokens;
+use crate::record::Annotation;
 
 /// How many rows the estimate measures, from the top.
 const MEASURED: usize = 1000;
@@ -43,18 +38,18 @@ pub struct Estimate {
 impl Estimate {
     pub(super) fn of_run(plan: &CheckedJob, model: &Model) -> Result<Self> {
         // A regrading has no answers yet, and only its judge is asked.
-        let slots = match plan.config.contains_key("regraded_from") {
-            true => plan.slots().count(),
-            false => due(plan)?.count,
+        let workload = match plan.config.contains_key("regraded_from") {
+            true => Workload::whole(plan.slots().count()),
+            false => Due::find(plan)?.workload,
         };
-        Self::of_slots(plan, model, slots)
+        Self::of(plan, model, workload)
     }
 
-    pub(super) fn of_slots(plan: &CheckedJob, model: &Model, slots: usize) -> Result<Self> {
-        let first = Tokens::of_model(plan, model, slots)?;
+    pub(super) fn of(plan: &CheckedJob, model: &Model, workload: Workload) -> Result<Self> {
+        let (first, slots) = (Tokens::of_model(plan, model, workload)?, workload.slots());
         let mut parts = vec![("", model, "--price", first)];
         if let Some(stronger) = &model.stronger {
-            let tokens = Tokens::of_model(plan, stronger, slots)?;
+            let tokens = Tokens::of_model(plan, stronger, workload)?;
             let opening = "; then, if every row were escalated, ";
             parts.push((opening, stronger, "--escalate_price", tokens));
         }
@@ -128,7 +123,7 @@ pub struct Tokens {
 }
 
 impl Tokens {
-    pub fn of_model(plan: &CheckedJob, model: &Model, slots: usize) -> Result<Self> {
+    pub fn of_model(plan: &CheckedJob, model: &Model, workload: Workload) -> Result<Self> {
         let (mut framing, mut measured) = (0, 0);
         for example in plan.dataset.examples()?.take(MEASURED) {
             let example = example?;
@@ -142,10 +137,18 @@ impl Tokens {
         let pack_size = model.job.spending.prompt_batch_size.max(1);
         let shared = plan.task.preamble().shared_tokens as f64 / pack_size as f64;
         let files = plan.files.as_ref().map_or(0, |files| files.tokens) as f64;
-        let each = shared + text + files + framing as f64 / f64::from(measured.max(1));
+        let own = text + files + framing as f64 / f64::from(measured.max(1));
+        let slots = workload.slots() as u64;
+        let questions = plan
+            .dataset
+            .codebook()
+            .map_or(1, |codebook| codebook.questions.len());
+        let asked = (questions * workload.whole + workload.revised_questions) as u64;
+        let answer = ANSWER_TOKENS[usize::from(!plan.job.prompting.no_explanation)];
         Ok(Self {
-            input: (each * slots as f64) as u64,
-            output: answer_tokens(plan) * slots as u64,
+            input: (own * slots as f64 + shared * workload.whole as f64) as u64
+                + workload.revised_prompt_tokens,
+            output: answer * slots + QUESTION_TOKENS * (asked - slots),
         })
     }
 
@@ -161,210 +164,5 @@ impl Tokens {
 
     pub fn cost(self, price: Price) -> f64 {
         price.of_tokens(self.input, self.output)
-    }
-}
-
-fn answer_tokens(plan: &CheckedJob) -> u64 {
-    let questions = plan
-        .dataset
-        .codebook()
-        .map_or(1, |codebook| codebook.questions.len());
-    ANSWER_TOKENS[usize::from(!plan.job.prompting.no_explanation)]
-        + (questions as u64 - 1) * QUESTION_TOKENS
-}
-
-/// The slots that a run would ask.
-struct Due {
-    count: usize,
-    /// The rows of its first request.
-    first_rows: Vec<usize>,
-}
-
-fn due(plan: &CheckedJob) -> Result<Due> {
-    let (orders, options) = (&plan.job.orders, plan.store_options());
-    let read = || {
-        let files = naming::files(plan)?;
-        ExistingRows::take(&files, &plan.dataset, options.samples, options.guard)
-    };
-    let existing = orders.resume.then(read).transpose()?;
-    let state = |slot: Slot| match &existing {
-        Some(existing) => existing.states.get(slot),
-        None => SlotState::Missing,
-    };
-    let outdated = match orders.resume && plan.dataset.codebook().is_some() {
-        true => Outdated::find(plan, &LogReader::open(&naming::files(plan)?.log)?)?,
-        false => Outdated::default(),
-    };
-    let due = plan
-        .slots()
-        .filter(|slot| {
-            plan.wants(*slot, state(*slot)) || outdated.is_due(plan, *slot, state(*slot))
-        })
-        .take(orders.max_new.unwrap_or(usize::MAX));
-    let sample = due.clone().next().map(|first| first.sample);
-    let first = due.clone().filter(|slot| Some(slot.sample) == sample);
-    let size = plan.job.spending.prompt_batch_size.max(1);
-    Ok(Due {
-        first_rows: first.take(size).map(|slot| slot.row).collect(),
-        count: due.count(),
-    })
-}
-
-/// All that a run would do. It displays as `--dry_run` prints it.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Preview {
-    /// The table.
-    pub input: PathBuf,
-    /// All its rows.
-    pub rows: usize,
-    /// Which columns are read, and as what.
-    pub columns: String,
-    /// Who gets the rows.
-    pub model: String,
-    /// A cascade's stronger model, and which rows it gets.
-    pub stronger_model: Option<String>,
-    /// The model that scores the answers.
-    pub judge: Option<String>,
-    /// Where the answers would go.
-    pub output: PathBuf,
-    /// Whether that file is in the way.
-    pub output_exists: bool,
-    /// Where the log would go.
-    pub log: PathBuf,
-    /// The rows to ask, and their cost.
-    pub estimate: Estimate,
-    /// The budget.
-    pub max_cost: Option<f64>,
-    /// Whether a model has no price, without which no budget can be kept.
-    pub lacks_price: bool,
-    /// The first request, unless no model is sent any.
-    pub request: Option<FirstRequest>,
-}
-
-/// The messages of a request.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct FirstRequest {
-    /// The IDs of the rows that it asks about.
-    pub ids: Vec<String>,
-    /// The system message.
-    pub system: String,
-    /// The user message.
-    pub user: String,
-    /// The JSON schema of the reply.
-    pub schema: Option<String>,
-}
-
-impl Preview {
-    pub(super) fn new(plan: &CheckedJob, model: &Model) -> Result<Self> {
-        let (files, due) = (naming::files(plan)?, due(plan)?);
-        let is_sent = model.tasks.is_none()
-            && due.count > 0
-            && model.tiers().any(|tier| tier.endpoint().is_some());
-        let stronger = model.stronger.as_ref();
-        Ok(Self {
-            input: plan.input.clone(),
-            rows: plan.dataset.len(),
-            columns: plan.dataset.describe(),
-            model: model.describe(),
-            stronger_model: stronger
-                .map(|model| format!("{}: {}", model.describe(), super::cascade::describe(plan))),
-            judge: model.judge.as_ref().map(|judge| judge.describe()),
-            output_exists: files.csv.exists() && !plan.job.orders.resume,
-            output: files.csv,
-            log: files.log,
-            estimate: Estimate::of_slots(plan, model, due.count)?,
-            max_cost: plan.job.spending.max_cost,
-            lacks_price: model.unpriced().is_some(),
-            request: is_sent
-                .then(|| FirstRequest::new(plan, &due.first_rows))
-                .transpose()?,
-        })
-    }
-}
-
-impl FirstRequest {
-    /// The request about `rows`, packed if they are several.
-    fn new(plan: &CheckedJob, rows: &[usize]) -> Result<Self> {
-        let mut examples = Vec::new();
-        let end = rows.last().map_or(0, |last| last + 1);
-        for example in plan.dataset.examples()?.take(end) {
-            let example = example?;
-            if rows.binary_search(&example.index).is_ok() {
-                examples.push(example);
-            }
-        }
-        let items: Vec<_> = examples.iter().map(|example| &example.item).collect();
-        let request = match &items[..] {
-            [one] => plan.task.request(one, Annotation::none()),
-            several => plan.task.pack(several).unwrap_or_default(),
-        };
-        Ok(Self {
-            ids: examples
-                .into_iter()
-                .map(|example| example.item.id)
-                .collect(),
-            system: request.system.to_string(),
-            user: request.user_text(),
-            schema: request.schema.map(|schema| schema.to_string()),
-        })
-    }
-}
-
-impl fmt::Display for Preview {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(out, "Dry run: nothing is sent and nothing is written.\n")?;
-        let mut line = |name: &str, value: &str| writeln!(out, "{name:<8}{}", printable(value));
-        let rows = counted(self.rows as u64, "row");
-        line("Input", &format!("{}: {rows}", self.input.display()))?;
-        line("Columns", &self.columns)?;
-        line("Model", &self.model)?;
-        if let Some(stronger) = &self.stronger_model {
-            line("Then", stronger)?;
-        }
-        if let Some(judge) = &self.judge {
-            line("Judge", judge)?;
-        }
-        line("To ask", &counted(self.estimate.rows as u64, "row"))?;
-        let mut output = self.output.display().to_string();
-        if self.output_exists {
-            output += " (exists: needs --resume or --overwrite)";
-        }
-        line("Output", &output)?;
-        line("Log", &self.log.display().to_string())?;
-        let Some(request) = &self.request else {
-            return Ok(());
-        };
-        let tokens = format!(
-            "about {} in and {} out, before any reasoning or retry",
-            count(self.estimate.input_tokens),
-            count(self.estimate.output_tokens)
-        );
-        line("Tokens", &tokens)?;
-        line("Cost", &self.estimate.description)?;
-        match self.max_cost {
-            Some(usd) if self.lacks_price => {
-                line("Budget", &format!("${usd}, which needs a price"))?;
-            }
-            Some(usd) => line("Budget", &format!("${usd}"))?,
-            None => {}
-        }
-        out.write_str(&printable(&request.to_string()))
-    }
-}
-
-impl fmt::Display for FirstRequest {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let about = match &self.ids[..] {
-            [first, .., last] => format!("{} rows, {first} to {last}", self.ids.len()),
-            ids => format!("row {}", ids.concat()),
-        };
-        writeln!(out, "\n--- System message ---\n{}", self.system)?;
-        writeln!(out, "\n--- User message for {about} ---\n{}", self.user)?;
-        match &self.schema {
-            Some(schema) => writeln!(out, "\n--- Schema of the reply ---\n{schema}"),
-            None => Ok(()),
-        }
     }
 }

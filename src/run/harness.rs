@@ -9,6 +9,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::estimate::Tokens;
+use super::workload::Workload;
 use super::{CheckedJob, Model, Session};
 use crate::agents::harness::Harness;
 use crate::agents::isolation;
@@ -66,7 +67,7 @@ impl Session<'_> {
             let steps = due
                 .min(self.allowance.get())
                 .saturating_mul(max_steps as usize);
-            let tokens = Tokens::of_model(plan, model, steps)?;
+            let tokens = Tokens::of_model(plan, model, Workload::whole(steps))?;
             shell = Some(ShellLoop {
                 model: self.metered(model, model.http(&self.stop)?, None, tokens, steps),
                 store: Rc::clone(&self.store),

@@ -17,6 +17,7 @@ pub(crate) mod naming;
 mod offline;
 mod passes;
 mod plan;
+mod preview;
 mod progress;
 mod prompting;
 mod regrade;
@@ -31,6 +32,7 @@ mod stack;
 mod trials;
 mod validator;
 mod waves;
+mod workload;
 
 use std::sync::Arc;
 
@@ -40,10 +42,11 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::cost::count_earlier;
 pub use self::entry::{Canceller, Engine, Environment, Finished, Plan, Running, Storage};
-pub use self::estimate::{Estimate, Preview};
+pub use self::estimate::Estimate;
 pub use self::grading::check_strictly;
 use self::model::{Model, Pacers};
 pub(crate) use self::plan::CheckedJob;
+pub use self::preview::Preview;
 pub use self::score::score_again;
 use self::selection::Selection;
 use self::session::Session;

@@ -10,6 +10,7 @@ use tracing::info;
 
 use super::progress::Counter;
 use super::revision::Outdated;
+use super::workload::{Due, Workload};
 use super::{Estimate, Model, Selection, Session, Stack};
 use crate::answerers::BatchJobs;
 use crate::engine::{
@@ -62,10 +63,15 @@ impl Session<'_> {
         replaced.iter().for_each(|slot| outdated.remove(*slot));
         let revised = self.select(|slot, state| outdated.is_due(plan, slot, state));
         let (all, due) = (plan.slots().count(), slots.len() + revised.len());
+        let (allowed, _) = revised.split_at(self.allowance.get());
+        let workload = Workload {
+            whole: slots.len().min(self.allowance.get() - allowed.len()),
+            ..Due::revising(plan, &outdated, &allowed, self.store.table())?.workload
+        };
         if due == 0 {
             info!("Nothing is left to ask for {}", self.output_name());
         } else {
-            let part = if due < all {
+            let part = if workload.slots() < all {
                 format!(" of {all}")
             } else {
                 String::new()
@@ -73,15 +79,15 @@ impl Session<'_> {
             let to = model.describe();
             info!(
                 "Sending {}{part} to {to}; the output is {}. Cost: {}",
-                counted(due as u64, "row"),
+                counted(workload.slots() as u64, "row"),
                 self.output_name(),
-                Estimate::of_slots(plan, model, due.min(self.allowance.get()))?.description
+                Estimate::of(plan, model, workload)?.description
             );
         }
         if due == 0 && !plan.job.orders.repeat_unclassified {
             return Ok(());
         }
-        let stack = self.answerer(model, due).await?;
+        let stack = self.answerer(model, workload).await?;
         self.revise(&outdated, model, &stack).await?;
         let mut rounds = Rounds::default();
         loop {
@@ -385,11 +391,7 @@ impl Session<'_> {
         }
         let (dataset, mut last) = (&self.plan.dataset, None);
         let mut in_turn = move |stored: Stored| {
-            let slot = Slot {
-                row: dataset.position(&stored.id)?,
-                sample: stored.sample,
-                stage: 0,
-            };
+            let slot = stored.slot_in(dataset)?;
             // Rows are out of order only while another program holds the file; a later run takes them.
             let row = Some((slot, stored)).filter(|row| last < Some(slot) && wanted(row))?;
             last = Some(slot);

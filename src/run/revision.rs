@@ -189,7 +189,7 @@ impl Session<'_> {
 }
 
 /// What stays of a stored outcome when the `changed` questions are asked again.
-fn kept(codebook: &Codebook, stored: Outcome, changed: &[String]) -> Earlier {
+pub fn kept(codebook: &Codebook, stored: Outcome, changed: &[String]) -> Earlier {
     let mut annotation: Annotation = stored.annotation;
     annotation
         .responses

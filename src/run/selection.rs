@@ -35,6 +35,20 @@ impl Selection {
         self.len
     }
 
+    pub fn contains(&self, slot: Slot) -> bool {
+        let starting_before = self.runs.partition_point(|(first, _)| *first <= slot);
+        self.runs[..starting_before]
+            .last()
+            .is_some_and(|(first, rows)| {
+                let is_alike = slot
+                    == Slot {
+                        row: slot.row,
+                        ..*first
+                    };
+                is_alike && slot.row - first.row < *rows as usize
+            })
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = Slot> {
         self.runs.iter().copied().flat_map(expand)
     }

@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::estimate::Tokens;
 use super::gemini::GeminiCache;
+use super::workload::Workload;
 use super::{CheckedJob, Model, Session, facts};
 use crate::answerers::{
     Attaching, BatchJobs, Budgeted, Cached, Expected, JobSettings, Ledger, Packer, Projected,
@@ -39,8 +40,13 @@ impl From<Rc<dyn Answerer>> for Stack {
 }
 
 impl Session<'_> {
-    /// What answers this run's calls to `model`, which are for `due` slots at most.
-    pub async fn answerer(&self, model: &Model, due: usize) -> Result<Stack> {
+    /// As many of `due` slots as this call may still ask.
+    pub fn allowed(&self, due: usize) -> Workload {
+        Workload::whole(due.min(self.allowance.get()))
+    }
+
+    /// What answers this run's calls to `model`, which are for `workload` at most.
+    pub async fn answerer(&self, model: &Model, workload: Workload) -> Result<Stack> {
         let (plan, stop) = (self.plan, &self.stop);
         if let Some(tasks) = &model.tasks {
             return Ok(self.in_containers(tasks, model).await?.into());
@@ -66,9 +72,8 @@ impl Session<'_> {
             Some(jobs) => Rc::new(jobs.clone()),
             None => model.http(stop)?,
         };
-        let due = due.min(self.allowance.get());
-        let tokens = Tokens::of_model(plan, model, due)?;
-        let mut inner = self.metered(model, sender, jobs.clone(), tokens, due);
+        let tokens = Tokens::of_model(plan, model, workload)?;
+        let mut inner = self.metered(model, sender, jobs.clone(), tokens, workload.slots());
         if job.warms_up() {
             inner = self.warmed(job.clone(), inner);
         }

@@ -156,6 +156,25 @@ fn a_killed_run_resumes_to_the_same_output_also_without_its_csv() {
 }
 
 #[test]
+fn a_dry_run_shows_and_counts_only_the_changed_question() {
+    let (scratch, endpoint) = (with_messages(4), Endpoint::start(reply));
+    let packed = coded("--prompt_batch_size 4");
+    scratch.run_against(&endpoint, packed).success();
+    scratch.write("cb.yaml", CODEBOOK.replace("min: 0", "min: 1"));
+    let dry = scratch.run(resume("--dry_run --format json"));
+    let dry: Value = serde_json::from_str(&dry.success().stdout).unwrap();
+    scratch.run(resume("--threads 1")).success();
+
+    let sent = &endpoint.calls()[1..];
+    assert_eq!(dry["estimate"]["rows"], sent.len());
+    assert_eq!(dry["request"]["user"], sent[0].user);
+    let chars = sent.iter().map(|call| call.system.len() + call.user.len());
+    let estimated = dry["estimate"]["input_tokens"].as_f64().unwrap();
+    let ratio = 4.0 * estimated / chars.sum::<usize>() as f64;
+    assert!((0.95..1.05).contains(&ratio), "{ratio}");
+}
+
+#[test]
 fn only_a_changed_or_new_question_is_asked_again() {
     let scratch = with_messages(4);
     let endpoint = Endpoint::start(|call| {

@@ -107,7 +107,7 @@ pub async fn work(session: &Session<'_>, first: &Model, strong: &Model) -> Resul
         plan,
         rule: &job.escalation,
         models: [first, strong],
-        strong: session.answerer(strong, due.len()).await?,
+        strong: session.answerer(strong, session.allowed(due.len())).await?,
         ledger: RefCell::new(ledger).into(),
         spent,
         pool: rows.clone(),
@@ -123,7 +123,7 @@ pub async fn work(session: &Session<'_>, first: &Model, strong: &Model) -> Resul
         first.describe(),
         strong.describe(),
         session.output_name(),
-        super::Estimate::of_slots(plan, first, due.len())?.description
+        super::Estimate::of(plan, first, session.allowed(due.len()))?.description
     );
     let worked = cascade.stages().await;
     cascade.note().and(worked)
@@ -142,7 +142,7 @@ impl Cascade<'_> {
             }
             true => self.learn().await?,
             false => {
-                let due = self.select(|row| row.due).len();
+                let due = self.session.allowed(self.select(|row| row.due).len());
                 Some(self.session.answerer(self.models[0], due).await?)
             }
         };
