@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::notice::{self, list, quote};
-use super::{ColumnChoice, Layout, Row, Source, Table, TableOptions, names, number};
+use super::{ColumnChoice, IdRange, Layout, Row, Source, Table, TableOptions, names, number};
 use crate::figures::counted;
 use crate::record::nfc;
 use labelmill_codebook::Question;
@@ -101,6 +101,8 @@ pub struct GoldFile {
     rows: HashMap<u64, Labelled>,
     /// From the hash of `7` to that of `7.0`, if all IDs here are whole numbers.
     respelled: HashMap<u64, u64>,
+    /// `None` once the texts have shown which rows are meant.
+    ids: Option<IdRange>,
 }
 
 struct Labelled {
@@ -150,12 +152,15 @@ impl GoldFile {
             labels: Labels::default(),
             rows: HashMap::new(),
             respelled: HashMap::new(),
+            ids: None,
         };
         let mut row = Row::default();
         let mut scratch = String::new();
-        let mut are_numbers = true;
+        let (mut are_numbers, mut ids) = (true, IdRange::default());
         while table.read(&mut row)? {
-            match as_whole_number(row.get(id)) {
+            let digits = as_whole_number(row.get(id));
+            ids.add(digits.as_deref().unwrap_or(row.get(id)));
+            match digits {
                 Some(digits) if digits == row.get(id) => {}
                 Some(digits) => _ = gold.respelled.insert(hash(&digits), hash(row.get(id))),
                 None => are_numbers = false,
@@ -178,6 +183,7 @@ impl GoldFile {
             )
             .with_context(|| path.display().to_string())?;
         }
+        gold.ids = Some(ids);
         gold.respelled
             .retain(|plain, _| are_numbers && !gold.rows.contains_key(plain));
         Ok(gold)
@@ -270,16 +276,12 @@ impl GoldFile {
             && (self.is_sheet || self.text_columns == text_columns(layout, header))
     }
 
-    /// For a table with no IDs, whose rows are numbered from 1. pandas counts from 0, which would give
-    /// every label to the row before its own.
-    pub fn check_row_numbers(&self) -> Result<()> {
-        ensure!(
-            !self.rows.contains_key(&self.key("0")),
-            "{} has the ID 0, but the table has no ID column, so its rows are numbered from 1; \
-             add 1 to each ID, or give the table the same IDs in a column",
-            self.path.display()
-        );
-        Ok(())
+    /// Refuses row numbers that count from another start than the table's.
+    pub fn check_row_numbers(&self, table: &IdRange, has_id_column: bool) -> Result<()> {
+        match self.ids.and_then(|ids| table.shift_of(&ids, has_id_column)) {
+            Some(shift) => bail!("{} {shift}", self.path.display()),
+            None => Ok(()),
+        }
     }
 
     /// Checks each label's text against the table, whose IDs and texts `each_row` visits. A label whose ID now
@@ -288,6 +290,7 @@ impl GoldFile {
         &mut self,
         each_row: impl FnOnce(&mut dyn FnMut(&str, [&str; 4])) -> Result<()>,
     ) -> Result<usize> {
+        self.ids = None;
         // For each text here, the table's rows that have it; for each ID here, its text in the table.
         let mut holders: HashMap<u64, Vec<u64>> = self
             .rows

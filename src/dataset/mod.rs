@@ -5,6 +5,7 @@ pub mod derived;
 mod files;
 mod gold;
 mod gold_labels;
+mod id_range;
 mod ids;
 mod label_file;
 mod layout;
@@ -27,6 +28,7 @@ pub use gold::{
     source_column, text_key,
 };
 pub use gold_labels::{GoldLabels, GoldRules, refuse_lists};
+pub use id_range::IdRange;
 pub use label_file::read_label_file;
 pub use labelmill_tables::{
     CellWriter, Form, Row, Source, Table, TableOptions, Workbook, XlsxCell, number,

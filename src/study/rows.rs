@@ -11,7 +11,7 @@ use super::question::QuestionReader;
 use super::vote::VOTES_COLUMN;
 use super::{Record, ScoreOptions};
 use crate::dataset::{
-    self, ColumnChoice, GoldFile, GoldLabels, Row, SKIPPED, Source, Table, TableOptions,
+    self, ColumnChoice, GoldFile, GoldLabels, IdRange, Row, SKIPPED, Source, Table, TableOptions,
 };
 use crate::record::Status;
 use labelmill_codebook::gold_cell::{is_boolean, is_program_mark};
@@ -40,6 +40,8 @@ pub struct Rows {
     outdated: Option<String>,
     /// The rows so far for which `gold` has a cell.
     found_in_gold: usize,
+    /// The IDs so far, unless `gold` is the run's own, which was checked against its whole input.
+    ids: Option<IdRange>,
     /// The row's label from `gold`, its own, and its prediction.
     cells: [String; 3],
     /// The labels sheet was drawn with unequal chances, so each of its rows has a weight.
@@ -92,8 +94,6 @@ impl Rows {
                     source.name().display(),
                     csv.name().display()
                 );
-            } else if rows.columns.id.is_none() {
-                gold.check_row_numbers()?;
             }
             Ok(gold)
         };
@@ -219,6 +219,7 @@ impl Rows {
                 .err()
                 .map(|why| format!("Not scored: {why}.")),
             found_in_gold: 0,
+            ids: options.must_match.then(IdRange::default),
             cells: Default::default(),
             row: Row::default(),
             number: 0,
@@ -273,17 +274,23 @@ impl Rows {
             .collect()
     }
 
+    /// Refuses gold that has proved not to fit, once all rows are read.
+    fn check_gold(&self) -> Result<()> {
+        if let Some((gold, ids)) = self.gold.as_ref().zip(self.ids.as_ref()) {
+            gold.check_row_numbers(ids, self.columns.id.is_some())?;
+        }
+        if let Some(labels) = &self.labels {
+            labels.check(&self.gold_name)?;
+        }
+        let question = self.question.as_ref();
+        question.map_or(Ok(()), |question| question.check(&self.gold_name))
+    }
+
     #[inline]
     pub fn next(&mut self) -> Result<Option<Record<'_>>> {
         let (task, key, id_cell) = loop {
             if !self.table.read(&mut self.row)? || self.row.is_torn() {
-                self.labels
-                    .as_ref()
-                    .map_or(Ok(()), |labels| labels.check(&self.gold_name))?;
-                if let Some(question) = &self.question {
-                    question.check(&self.gold_name)?;
-                }
-                return Ok(None);
+                return self.check_gold().map(|()| None);
             }
             self.number += 1;
             let id_cell = self
@@ -342,7 +349,10 @@ impl Rows {
             .columns
             .sample
             .map_or("", |column| self.row.get(column));
-        self.found_in_gold += usize::from(given.is_some() && matches!(sample, "" | "0"));
+        if matches!(sample, "" | "0") {
+            self.found_in_gold += usize::from(given.is_some());
+            self.ids.iter_mut().for_each(|ids| ids.add(id));
+        }
         let mut cells = [
             given.unwrap_or(""),
             earlier

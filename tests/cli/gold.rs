@@ -517,15 +517,38 @@ fn true_and_false_are_one_and_zero_in_any_case() {
 }
 
 #[test]
-fn gold_that_counts_from_zero_is_refused_for_numbered_rows() {
+fn gold_whose_row_numbers_are_off_by_one_is_refused() {
     let (scratch, endpoint) = (Scratch::new(), echo());
-    scratch.write("t.csv", "text,prediction\nyes 0,yes\nno 1,no\n");
-    scratch.write("g.csv", "ID,truth\n0,yes\n1,no\n");
-    let report = scratch.run(words("report t.csv --gold g.csv"));
-    for refused in [report, label(&scratch, &endpoint, "--gold g.csv")] {
-        refused.exits(1).stderr_has("numbered from 1");
+    let word = |row: usize| ["yes", "no"][row % 2];
+    let write_table = |first_id: Option<usize>| {
+        let id = |row| first_id.map_or(String::new(), |first| format!("{},", first + row));
+        let line = |row| format!("{}{1} {row},{1}", id(row), word(row));
+        let header = first_id.map_or("text,prediction", |_| "ID,text,prediction");
+        scratch.write("t.csv", table(header, 4, line));
+    };
+    let write_gold = |first_id: usize, rows| {
+        let line = |row| format!("{},{}", first_id + row, word(row));
+        scratch.write("g.csv", table("ID,truth", rows, line));
+    };
+    for (table_from, gold_from, advice) in [
+        (None, 0, "add 1"),
+        (Some(1), 0, "add 1"),
+        (Some(0), 1, "subtract 1"),
+        (None, 2, "subtract 1"),
+    ] {
+        write_table(table_from);
+        write_gold(gold_from, 4);
+        let report = scratch.run(words("report t.csv --gold g.csv"));
+        for refused in [report, label(&scratch, &endpoint, "--gold g.csv")] {
+            refused.exits(1).stderr_has(advice);
+        }
     }
     assert_eq!(endpoint.count(), 0);
+
+    // The gold of a table that had one more row.
+    write_table(Some(1));
+    write_gold(1, 5);
+    assert_eq!(score(&scratch, "t.csv --gold g.csv"), (4, 1.0));
 }
 
 #[test]

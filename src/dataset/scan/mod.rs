@@ -97,9 +97,6 @@ impl Dataset {
             .chain(columns.flat_map(|column| &mut column.in_labels));
         for gold in files {
             if !gold.has_texts_of(&layout, &input_header) {
-                if layout.id.is_none() {
-                    gold.check_row_numbers()?;
-                }
                 continue;
             }
             gold.join(|visit| {

@@ -11,7 +11,7 @@ use crate::dataset::ids::Ids;
 use crate::dataset::layout::NO_COLUMN;
 use crate::dataset::notice::{self, Lines, quote};
 use crate::dataset::question_gold::{QuestionGold, UnknownCells};
-use crate::dataset::{GoldFile, GoldLabels, GoldRules, Layout, Row, Table};
+use crate::dataset::{GoldFile, GoldLabels, GoldRules, IdRange, Layout, Row, Table};
 use crate::record::text_hash;
 
 /// More groups than this make no table that anyone could read.
@@ -75,7 +75,7 @@ impl Rows {
         let mut rows = Self::default();
         let (mut row, mut scratch) = (Row::default(), String::new());
         let (mut blank_ids, mut empty_texts) = (Lines::default(), Lines::default());
-        let mut na_texts = Lines::default();
+        let (mut na_texts, mut ids) = (Lines::default(), IdRange::default());
         let (mut from_file, mut has_prose, mut unknown) = (0, false, UnknownCells::default());
         while table.read(&mut row)? {
             let id = layout.id.map(|column| row.get(column));
@@ -84,10 +84,12 @@ impl Rows {
                 Some(id) => rows.ids.push(id),
                 None => {}
             }
-            let given = gold.and_then(|gold| match id {
-                Some(id) => gold.get(id),
-                None => gold.get(&(rows.golds.len() + 1).to_string()),
-            });
+            // Only a file of gold looks a row up by its number.
+            let number = (id.is_none() && options.labels.is_some())
+                .then(|| (rows.golds.len() + 1).to_string());
+            let id = id.or(number.as_deref()).unwrap_or_default();
+            ids.add(id);
+            let given = gold.and_then(|gold| gold.get(id));
             from_file += usize::from(given.is_some());
             let own = layout
                 .truth
@@ -115,9 +117,8 @@ impl Rows {
             }
             let parts = layout.parts(&row, &mut scratch);
             if let Some(questions) = questions {
-                let id = id.map_or_else(|| rows.golds.len().to_string(), str::to_owned);
                 let count = |question, cell: &str| unknown.add(question, cell);
-                rows.coded += usize::from(!questions.read(&id, &row, parts[1], count).is_empty());
+                rows.coded += usize::from(!questions.read(id, &row, parts[1], count).is_empty());
             }
             if parts == ["", "NA", "", ""] && !layout.lacks_text(&row) {
                 na_texts.add(row.line());
@@ -148,6 +149,10 @@ impl Rows {
             bail!(
                 "{file}: no column is called text or node; if {name} is the one to label, pass --text_column {name}"
             );
+        }
+        let columns = questions.iter().flat_map(|questions| &questions.columns);
+        for gold in columns.flat_map(|column| &column.in_labels).chain(gold) {
+            gold.check_row_numbers(&ids, layout.id.is_some())?;
         }
         empty_texts.warn(path, "the text is empty; such a row is not labelled");
         if has_prose {
