@@ -7,7 +7,9 @@
 //! ```
 //! use labelmill::{Engine, Job, Source, Storage};
 //!
-//! let rows = (0..20).map(|row| [["my bill is wrong", "billing"], ["no parcel came", "delivery"]][row % 2]);
+//! let kinds = [("my bill is wrong", "billing"), ("no parcel came", "delivery")];
+//! let row = |(order, (text, label))| [format!("order {order}: {text}"), String::from(label)];
+//! let rows = (0..20).zip(kinds.into_iter().cycle()).map(row);
 //! // With no model named, the offline baseline learns from the gold labels.
 //! let plan = Engine::default().plan(Job::default(), Source::from_rows(["text", "label"], rows))?;
 //! let finished = plan.start(Storage::Memory)?.wait()?;

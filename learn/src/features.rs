@@ -42,6 +42,11 @@ impl Text {
         }
     }
 
+    /// The same for rows that differ at most in case.
+    pub(crate) fn key(&self) -> (String, &[u64], &[u64], &str) {
+        (fold(&self.node), &self.left, &self.right, &self.info)
+    }
+
     /// A word or phrase between its contexts.
     pub fn span(left: &str, node: &str, right: &str, info: &str) -> Self {
         let word = |word: &str| hash(0, &fold(head(word, 100)));

@@ -104,11 +104,28 @@ impl Trainer {
             .flat_map(|(label, rows)| vec![label; rows.len()])
             .collect();
         let texts: Vec<&Text> = rows().map(|row| &row.text).collect();
+        // Equal texts share a number, and so a fold: one would give away the label of another.
+        let mut seen = HashMap::new();
+        let numbers: Vec<usize> = texts
+            .iter()
+            .map(|text| {
+                let next = seen.len();
+                *seen.entry(text.key()).or_insert(next)
+            })
+            .collect();
+        drop(seen);
         let (model, guesses) = if texts.iter().any(|text| text.embedding.is_some()) {
-            let (model, guesses) = ridge::Model::cross_validate(&texts, &truths, groups.len());
+            let (model, guesses) =
+                ridge::Model::cross_validate(&texts, &truths, &numbers, groups.len());
             (Model::Kernel(model), guesses)
         } else {
-            cross_validate_linear(&texts, &truths, groups.len(), self.random.random())
+            cross_validate_linear(
+                &texts,
+                &truths,
+                &numbers,
+                groups.len(),
+                self.random.random(),
+            )
         };
         let marked: Vec<_> = guesses
             .iter()
@@ -128,27 +145,29 @@ impl Trainer {
 fn cross_validate_linear(
     texts: &[&Text],
     truths: &[u32],
+    numbers: &[usize],
     labels: usize,
     seed: u64,
 ) -> (Model, Vec<Guess>) {
     let (vocabulary, vectors) = Vocabulary::learn(texts);
     let train = |held_out: Option<usize>| {
-        let rows = (0..texts.len()).filter(|row| Some(row % FOLDS) != held_out);
+        let rows = (0..texts.len()).filter(|row| Some(numbers[*row] % FOLDS) != held_out);
         let rows: Vec<_> = rows.map(|row| (&vectors[row], truths[row])).collect();
         svm::Model::train(&rows, vocabulary.features(), labels, seed)
     };
     let guess_fold = |fold| {
         let model = train(Some(fold));
-        let rows = (fold..texts.len()).step_by(FOLDS);
-        rows.map(|row| model.guess(&vectors[row], Some(truths[row])))
-            .collect()
+        let rows = (0..texts.len()).filter(|row| numbers[*row] % FOLDS == fold);
+        let guesses = rows.map(|row| model.guess(&vectors[row], Some(truths[row])));
+        guesses.collect::<Vec<Guess>>().into_iter()
     };
-    let (model, folds): (_, Vec<Vec<Guess>>) = rayon::join(
+    let (model, mut folds): (_, Vec<_>) = rayon::join(
         || train(None),
         || (0..FOLDS).into_par_iter().map(guess_fold).collect(),
     );
-    let guesses = (0..texts.len())
-        .map(|row| folds[row % FOLDS][row / FOLDS])
+    let guesses = numbers
+        .iter()
+        .filter_map(|number| folds[number % FOLDS].next())
         .collect();
     (Model::Linear(vocabulary, model), guesses)
 }

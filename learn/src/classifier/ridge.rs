@@ -29,39 +29,52 @@ struct Block {
     weights: Matrix,
 }
 
+/// A training row of one block.
+#[derive(Clone, Copy)]
+struct Member<'a> {
+    text: &'a Text,
+    truth: u32,
+    /// Of its text among the block's distinct ones.
+    place: usize,
+}
+
 impl Model {
-    /// The model of all rows, and a guess for each row that owes nothing to its own label.
-    pub fn cross_validate(texts: &[&Text], truths: &[u32], labels: usize) -> (Self, Vec<Guess>) {
-        let count = texts.len().div_ceil(BLOCK_ROWS);
-        let members = |block: usize| (block..texts.len()).step_by(count);
-        let texts_of = |block| members(block).map(|row| texts[row]).collect::<Vec<_>>();
-        let (blocks, held_out): (Vec<_>, Vec<_>) = (0..count)
-            .map(|block| {
-                Block::fit(
-                    &texts_of(block),
-                    &members(block).map(|row| truths[row]).collect::<Vec<_>>(),
-                )
-            })
-            .unzip();
+    /// The model of all rows, and a guess for each row that owes nothing to the labels of its text.
+    ///
+    /// `numbers` count the distinct texts, in the order in which they first occur.
+    pub fn cross_validate(
+        texts: &[&Text],
+        truths: &[u32],
+        numbers: &[usize],
+        labels: usize,
+    ) -> (Self, Vec<Guess>) {
+        let count = numbers.iter().max().map_or(0, |last| last / BLOCK_ROWS + 1);
+        let mut members = vec![Vec::new(); count];
+        for ((&text, &truth), number) in texts.iter().zip(truths).zip(numbers) {
+            let place = number / count;
+            members[number % count].push(Member { text, truth, place });
+        }
+        let (blocks, held_out): (Vec<_>, Vec<_>) =
+            members.iter().map(|rows| Block::fit(rows)).unzip();
         let model = Self { blocks, labels };
-        let by_block: Vec<Vec<Guess>> = (0..count)
-            .map(|block| {
-                model.guess_by(
-                    &texts_of(block),
-                    |other, start, texts| match other == block {
-                        true => held_out[block]
-                            .slice(start..start + texts.len())
-                            .to_tensor(),
-                        false => model.blocks[other].scores(texts),
-                    },
-                    |place| Some(truths[block + place * count]),
-                )
-            })
-            .collect();
-        let guesses = (0..texts.len())
-            .map(|row| by_block[row % count][row / count])
-            .collect();
-        (model, guesses)
+        let guess_block = |(block, rows): (usize, &Vec<Member<'_>>)| {
+            let own = &held_out[block];
+            let scores = |other: usize, start: usize, texts: &[&Text]| match other == block {
+                true => Matrix::from_fn([texts.len(), own.size(1)], |[row, label]| {
+                    own[[rows[start + row].place, label]]
+                }),
+                false => model.blocks[other].scores(texts),
+            };
+            let texts: Vec<&Text> = rows.iter().map(|row| row.text).collect();
+            model
+                .guess_by(&texts, scores, |row| Some(rows[row].truth))
+                .into_iter()
+        };
+        let mut by_block: Vec<_> = members.iter().enumerate().map(guess_block).collect();
+        let guesses = numbers
+            .iter()
+            .filter_map(|number| by_block[number % count].next());
+        (model, guesses.collect())
     }
 
     pub fn guess(&self, texts: &[&Text]) -> Vec<Guess> {
@@ -103,19 +116,28 @@ impl Model {
 }
 
 impl Block {
-    /// Also gives each row's scores from a fit without its fold.
-    fn fit(texts: &[&Text], truths: &[u32]) -> (Self, Matrix) {
-        let mut labels = truths.to_vec();
+    /// Fits each distinct text to the shares of its labels. Also gives its scores from a fit without its fold.
+    fn fit(members: &[Member<'_>]) -> (Self, Matrix) {
+        let mut labels: Vec<u32> = members.iter().map(|member| member.truth).collect();
         labels.sort_unstable();
         labels.dedup();
-        let (rows, index) = (texts.len(), Index::new(texts));
+        let (mut texts, mut truths) = (Vec::new(), Vec::new());
+        for member in members {
+            if member.place == texts.len() {
+                texts.push(member.text);
+                truths.push(Vec::new());
+            }
+            truths[member.place].push(member.truth);
+        }
+        let (rows, index) = (texts.len(), Index::new(&texts));
         let factor = {
-            let mut kernel = index.compare(texts);
+            let mut kernel = index.compare(&texts);
             (0..rows).for_each(|row| kernel[[row, row]] += RIDGE);
             inverse_factor(kernel.view())
         };
         let mut scores = Matrix::from_fn([rows, labels.len()], |[row, label]| {
-            f32::from(truths[row] == labels[label])
+            let given = truths[row].iter().filter(|truth| **truth == labels[label]);
+            given.count() as f32 / truths[row].len() as f32
         });
         let weights = solve(&factor, scores.view());
         // With G the kernel's inverse, a fold F has the held-out residuals (G_FF)⁻¹ · weights_F: no refit is needed.

@@ -79,6 +79,17 @@ fn a_row_never_sees_its_own_label() {
 }
 
 #[test]
+fn a_row_never_sees_the_label_of_an_equal_text() {
+    let rows = [corpus(300, 0.0), corpus(300, 0.0)].concat();
+    let alike = vec![("same".to_owned(), "a".to_owned()); 20];
+    for is_embedded in [false, true] {
+        let (accuracy, _) = marks(held_out_as(&rows, 1, is_embedded).iter().zip(&rows));
+        assert!((0.24..0.43).contains(&accuracy), "{accuracy}");
+        assert_eq!(held_out_as(&alike, 1, is_embedded).len(), 20);
+    }
+}
+
+#[test]
 fn several_kernel_blocks_learn_what_there_is_and_no_more() {
     let rows = corpus(ridge::BLOCK_ROWS + 2, 0.5);
     let (accuracy, confidence) = marks(held_out_as(&rows, 1, true).iter().zip(&rows));
