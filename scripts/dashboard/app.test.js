@@ -138,7 +138,7 @@ test("five steps lead to the figures that the command line gives", async (t) => 
   await page.getByRole("button", { name: "Stop" }).waitFor({ state: "hidden" });
   await user.check("codebook");
 
-  Object.assign(model, { reply: () => ({}), answered: [], limit: 60 });
+  Object.assign(model, { reply: () => ({}), answered: [], limit: 20 });
   await user.follow("Next: run it");
   await user.press("Start the run");
   await user.sees(/\b[1-6]\d of 120/);
