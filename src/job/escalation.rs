@@ -75,13 +75,16 @@ impl Job {
             let is_of_cascade = name.starts_with("escalate_") || name == "target_agreement";
             is_shared && !is_of_cascade && name != "load_params"
         });
-        // The baseline has no use for an address or a key, so those that are given are meant for this model.
+        // The baseline has no use for an address, a key or a price, so those that are given are meant for this model.
         config.insert(
             "provider".into(),
             Some(self.connection.provider())
                 .filter(|name| *name != BASELINE)
                 .into(),
         );
+        if self.connection.is_baseline() {
+            config.shift_remove("model");
+        }
         let (mut shared, mut own) = (Settings::stored(&config), Settings::default());
         own.set("model", model);
         for (name, value) in [

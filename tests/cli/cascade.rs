@@ -312,6 +312,18 @@ fn a_learning_baseline_resumes_to_the_same_labels() {
 }
 
 #[test]
+fn a_baseline_keeps_the_stronger_models_price_on_resume() {
+    let (scratch, endpoint) = (input(20), Endpoint::labelling("x"));
+    let flags = "--input in.csv --output out.csv --escalate_model large --escalate_below 0.9 --provider baseline \
+                 --no_auth --price 1,1 --max_cost 1 --max_new 2 --base_url";
+    scratch
+        .run(flags.split(' ').chain([&*endpoint.url()]))
+        .success();
+    resume(&scratch, "").success();
+    assert!(scratch.metrics()["cost"]["usd"].as_f64() > Some(0.0));
+}
+
+#[test]
 fn equal_texts_are_asked_once_and_gold_teaches_too() {
     // A third of the rows are 40 texts that nothing predicts; the gold covers the easy kinds.
     let line = |id: usize| match id % 3 {
