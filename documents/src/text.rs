@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use crate::catch_panic;
 
 const UNREADABLE_PDF: &str = "it is a damaged PDF, or needs a password";
+const NOT_WORD: &str = "it is no Word file, or is damaged or protected";
 /// The most XML that is unpacked from a Word file.
 const MAX_XML_BYTES: u64 = 256 << 20;
 
@@ -34,23 +35,30 @@ pub fn pdf_text(bytes: &[u8]) -> Result<String> {
     Ok(text.trim().to_owned())
 }
 
-/// The paragraphs of a `.docx` file, with blank lines between them. Tracked deletions are left out.
+/// The paragraphs of a `.docx` file, with blank lines between them, and then those of its footnotes and endnotes.
+/// Tracked deletions are left out.
 pub fn word_text(bytes: &[u8]) -> Result<String> {
-    let not_word = "it is no Word file, or is damaged or protected";
-    let mut archive = zip::ZipArchive::new(Cursor::new(bytes)).context(not_word)?;
-    let (body, mut xml) = (
-        archive.by_name("word/document.xml").context(not_word)?,
-        String::new(),
-    );
+    let mut archive = zip::ZipArchive::new(Cursor::new(bytes)).context(NOT_WORD)?;
+    let mut text = String::new();
+    add_paragraphs(
+        &mut text,
+        archive.by_name("word/document.xml").context(NOT_WORD)?,
+    )?;
+    for notes in ["word/footnotes.xml", "word/endnotes.xml"] {
+        if let Ok(notes) = archive.by_name(notes) {
+            add_paragraphs(&mut text, notes)?;
+        }
+    }
+    Ok(text.trim().to_owned())
+}
+
+fn add_paragraphs(text: &mut String, part: zip::read::ZipFile<'_, impl Read>) -> Result<()> {
     ensure!(
-        body.size() <= MAX_XML_BYTES,
+        part.size() <= MAX_XML_BYTES,
         "it unpacks past the limit of 256 MiB"
     );
-    body.take(MAX_XML_BYTES)
-        .read_to_string(&mut xml)
-        .context(not_word)?;
-    let document = roxmltree::Document::parse(&xml).context(not_word)?;
-    let mut text = String::new();
+    let xml = std::io::read_to_string(part.take(MAX_XML_BYTES)).context(NOT_WORD)?;
+    let document = roxmltree::Document::parse(&xml).context(NOT_WORD)?;
     for node in document.descendants() {
         let is_in_run = || {
             node.parent()
@@ -62,12 +70,14 @@ pub fn word_text(bytes: &[u8]) -> Result<String> {
                 .any(|above| ["Fallback", "moveFrom"].contains(&above.tag_name().name()))
         };
         match node.tag_name().name() {
-            "p" if !text.ends_with("\n\n") => text += "\n\n",
-            "t" if !is_copy() => text += node.text().unwrap_or_default(),
+            "t" | "noBreakHyphen" if is_copy() => {}
+            "p" if !text.ends_with("\n\n") => *text += "\n\n",
+            "t" => *text += node.text().unwrap_or_default(),
             "tab" if is_in_run() => text.push('\t'),
             "br" | "cr" => text.push('\n'),
+            "noBreakHyphen" => text.push('-'),
             _ => {}
         }
     }
-    Ok(text.trim().to_owned())
+    Ok(())
 }

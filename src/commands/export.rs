@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use crate::dataset::{Row, Table, TableOptions};
 use crate::error::{Error, ErrorKind, Result, usage};
 use crate::job::IfExists;
-use crate::paths::{self, ResultFile};
+use crate::paths::{self, Artifacts, ResultFile};
 use crate::study::{self, Column, Run};
 use crate::{Finished, Job, report};
 
@@ -37,18 +37,10 @@ impl Kind {
     }
 }
 
-/// The CSV that holds the answers of `output`: itself, or `out_xlsx.csv` for `out.xlsx`.
-///
-/// `out.csv` would often be the name of the input.
+/// The CSV that holds the answers of `output`, which may be itself.
 pub(super) fn store(output: &Path) -> PathBuf {
-    let (Some(stem), Some(ending), Some(_)) =
-        (output.file_stem(), output.extension(), Kind::of(output))
-    else {
-        return output.to_owned();
-    };
-    let mut name = stem.to_owned();
-    name.extend(["_".as_ref(), ending, ".csv".as_ref()]);
-    output.with_file_name(name)
+    let store = Kind::of(output).and_then(|_| paths::store_of_export(output));
+    store.unwrap_or_else(|| output.to_owned())
 }
 
 /// Whether the job's rows are for standard output, where its frontend is to copy them.
@@ -107,8 +99,12 @@ impl Export {
             kind,
             overwrite,
         };
-        if !job.orders.dry_run {
-            export.claim()?;
+        let files = Artifacts::locate(&store(&export.path), job.files.data_root.as_deref());
+        match files.csv.exists() || files.log.exists() {
+            _ if job.orders.dry_run => {}
+            true => drop(export.claim()?),
+            // It is the only copy of its answers.
+            false => drop(ResultFile::claim(&export.path, None, overwrite)?),
         }
         Ok(Some(export))
     }
@@ -118,7 +114,7 @@ impl Export {
         if claimed.is_err() && store(&self.path).exists() {
             // The usual advice, --overwrite, would buy every answer again.
             return Err(ErrorKind::OutputExists.error(format!(
-                "{} has been edited since the run wrote it; rename it to keep that work, and then use --resume",
+                "{} may have been edited since the run wrote it; rename it to keep that work, and then use --resume",
                 self.path.display()
             )));
         }
@@ -174,7 +170,7 @@ impl Export {
             )
         })?;
         tracing::info!(
-            "Wrote {}. Keep {} too: it is what --resume and the other commands read",
+            "Wrote {}. Keep {} too: --resume and the other commands need it",
             self.path.display(),
             csv.display()
         );

@@ -81,7 +81,8 @@ pub fn listing(folder: &Path, below: &Path, files: &mut Vec<PathBuf>) -> Result<
     {
         let entry = entry?;
         let path = below.join(entry.file_name());
-        if entry.file_name().to_string_lossy().starts_with(['.', '~']) {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if name.starts_with('.') || name.starts_with("~$") {
             continue;
         } else if entry.file_type()?.is_dir() {
             listing(folder, &path, files)?;
@@ -150,12 +151,16 @@ pub fn of_folder(
     };
     let header: Vec<&str> = keep(["ID", "text", "file"]).into_iter().flatten().collect();
     let (mut draft, mut faults) = (Draft::new(&header, b';')?, Faults::default());
+    let mut empty = Vec::new();
     for (name, kind) in files() {
         let text = match is_sent(kind) {
             true => Ok(String::new()),
-            false => roots.find(name).and_then(|path| kind.text(&path)),
+            false => roots
+                .find(name)
+                .and_then(|path| kind.text(&path, &options.table)),
         };
         match text {
+            Ok(text) if !is_sent(kind) && text.trim().is_empty() => empty.push(name),
             Ok(text) => {
                 let file = if is_sent(kind) { name } else { "" };
                 let cells = [
@@ -169,6 +174,11 @@ pub fn of_folder(
         }
     }
     faults.refuse()?;
+    if !empty.is_empty() {
+        let count = counted(empty.len() as u64, "file");
+        let note = format!("skipped {count} with no text: {}", some_of(&empty));
+        super::notice::warn(folder, note);
+    }
     let columns = ColumnChoice {
         text_column: has_text.then(|| "text".to_owned()),
         file_columns: has_files.then(|| "file".to_owned()).into_iter().collect(),
@@ -200,6 +210,10 @@ pub fn of_parts(
     let own = ["ID", DOCUMENT_COLUMN, "start", "end", &text_name];
     // A document's gold is not that of each part, so it goes under another name.
     let gold = documents.gold_columns();
+    if documents.gold_count() > 0 {
+        let note = "its gold is for whole texts, so their parts are not scored by it; --gold takes gold for the parts";
+        super::notice::warn(source.name(), note);
+    }
     let others = documents.header().iter().enumerate().skip(1);
     let others = others.filter(|(_, name)| documents.columns().text_column.as_ref() != Some(name));
     let renamed = |(at, name): (usize, &String)| {

@@ -8,9 +8,10 @@ use anyhow::{Context, Result, bail, ensure};
 use labelmill_codebook::estimate_tokens;
 use labelmill_documents::{Picture, PictureFormat, pdf_pages, pdf_text, picture_size, word_text};
 use labelmill_providers::{Attachment, MediaProfile, MediaType};
+use labelmill_tables::read_text_as;
 
 use super::notice::quote;
-use super::{Dataset, read_text};
+use super::{Dataset, TableOptions};
 use crate::figures::counted;
 
 const MAX_FILE_BYTES: u64 = 50 << 20;
@@ -53,9 +54,9 @@ impl FileKind {
     }
 
     /// The text of a file of this kind.
-    pub fn text(self, path: &Path) -> Result<String> {
+    pub fn text(self, path: &Path, options: &TableOptions) -> Result<String> {
         match self {
-            Self::Text => Ok(read_text(path)?.replace("\r\n", "\n")),
+            Self::Text => Ok(read_text_as(path, options)?),
             Self::Word => word_text(&fs::read(path)?),
             Self::Pdf => pdf_text(&fs::read(path)?),
             Self::Picture => bail!("it is a picture, which has no text"),
@@ -146,7 +147,11 @@ impl FileRoots {
                 let tokens = pdf_pages(&bytes)? as u64 * media.page_tokens;
                 Attachment::new(MediaType::Pdf, bytes, tokens)
             }
-            kind => return kind.text(&path).map(Content::Text),
+            kind => {
+                return kind
+                    .text(&path, &TableOptions::default())
+                    .map(Content::Text);
+            }
         };
         Ok(Content::Attached(attachment))
     }

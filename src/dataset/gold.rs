@@ -11,7 +11,8 @@ use anyhow::{Context, Result, bail, ensure};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::notice::{self, list, quote};
-use super::{ColumnChoice, IdRange, Layout, Row, Source, Table, TableOptions, names, number};
+use super::row_numbers::{IdRange, Numbered, ShiftedAgreement};
+use super::{ColumnChoice, Layout, Row, Source, Table, TableOptions, names, number};
 use crate::figures::counted;
 use crate::record::nfc;
 use labelmill_codebook::Question;
@@ -102,7 +103,7 @@ pub struct GoldFile {
     /// From the hash of `7` to that of `7.0`, if all IDs here are whole numbers.
     respelled: HashMap<u64, u64>,
     /// `None` once the texts have shown which rows are meant.
-    ids: Option<IdRange>,
+    numbered: Option<Numbered>,
 }
 
 struct Labelled {
@@ -152,20 +153,21 @@ impl GoldFile {
             labels: Labels::default(),
             rows: HashMap::new(),
             respelled: HashMap::new(),
-            ids: None,
+            numbered: None,
         };
         let mut row = Row::default();
         let mut scratch = String::new();
-        let (mut are_numbers, mut ids) = (true, IdRange::default());
+        let (mut are_numbers, mut numbered) = (true, Numbered::default());
         while table.read(&mut row)? {
+            let is_gold = whose.is_none_or(|column| row.get(column) == "person");
+            let label = if is_gold { row.get(truth) } else { "" };
             let digits = as_whole_number(row.get(id));
-            ids.add(digits.as_deref().unwrap_or(row.get(id)));
+            numbered.add(digits.as_deref().unwrap_or(row.get(id)), label);
             match digits {
                 Some(digits) if digits == row.get(id) => {}
                 Some(digits) => _ = gold.respelled.insert(hash(&digits), hash(row.get(id))),
                 None => are_numbers = false,
             }
-            let is_gold = whose.is_none_or(|column| row.get(column) == "person");
             let text = layout
                 .as_ref()
                 .and_then(|layout| text_key(layout.parts(&row, &mut scratch)));
@@ -175,7 +177,7 @@ impl GoldFile {
                 if is_skipped { 0 } else { row.line() },
                 row.get(id),
                 text,
-                if is_gold { row.get(truth) } else { "" },
+                label,
                 // In a final dataset the model's rows have a chance too, but were not drawn.
                 probability
                     .filter(|_| is_gold || is_skipped)
@@ -183,7 +185,7 @@ impl GoldFile {
             )
             .with_context(|| path.display().to_string())?;
         }
-        gold.ids = Some(ids);
+        gold.numbered = Some(numbered);
         gold.respelled
             .retain(|plain, _| are_numbers && !gold.rows.contains_key(plain));
         Ok(gold)
@@ -276,12 +278,28 @@ impl GoldFile {
             && (self.is_sheet || self.text_columns == text_columns(layout, header))
     }
 
-    /// Refuses row numbers that count from another start than the table's.
+    /// Refuses row numbers that count from another start than those of a whole table.
     pub fn check_row_numbers(&self, table: &IdRange, has_id_column: bool) -> Result<()> {
-        match self.ids.and_then(|ids| table.shift_of(&ids, has_id_column)) {
-            Some(shift) => bail!("{} {shift}", self.path.display()),
-            None => Ok(()),
+        let numbered = self.numbered.as_ref();
+        self.refuse(numbered.and_then(|gold| table.shift_of(&gold.ids, has_id_column)))
+    }
+
+    /// Counts one row of a table of predictions.
+    pub fn count_agreement(&self, agreement: &mut ShiftedAgreement, id: &str, prediction: &str) {
+        if let Some(numbered) = &self.numbered {
+            agreement.add(numbered, id, prediction);
         }
+    }
+
+    /// Refuses labels that plainly are those of neighbouring rows.
+    pub fn check_agreement(&self, agreement: &ShiftedAgreement) -> Result<()> {
+        self.refuse(agreement.shift())
+    }
+
+    fn refuse(&self, evidence: Option<String>) -> Result<()> {
+        evidence.map_or(Ok(()), |evidence| {
+            bail!("{} {evidence}", self.path.display())
+        })
     }
 
     /// Checks each label's text against the table, whose IDs and texts `each_row` visits. A label whose ID now
@@ -290,7 +308,7 @@ impl GoldFile {
         &mut self,
         each_row: impl FnOnce(&mut dyn FnMut(&str, [&str; 4])) -> Result<()>,
     ) -> Result<usize> {
-        self.ids = None;
+        self.numbered = None;
         // For each text here, the table's rows that have it; for each ID here, its text in the table.
         let mut holders: HashMap<u64, Vec<u64>> = self
             .rows

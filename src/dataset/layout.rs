@@ -84,7 +84,7 @@ pub struct Layout {
     pub truth: Option<usize>,
     pub(super) shown: Shown,
     /// The columns that name files.
-    pub(super) files: Vec<usize>,
+    pub files: Vec<usize>,
     /// The text column, if it was taken only because no other was left.
     pub guessed_text: Option<usize>,
 }

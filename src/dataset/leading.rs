@@ -20,11 +20,12 @@ pub struct Leading {
     pub questions: Vec<Option<usize>>,
     /// Finds the input's layout again in the output.
     pub choice: ColumnChoice,
+    /// In words, each column that has another name than in the input.
+    renamed: Vec<String>,
 }
 
 impl Leading {
     pub fn new(
-        path: &Path,
         header: &[String],
         layout: &Layout,
         has_labels: bool,
@@ -81,13 +82,6 @@ impl Leading {
             taken.insert(new.clone());
             columns.push((new, Some(source)));
         }
-        if !renamed.is_empty() {
-            let renamed = renamed.join(", ");
-            notice::warn(
-                path,
-                format_args!("to keep its columns apart, the output names {renamed}"),
-            );
-        }
         if adds_truth {
             truth = Some(columns.len());
             columns.push(("truth".to_owned(), None));
@@ -137,6 +131,15 @@ impl Leading {
             truth,
             questions: places,
             choice,
+            renamed,
+        }
+    }
+
+    pub fn warn_of_renamed(&self, input: &Path) {
+        if !self.renamed.is_empty() {
+            let renamed = self.renamed.join(", ");
+            let note = format!("to keep its columns apart, the output names {renamed}");
+            notice::warn(input, note);
         }
     }
 }

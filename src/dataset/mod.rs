@@ -5,13 +5,13 @@ pub mod derived;
 mod files;
 mod gold;
 mod gold_labels;
-mod id_range;
 mod ids;
 mod label_file;
 mod layout;
 mod leading;
 mod problems;
 mod question_gold;
+mod row_numbers;
 mod scan;
 mod template;
 #[cfg(test)]
@@ -28,7 +28,6 @@ pub use gold::{
     source_column, text_key,
 };
 pub use gold_labels::{GoldLabels, GoldRules, refuse_lists};
-pub use id_range::IdRange;
 pub use label_file::read_label_file;
 pub use labelmill_tables::{
     CellWriter, Form, Row, Source, Table, TableOptions, Workbook, XlsxCell, number,
@@ -37,5 +36,6 @@ pub use labelmill_tables::{
 pub use layout::{ColumnChoice, Layout, RENAMED};
 pub use problems::Problems;
 pub use question_gold::UnknownCells;
+pub use row_numbers::{IdRange, ShiftedAgreement};
 pub use scan::{Dataset, DatasetOptions, MAX_GROUPS, too_many_groups};
 pub use write::{save_workbook, write_delimited, write_table, write_table_with};

@@ -39,7 +39,7 @@ impl QuestionGold {
             .map(|path| Ok::<_, anyhow::Error>((path, GoldFile::table(path, &options.table)?)));
         let labels = labels.transpose()?;
         let has_semicolons = |table: &Table| table.delimiter() == Some(b';');
-        let mut columns = Vec::new();
+        let (mut columns, mut lacking) = (Vec::new(), None);
         for question in &codebook.questions {
             let name = question.gold_column();
             let truth_column = labels
@@ -51,12 +51,9 @@ impl QuestionGold {
                 ..options.columns.clone()
             };
             let in_input = names::matches(input.header(), name).first().copied();
-            ensure!(
-                question.gold.is_none() || in_input.is_some() || file.is_some(),
-                "the codebook takes the gold of {} from the column {}, which is not there; correct or drop its `gold`",
-                question.name,
-                quote(name)
-            );
+            if question.gold.is_some() && in_input.is_none() && file.is_none() {
+                lacking.get_or_insert(question);
+            }
             let in_labels = file.map(|(path, _)| GoldFile::open(path, &options.table, &choice));
             let table = file.map_or(input, |(_, table)| table);
             columns.push(GoldColumn {
@@ -64,6 +61,18 @@ impl QuestionGold {
                 in_labels: in_labels.transpose()?,
                 reader: CellReader::new(question, has_semicolons(table)),
             });
+        }
+        if let Some(question) = lacking {
+            let message = format!(
+                "the codebook takes the gold of {} from the column {}, which is not there",
+                question.name,
+                quote(question.gold_column())
+            );
+            // A table with no gold at all is a corpus to be labelled.
+            let has_gold =
+                labels.is_some() || columns.iter().any(|column| column.in_input.is_some());
+            ensure!(!has_gold, "{message}; correct or drop its `gold`");
+            tracing::info!("No row is scored: {message}");
         }
         if let Some((path, _)) = labels {
             ensure!(

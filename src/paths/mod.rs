@@ -15,6 +15,18 @@ pub use self::result::ResultFile;
 use crate::platform;
 pub use crate::platform::{command_line, shell_word};
 
+/// The CSV in which a run keeps the answers of an output in another format: `out_xlsx.csv` for `out.xlsx`.
+///
+/// `out.csv` would often be the name of the input.
+pub(crate) fn store_of_export(output: &Path) -> Option<PathBuf> {
+    let (mut name, ending) = (output.file_stem()?.to_owned(), output.extension()?);
+    let mut formats = ["xlsx", "jsonl", "ndjson", "parquet"].into_iter();
+    name.extend(["_".as_ref(), ending, ".csv".as_ref()]);
+    formats
+        .any(|format| ending.eq_ignore_ascii_case(format))
+        .then(|| output.with_file_name(name))
+}
+
 /// The data root that the user chose, by flag or variable.
 pub(crate) fn chosen_root(flag: Option<&Path>) -> Option<PathBuf> {
     let variable = |name| {

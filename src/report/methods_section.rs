@@ -103,6 +103,14 @@ fn codebook(document: &mut Document, codebook: Option<&Codebook>, metrics: &Obje
         ));
         return;
     };
+    if !codebook.tuned_on.is_empty() {
+        document.paragraph(format!(
+            "A language model rewrote the instructions and definitions from mistakes on {} with gold labels. Those \
+             are left out of all scores. {}",
+            counted(codebook.tuned_on.len() as u64, "text"),
+            for_author("that model, and the result of the test.")
+        ));
+    }
     for question in &codebook.questions {
         let mut text = match (codebook.questions.len(), question.name.as_str()) {
             (1, "label") => format!(

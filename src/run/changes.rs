@@ -71,6 +71,12 @@ pub fn of_input(plan: &CheckedJob, files: &Artifacts, survey: &ExistingRows) -> 
             named(&survey.strays)
         );
     }
+    if survey.has_left_gold_behind(&plan.dataset) {
+        bail!(
+            "rows of {input} have moved, and --gold knows them only by their numbers, so its labels would go to other \
+             rows. Put the rows back in their order, or give the gold file the input's text column"
+        );
+    }
     if !survey.strays.is_empty() {
         let strays = named(&survey.strays);
         warn!(

@@ -40,7 +40,7 @@ pub fn open(job: &mut Job, source: &Source, codebook: Option<Arc<Codebook>>) -> 
         let cluster = &mut job.scoring.cluster_by;
         cluster.get_or_insert_with(|| DOCUMENT_COLUMN.to_owned());
     }
-    Dataset::open(source, &options)
+    Dataset::open(source, &options).inspect(Dataset::warn_of_renamed)
 }
 
 /// `None` if the rows name no files.

@@ -47,6 +47,7 @@ pub use self::grading::check_strictly;
 use self::model::{Model, Pacers};
 pub(crate) use self::plan::CheckedJob;
 pub use self::preview::Preview;
+pub(crate) use self::prompting::few_shot_table;
 pub use self::score::score_again;
 use self::selection::Selection;
 use self::session::Session;

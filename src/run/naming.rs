@@ -1,5 +1,6 @@
 //! Names a run's files, and keeps a new run from overwriting an old one.
 
+use std::collections::HashSet;
 use std::fs;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
@@ -64,10 +65,8 @@ pub fn obey_if_exists(plan: &mut CheckedJob) -> Result<()> {
             let root = files.data_root.as_deref();
             let csv = match &files.output {
                 Some(output) if files.input.len() <= 1 && !is_folder(output) => output.clone(),
-                Some(folder) => folder.join(lasting_name(plan)?),
-                None => paths::data_root(root)
-                    .join("output")
-                    .join(lasting_name(plan)?),
+                Some(folder) => lasting(plan, folder)?,
+                None => lasting(plan, &paths::data_root(root).join("output"))?,
             };
             // A file that has no log is not a run's, and the new run will refuse to replace it.
             let has_log = Artifacts::locate(&csv, root).log.exists();
@@ -82,19 +81,35 @@ pub fn obey_if_exists(plan: &mut CheckedJob) -> Result<()> {
     Ok(())
 }
 
-/// A name that is the same for the same model, prompt and rows, in any order.
-fn lasting_name(plan: &CheckedJob) -> Result<String> {
-    let mut digest = Xxh3::new();
-    digest.update(plan.configuration().full_fingerprint().as_bytes());
-    digest.update(&plan.job.rows.num_samples.to_le_bytes());
-    let mut rows = 0_u64;
+/// An output that is the same for the same model, prompt and rows, in any order. If rows were added at the
+/// end of the table, it is the output of those before them.
+fn lasting(plan: &CheckedJob, folder: &Path) -> Result<PathBuf> {
+    let mut settings = Xxh3::new();
+    settings.update(plan.configuration().full_fingerprint().as_bytes());
+    settings.update(&plan.job.rows.num_samples.to_le_bytes());
+    let digest = |rows: u64| {
+        let mut digest = settings.clone();
+        digest.update(&rows.to_le_bytes());
+        digest.digest()
+    };
+    let start = format!("{}__", subject(plan));
+    let digest_in = |entry: fs::DirEntry| {
+        let name = entry.file_name().into_string().ok()?;
+        u64::from_str_radix(name.strip_prefix(&start)?.strip_suffix(".csv")?, 16).ok()
+    };
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let existing: HashSet<u64> = entries.filter_map(digest_in).collect();
+    let (mut rows, mut found) = (0_u64, None);
     for example in plan.dataset.examples()? {
         let example = example?;
         let text = plan.dataset.text_hash(example.index);
         rows = rows.wrapping_add(xxh3_64_with_seed(example.id.as_bytes(), text));
+        if !existing.is_empty() {
+            found = existing.get(&digest(rows)).copied().or(found);
+        }
     }
-    digest.update(&rows.to_le_bytes());
-    Ok(format!("{}__{:016x}.csv", subject(plan), digest.digest()))
+    let digest = found.unwrap_or_else(|| digest(rows));
+    Ok(folder.join(format!("{start}{digest:016x}.csv")))
 }
 
 /// The files of an output about to be started.
@@ -205,14 +220,17 @@ pub fn clear(files: &Artifacts, overwrite: bool) -> Result<()> {
     Lock::check_log(files)?;
     let is_in_the_way = files.csv.exists() && !overwrite;
     if is_in_the_way && !got_no_answer(files).unwrap_or(false) {
-        let resume = command_line(&[
-            "labelmill",
-            "--resume",
-            "--output",
-            &paths::stored(&files.csv),
-        ]);
+        let output = paths::stored(&files.csv);
+        // Only a log can bring back the other flags.
+        let resume = match files.log.exists() {
+            true => format!(
+                "`{}`",
+                command_line(&["labelmill", "--resume", "--output", &output])
+            ),
+            false => "adding --resume".to_owned(),
+        };
         bail!(ErrorKind::OutputExists.error(format!(
-            "{} exists. Go on with it by `{resume}`, or add --overwrite to start again",
+            "{} exists. Go on with it by {resume}, or add --overwrite to start again",
             files.csv.display()
         )));
     }

@@ -286,7 +286,7 @@ fn demonstrations(job: &Job, input: &Dataset) -> Result<(usize, Vec<Demo>)> {
 }
 
 /// Its columns go by the names given for the input, or else by their usual ones. Its IDs do not matter.
-fn few_shot_table(file: &Path, job: &Job, input: &Dataset) -> Result<Dataset> {
+pub fn few_shot_table(file: &Path, job: &Job, input: &Dataset) -> Result<Dataset> {
     let open = |columns| {
         let columns = ColumnChoice {
             id_column: Some("none".to_owned()),

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use labelmill_codebook::{Annotation, estimate_tokens};
 
+use super::replaced::with_replaced_files;
 use super::revision::{Outdated, kept};
 use super::{CheckedJob, Selection, naming};
 use crate::dataset::Source;
@@ -56,16 +57,22 @@ impl Due {
             Some(existing) => existing.states.get(slot),
             None => SlotState::Missing,
         };
+        let replaced = match &files {
+            Some(files) => with_replaced_files(plan, || LogReader::open(&files.log), state)?,
+            None => Default::default(),
+        };
         let (mut due, mut allowance) = (Self::default(), orders.max_new.unwrap_or(usize::MAX));
         if let Some(files) = files.as_ref().filter(|_| plan.dataset.codebook().is_some()) {
             let outdated = Outdated::find(plan, &LogReader::open(&files.log)?)?;
-            let is_due = |slot: &Slot| outdated.is_due(plan, *slot, state(*slot));
+            let is_due = |slot: &Slot| {
+                outdated.is_due(plan, *slot, state(*slot)) && !replaced.contains(slot)
+            };
             let revised = Selection::of(plan.slots().filter(is_due).take(allowance));
             allowance -= revised.len();
             due = Self::revising(plan, &outdated, &revised, files.csv.clone().into())?;
         }
-        let wanted = plan.slots().filter(|slot| plan.wants(*slot, state(*slot)));
-        let wanted = wanted.take(allowance);
+        let is_wanted = |slot: &Slot| plan.wants(*slot, state(*slot)) || replaced.contains(slot);
+        let wanted = plan.slots().filter(is_wanted).take(allowance);
         if due.first_rows.is_empty() {
             let sample = wanted.clone().next().map(|first| first.sample);
             let first = wanted.clone().filter(|slot| Some(slot.sample) == sample);

@@ -64,6 +64,11 @@ impl QuestionColumns {
 }
 
 impl Columns {
+    /// The columns that name a row's pictures or documents.
+    pub(super) fn files(&self) -> &[usize] {
+        self.layout.as_ref().map_or(&[], |layout| &layout.files)
+    }
+
     /// The names under which a row's text is shown to a person, and those parts of `Record::text`.
     pub(super) fn texts(&self) -> (&'static [&'static str], Range<usize>) {
         match self.layout.as_ref().map(Layout::kind) {

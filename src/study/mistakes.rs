@@ -11,7 +11,7 @@ use crate::{ErrorKind, OrKind, Result, ResultFile};
 #[derive(Clone, Debug, serde::Serialize)]
 pub struct Mistakes {
     /// The names of its columns.
-    pub header: Vec<&'static str>,
+    pub header: Vec<String>,
     /// Its cells.
     pub rows: Vec<Vec<String>>,
     #[serde(skip)]
@@ -22,7 +22,8 @@ impl Mistakes {
     /// Writes a CSV, TSV or workbook. With `guard`, cells that a spreadsheet would run get a `'`.
     pub fn write(&self, file: &ResultFile, guard: bool) -> Result<()> {
         let rows = self.rows.iter().cloned();
-        let write = |path: &Path| write_table_with(self.delimiter, path, &self.header, rows, guard);
+        let header: Vec<&str> = self.header.iter().map(String::as_str).collect();
+        let write = |path: &Path| write_table_with(self.delimiter, path, &header, rows, guard);
         Ok(file.write_by(write).map(drop)?)
     }
 }
@@ -34,8 +35,7 @@ pub fn mistakes(run: &Run) -> Result<Mistakes> {
 
 fn list(run: &Run) -> anyhow::Result<Mistakes> {
     let mut table = run.rows()?;
-    let (text_names, shown) = table.columns.texts();
-    let (mut confusions, mut scratch) = (BTreeMap::<_, Vec<Vec<String>>>::new(), String::new());
+    let mut confusions = BTreeMap::<_, Vec<Vec<String>>>::new();
     let mut has_gold = false;
     while let Some(record) = table.next()? {
         has_gold |= record.correct().is_some();
@@ -48,18 +48,10 @@ fn list(run: &Run) -> anyhow::Result<Mistakes> {
                 .confidence()
                 .map(|value| value.to_string())
                 .unwrap_or_default();
-            let text = record.text(&mut scratch);
-            let cells = [
-                &[record.id()],
-                &text[shown.clone()],
-                &[&confidence, record.explanation()],
-            ]
-            .concat();
+            let mut cells = record.shown();
+            cells.extend([confidence, record.explanation().to_owned()]);
             let confusion = [record.truth(), record.prediction()].map(str::to_owned);
-            confusions
-                .entry(confusion)
-                .or_default()
-                .push(cells.into_iter().map(str::to_owned).collect());
+            confusions.entry(confusion).or_default().push(cells);
         }
     }
     anyhow::ensure!(
@@ -77,13 +69,11 @@ fn list(run: &Run) -> anyhow::Result<Mistakes> {
                 .map(|cells| [start.clone(), cells].concat()),
         );
     }
+    let mut header = Vec::from(["truth", "prediction", "rowsAlike"].map(str::to_owned));
+    header.extend(table.shown_names());
+    header.extend(["confidence", "explanation"].map(str::to_owned));
     Ok(Mistakes {
-        header: [
-            &["truth", "prediction", "rowsAlike", "ID"],
-            text_names,
-            &["confidence", "explanation"],
-        ]
-        .concat(),
+        header,
         rows,
         delimiter: table.table().delimiter(),
     })

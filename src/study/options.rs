@@ -135,9 +135,15 @@ pub(super) fn stored_options(artifacts: &Artifacts, metrics: &Object) -> ScoreOp
         labels,
         codebook: codebook.map(Into::into),
         prediction_column: config.prediction_column.owned(),
-        group_by: stored.group_by.owned(),
-        cluster_by: method.and_then(|method| method.cluster_by.clone()),
-        confidence_from: stored.confidence.source,
+        // A run with no gold has no scores to say how it was read, so its settings do.
+        group_by: stored.group_by.owned().or(config.group_by.owned()),
+        cluster_by: method.map_or(config.cluster_by.owned(), |method| {
+            method.cluster_by.clone()
+        }),
+        confidence_from: match stored.confidence.column.get() {
+            Some(_) => stored.confidence.source,
+            None => config.confidence_from,
+        },
         random_seed: method
             .map(|method| method.random_seed)
             .or(config.random_seed)

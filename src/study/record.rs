@@ -55,6 +55,18 @@ impl<'a> Record<'a> {
             .map_or([""; 4], |layout| layout.parts(self.row, scratch))
     }
 
+    /// What a person needs to judge the row: its ID, its text and the names of its files.
+    pub fn shown(&self) -> Vec<String> {
+        let mut scratch = String::new();
+        let texts = &self.text(&mut scratch)[self.columns.texts().1];
+        let files = self.columns.files().iter().map(|&column| self.cell(column));
+        let cells = [self.id]
+            .into_iter()
+            .chain(texts.iter().copied())
+            .chain(files);
+        cells.map(str::to_owned).collect()
+    }
+
     /// The gold label of `--gold`, else the table's own; empty if there is none.
     pub fn truth(&self) -> &'a str {
         self.given.unwrap_or_else(|| self.own_truth())

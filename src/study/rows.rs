@@ -11,8 +11,10 @@ use super::question::QuestionReader;
 use super::vote::VOTES_COLUMN;
 use super::{Record, ScoreOptions};
 use crate::dataset::{
-    self, ColumnChoice, GoldFile, GoldLabels, IdRange, Row, SKIPPED, Source, Table, TableOptions,
+    self, ColumnChoice, GoldFile, GoldLabels, IdRange, Row, SKIPPED, ShiftedAgreement, Source,
+    Table, TableOptions,
 };
+use crate::figures::counted;
 use crate::record::Status;
 use labelmill_codebook::gold_cell::{is_boolean, is_program_mark};
 use labelmill_stats::FastMap;
@@ -40,8 +42,11 @@ pub struct Rows {
     outdated: Option<String>,
     /// The rows so far for which `gold` has a cell.
     found_in_gold: usize,
-    /// The IDs so far, unless `gold` is the run's own, which was checked against its whole input.
-    ids: Option<IdRange>,
+    /// These two show, once all rows are read, whether `gold` counts its rows from another start.
+    ids: IdRange,
+    agreement: ShiftedAgreement,
+    /// The rows so far whose gold is left out, since the codebook was tuned on them.
+    tuned_rows: u64,
     /// The row's label from `gold`, its own, and its prediction.
     cells: [String; 3],
     /// The labels sheet was drawn with unequal chances, so each of its rows has a weight.
@@ -219,7 +224,9 @@ impl Rows {
                 .err()
                 .map(|why| format!("Not scored: {why}.")),
             found_in_gold: 0,
-            ids: options.must_match.then(IdRange::default),
+            ids: IdRange::default(),
+            agreement: ShiftedAgreement::default(),
+            tuned_rows: 0,
             cells: Default::default(),
             row: Row::default(),
             number: 0,
@@ -234,6 +241,10 @@ impl Rows {
         of_labels
             .chain(self.question.iter().flat_map(QuestionReader::notes))
             .chain(self.outdated.clone())
+            .chain((self.tuned_rows > 0).then(|| {
+                let rows = counted(self.tuned_rows, "row");
+                format!("Not scored: {rows} that the codebook was tuned on.")
+            }))
             .collect()
     }
 
@@ -247,6 +258,19 @@ impl Rows {
     /// Whether any text can be a label.
     pub fn is_open(&self) -> bool {
         !self.is_closed && self.question.is_none() && self.columns.correct.is_none()
+    }
+
+    /// The names of [`Record::shown`].
+    pub fn shown_names(&self) -> Vec<String> {
+        let texts = self.columns.texts().0.iter().copied();
+        let files = self.columns.files().iter();
+        let files = files.map(|&column| self.table.header()[column].as_str());
+        ["ID"]
+            .into_iter()
+            .chain(texts)
+            .chain(files)
+            .map(str::to_owned)
+            .collect()
     }
 
     pub fn table(&self) -> &Table {
@@ -276,8 +300,12 @@ impl Rows {
 
     /// Refuses gold that has proved not to fit, once all rows are read.
     fn check_gold(&self) -> Result<()> {
-        if let Some((gold, ids)) = self.gold.as_ref().zip(self.ids.as_ref()) {
-            gold.check_row_numbers(ids, self.columns.id.is_some())?;
+        if let Some(gold) = &self.gold {
+            // An output may lack rows of its input, so its ends prove nothing.
+            if !self.columns.is_ours {
+                gold.check_row_numbers(&self.ids, self.columns.id.is_some())?;
+            }
+            gold.check_agreement(&self.agreement)?;
         }
         if let Some(labels) = &self.labels {
             labels.check(&self.gold_name)?;
@@ -349,9 +377,12 @@ impl Rows {
             .columns
             .sample
             .map_or("", |column| self.row.get(column));
-        if matches!(sample, "" | "0") {
+        let is_first_sample = matches!(sample, "" | "0");
+        if let Some(gold) = self.gold.as_ref().filter(|_| is_first_sample) {
             self.found_in_gold += usize::from(given.is_some());
-            self.ids.iter_mut().for_each(|ids| ids.add(id));
+            self.ids.add(id);
+            let prediction = self.row.get(self.columns.prediction);
+            gold.count_agreement(&mut self.agreement, id, prediction);
         }
         let mut cells = [
             given.unwrap_or(""),
@@ -393,8 +424,9 @@ impl Rows {
             is_equal = Some(question.read(&self.row, id, text, files, has_failed, &mut self.cells));
             cells = self.cells.each_ref().map(String::as_str);
         }
-        let is_left_out =
-            self.outdated.is_some() || is_among(&self.tuned_on, &self.columns, &self.row);
+        let is_tuned_on = is_among(&self.tuned_on, &self.columns, &self.row);
+        self.tuned_rows += u64::from(is_tuned_on && is_first_sample && cells[..2] != ["", ""]);
+        let is_left_out = self.outdated.is_some() || is_tuned_on;
         if is_left_out {
             cells[..2].fill("");
         }

@@ -12,7 +12,7 @@ use super::files::{Files, NamedFile, locate_output, log_of, places};
 use super::find::first_line_names;
 use super::options::stored_options;
 use super::score::{Scores, score};
-use super::{Rows, ScoreOptions};
+use super::{Rows, ScoreOptions, vote};
 use crate::bundle::{Bundle, Member};
 use crate::compat::metrics::rescored;
 use crate::compat::stored::Metrics;
@@ -143,6 +143,13 @@ impl Run {
             return Self::from_metrics(path);
         }
         let mut artifacts = Artifacts::locate(path, root_flag);
+        if let Some(store) = paths::store_of_export(path).filter(|store| store.is_file()) {
+            // The rows are the export's, which a person may have corrected.
+            let mut run = Self::read(&store, root_flag)?;
+            artifacts.log = run.artifacts.log;
+            (run.source, run.artifacts, run.options.table.ours) = (path.into(), artifacts, false);
+            return Ok(run);
+        }
         let beside = ["_", ""]
             .map(|gap| path.with_file_name(format!("{}{gap}{METRICS_SUFFIX}", artifacts.stem)));
         let mut metrics = Object::new();
@@ -166,11 +173,25 @@ impl Run {
             artifacts.metrics = stored;
         }
         let mut run = Self::new(artifacts, metrics);
-        if run.metrics.is_empty() && has_questions(&first_line_names(path)) {
-            // Its rows cannot be read without the codebook that its log holds.
-            run.fill_from_log()?;
+        if run.metrics.is_empty() {
+            run.recall_options(root_flag)?;
         }
         Ok(run)
+    }
+
+    /// For a table with no metrics: finds how its run was to be read, with its gold, clusters and codebook.
+    fn recall_options(&mut self, root_flag: Option<&Path>) -> Result<()> {
+        let header = first_line_names(self.output());
+        if let Some(output) = vote::output_of(self.output()).filter(|output| output.is_file()) {
+            self.options = vote::options(&Self::read(&output, root_flag)?.options);
+        } else if has_questions(&header) {
+            self.fill_from_log()?;
+        } else if header.iter().any(|name| name == "validatorStatus") {
+            let mut logged = self.clone();
+            logged.fill_from_log()?;
+            self.options = logged.options;
+        }
+        Ok(())
     }
 
     /// The run that a metrics file describes. Its CSV may be gone.

@@ -59,6 +59,9 @@ fn rank(runs: &[Run]) -> anyhow::Result<Vec<Suspect>> {
     let mut trainer = Trainer::new(first.options.random_seed);
     let mut scratch = String::new();
     for (number, run) in runs.iter().enumerate() {
+        // Gold that a codebook was tuned on may be wrong too.
+        let mut run = run.clone();
+        run.options.tuned_on.clear();
         run.rows()?.each_first_sample(|record| {
             let parts @ [left, node, right, info] = record.text(&mut scratch);
             let text_hash = labelmill_codebook::text_hash(parts);

@@ -7,16 +7,17 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::matcher::Matcher;
-use super::question::{NOT_APPLICABLE, as_cell};
-use super::{Rows, ScoreOptions};
-use crate::dataset::{CellWriter, Form, Table};
+use super::question::NOT_APPLICABLE;
+use super::{Rows, Run, ScoreOptions};
+use crate::dataset::{CellWriter, Form, Source, Table, TableOptions};
 use crate::paths;
-use crate::record::{GRADE_COLUMNS, SAMPLE_COLUMN, Status, UNCLASSIFIED};
-use labelmill_codebook::{Question, Value};
+use crate::record::{ConfidenceFrom, GRADE_COLUMNS, SAMPLE_COLUMN, Status, UNCLASSIFIED};
+use labelmill_codebook::{Cell, CellReader, Question, Value};
 use labelmill_stats::answers::AnswerKind;
 use labelmill_stats::{FastMap, Names};
 
 pub const VOTES_COLUMN: &str = "voteCount";
+const ENDING: &str = "__vote.csv";
 
 #[derive(Default)]
 struct Ballot {
@@ -34,10 +35,48 @@ struct Candidate {
 
 /// `<stem>__vote.csv`, beside the output.
 pub fn path(csv: &Path) -> PathBuf {
-    csv.with_file_name(format!(
-        "{}__vote.csv",
-        csv.file_stem().unwrap_or_default().to_string_lossy()
-    ))
+    let stem = csv.file_stem().unwrap_or_default().to_string_lossy();
+    csv.with_file_name(format!("{stem}{ENDING}"))
+}
+
+/// The output that a file is the vote of, going by its name.
+pub fn output_of(vote: &Path) -> Option<PathBuf> {
+    let stem = vote.file_name()?.to_str()?.strip_suffix(ENDING)?;
+    Some(vote.with_file_name(format!("{stem}.csv")))
+}
+
+/// How to read the vote of an output that is read so.
+pub fn options(of_output: &ScoreOptions) -> ScoreOptions {
+    ScoreOptions {
+        table: TableOptions {
+            ours: of_output.table.ours,
+            ..TableOptions::default()
+        },
+        prediction_column: None,
+        confidence_column: None,
+        confidence_from: ConfidenceFrom::Stated,
+        ..of_output.clone()
+    }
+}
+
+impl Run {
+    /// This run with one answer to a row: where it has samples, their vote.
+    pub(super) fn voted(&self) -> Result<Self> {
+        let mut run = self.clone();
+        if has_samples(&self.source, &self.options)? {
+            let file = tempfile::NamedTempFile::new()?.into_temp_path();
+            write_to(&self.source, &self.options, &file)?;
+            run.source = Source::temporary(file, self.output());
+            run.options = options(&self.options);
+        }
+        Ok(run)
+    }
+}
+
+fn has_samples(csv: &Source, options: &ScoreOptions) -> Result<bool> {
+    Ok(Table::open(csv, &options.table)?
+        .column(SAMPLE_COLUMN)
+        .is_some())
 }
 
 impl Ballot {
@@ -61,18 +100,20 @@ struct Poll {
     labels: Names,
     ballots: FastMap<u64, Ballot>,
     question: Option<(Question, Option<Matcher>)>,
+    /// The place of the question on whose answer this one depends, and its reader.
+    depends_on: Option<(usize, CellReader)>,
 }
 
 impl Poll {
-    fn read(csv: &Path, mut options: ScoreOptions) -> Result<Self> {
+    fn read(csv: &Source, mut options: ScoreOptions) -> Result<Self> {
         options.marks_inapplicable = true;
         let (mut labels, mut ballots) = (Names::default(), FastMap::<u64, Ballot>::default());
-        let mut rows = Rows::open(&csv.into(), &options)?;
+        let mut rows = Rows::open(csv, &options)?;
         while let Some(record) = rows.next()? {
             let ballot = ballots.entry(record.task()).or_default();
             ballot.answered +=
                 u32::from(!record.status().is_some_and(Status::is_infrastructure_error));
-            if ["", UNCLASSIFIED].contains(&record.prediction()) {
+            if ["", UNCLASSIFIED, NOT_APPLICABLE].contains(&record.prediction()) {
                 continue;
             }
             let (label, sample) = (labels.number(record.prediction()), record.sample());
@@ -98,10 +139,26 @@ impl Poll {
         let question = options
             .viewed_question()
             .map(|question| (question.clone(), Matcher::new(question)));
+        let depends_on = options.viewed()?.and_then(|(codebook, place)| {
+            let place = codebook.position(&codebook.questions[place].only_if.as_ref()?.question)?;
+            Some((place, CellReader::new(&codebook.questions[place], false)))
+        });
         Ok(Self {
             labels,
             ballots,
             question,
+            depends_on,
+        })
+    }
+
+    /// Whether the question is to be answered, given the results of those before it.
+    fn applies(&self, earlier: &[[String; 2]]) -> bool {
+        let condition = self
+            .question
+            .as_ref()
+            .and_then(|(question, _)| question.only_if.as_ref());
+        condition.zip(self.depends_on.as_ref()).is_none_or(|(condition, (place, reader))| {
+            matches!(reader.read(&earlier[*place][0], ""), Cell::Value(value) if condition.holds(Some(&value)))
         })
     }
 
@@ -123,16 +180,13 @@ impl Poll {
             ];
         };
         let commonest = self.labels.text(winner.label);
-        let answer = self
-            .blend(ballot)
-            .filter(|_| commonest != NOT_APPLICABLE)
-            .unwrap_or_else(|| commonest.to_owned());
+        let answer = self.blend(ballot).unwrap_or_else(|| commonest.to_owned());
         let alike = ballot
             .candidates
             .iter()
             .filter(|one| self.labels.text(one.label) == answer);
         let share = ballot.share(alike.map(|one| one.votes).sum());
-        [as_cell(&answer).to_owned(), share]
+        [answer, share]
     }
 
     /// The labels of a list that most samples have, or the (lower) median of a scale or a number.
@@ -167,14 +221,20 @@ impl Poll {
 
 /// Writes the vote of an output that has samples.
 pub fn write(csv: &Path, options: &ScoreOptions) -> Result<()> {
-    let views = options.by_question();
-    if Table::open(csv, &options.table)?
-        .column(SAMPLE_COLUMN)
-        .is_none()
-    {
-        return Ok(());
+    match has_samples(&csv.into(), options)? {
+        true => write_to(&csv.into(), options, &path(csv)),
+        false => Ok(()),
     }
-    let mut rows = Rows::with_repeats(&csv.into(), &views[0])?;
+}
+
+fn write_to(csv: &Source, options: &ScoreOptions, vote: &Path) -> Result<()> {
+    // A question's vote needs that of the one which it depends on.
+    let views = ScoreOptions {
+        question: None,
+        ..options.clone()
+    }
+    .by_question();
+    let mut rows = Rows::with_repeats(csv, &views[0])?;
     let polls: Vec<Poll> = views
         .into_iter()
         .map(|view| Poll::read(csv, view))
@@ -200,7 +260,7 @@ pub fn write(csv: &Path, options: &ScoreOptions) -> Result<()> {
         ..Form::default()
     };
     let writer = CellWriter::new(form, options.table.ours);
-    paths::replace(&path(csv), |out| {
+    paths::replace(vote, |out| {
         let (mut line, mut written) = (Vec::new(), HashSet::new());
         writer.start(&mut line);
         writer.row(&mut line, header.iter().map(String::as_str));
@@ -210,17 +270,20 @@ pub fn write(csv: &Path, options: &ScoreOptions) -> Result<()> {
             let Some(ballot) = polls[0].ballots.get(&task).filter(|_| written.insert(task)) else {
                 continue;
             };
-            let mut results: Vec<String> =
-                polls.iter().flat_map(|poll| poll.result(task)).collect();
+            let (mut answers, mut votes) = (Vec::new(), Vec::new());
+            for poll in &polls {
+                if !poll.applies(&answers) {
+                    answers.push(Default::default());
+                    continue;
+                }
+                answers.push(poll.result(task));
+                let winner = poll.ballots.get(&task).and_then(Ballot::winner);
+                votes.push(winner.map_or(0, |winner| winner.votes));
+            }
+            let mut results = answers.concat();
             // Of several questions, the one on which the samples agree least.
-            let votes = polls.iter().map(|poll| {
-                poll.ballots
-                    .get(&task)
-                    .and_then(Ballot::winner)
-                    .map_or(0, |winner| winner.votes)
-            });
-            results
-                .extend([votes.min().unwrap_or(0), ballot.answered].map(|count| count.to_string()));
+            let votes = votes.into_iter().min().unwrap_or(0);
+            results.extend([votes, ballot.answered].map(|count| count.to_string()));
             let correct = ballot
                 .winner()
                 .map_or((ballot.answered > 0).then_some(false), |winner| {

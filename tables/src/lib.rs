@@ -15,7 +15,9 @@ mod write;
 
 pub use cell::number;
 pub use error::{Cause, Error};
-pub use read::{Form, Row, Table, TableOptions, decode_text, parse_delimiter, read_text};
+pub use read::{
+    Form, Row, Table, TableOptions, decode_text, parse_delimiter, read_text, read_text_as,
+};
 pub use source::Source;
 pub use write::{CellWriter, Workbook, XlsxCell};
 #[cfg(feature = "parquet")]

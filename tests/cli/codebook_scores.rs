@@ -137,6 +137,34 @@ fn samples_are_clustered_by_row_and_vote_question_by_question() {
 }
 
 #[test]
+fn the_vote_follows_only_if_and_goes_into_the_final_dataset() {
+    let scratch = Scratch::new();
+    scratch.write("in.csv", "ID,text\n1,one\n2,two\n");
+    let codebook = "questions:\n  - {name: topic, type: choice, labels: [bill, parcel, other]}\n  \
+                    - {name: refund, type: number, only_if: {topic: bill}}\n";
+    scratch.write("cb.yaml", codebook);
+    // Two of a row's four samples say bill, and the first does not.
+    let endpoint = Endpoint::start(|call: &Call| {
+        let topic = ["parcel", "bill", "other", "bill"][(call.number - 1) % 4];
+        Response::text(json!({"topic": topic, "refund": 5}).to_string())
+    });
+    let flags = quickly("--codebook cb.yaml --num_samples 4 --threads 1");
+    scratch.run_against(&endpoint, flags).success();
+    assert_eq!(
+        scratch.column("out__vote.csv", "refund_prediction"),
+        ["5", "5"]
+    );
+    scratch.write("gold.csv", "ID,topic,refund\n2,other,\n");
+    scratch
+        .run(words("review out.csv --apply gold.csv --output final.csv"))
+        .success();
+    assert_eq!(
+        scratch.column("final.csv", "topic_final"),
+        ["bill", "other"]
+    );
+}
+
+#[test]
 fn lists_are_refused_without_a_codebook_and_unknown_gold_holds_by_question() {
     let scratch = Scratch::new();
     scratch.write(

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use labelmill_endpoint::Endpoint;
 
-use crate::support::{Scratch, quickly, resume};
+use crate::support::{Scratch, quickly, resume, words};
 
 pub fn png(width: u32, height: u32) -> Vec<u8> {
     let mut bytes = Vec::new();
@@ -141,7 +141,7 @@ fn files_that_cannot_be_sent_are_listed_before_any_request() {
     );
     let run = |more: &str| {
         let flags = format!("--input study/in.csv --output out.csv --file_column photo {more}");
-        scratch.run_against(&endpoint, crate::support::words(&flags))
+        scratch.run_against(&endpoint, words(&flags))
     };
     run("")
         .exits(1)
@@ -186,9 +186,7 @@ fn a_folder_is_a_row_for_each_file() {
     scratch.write("docs/notes.xyz", "");
     let run = |more: &str| {
         let flags = format!("--input docs --output out.csv --overwrite --raw_cells {more}");
-        scratch
-            .run_against(&endpoint, crate::support::words(&flags))
-            .success()
+        scratch.run_against(&endpoint, words(&flags)).success()
     };
     run("--split paragraph").stderr_has("skipped 1 file of other kinds: notes.xyz");
     let parts = [
@@ -263,10 +261,48 @@ fn a_resume_asks_again_about_a_picture_that_was_replaced() {
         .run_against(&endpoint, quickly("--file_column photo"))
         .success();
     scratch.write("b.png", png(32, 20));
+    let dry = scratch.run(resume("--dry_run")).success();
+    dry.stdout_has("To ask  1 row");
     scratch
         .run(resume(""))
         .success()
         .stderr_has("has changed since it was labelled, for 1 row");
     scratch.run(resume("")).success().lacks("has changed");
     assert_eq!((endpoint.count(), scratch.rows("out.csv").len()), (3, 2));
+}
+
+#[test]
+fn a_word_file_keeps_its_hyphens_and_notes_and_a_folder_its_encoding() {
+    let (scratch, endpoint) = (Scratch::new(), Endpoint::labelling("x"));
+    let body = word(["10</w:t><w:noBreakHyphen/><w:t>20 dollars", "End."]);
+    let mut archive = zip::ZipWriter::new_append(std::io::Cursor::new(body)).unwrap();
+    let options = zip::write::SimpleFileOptions::default();
+    archive.start_file("word/footnotes.xml", options).unwrap();
+    let notes =
+        r#"<w:footnotes xmlns:w="w"><w:p/><w:p><w:r><w:t>Note.</w:t></w:r></w:p></w:footnotes>"#;
+    archive.write_all(notes.as_bytes()).unwrap();
+    scratch.write("docs/a.docx", archive.finish().unwrap().into_inner());
+    scratch.write("docs/blank.txt", "\n");
+    scratch.write("docs/~$a.docx", "lock");
+    scratch.write("docs/~draft.txt", b"D\xeckuji");
+    let flags = words("--input docs --output out.csv --encoding windows-1250");
+    let run = scratch.run_against(&endpoint, flags).success();
+    run.stderr_has("with no text: blank.txt");
+    assert_eq!(
+        scratch.column("out.csv", "text"),
+        ["10-20 dollars\n\nEnd.\n\nNote.", "Děkuji"]
+    );
+}
+
+#[test]
+fn a_sheet_names_the_pictures() {
+    let (scratch, endpoint) = (Scratch::new(), Endpoint::labelling("cat"));
+    scratch.write("in.csv", "photo\na.png\n");
+    scratch.write("a.png", png(30, 20));
+    let flags = quickly("--file_column photo");
+    scratch.run_against(&endpoint, flags).success();
+    scratch
+        .run(words("review out.csv --rows 1 --output sheet.csv"))
+        .success();
+    assert_eq!(scratch.column("sheet.csv", "photo"), ["a.png"]);
 }

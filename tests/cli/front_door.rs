@@ -182,3 +182,14 @@ fn the_sample_run_warns_of_no_flag_that_was_not_given() {
     let line = "--input data/input/support_tickets.csv --no_metrics";
     scratch.run(words(line)).success().lacks("has no use for");
 }
+
+#[test]
+fn a_script_goes_on_with_its_run_after_rows_are_appended() {
+    let (scratch, endpoint) = (Scratch::new(), Endpoint::labelling("x"));
+    for table in ["text\na b\n", "text\na b\nc d\n", "text\na b\nc d\ne f\n"] {
+        scratch.write("in.csv", table);
+        let flags = words("--input in.csv --if_exists resume");
+        scratch.run_against(&endpoint, flags).success();
+    }
+    assert_eq!(endpoint.count(), 3);
+}

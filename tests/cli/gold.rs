@@ -562,3 +562,75 @@ fn gold_that_was_corrected_in_the_output_is_not_lost_on_resume() {
     resumed.success().stderr_has("correct them there");
     assert_eq!(scratch.read(scratch.find("out", ".bak")), corrected);
 }
+
+/// `yes` or `no`, with no pattern from row to row.
+fn by_chance(row: usize) -> &'static str {
+    truth((xxhash_rust::xxh3::xxh3_64(&row.to_le_bytes()) % 2) as usize)
+}
+
+#[test]
+fn shifted_gold_is_refused_for_any_part_of_a_table() {
+    let (scratch, endpoint) = (Scratch::new(), echo());
+    scratch.write(
+        "t.csv",
+        table("text", 200, |row| format!("{} {row}", by_chance(row))),
+    );
+    label(&scratch, &endpoint, "--output o.csv --limit 100").success();
+    let write_gold = |first_id: usize| {
+        let line = |row: usize| format!("{},{}", first_id + 40 + row, by_chance(40 + row));
+        scratch.write("g.csv", table("ID,truth", 61, line));
+    };
+    for (first_id, advice) in [
+        (0, "add 1 to"),
+        (2, "subtract 1 from"),
+        (3, "subtract 2 from"),
+    ] {
+        write_gold(first_id);
+        for command in ["report", "estimate"] {
+            let refused = scratch.run([command, "o.csv", "--gold", "g.csv"]);
+            refused.exits(1).stderr_has(advice);
+        }
+    }
+    // It ends one row past the output.
+    write_gold(1);
+    assert_eq!(score(&scratch, "o.csv --gold g.csv"), (60, 1.0));
+}
+
+#[test]
+fn a_resume_does_not_give_numbered_gold_to_rows_that_have_moved() {
+    let (scratch, endpoint) = (Scratch::new(), echo());
+    scratch.write("t.csv", "text\nyes 1\nno 2\n");
+    scratch.write("g.csv", "ID,truth\n1,yes\n2,no\n");
+    label(&scratch, &endpoint, "--output o.csv --gold g.csv").success();
+    scratch.write("t.csv", "text\nno 0\nyes 1\nno 2\n");
+    let resume = || scratch.run(words("--resume --output o.csv"));
+    resume().exits(1).stderr_has("have moved");
+    assert_eq!(score(&scratch, "o.csv"), (2, 1.0));
+    scratch.write("g.csv", "ID,truth\n2,yes\n3,no\n");
+    resume().success();
+    assert_eq!((score(&scratch, "o.csv"), endpoint.count()), ((2, 1.0), 3));
+}
+
+#[test]
+fn every_table_of_a_run_keeps_its_clusters_for_gold_that_comes_later() {
+    let (scratch, endpoint) = (Scratch::new(), echo());
+    let line = |row: usize| format!("{row},{} {row},{}", by_chance(row / 4), row / 4);
+    scratch.write("t.csv", table("ID,text,doc", 60, line));
+    scratch.write(
+        "g.csv",
+        table("ID,truth", 60, |row| {
+            format!("{row},{}", by_chance(row / 12))
+        }),
+    );
+    for (flags, read) in [
+        ("--output a.csv", "a.csv"),
+        ("--output b.csv --no_metrics", "b.csv"),
+        ("--output c.xlsx", "c.xlsx"),
+        ("--output d.parquet", "d.parquet"),
+        ("--output e.csv --num_samples 2", "e__vote.csv"),
+    ] {
+        label(&scratch, &endpoint, &format!("--cluster_by doc {flags}")).success();
+        let found = json(&scratch, &format!("report {read} --gold g.csv"));
+        assert_eq!(found["interval_method"]["units"], 15, "{read}");
+    }
+}

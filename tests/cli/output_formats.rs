@@ -139,3 +139,15 @@ fn parquet_holds_several_labels_as_a_list() {
         assert_eq!(row.get(column), expected);
     }
 }
+
+#[test]
+fn an_export_that_is_the_only_copy_is_not_replaced() {
+    let (scratch, endpoint) = prepared();
+    scratch.run_against(&endpoint, to("out.jsonl")).success();
+    for file in ["out_jsonl.csv", "out_jsonl.log"] {
+        std::fs::remove_file(scratch.path(file)).unwrap();
+    }
+    let again = scratch.run_against(&endpoint, to("out.jsonl"));
+    again.exits(1).stderr_has("--overwrite");
+    assert_eq!(endpoint.count(), 3);
+}

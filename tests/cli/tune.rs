@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use labelmill_endpoint::{Call, Endpoint, Gate, Response};
 use serde_json::{Value, json};
@@ -150,6 +152,14 @@ fn a_planted_rule_is_found_and_the_test_rows_are_held_out() {
         .success();
     let scored = &scratch.json("out__metrics.json")["questions"]["label"]["scored"];
     assert_eq!(*scored, test.len());
+    let flags = words("--input in.csv --label_set billing,other --output first.csv");
+    scratch.run_against(&endpoint, flags).success();
+    let compared = scratch.run(words("compare first.csv out.csv")).success();
+    compared.stdout_has("was tuned on");
+    scratch
+        .run(words("methods out.csv"))
+        .success()
+        .stdout_has("rewrote");
 }
 
 #[test]
@@ -285,4 +295,66 @@ fn any_table_that_is_read_with_a_tuned_codebook_leaves_out_what_it_learnt_from()
         "report theirs.csv --codebook tuned.yaml --format json",
     ));
     assert_eq!(report.success().json()["total_examples"], test_rows);
+}
+
+#[test]
+fn a_file_of_examples_shows_no_test_row() {
+    let (scratch, endpoint) = (input(90), Endpoint::start(planted));
+    let flags = "--max_cost 1 --format json --few_shot_file in.csv --few_shot_similar 3";
+    tune(&scratch, &endpoint, &format!("{flags} --dry_run")).success();
+    let tuned = tune(&scratch, &endpoint, flags).success();
+    let result = tuned.lacks("WARNING").json();
+    let rows = scratch.rows("in.csv");
+    for call in endpoint.calls() {
+        for text in ids(&result, "test_ids")
+            .iter()
+            .map(|&id| &*rows[id]["text"])
+        {
+            assert!(!call.user.contains(text) || call.text() == text);
+        }
+    }
+}
+
+#[test]
+fn a_failure_is_asked_again_and_not_taken_for_no_gain() {
+    let (scratch, is_down) = (input(150), Arc::new(AtomicBool::new(true)));
+    let seen = Arc::clone(&is_down);
+    let endpoint = Endpoint::start(
+        move |call| match call.model == "large" && seen.load(Relaxed) {
+            true => Response::error(500, "down"),
+            false => planted(call),
+        },
+    );
+    let flags = "--max_cost 1 --retry_delay 0.01 --outage_patience_seconds 1";
+    tune(&scratch, &endpoint, flags)
+        .exits(1)
+        .stderr_has("the same command");
+    is_down.store(false, Relaxed);
+    tune(&scratch, &endpoint, flags)
+        .success()
+        .stdout_has("a real gain");
+
+    // The codebook takes its gold from `category`, which a corpus lacks.
+    scratch.write("corpus.csv", "text\nmy voucher\n");
+    let flags = words("--input corpus.csv --codebook tuned.yaml --output out.csv");
+    scratch.run_against(&endpoint, flags).success();
+    assert_eq!(scratch.column("out.csv", "label_prediction"), ["billing"]);
+}
+
+#[test]
+fn more_rewritings_buy_no_answer_twice_and_the_cost_is_the_total() {
+    let (scratch, endpoint) = (input(60), Endpoint::start(noise));
+    let cost = |proposals: usize| {
+        let flags = format!("--max_cost 1 --format json --max_proposals {proposals}");
+        tune(&scratch, &endpoint, &flags).success().json()["cost_usd"]
+            .as_f64()
+            .unwrap()
+    };
+    cost(1);
+    let total = cost(4);
+    assert!((total - endpoint.count() as f64 * 100e-6).abs() < 1e-9);
+    let (fresh, at_once) = (input(60), Endpoint::start(noise));
+    tune(&fresh, &at_once, "--max_cost 1 --max_proposals 4").success();
+    // At most, the first call's best codebook was tested in vain.
+    assert!(endpoint.count() <= at_once.count() + 26);
 }

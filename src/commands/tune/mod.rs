@@ -19,7 +19,7 @@ use self::steps::{Steps, Stopped};
 use super::Frontend;
 use crate::dataset::{self, Dataset};
 use crate::error::{ErrorKind, Result, usage};
-use crate::figures::{count, counted};
+use crate::figures::{count, counted, dollars};
 use crate::{Engine, Job, Reason, ResultFile, Source, codebook_to_yaml, paths};
 
 /// What `tune` takes beside a run's options.
@@ -121,7 +121,20 @@ fn run(
     );
     let mut steps = Steps::new(engine, &job, options, dataset.kind(), output, frontend)?;
     if job.orders.dry_run {
-        frontend.previewed(&steps.preview(&original, &split)?)?;
+        let preview = steps.preview(&original, &split)?;
+        frontend.previewed(&preview)?;
+        let per_row = preview
+            .estimate
+            .usd
+            .map(|usd| usd / split.validation.len() as f64);
+        let budget = per_row.map(|usd| search::min_budget(&split, usd));
+        info!(
+            "This is the first step alone. One rewriting and the test need a --max_cost of {}",
+            budget.map_or("some times its cost".to_owned(), |usd| format!(
+                "about {}",
+                dollars(&usd.into())
+            ))
+        );
         return Ok(None);
     }
     steps.open(&original, &split)?;
@@ -134,10 +147,18 @@ fn run(
     )?;
     info!("Scoring the test rows");
     let test: Vec<_> = split.test.iter().collect();
+    steps.retry_failed_rows();
     let before = steps.answer(&original, &test)?;
     let after = steps.answer(&found.best, &test)?;
     let mut tuning = Tuning::new(&original, &found, &split, [&before, &after])?;
-    (tuning.cost_usd, tuning.output) = (crate::prices::rounded(steps.spent()), output.to_owned());
+    tuning.cost_usd = crate::prices::rounded(steps.total_cost()?);
+    tuning.output = output.to_owned();
+    if let failed @ 1.. = test.len() - tuning.test_ids.len() {
+        let rows = counted(failed as u64, "test row");
+        warn!(
+            "the requests about {rows} failed, and are left out; the same command asks them again"
+        );
+    }
     let yaml = codebook_to_yaml(&tuning.codebook)?;
     file.write(|out| Ok(out.write_all(yaml.as_bytes())?))?;
     Ok(Some(tuning))

@@ -82,7 +82,7 @@ pub struct Tuning {
     pub codebook: Codebook,
     /// Where it was written.
     pub output: PathBuf,
-    /// With what earlier calls paid for the same steps.
+    /// With what earlier calls paid.
     pub cost_usd: f64,
 }
 
@@ -125,8 +125,9 @@ impl Tuning {
         )
         .pop();
         let pair = pair.filter(|_| !test_ids.is_empty());
-        let pair = pair
-            .context("every request about the test rows failed; add --overwrite to start again")?;
+        let pair = pair.context(
+            "every request about the test rows failed; the same command asks them again",
+        )?;
         let [before, after] = observed
             .each_ref()
             .map(|rows| rows.iter().map(|row| row.score).sum::<f64>() / rows.len() as f64);

@@ -176,9 +176,19 @@ impl<'a, 'b> Search<'a, 'b> {
             (_, 0) => ROWS_PER_REWRITING * per_row,
             (usd, count) => usd / count as f64,
         };
-        let rows = 2 * BATCH + self.split.validation.len() + 2 * self.split.test.len();
-        COST_MARGIN * (rewriting + rows as f64 * per_row)
+        cost_to_finish(self.split, per_row, rewriting)
     }
+}
+
+fn cost_to_finish(split: &Split, per_row: f64, rewriting: f64) -> f64 {
+    let rows = 2 * BATCH + split.validation.len() + 2 * split.test.len();
+    COST_MARGIN * (rewriting + rows as f64 * per_row)
+}
+
+/// The dollars under which a search tries no rewriting.
+pub fn min_budget(split: &Split, per_row: f64) -> f64 {
+    split.validation.len() as f64 * per_row
+        + cost_to_finish(split, per_row, ROWS_PER_REWRITING * per_row)
 }
 
 fn scores(codebook: &Codebook, rows: &[&GoldRow], answers: &[Answer]) -> Vec<f64> {

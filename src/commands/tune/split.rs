@@ -30,6 +30,8 @@ pub struct Split {
     pub validation: Vec<GoldRow>,
     /// These reach no prompt until the search is over.
     pub test: Vec<GoldRow>,
+    /// Those of `--few_shot_file`, without the texts of the last two parts.
+    pub examples: Option<Vec<GoldRow>>,
 }
 
 impl Split {
@@ -60,12 +62,39 @@ impl Split {
              rows do not give that; label more rows. It takes about 200 to show a gain"
         );
         let [test, validation, training] = parts;
+        let file = job.prompting.few_shot_file.as_deref();
+        let examples = file.map(|file| {
+            let table = crate::run::few_shot_table(file, job, dataset)?;
+            other_gold_rows(&table, validation.iter().chain(&test))
+        });
         Ok(Self {
+            examples: examples.transpose()?,
             training,
             validation,
             test,
         })
     }
+}
+
+/// The gold rows of `table` that have none of the texts of `held_out`.
+fn other_gold_rows<'a>(
+    table: &Dataset,
+    held_out: impl Iterator<Item = &'a GoldRow>,
+) -> Result<Vec<GoldRow>> {
+    let held_out: HashSet<u64> = held_out.map(|row| row.item.text_key()).collect();
+    let mut rows = Vec::new();
+    for example in table.examples()? {
+        let example = example?;
+        if !example.gold.is_empty() && !held_out.contains(&example.text_key()) {
+            let (group, item, gold) = (example.index, example.item, example.gold);
+            rows.push(GoldRow { item, gold, group });
+        }
+    }
+    ensure!(
+        !rows.is_empty(),
+        "every row of --few_shot_file is among those that judge the rewritings; give other examples, or leave it out"
+    );
+    Ok(rows)
 }
 
 /// The gold rows, in the connected groups that clusters and equal texts make.

@@ -41,7 +41,6 @@ pub struct Steps<'a> {
     labelling: Job,
     reflecting: Job,
     overwrite: bool,
-    taken: usize,
     /// By a hash of the codebook, and the row.
     answers: HashMap<(u64, usize), Answer>,
     /// The dollars and the rows of the steps so far.
@@ -96,6 +95,7 @@ impl<'a> Steps<'a> {
         };
         reflecting.spending.max_cost = job.spending.max_cost;
         reflecting.prompting.no_explanation = true;
+        reflecting.orders.retry_errors = true;
         reflecting.files.text_column = Some(TEXT_COLUMN.to_owned());
 
         let folder = output.with_extension("tuning");
@@ -114,7 +114,6 @@ impl<'a> Steps<'a> {
             labelling,
             reflecting,
             overwrite: job.orders.overwrite,
-            taken: 0,
             answers: HashMap::new(),
             labelled: (0.0, 0),
             reflected: (0.0, 0),
@@ -123,20 +122,13 @@ impl<'a> Steps<'a> {
         })
     }
 
-    /// The first step, without any examples from the training rows.
-    pub fn preview(&self, codebook: &Codebook, split: &Split) -> Result<Preview> {
+    /// The first step.
+    pub fn preview(&mut self, codebook: &Codebook, split: &Split) -> Result<Preview> {
         let items: Vec<&Item> = split.validation.iter().map(|row| &row.item).collect();
-        let mut job = self.labelling.clone();
-        if job.prompting.few_shot_file.is_none() {
-            (
-                job.prompting.few_shot_examples,
-                job.prompting.few_shot_similar,
-            ) = (0, 0);
-            job.embedding = Default::default();
-        }
-        Ok(self
-            .plan(job, codebook, table(self.kind, &items), "first")?
-            .preview()?)
+        let scratch = tempfile::tempdir()?;
+        self.take_examples(codebook, split, scratch.path())?;
+        let (job, rows) = (self.labelling.clone(), table(self.kind, &items));
+        Ok(self.plan(job, codebook, rows, "first")?.preview()?)
     }
 
     /// Checks both models, takes the folder, and counts what earlier calls have spent in it.
@@ -187,13 +179,23 @@ impl<'a> Steps<'a> {
         crate::paths::replace(&marker, |out| {
             Ok(std::io::Write::write_all(out, settings.as_bytes())?)
         })?;
-        for entry in fs::read_dir(self.folder.join("logs")).into_iter().flatten() {
-            let log = entry?.path();
-            if log.extension().is_some_and(|ending| ending == "log") {
-                crate::run::count_earlier(self.engine, &self.labelling, &log);
-            }
+        for log in self.logs() {
+            crate::run::count_earlier(self.engine, &self.labelling, &log);
         }
-        self.take_examples_from(codebook, &split.training)
+        self.take_examples(codebook, split, &self.folder.clone())
+    }
+
+    fn logs(&self) -> impl Iterator<Item = PathBuf> {
+        let entries = fs::read_dir(self.folder.join("logs")).into_iter().flatten();
+        let files = entries.flatten().map(|entry| entry.path());
+        files.filter(|file| file.extension().is_some_and(|ending| ending == "log"))
+    }
+
+    /// The dollars of all calls, with the steps that only an earlier one took.
+    pub fn total_cost(&self) -> Result<f64> {
+        self.logs()
+            .map(|log| Ok(History::read(&log)?.budgeted_cost()))
+            .sum()
     }
 
     fn settings(&self, codebook: &Codebook, split: &Split) -> Result<String> {
@@ -205,7 +207,8 @@ impl<'a> Steps<'a> {
             .training
             .iter()
             .chain(&split.validation)
-            .chain(&split.test);
+            .chain(&split.test)
+            .chain(split.examples.iter().flatten());
         let rows: Vec<_> = rows
             .map(|row| (&row.item.id, row.item.text_hash(), &row.gold))
             .collect();
@@ -215,14 +218,14 @@ impl<'a> Steps<'a> {
         ))
     }
 
-    /// Examples that a run would take from its input come from the training rows alone.
-    fn take_examples_from(&mut self, codebook: &Codebook, rows: &[GoldRow]) -> Result<()> {
+    /// Writes the rows that may be shown as examples to `folder`, and has the steps take them from there.
+    fn take_examples(&mut self, codebook: &Codebook, split: &Split, folder: &Path) -> Result<()> {
         let prompting = &mut self.labelling.prompting;
-        if prompting.few_shot_file.is_some()
-            || prompting.few_shot_examples + prompting.few_shot_similar == 0
-        {
-            return Ok(());
-        }
+        let rows = match &split.examples {
+            Some(rows) => rows,
+            None if prompting.few_shot_examples + prompting.few_shot_similar > 0 => &split.training,
+            None => return Ok(()),
+        };
         let questions = &codebook.questions;
         let mut header = columns(self.kind).to_vec();
         header.extend(questions.iter().map(|question| question.name.as_str()));
@@ -234,7 +237,7 @@ impl<'a> Steps<'a> {
                 .chain(gold.map(Option::unwrap_or_default))
                 .collect()
         };
-        let file = self.folder.join("examples.csv");
+        let file = folder.join("examples.csv");
         write_table(&file, &header, rows.iter().map(line), false)?;
         prompting.few_shot_file = Some(file);
         Ok(())
@@ -243,6 +246,11 @@ impl<'a> Steps<'a> {
     /// The dollars of the steps so far, whichever call paid for them.
     pub fn spent(&self) -> f64 {
         self.labelled.0 + self.reflected.0
+    }
+
+    /// From now on, rows that failed in an earlier call are asked again. In the search, that would change its way.
+    pub fn retry_failed_rows(&mut self) {
+        self.labelling.orders.retry_errors = true;
     }
 
     /// The model's answers under a codebook. It is asked about each row once.
@@ -255,7 +263,7 @@ impl<'a> Steps<'a> {
             .collect();
         if !new.is_empty() {
             let (mut outcomes, usd) =
-                self.take(self.labelling.clone(), codebook, self.kind, &new)?;
+                self.take(self.labelling.clone(), codebook, self.kind, &new, "rows")?;
             self.labelled = (self.labelled.0 + usd, self.labelled.1 + new.len());
             for item in new {
                 let outcome = outcomes.remove(&item.id);
@@ -277,15 +285,27 @@ impl<'a> Steps<'a> {
             node: material,
             ..Item::default()
         };
-        let (mut outcomes, usd) =
-            self.take(self.reflecting.clone(), form, TaskKind::Text, &[&item])?;
+        // The same material may come again, and is then to get another answer.
+        let (job, start) = (
+            self.reflecting.clone(),
+            format!("rewriting-{}", self.reflected.1 + 1),
+        );
+        let (mut outcomes, usd) = self.take(job, form, TaskKind::Text, &[&item], &start)?;
         self.reflected = (self.reflected.0 + usd, self.reflected.1 + 1);
         let outcome = outcomes.remove(&item.id).unwrap_or_default();
-        if outcome.status.is_some() {
-            tracing::warn!(
-                "the reflecting model gave no whole answer: {}",
-                outcome.reason
-            );
+        match outcome.status {
+            None | Some(Status::Accept) => {}
+            Some(status) if status.is_infrastructure_error() => {
+                let why = format!(
+                    "the request to the reflecting model failed ({})",
+                    status.as_str()
+                );
+                return Err(Stopped(Reason::Halted(why)).into());
+            }
+            Some(status) => tracing::warn!(
+                "the reflecting model gave no whole answer ({})",
+                status.as_str()
+            ),
         }
         Ok(outcome.annotation)
     }
@@ -304,27 +324,24 @@ impl<'a> Steps<'a> {
         job.prompting.codebook_text = Some(serde_json::to_string(&asked)?);
         job.files.output = Some(self.folder.join(format!("output/{name}.csv")));
         job.orders.resume = self.folder.join(format!("logs/{name}.log")).exists();
+        job.orders.retry_errors &= job.orders.resume;
         Ok(self.engine.plan(job, rows)?)
     }
 
-    /// Runs the next step, and gives its outcomes by ID and its dollars.
+    /// Runs a step whose name has this `start`, and gives its outcomes by ID and its dollars.
     fn take(
         &mut self,
         job: Job,
         codebook: &Codebook,
         kind: TaskKind,
         items: &[&Item],
+        start: &str,
     ) -> Result<(HashMap<String, Outcome>, f64)> {
-        self.taken += 1;
-        // With a larger budget, the step of this number may be another one.
-        let rows = items
-            .iter()
-            .fold(0, |hash: u64, item| hash.wrapping_add(item.text_hash()));
-        let name = format!(
-            "{:03}-{:08x}",
-            self.taken,
-            xxh3_64_with_seed(&serde_json::to_vec(codebook)?, rows) as u32
-        );
+        // Named by what it asks, a step is found again wherever a larger budget puts it.
+        let hash = |item: &&Item| xxh3_64_with_seed(item.id.as_bytes(), item.text_hash());
+        let rows = items.iter().map(hash).fold(0, u64::wrapping_add);
+        let digest = xxh3_64_with_seed(&serde_json::to_vec(codebook)?, rows);
+        let name = format!("{start}-{digest:016x}");
         let plan = self.plan(job, codebook, table(kind, items), &name)?;
         let dataset = plan.checked.dataset.clone();
         let mut running = plan.start(Storage::Files)?;

@@ -48,6 +48,8 @@ struct Scan {
     layout: Layout,
     leading: Leading,
     questions: Option<QuestionGold>,
+    /// A file of gold has no texts to check its IDs by.
+    has_gold_by_id: bool,
     rows: Rows,
 }
 
@@ -95,8 +97,10 @@ impl Dataset {
         let files = gold
             .iter_mut()
             .chain(columns.flat_map(|column| &mut column.in_labels));
+        let mut has_gold_by_id = false;
         for gold in files {
             if !gold.has_texts_of(&layout, &input_header) {
+                has_gold_by_id = true;
                 continue;
             }
             gold.join(|visit| {
@@ -130,13 +134,7 @@ impl Dataset {
                 describe_duplicate(Table::open(&source, &options.table)?, id, duplicates)?
             );
         }
-        let leading = Leading::new(
-            path,
-            &input_header,
-            &layout,
-            gold.is_some(),
-            questions.as_ref(),
-        );
+        let leading = Leading::new(&input_header, &layout, gold.is_some(), questions.as_ref());
         let (options, delimiter) = (options.clone(), table.delimiter());
         Ok(Self(Arc::new(Scan {
             source,
@@ -147,6 +145,7 @@ impl Dataset {
             layout,
             leading,
             questions,
+            has_gold_by_id,
             rows,
         })))
     }
@@ -167,6 +166,16 @@ impl Dataset {
     /// Whether the IDs come from a column, and are not row numbers.
     pub fn has_ids(&self) -> bool {
         self.0.layout.id.is_some()
+    }
+
+    /// Whether a file of gold knows the rows by their numbers alone.
+    pub fn has_gold_by_number(&self) -> bool {
+        self.0.has_gold_by_id && !self.has_ids()
+    }
+
+    /// Names the columns that the output renames.
+    pub fn warn_of_renamed(&self) {
+        self.0.leading.warn_of_renamed(self.0.source.name());
     }
 
     /// The choice of columns, for the user to check.

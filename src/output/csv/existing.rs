@@ -333,6 +333,17 @@ impl ExistingRows {
         !self.strays.is_empty() && self.places.iter().all(|place| place.row().is_none())
     }
 
+    /// Whether rows have moved in the input, and the gold that they had has not moved with them.
+    pub fn has_left_gold_behind(&self, dataset: &Dataset) -> bool {
+        let mut moves = self.moved.iter();
+        let has_moved = moves.any(|((number, _), row)| *number != row + 1);
+        // A codebook's gold is among the input's cells.
+        let is_changed = self.replaces_gold
+            || !self.ungolded.is_empty()
+            || dataset.codebook().is_some() && self.outdated_rows > 0;
+        dataset.has_gold_by_number() && has_moved && is_changed
+    }
+
     /// The place of the last row that stays.
     pub fn last(&self) -> Place {
         self.places

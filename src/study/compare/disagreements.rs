@@ -31,26 +31,17 @@ impl Comparison {
     fn disagreements(&self) -> Result<(Vec<String>, Vec<Vec<String>>)> {
         let first = &self.sides[0];
         let mut rows = first.run.rows()?;
-        let (texts, shown) = rows.columns.texts();
         let verdicts: Vec<String> = self
             .sides
             .iter()
             .filter(|side| side.design.graded)
             .map(|side| format!("{} correct", side.name))
             .collect();
-        let names = self
-            .sides
-            .iter()
-            .map(|side| &side.name)
-            .chain(&verdicts)
-            .map(String::as_str);
-        let header: Vec<&str> = ["ID"]
-            .into_iter()
-            .chain(texts.iter().copied())
-            .chain(["truth"])
-            .chain(names)
-            .collect();
-        let (mut found, mut scratch) = (Vec::new(), String::new());
+        let mut header = rows.shown_names();
+        header.push("truth".to_owned());
+        header.extend(self.sides.iter().map(|side| side.name.clone()));
+        header.extend(verdicts.iter().cloned());
+        let mut found = Vec::new();
         while let Some(record) = rows.next()? {
             if first
                 .task(record.task())
@@ -81,13 +72,8 @@ impl Comparison {
             {
                 continue;
             }
-            let text = record.text(&mut scratch);
-            let text = &text[shown.clone()];
-            let mut cells: Vec<String> = [&[record.id()], text, &[record.truth()]]
-                .concat()
-                .into_iter()
-                .map(Into::into)
-                .collect();
+            let mut cells = record.shown();
+            cells.push(record.truth().to_owned());
             let joined = |samples: &[Entry], cell: &dyn Fn(&Entry) -> String| {
                 samples.iter().map(cell).collect::<Vec<_>>().join(" | ")
             };
@@ -109,6 +95,6 @@ impl Comparison {
             );
             found.push(cells);
         }
-        Ok((header.into_iter().map(str::to_owned).collect(), found))
+        Ok((header, found))
     }
 }

@@ -73,7 +73,14 @@ impl Comparison {
         // One design for all, or their intervals could not be set side by side.
         let cluster_by = runs.iter().find_map(|run| run.options.cluster_by.clone());
         let seed = runs.first().map_or(0, |run| run.options.random_seed);
+        // No run is scored on rows that any of them was tuned on.
+        let mut tuned_on: Vec<u64> = runs
+            .iter()
+            .flat_map(|run| run.options.tuned_on.clone())
+            .collect();
+        tuned_on.sort_unstable();
         for (place, run) in runs.iter_mut().enumerate() {
+            run.options.tuned_on.clone_from(&tuned_on);
             run.options.cluster_by = cluster_by.clone().filter(|_| place == 0);
             (run.options.random_seed, run.options.group_by) = (seed, None);
         }
@@ -275,6 +282,10 @@ impl Comparison {
             (
                 lopsided > 0,
                 format!("Left out: {} that not every run has a score for.", counted(lopsided, "row")),
+            ),
+            (
+                !first.run.options.tuned_on.is_empty(),
+                "Rows that a codebook was tuned on are not scored.".into(),
             ),
             (
                 rows == 0,

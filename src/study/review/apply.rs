@@ -125,7 +125,7 @@ fn tally(views: &[Run], skipped: &[Skipped]) -> Result<(Applied, Chances, usize)
 }
 
 fn write(run: &Run, path: &Path, guard: bool) -> Result<Applied> {
-    let mut views = run.by_question();
+    let mut views = run.voted()?.by_question();
     views
         .iter_mut()
         .for_each(|view| view.options.marks_inapplicable = true);

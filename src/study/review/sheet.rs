@@ -93,7 +93,6 @@ impl SheetOptions {
             rows.columns.layout.is_some(),
             "{name} has no text to show; name it with --text_column"
         );
-        let (text_names, shown) = rows.columns.texts();
         let (total, drawn) = draw(run, others, self)?;
         ensure!(
             total > 0,
@@ -111,17 +110,11 @@ impl SheetOptions {
             .map(|drawn| drawn.row as u64)
             .zip(0..)
             .collect();
-        let (mut lines, mut scratch) = (vec![Vec::new(); drawn.len()], String::new());
+        let mut lines = vec![Vec::new(); drawn.len()];
         each_drawn(&mut rows, &places, |place, record| {
-            let text = record.text(&mut scratch);
-            let cells = [&[record.id()], &text[shown.clone()]].concat();
-            lines[place] = cells.into_iter().map(str::to_owned).collect();
+            lines[place] = record.shown()
         })?;
-        let mut header: Vec<String> = ["ID"]
-            .iter()
-            .chain(text_names)
-            .map(|&name| name.into())
-            .collect();
+        let mut header = rows.shown_names();
         let (codebook, is_closed) = asked(run)?;
         let mut is_kept = vec![false; drawn.len()];
         for (number, (view, question)) in run

@@ -24,7 +24,7 @@ use std::path::Path;
 pub use self::row::Row;
 pub use self::sniff::parse_delimiter;
 use self::text::Text;
-pub use self::text::{decode_text, read_text};
+pub use self::text::{decode_text, read_text, read_text_as};
 use crate::error::{Result, bail, ensure};
 use crate::notice::{self, Lines};
 use crate::source::Location;

@@ -119,6 +119,11 @@ impl Text {
 
 /// A prompt, label-set, lexicon or YAML file as text with `\n` line ends, whatever its encoding and line ends.
 pub fn read_text(path: &Path) -> Result<String, Error> {
+    read_text_as(path, &TableOptions::default())
+}
+
+/// [`read_text`], in the encoding that `options` name, if they name one.
+pub fn read_text_as(path: &Path, options: &TableOptions) -> Result<String, Error> {
     const MAX: u64 = 512 << 20;
     let read = || -> Result<String> {
         // Read once, so that a pipe serves as well as a file.
@@ -129,18 +134,18 @@ pub fn read_text(path: &Path) -> Result<String, Error> {
         if bytes.len() as u64 > MAX {
             bail!("it is longer than the limit of 512 MiB");
         }
-        decode(path, bytes)
+        decode(path, bytes, options)
     };
     read().map_err(|cause| cause.reading(path))
 }
 
 /// [`read_text`], for bytes that are already read. Messages call them `name`.
 pub fn decode_text(name: &Path, bytes: Vec<u8>) -> Result<String, Error> {
-    decode(name, bytes).map_err(|cause| cause.reading(name))
+    decode(name, bytes, &TableOptions::default()).map_err(|cause| cause.reading(name))
 }
 
-fn decode(name: &Path, bytes: Vec<u8>) -> Result<String> {
-    let found = encoding::detect(name, &bytes[..], &TableOptions::default())?;
+fn decode(name: &Path, bytes: Vec<u8>, options: &TableOptions) -> Result<String> {
+    let found = encoding::detect(name, &bytes[..], options)?;
     let mut text = Text::new(Box::new(Cursor::new(bytes)), found, false);
     let mut is_valid = true;
     while is_valid && !text.is_last() {
