@@ -175,13 +175,15 @@ impl Validator {
             brief()
         }
         .ok();
+        let first_question = answer.responses.first().filter(|_| answer.has_questions());
+        let first_question = first_question.map(|response| response.question.as_str());
         Ok(match verdict.action {
             Action::Accept => Judgement::Accept {
                 label: verdict.label,
                 reason: verdict.reason,
             },
             _ => Judgement::Retry {
-                follow_up: verdict.follow_up(self.max_candidates, self.max_chars),
+                follow_up: verdict.follow_up(first_question, self.max_candidates, self.max_chars),
                 reason: verdict.reason,
             },
         })

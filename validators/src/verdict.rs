@@ -50,7 +50,13 @@ impl Verdict {
     /// The extra user message for the next attempt. A cap of 0 is no cap.
     ///
     /// The list of labels is halved until the text fits `max_chars`; after that, the text is cut.
-    pub fn follow_up(&self, max_candidates: usize, max_chars: usize) -> String {
+    /// Under a codebook, `question` names the reply's key, and no label stands for "none fits".
+    pub fn follow_up(
+        &self,
+        question: Option<&str>,
+        max_candidates: usize,
+        max_chars: usize,
+    ) -> String {
         let or_no_cap = |cap| if cap == 0 { usize::MAX } else { cap };
         let mut seen = HashSet::new();
         let distinct = self
@@ -67,17 +73,16 @@ impl Verdict {
             format!("A validator rejected your last label. {advice}")
         });
         loop {
-            let mut text = if labels.is_empty() {
-                format!(
-                    "{notice}\nReply in the same JSON format. If no label fits, answer \"unclassified\"."
-                )
-            } else {
-                format!(
-                    "{notice}\nReply in the same JSON format. Copy \"label\" exactly from allowed_labels, or \
-                     answer \"unclassified\" if none fits.\nallowed_labels: {}",
-                    json!(labels)
-                )
+            let how = match (question, labels.is_empty()) {
+                (None, true) => " If no label fits, answer \"unclassified\".".to_owned(),
+                (None, false) => " Copy \"label\" exactly from allowed_labels, or answer \"unclassified\" if none fits.".to_owned(),
+                (Some(_), true) => String::new(),
+                (Some(name), false) => format!(" Copy {} exactly from allowed_labels.", json!(name)),
             };
+            let mut text = format!("{notice}\nReply in the same JSON format.{how}");
+            if !labels.is_empty() {
+                text += &format!("\nallowed_labels: {}", json!(labels));
+            }
             match text.char_indices().nth(or_no_cap(max_chars)) {
                 Some(_) if labels.len() > 1 => labels.truncate(labels.len() / 2),
                 excess => {
@@ -123,16 +128,16 @@ mod tests {
         let mut verdict = Verdict::new(Action::Retry, "");
         verdict.allowed_labels = ["á", "b", "á", "c", "d"].map(String::from).into();
         verdict.instruction = Some("Try harder.".into());
-        let whole = verdict.follow_up(0, 0);
+        let whole = verdict.follow_up(None, 0, 0);
         assert!(whole.contains("Try harder.") && whole.ends_with(r#"["á","b","c","d"]"#));
-        assert!(verdict.follow_up(3, 0).ends_with(r#"["á","b","c"]"#));
-        assert_eq!(verdict.follow_up(0, whole.chars().count()), whole);
+        assert!(verdict.follow_up(None, 3, 0).ends_with(r#"["á","b","c"]"#));
+        assert_eq!(verdict.follow_up(None, 0, whole.chars().count()), whole);
         assert!(
             verdict
-                .follow_up(0, whole.chars().count() - 1)
+                .follow_up(None, 0, whole.chars().count() - 1)
                 .ends_with(r#"["á","b"]"#)
         );
         verdict.message = Some("Žádné takové slovo.".into());
-        assert_eq!(verdict.follow_up(0, 5), "Žádné");
+        assert_eq!(verdict.follow_up(None, 0, 5), "Žádné");
     }
 }
