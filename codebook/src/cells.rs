@@ -238,7 +238,8 @@ fn list(cell: &str) -> Option<Vec<Json>> {
 
 impl Codebook {
     /// A row's gold from what its cells say, by question. A blank `many` or `spans` cell means "none" where the
-    /// row has gold for another question, unless the question does not apply. `None` stands for an absent column.
+    /// row has gold for another question, unless the question does not apply. Gold that `only_if` rules out is dropped.
+    /// `None` stands for an absent column.
     pub fn gold(&self, cells: impl IntoIterator<Item = Option<Cell>>) -> Gold {
         let cells: Vec<_> = cells.into_iter().collect();
         let is_coded = cells
@@ -251,6 +252,7 @@ impl Codebook {
                 condition.holds(place.and_then(|place| gold.get(place)))
             });
             gold.0.push(match (cell, question.kind) {
+                _ if self.rules_out(question, &gold) => None,
                 (Some(Cell::Value(value)), _) => Some(value),
                 (Some(Cell::Missing), Kind::Many { min, .. }) if is_coded && applies => {
                     (min.unwrap_or(0) == 0).then(|| Value::Labels(Vec::new()))
@@ -262,5 +264,17 @@ impl Codebook {
             });
         }
         gold
+    }
+
+    /// Whether a row's gold for earlier questions shows that this one does not apply.
+    pub fn rules_out(&self, question: &Question, gold: &Gold) -> bool {
+        let Some(condition) = &question.only_if else {
+            return false;
+        };
+        self.position(&condition.question)
+            .is_some_and(|place| match gold.get(place) {
+                None => self.rules_out(&self.questions[place], gold),
+                answer => !condition.holds(answer),
+            })
     }
 }

@@ -293,7 +293,8 @@ impl GoldFile {
 
     /// Refuses labels that plainly are those of neighbouring rows.
     pub fn check_agreement(&self, agreement: &ShiftedAgreement) -> Result<()> {
-        self.refuse(agreement.shift())
+        let is_cyclic = || self.numbered.as_ref().is_some_and(Numbered::is_cyclic);
+        self.refuse(agreement.shift().filter(|_| !is_cyclic()))
     }
 
     fn refuse(&self, evidence: Option<String>) -> Result<()> {
@@ -376,6 +377,12 @@ impl GoldFile {
     /// Its distinct cells of gold.
     pub fn cells(&self) -> impl Iterator<Item = &str> {
         self.labels.names()
+    }
+
+    /// The lines that have a label, in any order.
+    pub fn filled_lines(&self) -> impl Iterator<Item = u64> {
+        let filled = self.rows.values().filter(|row| row.label != 0);
+        filled.map(|row| row.line)
     }
 
     /// For an ID, its line and its chance of being drawn, if the file has one.

@@ -8,6 +8,8 @@ use std::collections::HashMap;
 const MAX_SHIFT: usize = 2;
 /// More labels than this would show a shift no better.
 const MAX_LABELS: usize = 2000;
+/// Labels that repeat in a cycle of up to this many rows are known as such.
+const MAX_CYCLE: u64 = 100;
 /// The normal quantile of a one-sided p of 0.001.
 const MIN_Z: f64 = 3.09;
 
@@ -20,6 +22,17 @@ pub(super) struct Numbered {
 }
 
 impl Numbered {
+    /// Whether the labels repeat in a fixed cycle. A shift then looks just like a model that confuses them.
+    pub fn is_cyclic(&self) -> bool {
+        let repeats_after = |rows: u64| {
+            let mut firsts = HashMap::new();
+            let mut labels = self.labels.iter();
+            labels.all(|(id, label)| *firsts.entry(id % rows).or_insert(label) == label)
+        };
+        // Few labels would fit any long cycle.
+        (2..=MAX_CYCLE.min(self.labels.len() as u64 / 3)).any(repeats_after)
+    }
+
     pub fn add(&mut self, id: &str, label: &str) {
         self.ids.add(id);
         if !label.is_empty() && self.labels.len() < MAX_LABELS {

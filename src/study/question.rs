@@ -1,5 +1,6 @@
 //! Reads one question of a codebook from a table: its gold and the model's answer, each as a cell in our own spelling.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -37,6 +38,8 @@ enum Answer {
 struct LabelsFile {
     columns: Vec<Option<GoldFile>>,
     readers: Vec<CellReader>,
+    /// It is a review sheet in which nobody has filled this question's column, so a blank says nothing.
+    is_unfilled: bool,
 }
 
 pub struct QuestionReader {
@@ -70,6 +73,34 @@ fn is_list(question: &Question) -> bool {
 /// Whether the meaning of a blank cell depends on the row's other answers.
 fn needs_others(question: &Question) -> bool {
     is_list(question) || question.optional || question.only_if.is_some()
+}
+
+/// Refuses a list whose column ends far above the others, since its blanks would be read as none.
+fn refuse_unfinished<'a>(
+    own: &GoldFile,
+    others: impl Iterator<Item = &'a GoldFile>,
+    sheet: &Path,
+    question: &Question,
+) -> Result<()> {
+    let written: Vec<u64> = own.filled_lines().collect();
+    let last = written.iter().copied().max().unwrap_or(u64::MAX);
+    let coded: BTreeSet<u64> = others
+        .flat_map(GoldFile::filled_lines)
+        .chain(written.iter().copied())
+        .collect();
+    let (above, all) = (coded.range(..=last).count(), coded.len());
+    // A sheet is in random order. This is the chance that all its lists would be so far up.
+    let chances =
+        (0..written.len().min(above)).map(|before| (above - before) as f64 / (all - before) as f64);
+    anyhow::ensure!(
+        chances.product::<f64>() >= 0.001,
+        "{}: {} is blank in the last {} with other answers, so it seems unfinished. Fill it in, with [] where a row \
+         has none, or choose another question with --question",
+        sheet.display(),
+        question.gold_column(),
+        counted((all - above) as u64, "row")
+    );
+    Ok(())
 }
 
 impl QuestionReader {
@@ -115,8 +146,17 @@ impl QuestionReader {
                 );
             }
             own[at] = columns[place].take();
+            let sheet = own[at].as_ref().filter(|file| file.is_sheet);
+            let is_unfilled = sheet.is_some_and(|sheet| sheet.filled_lines().next().is_none());
+            if let Some(sheet) = sheet.filter(|_| is_list(viewed)) {
+                refuse_unfinished(sheet, columns.iter().flatten(), source.name(), viewed)?;
+            }
             let readers = readers(codebook, &file);
-            files[at] = Some(LabelsFile { columns, readers });
+            files[at] = Some(LabelsFile {
+                columns,
+                readers,
+                is_unfilled,
+            });
         }
         let reader = Self {
             codebook: Arc::clone(codebook),
@@ -158,32 +198,19 @@ impl QuestionReader {
         let Some(own) = cell(self.place) else {
             return Answer::Blank;
         };
-        match readers[self.place].read(own, text) {
-            Cell::Value(value) => return Answer::Given(value),
-            Cell::Unknown(part) => return Answer::Unknown(own.to_owned(), part),
-            Cell::Missing if !needs_others(self.question()) => return Answer::Blank,
-            Cell::Missing => {}
-        }
-        let cells = readers.iter().enumerate();
-        let all = self
-            .codebook
-            .gold(cells.map(|(place, reader)| Some(reader.read(cell(place)?, text))));
-        if all.get(self.place).is_some() {
-            return Answer::ImpliedNone;
-        }
-        let mut question = self.question();
-        while let Some(condition) = &question.only_if
-            && let Some(earlier) = self.codebook.position(&condition.question)
-        {
-            match all.get(earlier) {
-                None => question = &self.codebook.questions[earlier],
-                answer if condition.holds(answer) => break,
-                _ => return Answer::NotApplicable,
-            }
-        }
-        match self.question().optional && !all.is_empty() {
-            true => Answer::NotApplicable,
-            false => Answer::Blank,
+        let question = self.question();
+        let all = needs_others(question).then(|| {
+            let cells = readers.iter().enumerate();
+            self.codebook
+                .gold(cells.map(|(place, reader)| Some(reader.read(cell(place)?, text))))
+        });
+        match (readers[self.place].read(own, text), all) {
+            (_, Some(all)) if self.codebook.rules_out(question, &all) => Answer::NotApplicable,
+            (Cell::Value(value), _) => Answer::Given(value),
+            (Cell::Unknown(part), _) => Answer::Unknown(own.to_owned(), part),
+            (_, Some(all)) if all.get(self.place).is_some() => Answer::ImpliedNone,
+            (_, Some(all)) if question.optional && !all.is_empty() => Answer::NotApplicable,
+            (Cell::Missing, _) => Answer::Blank,
         }
     }
 
@@ -200,14 +227,16 @@ impl QuestionReader {
     ) -> bool {
         let is_sheet = gold[0].is_some_and(|file| file.is_sheet);
         let [mut given, earlier] = [0, 1].map(|at| match (&self.files[at], gold[at]) {
-            (Some(file), Some(own)) => self.answer(&file.readers, text, |place| {
-                let column = if place == self.place {
-                    Some(own)
-                } else {
-                    file.columns[place].as_ref()
-                };
-                Some(column?.get(id).unwrap_or(""))
-            }),
+            (Some(file), Some(own)) if !file.is_unfilled => {
+                self.answer(&file.readers, text, |place| {
+                    let column = if place == self.place {
+                        Some(own)
+                    } else {
+                        file.columns[place].as_ref()
+                    };
+                    Some(column?.get(id).unwrap_or(""))
+                })
+            }
             _ => Answer::Blank,
         });
         let in_table = self.answer(&self.readers, text, |place| {

@@ -137,6 +137,49 @@ fn samples_are_clustered_by_row_and_vote_question_by_question() {
 }
 
 #[test]
+fn a_sheet_that_is_filled_column_by_column_gives_no_gold_that_nobody_coded() {
+    let (scratch, endpoint) = coded_messages(40);
+    let texts: String = (1..=40)
+        .map(|id| format!("{id},a message {id}\n"))
+        .collect();
+    scratch.write("in.csv", format!("ID,text\n{texts}"));
+    scratch
+        .run_against(&endpoint, quickly("--codebook cb.yaml"))
+        .success();
+    // Everyone has a refund, though only bills are asked for one.
+    let write_sheet = |lists: usize| {
+        let row = |id: usize| {
+            let (topic, problems) = (
+                ["delivery", "billing"][id % 2],
+                ["late", ""][usize::from(id > lists)],
+            );
+            format!("{id},{topic},{problems},{},,1\n", id % 2 * 10)
+        };
+        let rows: String = (1..=40).map(row).collect();
+        scratch.write(
+            "s.csv",
+            format!("ID,topic,problems,refund,product,samplingProbability\n{rows}"),
+        );
+    };
+    write_sheet(10);
+    let refused = scratch.run(words("report out.csv --gold s.csv"));
+    refused
+        .exits(1)
+        .stderr_has("problems is blank in the last 30 rows");
+    write_sheet(0);
+    assert_eq!(
+        report(&scratch, "out.csv --gold s.csv")["refund"]["scored"],
+        20
+    );
+    scratch
+        .run(words("review out.csv --apply s.csv --output final.csv"))
+        .success();
+    for column in ["problems_source", "product_source"] {
+        assert_eq!(scratch.column("final.csv", column), ["model"; 40]);
+    }
+}
+
+#[test]
 fn the_vote_follows_only_if_and_goes_into_the_final_dataset() {
     let scratch = Scratch::new();
     scratch.write("in.csv", "ID,text\n1,one\n2,two\n");
