@@ -90,6 +90,12 @@ class Job:
             self._options["text_column"] = str(names[0])
         # New answers replace old ones, so that `df = label(df).to_pandas()` can be run twice.
         if "validatorStatus" in names:
+            for option, column in (("num_samples", "sampleIndex"), ("split", "documentID")):
+                if self._options.get(option, 1) != 1 and column in names:
+                    raise UsageError(
+                        f"these rows are what an earlier call with {option} made, and each would be bought "
+                        "again; give the table that they were made from"
+                    )
             self._frame = _without(self._frame, copy_context().run(self._result_names))
         self._ids, saved = self._save_rows(self._folder)
         self._options |= saved

@@ -81,6 +81,23 @@ def _gold(gold: Any) -> list[_native._Rows]:
     return [_rows(gold, "gold")]
 
 
+def _coders(tables: Sequence[Any], id_column: str | None) -> list[_native._Rows]:
+    """Frames with no IDs are paired by their index. Whether a run or a file counts from 0 or from 1 is unknown."""
+    is_frame = [not (is_path(table) or isinstance(table, Run | Sheet)) for table in tables]
+    coders = []
+    for number, table in enumerate(tables, 1):
+        name = f"coder {number}"
+        rows = (
+            (as_identified_table(as_frame(table), id_column), name) if all(is_frame) else _rows(table, name)
+        )
+        if isinstance(rows, tuple) and id_column is None and not rows[0].has_ids():
+            raise InputError(
+                f"{name} has no ID column to pair its rows by; add one, or give its index a name"
+            )
+        coders.append(rows)
+    return coders
+
+
 def _runs(tables: Sequence[Any], reading: Reading, **more: Any) -> list[_native.Run]:
     options, gold = _reading(reading, **more), _gold(reading.get("gold"))
     runs: list[_native.Run] = []
@@ -195,13 +212,19 @@ def agree(
     for name in ("gold", "cluster_by", "confidence_column", "confidence_from"):
         if name in reading:
             raise UsageError(f"agree has no use for {name}")
-    tables = [_rows(one, f"coder {number}") for number, one in enumerate([table, *others], 1)]
+    tables = _coders([table, *others], reading.get("id_column")) if others else [_rows(table, "coder 1")]
     options = [coder_column, value_column, _names(coders), _names(model_coder), level, epsilon]
     return Result(_native.agree(tables, _reading(reading), json.dumps(options)))
 
 
 def _written(run: _native.Run) -> int | None:
     return os.stat(run.output).st_mtime_ns if os.path.isfile(run.output) else None
+
+
+def _input_of(run: _native.Run) -> str:
+    """Rows from memory are saved in a folder that is named after them, so this tells other rows."""
+    path = json.loads(run.metrics()).get("source_input_csv", "")
+    return os.path.basename(os.path.dirname(path)) if path.endswith("rows.jsonl") else ""
 
 
 class Run:
@@ -222,7 +245,8 @@ class Run:
     def _checked(self) -> _native.Run:
         """The rows are read when they are needed, and by then another run may have the file."""
         if _written(self._run) not in (self._written, None):
-            if _only(_native.open(self.output, None)).id != self._run.id:
+            later = _only(_native.open(self.output, None))
+            if (later.id, _input_of(later)) != (self._run.id, _input_of(self._run)):
                 raise InputError(
                     f"a later run has replaced {os.fspath(self.output)}, so this run's answers are gone; "
                     "to keep several runs, give each its own output"

@@ -48,9 +48,13 @@ impl Table {
         })
     }
 
+    fn has_ids(&self) -> PyResult<bool> {
+        labelmill::commands::has_id_column(&self.header).map_err(raise)
+    }
+
     /// With an ID column, if it has none: `index`, or else the places of its rows from 0.
     fn identified(&self, index: Option<Vec<String>>) -> PyResult<Self> {
-        if labelmill::commands::has_id_column(&self.header).map_err(raise)? {
+        if self.has_ids()? {
             return Ok(self.clone());
         }
         let places = || {

@@ -212,3 +212,41 @@ def test_a_series_is_the_text_and_a_limit_is_finite(job):
     assert list(lm.label(pd.Series(["please"], name="body"), **job).to_pandas()["prediction"]) == ["polite"]
     with pytest.raises(lm.UsageError, match="max_cost must be a finite number"):
         lm.label(ROWS, max_cost=float("inf"), **job)
+
+
+def test_agree_pairs_frames_by_their_index(job):
+    frame = pd.DataFrame({"truth": ["polite" if "please" in text else "impolite" for text in ROWS]})
+    assert lm.agree(frame, frame.iloc[::-1]).to_dict()["alpha"] == 1
+    run = lm.label(ROWS, **job)
+    with pytest.raises(lm.InputError, match="no ID column"):
+        run.agree(frame)
+    assert run.agree(frame.rename_axis("row")).to_dict()["alpha"] == 1
+
+
+def test_a_run_gives_no_answers_once_its_rows_were_changed(job):
+    first = lm.label(ROWS, output="run.csv", **job)
+    lm.label(ROWS[::-1], output="run.csv", redo_changed=True, **job)
+    with pytest.raises(lm.InputError, match="a later run has replaced"):
+        first.to_pandas()
+
+
+def test_samples_are_not_taken_for_new_rows(job, endpoint):
+    frame = lm.label(ROWS, num_samples=2, **job).to_pandas()
+    with pytest.raises(lm.UsageError, match="num_samples"):
+        lm.label(frame, num_samples=2, **job)
+    assert len(endpoint.asked) == 2 * len(ROWS)
+
+
+def test_the_frame_of_a_sample_gives_the_runs_estimate(job):
+    texts = [f"row {number}{' please' * (number % 3 == 0)}" for number in range(120)]
+    run = lm.label(texts, sample=60, **job)
+    gold = run.review(rows=30).to_pandas()
+    gold["truth"] = ["polite" if "please" in text else "impolite" for text in gold["text"]]
+    of_frame = lm.estimate(run.to_pandas(), gold=gold, labels=job["labels"]).to_dict()
+    assert of_frame["shares"] == run.estimate(gold=gold).to_dict()["shares"]
+
+
+def test_the_baseline_learns_again_from_corrected_gold():
+    frame = pd.DataFrame({"text": [f"row {number}{' please' * (number % 2)}" for number in range(40)]})
+    for labels in ["b", "a"], ["a", "b"]:
+        assert lm.label(frame.assign(truth=labels * 20)).metrics["accuracy"] == 1

@@ -160,9 +160,17 @@ impl Configuration {
             (&self.digests, &new.digests)
         {
             if old_prompt != prompt && changes.is_empty() {
-                changes.push(
-                    "the prompt, such as its instructions, its few-shot rows or the labels that it lists".to_owned(),
-                );
+                let what = match new
+                    .settings
+                    .get("provider")
+                    .is_some_and(|name| name == super::BASELINE)
+                {
+                    true => "the gold that the baseline learns from",
+                    false => {
+                        "the prompt, such as its instructions, its few-shot rows or the labels that it lists"
+                    }
+                };
+                changes.push(what.to_owned());
             }
             if old_validator != validator {
                 changes.push("the validator".to_owned());

@@ -99,10 +99,11 @@ pub fn task(
         demonstrations,
         pad_target_tokens: job.spending.cache_pad_target_tokens,
     };
-    config.insert(
-        PROMPT_DIGEST.to_owned(),
-        prompt_digest(&settings, dataset).into(),
-    );
+    let digest = match job.connection.is_baseline() && !job.is_cascade() {
+        true => training_digest(dataset)?,
+        false => prompt_digest(&settings, dataset),
+    };
+    config.insert(PROMPT_DIGEST.to_owned(), digest.into());
     if let Some(text) = &prompting.codebook_text {
         config.insert(
             CODEBOOK_DIGEST.to_owned(),
@@ -176,6 +177,19 @@ fn prompt_digest(settings: &PromptSettings, dataset: &Dataset) -> String {
         "{:016x}",
         text_hash([&request.system, &request.prefix, &request.row, schema])
     )
+}
+
+/// Of the gold rows in any order. They decide the baseline's answers, as a prompt does a model's.
+fn training_digest(dataset: &Dataset) -> Result<String> {
+    let mut digest = 0_u64;
+    for example in dataset.examples()? {
+        let example = example?;
+        if !example.gold.is_empty() {
+            let gold = serde_json::to_vec(&example.gold)?;
+            digest = digest.wrapping_add(xxh3_64_with_seed(&gold, example.text_hash()));
+        }
+    }
+    Ok(format!("{digest:016x}"))
 }
 
 /// Of the validator's command. A script or a lexicon counts by its content, wherever it lies.

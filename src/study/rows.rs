@@ -19,6 +19,9 @@ use crate::record::Status;
 use labelmill_codebook::gold_cell::{is_boolean, is_program_mark};
 use labelmill_stats::FastMap;
 
+/// The status, in a Python frame, of a row that is not in the run's output.
+const NOT_ASKED: &str = "not_asked";
+
 /// A stream of the rows of a result, with the gold labels of `--gold` in place.
 pub struct Rows {
     name: PathBuf,
@@ -321,6 +324,13 @@ impl Rows {
                 return self.check_gold().map(|()| None);
             }
             self.number += 1;
+            if self
+                .columns
+                .status
+                .is_some_and(|column| self.row.get(column) == NOT_ASKED)
+            {
+                continue;
+            }
             let id_cell = self
                 .columns
                 .id

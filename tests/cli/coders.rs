@@ -414,3 +414,14 @@ fn a_codebooks_questions_reach_the_sheets_the_agreement_and_the_regression() {
         .stdout_has("For problems, Krippendorff")
         .stdout_has("Micro F1");
 }
+
+#[test]
+fn files_of_ids_and_labels_have_no_texts_to_differ_in() {
+    let scratch = Scratch::new();
+    scratch.write("ann.csv", "ID,truth\n1,a\n2,b\n3,a\n");
+    scratch.write("bo.csv", "ID,truth\n1,a\n2,b\n3,b\n");
+    let alpha = json(&scratch, "agree ann.csv bo.csv")["alpha"]
+        .as_f64()
+        .unwrap();
+    assert!((alpha - 4.0 / 9.0).abs() < 1e-9, "{alpha}");
+}

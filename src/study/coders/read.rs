@@ -91,7 +91,17 @@ pub fn text_layout(table: &Table, id: Option<usize>, read: &ReadOptions) -> Opti
         ..ColumnChoice::default()
     };
     let layout = Layout::detect(table.header(), &choice).ok();
-    layout.filter(|layout| layout.guessed_text.is_none())
+    // In a table of IDs and labels, the labels are the only column left.
+    let labels = ColumnChoice {
+        truth_column: None,
+        ..choice
+    }
+    .truth_in(table.header());
+    let labels = labels.ok().flatten().filter(|_| read.text_column.is_none());
+    layout.filter(|layout| {
+        layout.guessed_text.is_none()
+            && labels.is_none_or(|labels| !layout.shown_columns().contains(&labels))
+    })
 }
 
 pub fn id_column(table: &Table, read: &ReadOptions) -> Result<Option<usize>> {
