@@ -1,6 +1,5 @@
 //! Names a run's files, and keeps a new run from overwriting an old one.
 
-use std::collections::HashSet;
 use std::fs;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
@@ -18,6 +17,7 @@ use crate::output::Lock;
 use crate::paths::{self, Artifacts, ResultFile};
 use crate::platform::command_line;
 use crate::record::Status;
+use crate::study::vote_path;
 
 pub fn files(plan: &CheckedJob) -> Result<Artifacts> {
     let Job { files, orders, .. } = &plan.job;
@@ -81,35 +81,28 @@ pub fn obey_if_exists(plan: &mut CheckedJob) -> Result<()> {
     Ok(())
 }
 
-/// An output that is the same for the same model, prompt and rows, in any order. If rows were added at the
-/// end of the table, it is the output of those before them.
+/// An output that is the same for the same model, prompt and rows, in any order.
+///
+/// A random sample has its own, so that no other rows mix with it. A run of all rows goes on with that one.
 fn lasting(plan: &CheckedJob, folder: &Path) -> Result<PathBuf> {
-    let mut settings = Xxh3::new();
-    settings.update(plan.configuration().full_fingerprint().as_bytes());
-    settings.update(&plan.job.rows.num_samples.to_le_bytes());
-    let digest = |rows: u64| {
-        let mut digest = settings.clone();
-        digest.update(&rows.to_le_bytes());
-        digest.digest()
-    };
-    let start = format!("{}__", subject(plan));
-    let digest_in = |entry: fs::DirEntry| {
-        let name = entry.file_name().into_string().ok()?;
-        u64::from_str_radix(name.strip_prefix(&start)?.strip_suffix(".csv")?, 16).ok()
-    };
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let existing: HashSet<u64> = entries.filter_map(digest_in).collect();
-    let (mut rows, mut found) = (0_u64, None);
+    let mut digest = Xxh3::new();
+    digest.update(plan.configuration().full_fingerprint().as_bytes());
+    digest.update(&plan.job.rows.num_samples.to_le_bytes());
+    let mut rows = 0_u64;
     for example in plan.dataset.examples()? {
         let example = example?;
         let text = plan.dataset.text_hash(example.index);
         rows = rows.wrapping_add(xxh3_64_with_seed(example.id.as_bytes(), text));
-        if !existing.is_empty() {
-            found = existing.get(&digest(rows)).copied().or(found);
-        }
     }
-    let digest = found.unwrap_or_else(|| digest(rows));
-    Ok(folder.join(format!("{start}{digest:016x}.csv")))
+    digest.update(&rows.to_le_bytes());
+    let stem = format!("{}__{:016x}", subject(plan), digest.digest());
+    let [plain, sampled] = ["", "-sample"].map(|end| folder.join(format!("{stem}{end}.csv")));
+    let chosen = &plan.job.rows;
+    let extends_sample = chosen.limit.is_none() && sampled.exists() && !plain.exists();
+    Ok(match chosen.sample.is_some() || extends_sample {
+        true => sampled,
+        false => plain,
+    })
 }
 
 /// The files of an output about to be started.
@@ -326,7 +319,7 @@ pub fn remove_results(files: &Artifacts) -> Result<()> {
         "cascade.svg",
     ]
     .map(|name| files.beside_metrics(name));
-    for stale in [&files.csv, &files.metrics]
+    for stale in [&files.csv, &files.metrics, &vote_path(&files.csv)]
         .into_iter()
         .chain(&charts)
         .filter(|file| file.exists())

@@ -134,6 +134,10 @@ fn regrade(source: &Run, given: &Settings, engine: &Engine) -> Result<Running> {
                 || ["run_id", "strict_report"].contains(&name.as_str())
         });
         plan.config.extend(own);
+        plan.config.insert(
+            "labels".to_owned(),
+            source.labels_path().map(paths::stored).into(),
+        );
         plan.config
             .insert("task_name".to_owned(), source.task().into());
         plan.config

@@ -1,6 +1,6 @@
 //! Writes an output's metrics, at the end of a run or for `--metrics_only`.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::{CheckedJob, facts};
@@ -34,7 +34,13 @@ pub(super) fn open_run(
     run.options.table.ours &= table.path().is_some();
     run.source = table;
     let (options, job) = (&mut run.options, &plan.job);
-    options.labels = job.files.labels.as_ref().map(Into::into);
+    // A regrading reads no file of gold itself, but is scored with its source's.
+    options.labels = job
+        .files
+        .labels
+        .as_ref()
+        .map(Into::into)
+        .or(options.labels.take());
     (options.group_by, options.cluster_by) =
         (job.scoring.group_by.clone(), job.scoring.cluster_by.clone());
     options.confidence_from = job.scoring.confidence_from;
@@ -65,8 +71,15 @@ pub fn score_again(job: &Job, given: &Settings) -> Result<Vec<super::Finished>> 
         let Run {
             artifacts,
             mut metrics,
+            options,
             ..
         } = Run::open(csv, root)?;
+        ensure!(
+            paths::store_of_export(csv).as_ref() != Some(&artifacts.csv),
+            "the metrics of {} are those of {}; give that to --metrics_only, or use `labelmill report`",
+            csv.display(),
+            artifacts.csv.display()
+        );
         let (mut history, stored) = (History::read(&artifacts.log)?, metrics.clone());
         if artifacts.log.exists() || !metrics.contains_key("token_usage_totals") {
             study::add_history(&mut metrics, &artifacts, &history);
@@ -74,6 +87,9 @@ pub fn score_again(job: &Job, given: &Settings) -> Result<Vec<super::Finished>> 
         price_again(&mut metrics, &stored, &mut history, job)?;
         mark_as_rescored(&mut metrics, job, given);
         let mut run = Run::new(artifacts, metrics);
+        if stored.is_empty() {
+            run.options = options;
+        }
         if run.stored().run_config.task_name.get().is_none() {
             run.metrics["run_config"]["task_name"] = run.task().into();
         }

@@ -6,11 +6,14 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::ScoreOptions;
 use crate::dataset::{
-    ColumnChoice, FINAL_COLUMNS, GoldFile, Layout, PROBABILITY_COLUMN, RENAMED, Row, Table,
-    final_columns,
+    ColumnChoice, DOCUMENT_COLUMN, FINAL_COLUMNS, GoldFile, Layout, PROBABILITY_COLUMN, RENAMED,
+    Row, Table, final_columns,
 };
 use crate::record::{ConfidenceFrom, GRADE_COLUMNS, RESULT_COLUMNS, SAMPLE_COLUMN, TaskKind};
 use labelmill_codebook::Codebook;
+
+/// In the final dataset of a run with `--cluster_by`, a copy of that column.
+pub(super) const CLUSTER_COLUMN: &str = "samplingCluster";
 
 const PREDICTION_NAMES: [&str; 5] = [
     "prediction",
@@ -288,6 +291,15 @@ impl Columns {
 /// The options for the table itself: `--truth_column` may be about the file of gold alone.
 fn own_columns(table: &Table, options: &ScoreOptions) -> Result<ColumnChoice> {
     let mut choice = options.columns.clone();
+    // A final dataset still has the input's column of gold, but holds more.
+    if FINAL_COLUMNS
+        .iter()
+        .all(|name| table.column(name).is_some())
+    {
+        choice
+            .truth_column
+            .get_or_insert(FINAL_COLUMNS[0].to_owned());
+    }
     if let (Some(name), Some(gold)) = (&choice.truth_column, &options.labels)
         && table.column(name).is_none()
         && GoldFile::table(gold, &options.table)?
@@ -297,6 +309,15 @@ fn own_columns(table: &Table, options: &ScoreOptions) -> Result<ColumnChoice> {
         choice.truth_column = None;
     }
     Ok(choice)
+}
+
+/// The column by which a table shows its own clusters: that of a final dataset, or of the parts of texts.
+pub(super) fn own_clusters(table: &Table) -> Option<&'static str> {
+    let has = |name: &str| table.header().iter().any(|column| column == name);
+    let has_parts = [DOCUMENT_COLUMN, "start", "end"].into_iter().all(has);
+    has(CLUSTER_COLUMN)
+        .then_some(CLUSTER_COLUMN)
+        .or(has_parts.then_some(DOCUMENT_COLUMN))
 }
 
 /// An output has its input's chances under another name, so that it is not taken for a sheet.

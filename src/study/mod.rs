@@ -65,6 +65,7 @@ pub use run::Run;
 pub use run::RunCounts;
 pub use score::{Outcomes, Scores, TruthSource};
 pub use typed::{Column, ColumnType};
+pub(crate) use vote::path as vote_path;
 
 pub use suspects::{Suspect, suspect_gold, write_suspects};
 

@@ -6,6 +6,7 @@ use labelmill_codebook::Codebook;
 use tracing::warn;
 
 use super::ScoreOptions;
+use super::columns::own_clusters;
 use super::files::{Files, places};
 use super::{ConfidenceFrom, Run, Source, UnknownGold, find_runs};
 use crate::compat::stored::Metrics;
@@ -248,6 +249,13 @@ impl Run {
         options.table.header_line = given.header_line.or(options.table.header_line);
         options.confidence_from = given.confidence_from.unwrap_or(options.confidence_from);
         options.random_seed = given.random_seed.unwrap_or(options.random_seed);
+        // A table that cannot be opened fails when it is read.
+        if options.cluster_by.is_none()
+            && self.metrics.is_empty()
+            && let Ok(table) = Table::open(&self.source, &options.table)
+        {
+            options.cluster_by = own_clusters(&table).map(str::to_owned);
+        }
         self
     }
 }

@@ -142,14 +142,13 @@ impl Run {
         if is_metrics_file(path) {
             return Self::from_metrics(path);
         }
-        let mut artifacts = Artifacts::locate(path, root_flag);
         if let Some(store) = paths::store_of_export(path).filter(|store| store.is_file()) {
             // The rows are the export's, which a person may have corrected.
             let mut run = Self::read(&store, root_flag)?;
-            artifacts.log = run.artifacts.log;
-            (run.source, run.artifacts, run.options.table.ours) = (path.into(), artifacts, false);
+            (run.source, run.options.table.ours) = (path.into(), false);
             return Ok(run);
         }
+        let mut artifacts = Artifacts::locate(path, root_flag);
         let beside = ["_", ""]
             .map(|gap| path.with_file_name(format!("{}{gap}{METRICS_SUFFIX}", artifacts.stem)));
         let mut metrics = Object::new();

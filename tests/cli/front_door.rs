@@ -184,12 +184,15 @@ fn the_sample_run_warns_of_no_flag_that_was_not_given() {
 }
 
 #[test]
-fn a_script_goes_on_with_its_run_after_rows_are_appended() {
-    let (scratch, endpoint) = (Scratch::new(), Endpoint::labelling("x"));
-    for table in ["text\na b\n", "text\na b\nc d\n", "text\na b\nc d\ne f\n"] {
-        scratch.write("in.csv", table);
-        let flags = words("--input in.csv --if_exists resume");
-        scratch.run_against(&endpoint, flags).success();
-    }
-    assert_eq!(endpoint.count(), 3);
+fn a_sample_that_is_found_by_its_settings_holds_no_other_rows() {
+    let (scratch, endpoint) = (with_rows(20), Endpoint::labelling("x"));
+    let rows_after = |flags: &str| {
+        let flags = format!("--input in.csv --if_exists resume --format json {flags}");
+        let run = scratch.run_against(&endpoint, words(&flags)).success();
+        scratch.rows(run.json()["source_output_csv"].as_str().unwrap()).len()
+    };
+    assert_eq!([rows_after("--sample 5"), rows_after("")], [5, 20]);
+    assert_eq!(endpoint.count(), 20);
+    let other = ["--limit 8", "--sample 5"].map(|rows| rows_after(&format!("--seed 1 {rows}")));
+    assert_eq!(other, [8, 5]);
 }

@@ -633,4 +633,55 @@ fn every_table_of_a_run_keeps_its_clusters_for_gold_that_comes_later() {
         let found = json(&scratch, &format!("report {read} --gold g.csv"));
         assert_eq!(found["interval_method"]["units"], 15, "{read}");
     }
+    scratch
+        .run(words("review a.csv --apply g.csv --output final.csv"))
+        .success();
+    scratch
+        .run(words("--metrics_only --input e__vote.csv --gold g.csv"))
+        .success();
+    for read in ["final.csv", "e__vote.csv"] {
+        let found = json(&scratch, &format!("report {read}"));
+        assert_eq!(found["interval_method"]["units"], 15, "{read}");
+    }
+    let rescored = scratch.run(words("--metrics_only --input c.xlsx"));
+    rescored.exits(1).stderr_has("c_xlsx.csv");
+    label(&scratch, &endpoint, "--output e.csv --overwrite").success();
+    assert!(!scratch.exists("e__vote.csv"));
+}
+
+#[test]
+fn gold_in_a_fixed_cycle_is_not_taken_for_shifted() {
+    let (scratch, labels) = (Scratch::new(), ["a", "b", "c"]);
+    let said = |row: usize| labels[(row + usize::from(!row.is_multiple_of(4))) % 3];
+    scratch.write(
+        "t.csv",
+        table("ID,prediction", 120, |row| format!("{row},{}", said(row))),
+    );
+    scratch.write(
+        "g.csv",
+        table("ID,truth", 120, |row| format!("{row},{}", labels[row % 3])),
+    );
+    assert_eq!(score(&scratch, "t.csv --gold g.csv"), (120, 0.25));
+}
+
+#[test]
+fn a_regrading_and_a_final_dataset_keep_a_sheets_weights() {
+    let (scratch, endpoint) = (Scratch::new(), echo());
+    scratch.write(
+        "t.csv",
+        "ID,text\n1,yes 1\n2,yes 2\n3,yes 3\n4,yes 4\n5,yes 5\n",
+    );
+    scratch.write(
+        "s.csv",
+        "ID,truth,samplingProbability\n1,yes,0.25\n2,no,1\n",
+    );
+    label(&scratch, &endpoint, "--output o.csv --gold s.csv").success();
+    scratch
+        .run(words("regrade o.csv --scorer exact_match --output r.csv"))
+        .success();
+    assert_eq!(scratch.json("r__metrics.json")["accuracy"], 0.8);
+    scratch
+        .run(words("review o.csv --apply s.csv --output final.csv"))
+        .success();
+    assert_eq!(score(&scratch, "final.csv"), (2, 0.8));
 }

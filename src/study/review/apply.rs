@@ -9,6 +9,7 @@ use tracing::warn;
 use super::{tell_of_guard, unknown_labels};
 use crate::dataset::{FINAL_COLUMNS, PROBABILITY_COLUMN, SKIPPED, final_columns, write_table_with};
 use crate::record::nfc;
+use crate::study::columns::{CLUSTER_COLUMN, own_clusters};
 use crate::study::question::as_cell;
 use crate::study::skipped::Skipped;
 use crate::study::{Record, Rows, Run};
@@ -154,6 +155,10 @@ fn write(run: &Run, path: &Path, guard: bool) -> Result<Applied> {
     };
     let mut added: Vec<String> = views.iter().flat_map(of_question).collect();
     added.extend((chances.drawn > 0.0).then(|| PROBABILITY_COLUMN.to_owned()));
+    let clusters = run.options.cluster_by.as_deref();
+    let clusters = clusters.filter(|name| own_clusters(readers[0].table()) != Some(name));
+    let cluster = readers[0].named(clusters, "--cluster_by")?;
+    added.extend(cluster.map(|_| CLUSTER_COLUMN.to_owned()));
     let columns: Vec<usize> = (0..names.len())
         .filter(is_kept)
         .filter(|&column| !added.contains(&names[column]))
@@ -180,7 +185,14 @@ fn write(run: &Run, path: &Path, guard: bool) -> Result<Applied> {
                 let chance = chances
                     .of(&records[leading])
                     .map(|chance| chance.to_string());
-                return Some(cells.map(str::to_owned).chain(chance).collect());
+                let cluster = cluster.map(|column| records[0].cell(column).to_owned());
+                return Some(
+                    cells
+                        .map(str::to_owned)
+                        .chain(chance)
+                        .chain(cluster)
+                        .collect(),
+                );
             }
         }
     });
