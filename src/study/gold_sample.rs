@@ -2,13 +2,15 @@
 
 use anyhow::{Result, bail, ensure};
 use labelmill_stats::Names;
-use labelmill_stats::randomness::{Evidence, Member, evidence_against};
+use labelmill_stats::randomness::{
+    Evidence, Member, Shortfall, evidence_against, shortfall, weighted_evidence_against,
+};
 use labelmill_stats::shares::{Check, MIN_GOLD};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Record, Rows, Run};
 use crate::dataset::PROBABILITY_COLUMN;
-use crate::figures::{counted, percent};
+use crate::figures::{count, counted, percent};
 use crate::paths;
 use crate::platform::shell_word;
 
@@ -123,11 +125,22 @@ impl GoldSample {
         let could_be_drawn =
             |row: &&Row| !self.counts_known || row.draw.is_some() || row.other_gold == Names::BLANK;
         let frame = rows.iter().filter(could_be_drawn);
-        if (!self.is_drawn || has_lost_rows(&sheet, frame.clone().count()))
-            && let Some(evidence) = evidence_against(frame.map(Row::member))
-        {
+        let chance = |row: &Row| row.draw.map(|(_, chance)| chance);
+        let short = shortfall(frame.clone().map(chance));
+        refuse_gap(short, &name)?;
+        let is_even = sheet
+            .windows(2)
+            .all(|pair| chance(pair[0]) == chance(pair[1]));
+        let evidence = match short {
+            None if self.is_drawn => None,
+            _ if is_even => evidence_against(frame.map(Row::member)),
+            _ => weighted_evidence_against(frame.map(|row| (row.prediction, chance(row)))),
+        };
+        if let Some(evidence) = evidence {
             let next_step = if self.is_drawn {
-                "the sheet lacks some of the rows that were drawn, so put them back, blank if need be".to_owned()
+                "if the sheet lacks rows that were drawn, put them back, blank if need be; if it was drawn from \
+                 other rows than these, draw a new one"
+                    .to_owned()
             } else {
                 how_to_draw(run)
             };
@@ -139,6 +152,14 @@ impl GoldSample {
         }
         self.find_last_line();
         self.notes = table.notes();
+        self.notes.extend(short.map(|short| {
+            format!(
+                "By its chances, the sheet stands for {} of the {}. Those are taken to be a random part of all, as \
+                 after --sample; if they are not, draw a new sheet.",
+                count(short.stands_for.round() as u64),
+                counted(short.rows as u64, "row")
+            )
+        }));
         Ok(())
     }
 
@@ -194,12 +215,22 @@ pub fn assumption(run: &Run) -> String {
     )
 }
 
-/// Whether an even sheet has fewer rows than its chance draws from a `frame` of rows, as after blank ones are deleted.
-fn has_lost_rows(sheet: &[&Row], frame: usize) -> bool {
-    let mut chances = sheet.iter().filter_map(|row| Some(row.draw?.1));
-    chances.next().is_some_and(|first| {
-        chances.all(|chance| chance == first) && (sheet.len() as f64) < first * frame as f64 - 1.0
-    })
+/// Refuses a sheet that was drawn before the table had a stretch of its rows.
+pub fn refuse_gap(short: Option<Shortfall>, table: &str) -> Result<()> {
+    match short {
+        Some(Shortfall {
+            stands_for,
+            rows,
+            gap: Some(gap),
+        }) => bail!(
+            "the sheet was drawn from about {} of the {} of {table}, and misses a stretch of {}, as when a run has \
+             grown since. Draw a new sheet from all rows with `labelmill review`",
+            count(stands_for.round() as u64),
+            counted(rows as u64, "row"),
+            count(gap as u64)
+        ),
+        _ => Ok(()),
+    }
 }
 
 /// Whether the sheet stands only for the rows that had no gold. If the two overlap, its chances tell how

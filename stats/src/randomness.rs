@@ -37,6 +37,83 @@ pub fn evidence_against(rows: impl Iterator<Item = Member> + Clone) -> Option<Ev
     by_label(rows.clone()).or_else(|| by_confidence(rows))
 }
 
+/// A sheet whose chances show that it was drawn from fewer rows than the table has.
+#[derive(Clone, Copy, Debug)]
+pub struct Shortfall {
+    /// The sum of its weights.
+    pub stands_for: f64,
+    /// The rows of the table.
+    pub rows: usize,
+    /// A stretch of rows with none on the sheet, if chance does not explain its length.
+    pub gap: Option<usize>,
+}
+
+/// `chances` has, for each row of a table in its order, the chance that a sheet gives it, if it is on the sheet.
+pub fn shortfall(chances: impl Iterator<Item = Option<f64>>) -> Option<Shortfall> {
+    let (mut drawn, mut rows, mut gap, mut longest) = (Vec::new(), 0, 0, 0);
+    for chance in chances {
+        rows += 1;
+        gap = if chance.is_some() { 0 } else { gap + 1 };
+        longest = gap.max(longest);
+        drawn.extend(chance);
+    }
+    let lowest = drawn.iter().copied().reduce(f64::min)?;
+    let stands_for: f64 = drawn.iter().map(|chance| chance.recip()).sum();
+    // With even chances the sum is exact, to within a row of the sheet.
+    let margin = match drawn.iter().all(|&chance| chance == lowest) {
+        true => lowest.recip(),
+        false => {
+            3.0 * drawn
+                .iter()
+                .map(|p| (1.0 - p) / (p * p))
+                .sum::<f64>()
+                .sqrt()
+        }
+    };
+    // Had it been drawn from a random part of the table, every row would have had at least this chance.
+    let chance = lowest * stands_for / rows as f64;
+    let is_too_long =
+        |rows: usize, places: usize| places as f64 * (1.0 - chance).powf(rows as f64) < LEVEL / 2.0;
+    // Rows are mostly added at the end, so that one place is tested by itself.
+    let gaps = [(longest, drawn.len() + 1), (gap, 1)].into_iter();
+    (stands_for + margin < rows as f64).then(|| Shortfall {
+        stands_for,
+        rows,
+        gap: gaps
+            .filter(|&(rows, places)| is_too_long(rows, places))
+            .map(|(rows, _)| rows)
+            .next(),
+    })
+}
+
+/// As [`evidence_against`], by labels alone, for rows with their chances where they are in an uneven sample.
+pub fn weighted_evidence_against(
+    rows: impl Iterator<Item = (u32, Option<f64>)>,
+) -> Option<Evidence> {
+    let (mut counts, mut squares) = (std::collections::BTreeMap::<u32, [f64; 2]>::new(), 0.0);
+    for (label, chance) in rows {
+        let (weight, [all, weights]) = (
+            chance.map_or(0.0, f64::recip),
+            counts.entry(label).or_default(),
+        );
+        (*all, *weights, squares) = (*all + 1.0, *weights + weight, squares + weight * weight);
+    }
+    let [all, weights] = [0, 1].map(|part| counts.values().map(|count| count[part]).sum::<f64>());
+    let effective_rows = weights * weights / squares;
+    counts.iter().find_map(|(&label, &[having, weight])| {
+        let (in_sample, in_all) = (weight / weights, having / all);
+        let variance = in_all * (1.0 - in_all) / effective_rows;
+        let p_value = erfc((in_sample - in_all).abs() / (2.0 * variance).sqrt());
+        // The normal approximation fails for a rare label.
+        let is_common = in_all.min(1.0 - in_all) * effective_rows >= 10.0;
+        (is_common && p_value < LEVEL / counts.len() as f64).then_some(Evidence {
+            label: Some(label),
+            in_sample,
+            in_all,
+        })
+    })
+}
+
 /// An exact test for each label, with Bonferroni's correction.
 fn by_label(rows: impl Iterator<Item = Member> + Clone) -> Option<Evidence> {
     let mut counts = std::collections::BTreeMap::<u32, [u64; 2]>::new();

@@ -149,3 +149,47 @@ fn an_input_may_have_chances_for_only_some_of_its_gold() {
     label(&scratch, &endpoint, "--output out.csv").success();
     assert_eq!(score(&scratch, "out.csv"), (2, 0.8));
 }
+
+#[test]
+fn a_sheet_stands_only_for_the_rows_that_it_was_drawn_from() {
+    let scratch = with_output(|_| false);
+    let whole = scratch.read("out.csv");
+    let write_part = |is_kept: fn(usize) -> bool| {
+        let lines = whole.lines().enumerate();
+        let kept = lines.filter(|(line, _)| *line == 0 || is_kept(*line));
+        scratch.write(
+            "part.csv",
+            Vec::from_iter(kept.map(|(_, line)| line)).join("\n"),
+        );
+    };
+    write_part(|line| line <= 1200);
+    for design in ["", "--stratify_by prediction", "--strategy uncertain"] {
+        fill(&scratch, &format!("part.csv --rows 150 {design}"), truth);
+        for command in ["estimate out.csv", "review out.csv --rows 200 -o more.csv"] {
+            let refused = scratch.run(words(&format!("{command} --gold sheet.csv")));
+            refused.exits(1).stderr_has("a run has grown");
+        }
+    }
+
+    // As after --sample, the part is spread over the table.
+    write_part(|line| line % 3 == 0);
+    fill(
+        &scratch,
+        "part.csv --rows 150 --stratify_by prediction",
+        truth,
+    );
+    let found = json(&scratch, "estimate out.csv --gold sheet.csv");
+    assert!(covers(&found["shares"]["yes"], 0.5), "{found}");
+    assert!(found["warnings"].to_string().contains("666 of the 2,000"));
+
+    fill(
+        &scratch,
+        "out.csv --rows 300 --stratify_by prediction",
+        |row| ["", "no"][row % 2],
+    );
+    let sheet = scratch.read("sheet.csv");
+    let filled: Vec<&str> = sheet.lines().filter(|line| !line.contains(",,")).collect();
+    scratch.write("sheet.csv", filled.join("\n"));
+    let refused = scratch.run(words("estimate out.csv --gold sheet.csv"));
+    refused.exits(1).stderr_has("put them back");
+}

@@ -3,11 +3,13 @@
 use anyhow::{Result, bail, ensure};
 use labelmill_stats::Names;
 use labelmill_stats::draw::{self, Drawn};
+use labelmill_stats::randomness::shortfall;
 use tracing::warn;
 
 use super::doubt;
 use super::{SheetOptions, Strategy};
 use crate::figures::counted;
+use crate::study::gold_sample::refuse_gap;
 use crate::study::{Record, Run};
 
 /// A variance needs two rows of each group.
@@ -50,6 +52,11 @@ pub fn draw(run: &Run, others: &[Run], options: &SheetOptions) -> Result<(usize,
             None => "",
         }));
     })?;
+    let mut chances = vec![None; strata.len()];
+    earlier
+        .iter()
+        .for_each(|(_, drawn)| chances[drawn.row] = Some(drawn.chance));
+    refuse_gap(shortfall(chances.into_iter()), &run.place())?;
     earlier.sort_by_key(|(line, _)| *line);
     let earlier: Vec<Drawn> = earlier.into_iter().map(|(_, drawn)| drawn).collect();
     let (total, wanted) = (strata.len(), options.rows);
@@ -98,7 +105,7 @@ pub fn draw(run: &Run, others: &[Run], options: &SheetOptions) -> Result<(usize,
     let Some(before) = even_chances.or_else(by_doubt).filter(|_| is_uncertain) else {
         bail!(
             "the rows of --gold had unequal chances; to top that sheet up, give the --stratify_by, or the --strategy \
-             and the runs, that it was drawn with"
+             and the runs, that it was drawn with. If the answers have changed since, draw a new one"
         );
     };
     let after = draw::chances_by_doubt(&doubts, wanted);
