@@ -379,10 +379,10 @@ impl GoldFile {
         self.labels.names()
     }
 
-    /// The lines that have a label, in any order.
-    pub fn filled_lines(&self) -> impl Iterator<Item = u64> {
+    /// The lines that have a label, with it, in any order.
+    pub fn filled(&self) -> impl Iterator<Item = (u64, &str)> {
         let filled = self.rows.values().filter(|row| row.label != 0);
-        filled.map(|row| row.line)
+        filled.map(|row| (row.line, self.labels.name(row.label)))
     }
 
     /// For an ID, its line and its chance of being drawn, if the file has one.

@@ -8,6 +8,7 @@ use anyhow::Result;
 use labelmill_codebook::{Cell, CellReader, Codebook, Kind, Question, Value};
 use labelmill_stats::answers::evened;
 use labelmill_stats::same_label;
+use labelmill_tables::notice;
 
 use super::ScoreOptions;
 use super::columns::QuestionColumns;
@@ -75,19 +76,33 @@ fn needs_others(question: &Question) -> bool {
     is_list(question) || question.optional || question.only_if.is_some()
 }
 
+/// The lines of a sheet that have answers, and on which a blank cell of `question` would be read as one.
+fn coded_lines(codebook: &Codebook, question: &Question, file: &LabelsFile) -> BTreeSet<u64> {
+    let Some(condition) = &question.only_if else {
+        let filled = file.columns.iter().flatten().flat_map(GoldFile::filled);
+        return filled.map(|(line, _)| line).collect();
+    };
+    let place = codebook.position(&condition.question);
+    let earlier =
+        place.and_then(|place| Some((file.columns[place].as_ref()?, &file.readers[place])));
+    let applying = earlier.into_iter().flat_map(|(column, reader)| {
+        column.filled().filter(|(_, cell)| {
+            matches!(reader.read(cell, ""), Cell::Value(value) if condition.holds(Some(&value)))
+        })
+    });
+    applying.map(|(line, _)| line).collect()
+}
+
 /// Refuses a list whose column ends far above the others, since its blanks would be read as none.
-fn refuse_unfinished<'a>(
+fn refuse_unfinished(
     own: &GoldFile,
-    others: impl Iterator<Item = &'a GoldFile>,
+    mut coded: BTreeSet<u64>,
     sheet: &Path,
     question: &Question,
 ) -> Result<()> {
-    let written: Vec<u64> = own.filled_lines().collect();
+    let written: Vec<u64> = own.filled().map(|(line, _)| line).collect();
     let last = written.iter().copied().max().unwrap_or(u64::MAX);
-    let coded: BTreeSet<u64> = others
-        .flat_map(GoldFile::filled_lines)
-        .chain(written.iter().copied())
-        .collect();
+    coded.extend(&written);
     let (above, all) = (coded.range(..=last).count(), coded.len());
     // A sheet is in random order. This is the chance that all its lists would be so far up.
     let chances =
@@ -147,16 +162,24 @@ impl QuestionReader {
             }
             own[at] = columns[place].take();
             let sheet = own[at].as_ref().filter(|file| file.is_sheet);
-            let is_unfilled = sheet.is_some_and(|sheet| sheet.filled_lines().next().is_none());
-            if let Some(sheet) = sheet.filter(|_| is_list(viewed)) {
-                refuse_unfinished(sheet, columns.iter().flatten(), source.name(), viewed)?;
-            }
-            let readers = readers(codebook, &file);
-            files[at] = Some(LabelsFile {
+            let file = LabelsFile {
                 columns,
-                readers,
-                is_unfilled,
-            });
+                readers: readers(codebook, &file),
+                is_unfilled: sheet.is_some_and(|sheet| sheet.filled().next().is_none()),
+            };
+            if let Some(sheet) = sheet.filter(|_| is_list(viewed) || viewed.optional) {
+                let coded = coded_lines(codebook, viewed, &file);
+                if file.is_unfilled && !coded.is_empty() {
+                    let note = format!(
+                        "{} is blank in every row, so it counts as not coded",
+                        viewed.gold_column()
+                    );
+                    notice::warn(source.name(), note);
+                } else if is_list(viewed) {
+                    refuse_unfinished(sheet, coded, source.name(), viewed)?;
+                }
+            }
+            files[at] = Some(file);
         }
         let reader = Self {
             codebook: Arc::clone(codebook),

@@ -166,6 +166,24 @@ fn a_sheet_that_is_filled_column_by_column_gives_no_gold_that_nobody_coded() {
     refused
         .exits(1)
         .stderr_has("problems is blank in the last 30 rows");
+    // Rows to which a list does not apply leave it blank, however they are sorted.
+    let conditional = "wrong item], only_if: {topic: delivery}}";
+    scratch.write("if.yaml", CODEBOOK.replace("wrong item]}", conditional));
+    let row = |id: usize| {
+        format!(
+            "{id},{},1\n",
+            ["delivery,late", "billing,"][usize::from(id > 10)]
+        )
+    };
+    let rows: String = (1..=40).map(row).collect();
+    scratch.write(
+        "s.csv",
+        format!("ID,topic,problems,samplingProbability\n{rows}"),
+    );
+    assert_eq!(
+        report(&scratch, "out.csv --gold s.csv --codebook if.yaml")["problems"]["scored"],
+        10
+    );
     write_sheet(0);
     assert_eq!(
         report(&scratch, "out.csv --gold s.csv")["refund"]["scored"],
