@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from . import _native
@@ -221,10 +222,25 @@ def _written(run: _native.Run) -> int | None:
     return os.stat(run.output).st_mtime_ns if os.path.isfile(run.output) else None
 
 
-def _input_of(run: _native.Run) -> str:
-    """Rows from memory are saved in a folder that is named after them, so this tells other rows."""
-    path = json.loads(run.metrics()).get("source_input_csv", "")
-    return os.path.basename(os.path.dirname(path)) if path.endswith("rows.jsonl") else ""
+def _has_other_texts(run: _native.Run, later: _native.Run) -> bool:
+    """Whether a later call on the same output has given some ID another text, where both had rows in memory."""
+    own, other = (json.loads(one.metrics()) for one in (run, later))
+    paths = [metrics.get("source_input_csv", "") for metrics in (own, other)]
+    if paths[0] == paths[1] or not all(
+        path.endswith("rows.jsonl") and os.path.isfile(path) for path in paths
+    ):
+        return False
+    columns, id_column = own["columns"], own["run_config"]["id_column"]
+    tables = (map(json.loads, Path(path).read_bytes().splitlines()) for path in paths)
+    before, after = ({row.get(id_column): row for row in rows} for rows in tables)
+    # Of a template or a span, any column may be shown.
+    shown = [columns["text"], *columns["files"]] if columns["text"] else None
+    return any(
+        row.get(name) != after[key].get(name)
+        for key, row in before.items()
+        if key in after
+        for name in shown or row
+    )
 
 
 class Run:
@@ -246,7 +262,7 @@ class Run:
         """The rows are read when they are needed, and by then another run may have the file."""
         if _written(self._run) not in (self._written, None):
             later = _only(_native.open(self.output, None))
-            if (later.id, _input_of(later)) != (self._run.id, _input_of(self._run)):
+            if later.id != self._run.id or _has_other_texts(self._run, later):
                 raise InputError(
                     f"a later run has replaced {os.fspath(self.output)}, so this run's answers are gone; "
                     "to keep several runs, give each its own output"

@@ -225,6 +225,8 @@ def test_agree_pairs_frames_by_their_index(job):
 
 def test_a_run_gives_no_answers_once_its_rows_were_changed(job):
     first = lm.label(ROWS, output="run.csv", **job)
+    lm.label([*ROWS, "one more"], output="run.csv", **job)
+    assert len(first.to_pandas()) == len(ROWS)
     lm.label(ROWS[::-1], output="run.csv", redo_changed=True, **job)
     with pytest.raises(lm.InputError, match="a later run has replaced"):
         first.to_pandas()

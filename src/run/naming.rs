@@ -83,7 +83,7 @@ pub fn obey_if_exists(plan: &mut CheckedJob) -> Result<()> {
 
 /// An output that is the same for the same model, prompt and rows, in any order.
 ///
-/// A random sample has its own, so that no other rows mix with it. A run of all rows goes on with that one.
+/// A random sample has its own, so that no other rows mix with it. A run of all rows goes on with the larger.
 fn lasting(plan: &CheckedJob, folder: &Path) -> Result<PathBuf> {
     let mut digest = Xxh3::new();
     digest.update(plan.configuration().full_fingerprint().as_bytes());
@@ -98,7 +98,8 @@ fn lasting(plan: &CheckedJob, folder: &Path) -> Result<PathBuf> {
     let stem = format!("{}__{:016x}", subject(plan), digest.digest());
     let [plain, sampled] = ["", "-sample"].map(|end| folder.join(format!("{stem}{end}.csv")));
     let chosen = &plan.job.rows;
-    let extends_sample = chosen.limit.is_none() && sampled.exists() && !plain.exists();
+    let size = |csv: &Path| csv.metadata().ok().map(|facts| facts.len());
+    let extends_sample = chosen.limit.is_none() && size(&sampled) > size(&plain);
     Ok(match chosen.sample.is_some() || extends_sample {
         true => sampled,
         false => plain,

@@ -189,10 +189,14 @@ fn a_sample_that_is_found_by_its_settings_holds_no_other_rows() {
     let rows_after = |flags: &str| {
         let flags = format!("--input in.csv --if_exists resume --format json {flags}");
         let run = scratch.run_against(&endpoint, words(&flags)).success();
-        scratch.rows(run.json()["source_output_csv"].as_str().unwrap()).len()
+        scratch
+            .rows(run.json()["source_output_csv"].as_str().unwrap())
+            .len()
     };
     assert_eq!([rows_after("--sample 5"), rows_after("")], [5, 20]);
     assert_eq!(endpoint.count(), 20);
+    assert_eq!([rows_after("--limit 3"), rows_after("")], [3, 20]);
+    assert_eq!(endpoint.count(), 23);
     let other = ["--limit 8", "--sample 5"].map(|rows| rows_after(&format!("--seed 1 {rows}")));
     assert_eq!(other, [8, 5]);
 }
