@@ -17,6 +17,17 @@ use crate::record::TaskKind;
 /// The column of a part that names the text which it is cut from.
 pub const DOCUMENT_COLUMN: &str = "documentID";
 
+/// In the final dataset of a run with `--cluster_by`, a copy of that column.
+pub const CLUSTER_COLUMN: &str = "samplingCluster";
+
+/// The column by which a table shows its own clusters: that of a final dataset, or of the parts of texts.
+pub fn own_clusters(header: &[String]) -> Option<&'static str> {
+    let has = |name: &str| header.iter().any(|column| column == name);
+    let has_parts = [DOCUMENT_COLUMN, "start", "end"].into_iter().all(has);
+    let of_final = has(CLUSTER_COLUMN).then_some(CLUSTER_COLUMN);
+    of_final.or(has_parts.then_some(DOCUMENT_COLUMN))
+}
+
 /// A table being written.
 struct Draft {
     file: BufWriter<tempfile::NamedTempFile>,

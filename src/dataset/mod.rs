@@ -21,7 +21,7 @@ mod write;
 use labelmill_tables::{names, notice};
 
 pub use codebook_file::{codebook_to_yaml, parse_codebook, read_codebook};
-pub use derived::DOCUMENT_COLUMN;
+pub use derived::{CLUSTER_COLUMN, DOCUMENT_COLUMN, own_clusters};
 pub use files::{Content, FileRoots};
 pub use gold::{
     FINAL_COLUMNS, GoldFile, PROBABILITY_COLUMN, SKIPPED, final_columns, gold_column_in,

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use labelmill_codebook::Codebook;
 
 use super::{Model, prompting};
-use crate::dataset::{DOCUMENT_COLUMN, Dataset, DatasetOptions, FileRoots, Source, derived};
+use crate::dataset::{Dataset, DatasetOptions, FileRoots, Source, derived, own_clusters};
 use crate::job::{Job, usage};
 
 /// Where the rows' files are.
@@ -16,7 +16,7 @@ pub struct RowFiles {
     pub tokens: u64,
 }
 
-/// Also makes a split text's document the job's cluster.
+/// Also gives the job the table's own clusters, such as the documents of split texts.
 pub fn open(job: &mut Job, source: &Source, codebook: Option<Arc<Codebook>>) -> Result<Dataset> {
     let mut options = DatasetOptions {
         table: job.files.table_options(),
@@ -37,10 +37,13 @@ pub fn open(job: &mut Job, source: &Source, codebook: Option<Arc<Codebook>>) -> 
     }
     if let Some(split) = split {
         (source, options) = derived::of_parts(&source, split, &options)?;
-        let cluster = &mut job.scoring.cluster_by;
-        cluster.get_or_insert_with(|| DOCUMENT_COLUMN.to_owned());
     }
-    Dataset::open(source, &options).inspect(Dataset::warn_of_renamed)
+    let dataset = Dataset::open(source, &options)?;
+    dataset.warn_of_renamed();
+    if job.scoring.cluster_by.is_none() {
+        job.scoring.cluster_by = own_clusters(dataset.header()).map(str::to_owned);
+    }
+    Ok(dataset)
 }
 
 /// `None` if the rows name no files.

@@ -94,6 +94,8 @@ pub fn score_again(job: &Job, given: &Settings) -> Result<Vec<super::Finished>> 
             run.metrics["run_config"]["task_name"] = run.task().into();
         }
         apply(&mut run.options, job, given);
+        // This finds the table's own clusters.
+        run = run.read_as(&study::ReadOptions::default());
         run.metrics = publish(&run, &history, job)?;
         scored.push(super::Finished {
             table: csv.into(),

@@ -6,14 +6,11 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::ScoreOptions;
 use crate::dataset::{
-    ColumnChoice, DOCUMENT_COLUMN, FINAL_COLUMNS, GoldFile, Layout, PROBABILITY_COLUMN, RENAMED,
-    Row, Table, final_columns,
+    ColumnChoice, FINAL_COLUMNS, GoldFile, Layout, PROBABILITY_COLUMN, RENAMED, Row, Table,
+    final_columns,
 };
 use crate::record::{ConfidenceFrom, GRADE_COLUMNS, RESULT_COLUMNS, SAMPLE_COLUMN, TaskKind};
 use labelmill_codebook::Codebook;
-
-/// In the final dataset of a run with `--cluster_by`, a copy of that column.
-pub(super) const CLUSTER_COLUMN: &str = "samplingCluster";
 
 const PREDICTION_NAMES: [&str; 5] = [
     "prediction",
@@ -154,7 +151,7 @@ impl Columns {
         let chance = chance_column(table)
             .filter(|_| whose.is_some() || table.column(FINAL_COLUMNS[1]).is_none());
         Ok(Self {
-            chance: chance.filter(|_| options.labels.is_none()),
+            chance: chance.filter(|_| options.labels.is_none() && !options.ignores_own_chances),
             id: choice.id_in(&input)?,
             whose,
             is_ours: ["validatorStatus", super::vote::VOTES_COLUMN]
@@ -273,7 +270,8 @@ impl Columns {
             id: choice.id_in(&input)?,
             truth: own.gold,
             whose: own.whose,
-            chance: chance_column(table).filter(|_| options.labels.is_none()),
+            chance: chance_column(table)
+                .filter(|_| options.labels.is_none() && !options.ignores_own_chances),
             is_ours: is_ours && own.prediction == usual,
             prediction,
             first_result,
@@ -292,10 +290,12 @@ impl Columns {
 fn own_columns(table: &Table, options: &ScoreOptions) -> Result<ColumnChoice> {
     let mut choice = options.columns.clone();
     // A final dataset still has the input's column of gold, but holds more.
-    if FINAL_COLUMNS
-        .iter()
-        .all(|name| table.column(name).is_some())
-    {
+    let [label, whose] = FINAL_COLUMNS.map(|name| table.column(name));
+    let scored = options
+        .prediction_column
+        .as_ref()
+        .and_then(|name| table.column(name));
+    if label.and(whose).is_some() && label != scored {
         choice
             .truth_column
             .get_or_insert(FINAL_COLUMNS[0].to_owned());
@@ -309,15 +309,6 @@ fn own_columns(table: &Table, options: &ScoreOptions) -> Result<ColumnChoice> {
         choice.truth_column = None;
     }
     Ok(choice)
-}
-
-/// The column by which a table shows its own clusters: that of a final dataset, or of the parts of texts.
-pub(super) fn own_clusters(table: &Table) -> Option<&'static str> {
-    let has = |name: &str| table.header().iter().any(|column| column == name);
-    let has_parts = [DOCUMENT_COLUMN, "start", "end"].into_iter().all(has);
-    has(CLUSTER_COLUMN)
-        .then_some(CLUSTER_COLUMN)
-        .or(has_parts.then_some(DOCUMENT_COLUMN))
 }
 
 /// An output has its input's chances under another name, so that it is not taken for a sheet.

@@ -6,11 +6,10 @@ use labelmill_codebook::Codebook;
 use tracing::warn;
 
 use super::ScoreOptions;
-use super::columns::own_clusters;
 use super::files::{Files, places};
 use super::{ConfidenceFrom, Run, Source, UnknownGold, find_runs};
 use crate::compat::stored::Metrics;
-use crate::dataset::{ColumnChoice, GoldRules, Table, TableOptions};
+use crate::dataset::{ColumnChoice, GoldRules, Table, TableOptions, own_clusters};
 use crate::json::Object;
 use crate::paths::Artifacts;
 use crate::record::DEFAULT_SEED;
@@ -251,10 +250,9 @@ impl Run {
         options.random_seed = given.random_seed.unwrap_or(options.random_seed);
         // A table that cannot be opened fails when it is read.
         if options.cluster_by.is_none()
-            && self.metrics.is_empty()
             && let Ok(table) = Table::open(&self.source, &options.table)
         {
-            options.cluster_by = own_clusters(&table).map(str::to_owned);
+            options.cluster_by = own_clusters(table.header()).map(str::to_owned);
         }
         self
     }

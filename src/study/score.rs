@@ -31,6 +31,8 @@ pub struct ScoreOptions {
     pub question: Option<usize>,
     /// Where a question does not apply, gold and answer say so, and are not blank.
     pub marks_inapplicable: bool,
+    /// The table's own gold counts as given, and not as drawn with the chances beside it.
+    pub ignores_own_chances: bool,
     /// Cells are not matched to any labels.
     pub is_verbatim: bool,
     /// With no label set, gold that differs from a prediction only in case is that label.

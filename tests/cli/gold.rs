@@ -639,6 +639,18 @@ fn every_table_of_a_run_keeps_its_clusters_for_gold_that_comes_later() {
     scratch
         .run(words("--metrics_only --input e__vote.csv --gold g.csv"))
         .success();
+    scratch
+        .run(words("--metrics_only --input final.csv"))
+        .success();
+    scratch
+        .run(words(
+            "regrade final.csv --scorer exact_match --output r.csv",
+        ))
+        .success();
+    for name in ["final", "r"] {
+        let stored = scratch.json(format!("{name}__metrics.json"));
+        assert_eq!(stored["interval_method"]["units"], 15, "{name}");
+    }
     for read in ["final.csv", "e__vote.csv"] {
         let found = json(&scratch, &format!("report {read}"));
         assert_eq!(found["interval_method"]["units"], 15, "{read}");
@@ -684,4 +696,16 @@ fn a_regrading_and_a_final_dataset_keep_a_sheets_weights() {
         .run(words("review o.csv --apply s.csv --output final.csv"))
         .success();
     assert_eq!(score(&scratch, "final.csv"), (2, 0.8));
+    scratch
+        .run(words("review final.csv --rows 3 --output more.csv"))
+        .success();
+    assert!(
+        scratch
+            .column("more.csv", "ID")
+            .iter()
+            .all(|id| id.as_str() > "2")
+    );
+    scratch.write("g.csv", "ID,truth\n1,yes\n2,no\n3,no\n4,yes\n5,yes\n");
+    let of_final = "final.csv --prediction_column finalLabel --gold g.csv";
+    assert_eq!(score(&scratch, of_final), (5, 0.8));
 }

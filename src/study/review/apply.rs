@@ -7,9 +7,11 @@ use anyhow::{Result, ensure};
 use tracing::warn;
 
 use super::{tell_of_guard, unknown_labels};
-use crate::dataset::{FINAL_COLUMNS, PROBABILITY_COLUMN, SKIPPED, final_columns, write_table_with};
+use crate::dataset::{
+    CLUSTER_COLUMN, DOCUMENT_COLUMN, FINAL_COLUMNS, PROBABILITY_COLUMN, SKIPPED, final_columns,
+    own_clusters, write_table_with,
+};
 use crate::record::nfc;
-use crate::study::columns::{CLUSTER_COLUMN, own_clusters};
 use crate::study::question::as_cell;
 use crate::study::skipped::Skipped;
 use crate::study::{Record, Rows, Run};
@@ -156,7 +158,9 @@ fn write(run: &Run, path: &Path, guard: bool) -> Result<Applied> {
     let mut added: Vec<String> = views.iter().flat_map(of_question).collect();
     added.extend((chances.drawn > 0.0).then(|| PROBABILITY_COLUMN.to_owned()));
     let clusters = run.options.cluster_by.as_deref();
-    let clusters = clusters.filter(|name| own_clusters(readers[0].table()) != Some(name));
+    // The parts of texts show their clusters already.
+    let clusters =
+        clusters.filter(|&name| name != DOCUMENT_COLUMN || own_clusters(&names) != Some(name));
     let cluster = readers[0].named(clusters, "--cluster_by")?;
     added.extend(cluster.map(|_| CLUSTER_COLUMN.to_owned()));
     let columns: Vec<usize> = (0..names.len())

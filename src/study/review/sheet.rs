@@ -49,6 +49,7 @@ pub fn draw_sheet(run: &Run, others: &[Run], options: &SheetOptions) -> crate::R
         ));
     }
     let mut run = run.clone();
+    run.options.ignores_own_chances = true;
     if !run.options.must_match {
         // Only a sheet that was named is carried over. The run's own labels are gold like any other.
         run.options.earlier_labels = run.options.labels.take();
