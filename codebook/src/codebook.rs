@@ -118,6 +118,11 @@ impl Condition {
         let given = answer.map_or(&[][..], Value::labels);
         given.iter().any(|label| self.labels.contains(label))
     }
+
+    /// [`Self::holds`], for that answer as a table has it.
+    pub fn holds_in(&self, cell: &crate::Cell) -> bool {
+        matches!(cell, crate::Cell::Value(value) if self.holds(Some(value)))
+    }
 }
 
 /// Something wrong with a question.

@@ -64,9 +64,7 @@ impl Session<'_> {
         if model.endpoint().is_some() {
             let max_steps = plan.job.harness.max_steps;
             let due = self.select(|slot, state| plan.wants(slot, state)).len();
-            let steps = due
-                .min(self.allowance.get())
-                .saturating_mul(max_steps as usize);
+            let steps = self.allowed(due).slots().saturating_mul(max_steps as usize);
             let tokens = Tokens::of_model(plan, model, Workload::whole(steps))?;
             shell = Some(ShellLoop {
                 model: self.metered(model, model.http(&self.stop)?, None, tokens, steps),

@@ -148,10 +148,10 @@ impl Columns {
         };
         let whose = crate::dataset::source_column(table, truth);
         // A final dataset's chances are those of its final labels.
-        let chance = chance_column(table)
+        let chance = chance_column(table, options)
             .filter(|_| whose.is_some() || table.column(FINAL_COLUMNS[1]).is_none());
         Ok(Self {
-            chance: chance.filter(|_| options.labels.is_none() && !options.ignores_own_chances),
+            chance,
             id: choice.id_in(&input)?,
             whose,
             is_ours: ["validatorStatus", super::vote::VOTES_COLUMN]
@@ -270,8 +270,7 @@ impl Columns {
             id: choice.id_in(&input)?,
             truth: own.gold,
             whose: own.whose,
-            chance: chance_column(table)
-                .filter(|_| options.labels.is_none() && !options.ignores_own_chances),
+            chance: chance_column(table, options),
             is_ours: is_ours && own.prediction == usual,
             prediction,
             first_result,
@@ -312,7 +311,10 @@ fn own_columns(table: &Table, options: &ScoreOptions) -> Result<ColumnChoice> {
 }
 
 /// An output has its input's chances under another name, so that it is not taken for a sheet.
-fn chance_column(table: &Table) -> Option<usize> {
+fn chance_column(table: &Table, options: &ScoreOptions) -> Option<usize> {
+    if options.labels.is_some() || options.ignores_own_chances {
+        return None;
+    }
     let of_input = || table.column(&format!("{RENAMED}{PROBABILITY_COLUMN}"));
     table.column(PROBABILITY_COLUMN).or_else(of_input)
 }

@@ -86,9 +86,9 @@ fn coded_lines(codebook: &Codebook, question: &Question, file: &LabelsFile) -> B
     let earlier =
         place.and_then(|place| Some((file.columns[place].as_ref()?, &file.readers[place])));
     let applying = earlier.into_iter().flat_map(|(column, reader)| {
-        column.filled().filter(|(_, cell)| {
-            matches!(reader.read(cell, ""), Cell::Value(value) if condition.holds(Some(&value)))
-        })
+        column
+            .filled()
+            .filter(|(_, cell)| condition.holds_in(&reader.read(cell, "")))
     });
     applying.map(|(line, _)| line).collect()
 }

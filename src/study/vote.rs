@@ -12,7 +12,7 @@ use super::{Rows, Run, ScoreOptions};
 use crate::dataset::{CellWriter, Form, Source, Table, TableOptions};
 use crate::paths;
 use crate::record::{ConfidenceFrom, GRADE_COLUMNS, SAMPLE_COLUMN, Status, UNCLASSIFIED};
-use labelmill_codebook::{Cell, CellReader, Question, Value};
+use labelmill_codebook::{CellReader, Question, Value};
 use labelmill_stats::answers::AnswerKind;
 use labelmill_stats::{FastMap, Names};
 
@@ -157,9 +157,11 @@ impl Poll {
             .question
             .as_ref()
             .and_then(|(question, _)| question.only_if.as_ref());
-        condition.zip(self.depends_on.as_ref()).is_none_or(|(condition, (place, reader))| {
-            matches!(reader.read(&earlier[*place][0], ""), Cell::Value(value) if condition.holds(Some(&value)))
-        })
+        condition
+            .zip(self.depends_on.as_ref())
+            .is_none_or(|(condition, (place, reader))| {
+                condition.holds_in(&reader.read(&earlier[*place][0], ""))
+            })
     }
 
     /// The answer that the samples of a task give together, and the share of them that gave just that.
