@@ -52,6 +52,7 @@ mod regress;
 mod replies;
 mod report;
 mod resume;
+mod row_numbers;
 mod run;
 mod sandbox;
 mod secrets;
