@@ -129,8 +129,10 @@ impl IdRange {
         let Self { min, max, .. } = *self;
         let are_row_numbers = self.are_numbers && min <= 1 && self.count - 1 == max - min;
         let (id, change) = match (gold.min, gold.max) {
-            _ if !are_row_numbers || !gold.are_numbers => return None,
-            (0, last) if min == 1 && (last < max || !has_id_column) => (0, "add 1 to"),
+            _ if !are_row_numbers => return None,
+            (0, _) if !has_id_column => (0, "add 1 to"),
+            _ if !gold.are_numbers => return None,
+            (0, last) if min == 1 && last < max => (0, "add 1 to"),
             (first, last) if last == max + 1 && first > min => (last, "subtract 1 from"),
             _ => return None,
         };

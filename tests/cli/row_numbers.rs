@@ -30,6 +30,10 @@ fn gold_whose_row_numbers_are_off_by_one_is_refused() {
             refused.exits(1).stderr_has(advice);
         }
     }
+    write_table(None);
+    scratch.write("g.csv", "ID,truth\n0,yes\n1,no\nTotal,\n");
+    let refused = label(&scratch, &endpoint, "--gold g.csv");
+    refused.exits(1).stderr_has("numbered from 1");
     assert_eq!(endpoint.count(), 0);
 
     // The gold of a table that had one more row.

@@ -179,22 +179,26 @@ impl<'a> Steps<'a> {
         crate::paths::replace(&marker, |out| {
             Ok(std::io::Write::write_all(out, settings.as_bytes())?)
         })?;
-        for log in self.logs() {
+        for log in self.logs()? {
             crate::run::count_earlier(self.engine, &self.labelling, &log);
         }
         self.take_examples(codebook, split, &self.folder.clone())
     }
 
-    fn logs(&self) -> impl Iterator<Item = PathBuf> {
-        let entries = fs::read_dir(self.folder.join("logs")).into_iter().flatten();
-        let files = entries.flatten().map(|entry| entry.path());
-        files.filter(|file| file.extension().is_some_and(|ending| ending == "log"))
+    fn logs(&self) -> Result<Vec<PathBuf>> {
+        let mut logs = Vec::new();
+        for entry in fs::read_dir(self.folder.join("logs")).into_iter().flatten() {
+            logs.push(entry?.path());
+        }
+        logs.retain(|file| file.extension().is_some_and(|ending| ending == "log"));
+        Ok(logs)
     }
 
     /// The dollars of all calls, with the steps that only an earlier one took.
     pub fn total_cost(&self) -> Result<f64> {
-        self.logs()
-            .map(|log| Ok(History::read(&log)?.budgeted_cost()))
+        self.logs()?
+            .iter()
+            .map(|log| Ok(History::read(log)?.budgeted_cost()))
             .sum()
     }
 
